@@ -1,0 +1,16 @@
+// Command kubectl-ops is a kubectl plugin that drains nodes and manages tokens.
+package main
+
+import (
+	"os"
+
+	"k8s.io/cli-runtime/pkg/genericiooptions"
+	_ "k8s.io/client-go/plugin/pkg/client/auth" // OIDC credentials
+)
+
+func main() {
+	streams := genericiooptions.IOStreams{In: os.Stdin, Out: os.Stdout, ErrOut: os.Stderr}
+	ctx := cancelOnSignal()
+	command, err := newRootCommand(streams).ExecuteContextC(ctx)
+	os.Exit(int(reportExit(ctx, streams.ErrOut, command, err)))
+}

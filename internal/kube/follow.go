@@ -1,0 +1,135 @@
+package kube
+
+import (
+	"context"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
+	"k8s.io/apimachinery/pkg/watch"
+)
+
+const (
+	// PollInterval is how often objects are read again where they may not be watched.
+	PollInterval = 500 * time.Millisecond
+	// watchLifetime bounds how long a watch that a proxy has silently dropped goes unnoticed.
+	watchLifetime = 2 * time.Minute
+)
+
+// Change says how an Update is to be read.
+type Change int
+
+const (
+	// Replaced means that Items is the whole set; whatever it lacks is gone.
+	Replaced Change = iota
+	// Changed means that the one item is new or modified.
+	Changed
+	// Removed means that the one item was deleted or no longer matches the selection.
+	Removed
+	// Interrupted means that the view is stale because of Err, until the next Replaced.
+	Interrupted
+)
+
+// Update is one piece of news about a followed Query.
+type Update[T any] struct {
+	Change Change
+	Items  []T
+	Err    error
+}
+
+// Follow lists the objects and then reports each change, until ctx ends or a list fails for
+// good. It lists again after any break in the watch, and polls where watching is forbidden.
+// A caller that has just listed passes that resource version to skip the first list.
+//
+// Informers are of no use here: they back off for up to a minute, retry a 403 for ever, and
+// stream their lists, which lags over older etcd and hangs behind some proxies.
+func (q Query[T]) Follow(ctx context.Context, resourceVersion string, report func(Update[T])) error {
+	backoff := newBackoff()
+	polling := false
+	for ; ; resourceVersion = "" {
+		if resourceVersion == "" {
+			listing, err := q.relist(ctx, report)
+			if err != nil {
+				return err
+			}
+			resourceVersion = listing.ResourceVersion
+			report(Update[T]{Change: Replaced, Items: listing.Items})
+		}
+
+		pause := PollInterval
+		if !polling {
+			started := time.Now()
+			err := q.watchFrom(ctx, resourceVersion, report)
+			if time.Since(started) > time.Second {
+				backoff = newBackoff()
+			}
+			transient := q.client.Transient(err)
+			if transient && ctx.Err() == nil {
+				report(Update[T]{Change: Interrupted, Err: q.client.Explain(err)})
+			}
+			polling = !transient && (apierrors.IsForbidden(err) || apierrors.IsMethodNotSupported(err))
+			pause = retryDelay(err, &backoff)
+		}
+		if err := Sleep(ctx, pause); err != nil {
+			return err
+		}
+	}
+}
+
+// relist waits out an outage of any length, once the server has been seen at all.
+func (q Query[T]) relist(ctx context.Context, report func(Update[T])) (Listing[T], error) {
+	for {
+		listing, err := q.List(ctx)
+		if ctx.Err() != nil || !q.client.Transient(err) || !q.client.health.answered.Load() {
+			return listing, err
+		}
+		report(Update[T]{Change: Interrupted, Err: err})
+	}
+}
+
+// watchFrom reports events until the watch breaks. It resumes one that merely ended.
+func (q Query[T]) watchFrom(ctx context.Context, resourceVersion string, report func(Update[T])) error {
+	options := q.options()
+	options.ResourceVersion = resourceVersion
+	options.AllowWatchBookmarks = true
+	options.TimeoutSeconds = new(int64(watchLifetime.Seconds()))
+	for {
+		started := time.Now()
+		limited, cancel := context.WithTimeout(ctx, watchLifetime+10*time.Second)
+		watcher, err := q.watch(limited, options)
+		if err == nil {
+			err = q.relay(watcher, &options.ResourceVersion, report)
+		}
+		cancel()
+		if err != nil || time.Since(started) < watchLifetime/2 {
+			return err
+		}
+	}
+}
+
+func (q Query[T]) relay(watcher watch.Interface, resourceVersion *string, report func(Update[T])) error {
+	defer watcher.Stop()
+	for event := range watcher.ResultChan() {
+		if event.Type == watch.Error {
+			return apierrors.FromObject(event.Object)
+		}
+		header, err := meta.Accessor(event.Object)
+		if err != nil {
+			return err
+		}
+		*resourceVersion = header.GetResourceVersion()
+		if event.Type == watch.Bookmark {
+			continue
+		}
+		item, err := q.reduce(event.Object)
+		if err != nil {
+			return err
+		}
+		change := Changed
+		if event.Type == watch.Deleted {
+			change = Removed
+		}
+		report(Update[T]{Change: change, Items: []T{item}})
+	}
+	return nil
+}

@@ -1,0 +1,117 @@
+package kube
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"net"
+	"net/http"
+	"net/url"
+	"strings"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/util/wait"
+)
+
+const (
+	// outagePatience outlasts an API server restart, yet ends a command that has no deadline.
+	outagePatience = 2 * time.Minute
+	// firstContactAttempts keeps a wrong address from passing for an outage.
+	firstContactAttempts = 5
+)
+
+// Transient reports whether the same request may succeed later. A write that failed in this
+// way may still have been applied.
+func (c *Client) Transient(err error) bool {
+	if err == nil {
+		return false
+	}
+	if code, answered := StatusCode(err); answered {
+		if code == http.StatusUnauthorized || code == http.StatusForbidden {
+			return c.health.warmingUp()
+		}
+		return code == http.StatusTooManyRequests || code == http.StatusRequestTimeout || code >= http.StatusInternalServerError
+	}
+	if _, untrusted := errors.AsType[*tls.CertificateVerificationError](err); untrusted || isCredentialFailure(err) {
+		return false
+	}
+	if c.health.answered.Load() {
+		return isBrokenExchange(err)
+	}
+	if _, timedOut := errors.AsType[requestTimeoutError](err); timedOut {
+		return false
+	}
+	if failure, ok := errors.AsType[*net.OpError](err); ok && failure.Op == "dial" {
+		return false
+	}
+	if failure, ok := errors.AsType[net.Error](err); ok && failure.Timeout() {
+		return false
+	}
+	return isBrokenExchange(err)
+}
+
+func isBrokenExchange(err error) bool {
+	_, noResponse := errors.AsType[*url.Error](err)
+	// client-go has no type for a response that was cut short.
+	return noResponse || strings.Contains(err.Error(), "when reading response body")
+}
+
+// StatusCode returns the HTTP status behind err, if the server answered at all.
+func StatusCode(err error) (int, bool) {
+	status, ok := errors.AsType[*apierrors.StatusError](err)
+	if !ok {
+		return 0, false
+	}
+	return int(status.Status().Code), true
+}
+
+// Retry repeats request while it fails transiently, so request must be safe to repeat.
+// When ctx ends, the error wraps the context's cause.
+func (c *Client) Retry(ctx context.Context, request func() error) error {
+	backoff := newBackoff()
+	started := time.Now()
+	for attempt := 1; ; attempt++ {
+		err := request()
+		if err != nil && ctx.Err() != nil {
+			return context.Cause(ctx)
+		}
+		exhausted := time.Since(started) > outagePatience || !c.health.answered.Load() && attempt == firstContactAttempts
+		if !c.Transient(err) || exhausted {
+			return c.Explain(err)
+		}
+		if cause := Sleep(ctx, retryDelay(err, &backoff)); cause != nil {
+			return fmt.Errorf("%w (last failure: %s)", cause, c.Explain(err).Error())
+		}
+	}
+}
+
+// Fetch is Retry for a request that returns a value.
+func Fetch[T any](ctx context.Context, client *Client, request func() (T, error)) (T, error) {
+	var result T
+	err := client.Retry(ctx, func() (err error) {
+		result, err = request()
+		return err
+	})
+	return result, err
+}
+
+// Sleep waits for the duration, or returns the context's cause if that ends first.
+func Sleep(ctx context.Context, duration time.Duration) error {
+	select {
+	case <-time.After(duration):
+		return nil
+	case <-ctx.Done():
+		return context.Cause(ctx)
+	}
+}
+
+func newBackoff() wait.Backoff {
+	return wait.Backoff{Duration: 25 * time.Millisecond, Factor: 2, Jitter: 0.3, Steps: 10, Cap: time.Second}
+}
+
+func retryDelay(err error, backoff *wait.Backoff) time.Duration {
+	seconds, _ := apierrors.SuggestsClientDelay(err)
+	return max(backoff.Step(), time.Duration(seconds)*time.Second)
+}

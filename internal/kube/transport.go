@@ -1,0 +1,96 @@
+package kube
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"net/http"
+	"sync/atomic"
+	"time"
+
+	utilnet "k8s.io/apimachinery/pkg/util/net"
+)
+
+// warmUp is how long a restarted API server may answer 401 or 403 while it loads its RBAC rules.
+const warmUp = 10 * time.Second
+
+type serverHealth struct {
+	answered    atomic.Bool
+	lastRefusal atomic.Pointer[time.Time]
+}
+
+func (h *serverHealth) warmingUp() bool {
+	refused := h.lastRefusal.Load()
+	return refused != nil && time.Since(*refused) < warmUp
+}
+
+// guardedTransport sits outside client-go's credential handling. An exec plugin ignores
+// contexts, so this is the only place where a deadline can be kept while one hangs.
+type guardedTransport struct {
+	next    http.RoundTripper
+	timeout time.Duration
+	health  *serverHealth
+}
+
+type requestTimeoutError struct{ after time.Duration }
+
+func (e requestTimeoutError) Error() string {
+	return fmt.Sprintf("no answer within --request-timeout=%s", e.after)
+}
+
+type exchange struct {
+	response *http.Response
+	err      error
+}
+
+func (t *guardedTransport) RoundTrip(request *http.Request) (*http.Response, error) {
+	ctx, release := t.limit(request)
+	finished := make(chan exchange)
+	go func() {
+		response, err := t.next.RoundTrip(request.WithContext(ctx))
+		select {
+		case finished <- exchange{response, err}:
+		case <-ctx.Done():
+			if err == nil {
+				_ = response.Body.Close()
+			}
+		}
+	}()
+
+	var result exchange
+	select {
+	case result = <-finished:
+	case <-ctx.Done():
+		result.err = ctx.Err()
+	}
+	if result.err != nil {
+		defer release()
+		if ctx.Err() != nil {
+			return nil, context.Cause(ctx)
+		}
+		if utilnet.IsConnectionRefused(result.err) {
+			t.health.lastRefusal.Store(new(time.Now()))
+		}
+		return nil, result.err
+	}
+	t.health.answered.Store(true)
+	result.response.Body = releasingBody{result.response.Body, release}
+	return result.response, nil
+}
+
+func (t *guardedTransport) limit(request *http.Request) (context.Context, context.CancelFunc) {
+	if t.timeout == 0 || request.URL.Query().Get("watch") == "true" {
+		return request.Context(), func() {}
+	}
+	return context.WithTimeoutCause(request.Context(), t.timeout, requestTimeoutError{t.timeout})
+}
+
+type releasingBody struct {
+	io.ReadCloser
+	release context.CancelFunc
+}
+
+func (b releasingBody) Close() error {
+	defer b.release()
+	return b.ReadCloser.Close()
+}

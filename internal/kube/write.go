@@ -1,0 +1,38 @@
+package kube
+
+import (
+	"context"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+)
+
+// undoTime leaves a second of the promised ten for the last report.
+const undoTime = 9 * time.Second
+
+// DryRun says how far a command that changes something goes.
+type DryRun string
+
+// The values of --dry-run.
+const (
+	DryRunNone   DryRun = "none"
+	DryRunClient DryRun = "client"
+	DryRunServer DryRun = "server"
+)
+
+// Active reports whether nothing may be changed.
+func (d DryRun) Active() bool { return d == DryRunClient || d == DryRunServer }
+
+// Options is the DryRun field of a write's options.
+func (d DryRun) Options() []string {
+	if d.Active() {
+		return []string{metav1.DryRunAll}
+	}
+	return nil
+}
+
+// UndoContext returns a context for taking back our own changes, which outlives a deadline
+// or a signal by a few seconds.
+func UndoContext(ctx context.Context) (context.Context, context.CancelFunc) {
+	return context.WithTimeout(context.WithoutCancel(ctx), undoTime)
+}

@@ -1,0 +1,93 @@
+package printers
+
+import (
+	"bytes"
+	"encoding/json"
+	"fmt"
+	"io"
+	"unicode"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
+	utiljson "k8s.io/apimachinery/pkg/util/json"
+	"sigs.k8s.io/yaml"
+)
+
+// PrintDocument writes a document in a Structured format. Custom columns get a row for each
+// element of the top-level list named rows, or a single row if that is empty.
+func PrintDocument[Document any](w io.Writer, format Format, document Document, rows string) error {
+	encoded, err := encodeJSON(document)
+	if err != nil {
+		return err
+	}
+	if format.Style == YAML {
+		encoded, err = yaml.JSONToYAML(encoded)
+	} else if format.Style != JSON {
+		encoded, err = applyTemplate(format, encoded, rows)
+	}
+	if err != nil {
+		return err
+	}
+	_, err = w.Write(encoded)
+	return err
+}
+
+func encodeJSON[Document any](document Document) ([]byte, error) {
+	var encoded bytes.Buffer
+	encoder := json.NewEncoder(&encoded)
+	encoder.SetEscapeHTML(false)
+	encoder.SetIndent("", "    ")
+	if err := encoder.Encode(document); err != nil {
+		return nil, err
+	}
+	// encoding/json lets DEL, the C1 controls and direction overrides through.
+	escaped := make([]byte, 0, encoded.Len())
+	for _, r := range encoded.String() {
+		if r >= unicode.MaxASCII && isUnsafe(r) {
+			escaped = fmt.Appendf(escaped, `\u%04x`, r)
+		} else {
+			escaped = append(escaped, string(r)...)
+		}
+	}
+	return escaped, nil
+}
+
+func applyTemplate(format Format, encoded []byte, rows string) ([]byte, error) {
+	document := &unstructured.Unstructured{}
+	if err := utiljson.Unmarshal(encoded, &document.Object); err != nil {
+		return nil, err
+	}
+	cleanStrings(document.Object)
+
+	var subject runtime.Object = document
+	if format.Style == CustomColumns && rows != "" {
+		list, err := (&unstructured.Unstructured{Object: map[string]any{"items": document.Object[rows]}}).ToList()
+		if err != nil {
+			return nil, err
+		}
+		subject = list
+	}
+	// On failure these printers dump the whole document, secrets included, so buffer them.
+	var output bytes.Buffer
+	if err := format.template.PrintObj(subject, &output); err != nil {
+		cause, _, _ := bytes.Cut([]byte(err.Error()), []byte("Printing more information"))
+		return nil, fmt.Errorf("cannot apply -o %s: %s", format.Style, bytes.TrimSpace(cause))
+	}
+	return output.Bytes(), nil
+}
+
+func cleanStrings(value any) any {
+	switch typed := value.(type) {
+	case string:
+		return Clean(typed)
+	case []any:
+		for i, element := range typed {
+			typed[i] = cleanStrings(element)
+		}
+	case map[string]any:
+		for key, element := range typed {
+			typed[key] = cleanStrings(element)
+		}
+	}
+	return value
+}

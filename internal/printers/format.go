@@ -1,0 +1,103 @@
+package printers
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	cliprinters "k8s.io/cli-runtime/pkg/printers"
+	"k8s.io/client-go/kubernetes/scheme"
+	"k8s.io/kubectl/pkg/cmd/get"
+)
+
+// APIVersion heads every JSON and YAML document.
+const APIVersion = "kubectl-ops/v1"
+
+// Style is the part of an -o value before any "=".
+type Style string
+
+// The styles that commands share.
+const (
+	Default       Style = ""
+	Wide          Style = "wide"
+	Name          Style = "name"
+	JSON          Style = "json"
+	YAML          Style = "yaml"
+	JSONPath      Style = "jsonpath"
+	GoTemplate    Style = "go-template"
+	CustomColumns Style = "custom-columns"
+)
+
+// ReportStyles are the styles of a command that prints a table by default.
+func ReportStyles() []Style {
+	return []Style{JSON, YAML, Name, Wide, JSONPath, GoTemplate, CustomColumns}
+}
+
+// Usage spells the style as it is typed.
+func (s Style) Usage() string {
+	if s.takesTemplate() {
+		return string(s) + "="
+	}
+	return string(s)
+}
+
+func (s Style) takesTemplate() bool {
+	return s == JSONPath || s == GoTemplate || s == CustomColumns
+}
+
+// StyleUsages spells each style as it is typed.
+func StyleUsages(styles []Style) []string {
+	usages := make([]string, len(styles))
+	for i, style := range styles {
+		usages[i] = style.Usage()
+	}
+	return usages
+}
+
+// Format is a parsed -o and --no-headers.
+type Format struct {
+	Style     Style
+	NoHeaders bool
+	template  cliprinters.ResourcePrinter
+}
+
+// ParseFormat checks an -o value, template included, so that a mistake shows before any change.
+func ParseFormat(value string, noHeaders bool, allowed []Style) (Format, error) {
+	name, template, hasTemplate := strings.Cut(value, "=")
+	format := Format{Style: Style(name), NoHeaders: noHeaders}
+	if value != "" && (!slices.Contains(allowed, format.Style) || hasTemplate && !format.Style.takesTemplate()) {
+		return Format{}, fmt.Errorf("unknown output format %q; use one of %s", value, strings.Join(StyleUsages(allowed), ", "))
+	}
+	if !format.Style.takesTemplate() {
+		return format, nil
+	}
+	var err error
+	if format.template, err = parseTemplate(format, template); err != nil {
+		return Format{}, fmt.Errorf("invalid -o %s: %w", name, err)
+	}
+	return format, nil
+}
+
+func parseTemplate(format Format, template string) (cliprinters.ResourcePrinter, error) {
+	if template == "" {
+		return nil, errors.New(`it needs a template after "="`)
+	}
+	if format.Style == CustomColumns {
+		return get.NewCustomColumnsPrinterFromSpec(template, scheme.Codecs.UniversalDecoder(), format.NoHeaders)
+	}
+	if format.Style == GoTemplate {
+		return cliprinters.NewGoTemplatePrinter([]byte(template))
+	}
+	printer, err := cliprinters.NewJSONPathPrinter(template)
+	if err != nil {
+		return nil, err
+	}
+	printer.AllowMissingKeys(true)
+	return printer, nil
+}
+
+// Structured reports whether the format is printed by PrintDocument, not by the command's own text.
+func (f Format) Structured() bool {
+	return f.Style == JSON || f.Style == YAML || f.Style.takesTemplate()
+}
