@@ -1,0 +1,106 @@
+package model
+
+import (
+	"fmt"
+
+	"k8s.io/apimachinery/pkg/util/intstr"
+	"k8s.io/apimachinery/pkg/util/sets"
+)
+
+// AccountOf works out a budget's numbers as the disruption controller does. It returns that
+// controller's own, which may lag, where the pods or their owners' scales were not read.
+func (x *Index) AccountOf(budget *Budget) Account {
+	if !x.HasPodsOf(budget.Ref) {
+		return budget.Status
+	}
+	members := x.MembersOf(budget)
+	account := Account{Healthy: Count(members, (*Pod).Serving)}
+	switch {
+	case budget.MaxUnavailable == nil && budget.MinAvailable == nil:
+	case budget.MaxUnavailable == nil && budget.MinAvailable.Type == intstr.Int:
+		account.Expected, account.Desired = len(members), budget.MinAvailable.IntValue()
+	default:
+		scale, broken, known := x.scaleOf(members)
+		if !known {
+			return budget.Status
+		}
+		if broken != "" {
+			return Account{Healthy: account.Healthy, Broken: broken}
+		}
+		account.Expected, account.Desired = scale, budget.desiredOf(scale)
+	}
+	if account.Expected > 0 {
+		account.Allowed = max(0, account.Healthy-account.Desired)
+	}
+	return account
+}
+
+func (b *Budget) desiredOf(scale int) int {
+	// The server has validated both values.
+	if b.MaxUnavailable != nil {
+		unavailable, _ := intstr.GetScaledValueFromIntOrPercent(b.MaxUnavailable, scale, true)
+		return max(0, scale-unavailable)
+	}
+	available, _ := intstr.GetScaledValueFromIntOrPercent(b.MinAvailable, scale, true)
+	return available
+}
+
+// scaleOf sums the replicas of the pods' workloads. Pods without a controller add nothing.
+func (x *Index) scaleOf(pods []*Pod) (scale int, broken string, known bool) {
+	counted := sets.New[Ref]()
+	known = true
+	for _, pod := range pods {
+		if pod.Owner == nil {
+			continue
+		}
+		workload := x.WorkloadOf(pod)
+		if counted.Has(workload) {
+			continue
+		}
+		counted.Insert(workload)
+		reading := x.Controllers[workload]
+		switch {
+		case workload.Is(KindJob, KindDaemonSet) || pod.Mirror:
+			return 0, fmt.Sprintf("pod %s belongs to a %s, which has no scale", pod.Path(), pod.Owner.Kind), true
+		case reading.Absent:
+			return 0, fmt.Sprintf("the %s of pod %s is gone", workload.Kind, pod.Path()), true
+		case reading.Object == nil:
+			known = false
+		default:
+			scale += reading.Object.Replicas
+		}
+	}
+	return scale, "", known
+}
+
+// FullStrength is how many healthy pods the budget would have if all its workloads were well.
+func (x *Index) FullStrength(budget *Budget, account Account) int {
+	if !x.HasPodsOf(budget.Ref) {
+		return max(account.Expected, account.Healthy)
+	}
+	strength := 0
+	counted := sets.New[Ref]()
+	for _, pod := range x.MembersOf(budget) {
+		workload := x.WorkloadOf(pod)
+		controller := x.Controllers[workload].Object
+		switch {
+		case controller == nil || !workload.Scalable() || !budget.Selector.Matches(controller.TemplateLabels):
+			if pod.Live() {
+				strength++
+			}
+		case !counted.Has(workload):
+			counted.Insert(workload)
+			strength += controller.Replicas
+		}
+	}
+	return strength
+}
+
+// NeverAllows reports whether the budget needs every pod that it could ever have.
+func (x *Index) NeverAllows(budget *Budget) bool {
+	if budget.Allows(1) && !x.HasPodsOf(budget.Ref) {
+		return false
+	}
+	account := x.AccountOf(budget)
+	return account.Broken == "" && account.Expected > 0 && x.FullStrength(budget, account) <= account.Desired
+}

@@ -1,0 +1,46 @@
+package model
+
+// EventKind says what an Event reports.
+type EventKind int
+
+// The kinds of events.
+const (
+	// Judged carries the Findings, before anything changes.
+	Judged EventKind = iota
+	NodeCordoned
+	NodeAlreadyCordoned
+	NodeUncordoned
+	NodeAlreadyUncordoned
+	NodeDrained
+	NodeGone
+	// PodEvicting is sent once for a pod, however often its eviction is attempted.
+	PodEvicting
+	PodEvicted
+	PodDeleted
+	PodSurging
+	PodRestored
+	// Waiting says in Text what the Pods, or with none the node, have begun to wait for.
+	Waiting
+	// Progressed counts a node's pods in Done and Total.
+	Progressed
+	// Warned carries a Text that changes no outcome.
+	Warned
+)
+
+// Event is news of a drain under way.
+type Event struct {
+	Kind        EventKind
+	Node        string
+	Pods        []Ref
+	Text        string
+	Findings    Findings
+	Done, Total int
+}
+
+// PodEvent is an event about one pod.
+func PodEvent(kind EventKind, pod *Pod) Event {
+	return Event{Kind: kind, Node: pod.Node, Pods: []Ref{pod.Ref()}}
+}
+
+// Listener receives events, from several goroutines.
+type Listener func(Event)
