@@ -90,6 +90,13 @@ func (x *Index) BudgetsOf(pod *Pod) []*Budget {
 	return matching
 }
 
+// InvalidBudgets lists a namespace's budgets whose selectors cannot be parsed.
+func (x *Index) InvalidBudgets(namespace string) []*Budget {
+	return slices.DeleteFunc(slices.Clone(x.budgets[budgetKey{namespace: namespace}]), func(budget *Budget) bool {
+		return budget.SelectorErr == nil
+	})
+}
+
 // ReadyPods counts a workload's serving pods, or reports that it cannot.
 func (x *Index) ReadyPods(workload Ref) (count int, known bool) {
 	if x.HasPodsOf(workload) || workload.Is(KindPod) {

@@ -3,6 +3,7 @@ package model
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"slices"
 	"time"
 
@@ -153,6 +154,13 @@ func (p *Pod) Path() string { return p.Namespace + "/" + p.Name }
 // Compare orders pods by namespace and name.
 func (p *Pod) Compare(other *Pod) int {
 	return cmp.Or(cmp.Compare(p.Namespace, other.Namespace), cmp.Compare(p.Name, other.Name), cmp.Compare(p.UID, other.UID))
+}
+
+// LabelsWithoutHash are the labels that the pod has while it is surged.
+func (p *Pod) LabelsWithoutHash() labels.Set {
+	remaining := maps.Clone(p.Labels)
+	delete(remaining, TemplateHashLabel)
+	return remaining
 }
 
 // Ready reports the pod's Ready condition.
