@@ -17,6 +17,7 @@ const warmUp = 10 * time.Second
 type serverHealth struct {
 	answered    atomic.Bool
 	lastRefusal atomic.Pointer[time.Time]
+	clockSkew   atomic.Int64
 }
 
 func (h *serverHealth) warmingUp() bool {
@@ -45,6 +46,7 @@ type exchange struct {
 
 func (t *guardedTransport) RoundTrip(request *http.Request) (*http.Response, error) {
 	ctx, release := t.limit(request)
+	sent := time.Now()
 	finished := make(chan exchange)
 	go func() {
 		response, err := t.next.RoundTrip(request.WithContext(ctx))
@@ -74,6 +76,7 @@ func (t *guardedTransport) RoundTrip(request *http.Request) (*http.Response, err
 		return nil, result.err
 	}
 	t.health.answered.Store(true)
+	t.health.noteClock(sent, result.response)
 	result.response.Body = releasingBody{result.response.Body, release}
 	return result.response, nil
 }
