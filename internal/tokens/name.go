@@ -1,0 +1,73 @@
+package tokens
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/util/validation"
+)
+
+// Name is how a user refers to a token: a Secret's name, a bootstrap token's ID, or a series.
+type Name struct {
+	text string
+	// secretOnly is set by the form secret/NAME.
+	secretOnly bool
+}
+
+// ParseName reads NAME or secret/NAME. Its errors never quote the text, which may be a
+// token typed in the wrong place.
+func ParseName(text string) (Name, error) {
+	name, typed := trimType(text, "secret", "secrets")
+	if !typed {
+		if err := refuseToken(name); err != nil {
+			return Name{}, err
+		}
+	}
+	if !areObjectNames(name) {
+		return Name{}, errors.New("NAME must be a Secret's name, secret/NAME, a bootstrap token's ID or a series: only a-z, 0-9, '-' and '.'")
+	}
+	return Name{text: name, secretOnly: typed}, nil
+}
+
+func (n Name) String() string { return n.text }
+
+// ParseAccountName reads NAME, sa/NAME or serviceaccount/NAME, with ParseName's discretion.
+func ParseAccountName(text string) (string, error) {
+	name, _ := trimType(text, "sa", "serviceaccount", "serviceaccounts")
+	if refuseToken(name) != nil {
+		return "", errors.New("a token was given where a service account's name belongs; kubectl ops makes the value itself")
+	}
+	if !areObjectNames(name) {
+		return "", errors.New("a service account's name has only a-z, 0-9, '-' and '.'; give its namespace with -n")
+	}
+	return name, nil
+}
+
+func areObjectNames(names ...string) bool {
+	return !slices.ContainsFunc(names, func(name string) bool { return len(validation.IsDNS1123Subdomain(name)) > 0 })
+}
+
+func trimType(text string, spellings ...string) (name string, typed bool) {
+	kind, rest, found := strings.Cut(text, "/")
+	for _, spelling := range spellings {
+		if found && strings.EqualFold(kind, spelling) {
+			return rest, true
+		}
+	}
+	return text, false
+}
+
+// refuseToken keeps a token out of request URLs, where audit logs would store it.
+func refuseToken(text string) error {
+	claims, err := ReadPasted(strings.NewReader(text))
+	switch {
+	case err != nil:
+		return nil //nolint:nilerr // Not being a token is the good case.
+	case claims.Kind == BootstrapToken:
+		return fmt.Errorf("that is a whole token, not a name; give its ID, %s", claims.ID)
+	default:
+		return errors.New("that is a token, not a name; pipe it to `kubectl ops tokens inspect` or `kubectl ops tokens revoke --stdin`")
+	}
+}

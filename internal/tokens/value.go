@@ -1,0 +1,41 @@
+package tokens
+
+import (
+	"crypto/subtle"
+	"fmt"
+	"io"
+)
+
+const redacted = "[redacted]"
+
+// Value is a secret. However it is formatted, logged or marshalled, it shows as
+// "[redacted]"; only Reveal gives it away.
+type Value struct {
+	// A pointer, because fmt prints an unexported field without calling its methods.
+	text *string
+}
+
+// NewValue wraps a secret.
+func NewValue(text string) Value { return Value{text: &text} }
+
+// Reveal returns the secret itself.
+func (v Value) Reveal() string {
+	if v.text == nil {
+		return ""
+	}
+	return *v.text
+}
+
+// IsZero reports whether there is no secret.
+func (v Value) IsZero() bool { return v.Reveal() == "" }
+
+// Equal compares in constant time.
+func (v Value) Equal(other Value) bool {
+	return subtle.ConstantTimeCompare([]byte(v.Reveal()), []byte(other.Reveal())) == 1
+}
+
+// Format implements fmt.Formatter, which covers every verb.
+func (Value) Format(state fmt.State, _ rune) { _, _ = io.WriteString(state, redacted) }
+
+// MarshalText covers JSON, YAML and structured logs.
+func (Value) MarshalText() ([]byte, error) { return []byte(redacted), nil }
