@@ -40,7 +40,7 @@ func newRootCommand(streams genericiooptions.IOStreams) *cobra.Command {
 }
 
 func (a *app) commands() []*cobra.Command {
-	return []*cobra.Command{}
+	return a.tokenCommands()
 }
 
 // asGroup makes a command that only holds others. Left to cobra, a mistyped subcommand

@@ -1,0 +1,62 @@
+package main
+
+import (
+	"context"
+	"io"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/kubectl-ops/kubectl-ops/internal/printers"
+	"github.com/kubectl-ops/kubectl-ops/internal/tokens"
+)
+
+func (a *app) completeAccounts(command *cobra.Command, _ []string, typed string) ([]string, cobra.ShellCompDirective) {
+	return a.completeFromTokens(command, typed, func(ctx context.Context, run tokenRun) ([]string, error) {
+		return run.ServiceAccounts(ctx, run.scope.Namespace)
+	})
+}
+
+// completeTokens offers every form of NAME that is not on the command line yet.
+func (a *app) completeTokens(command *cobra.Command, args []string, typed string) ([]string, cobra.ShellCompDirective) {
+	return a.completeFromTokens(command, typed, func(ctx context.Context, run tokenRun) ([]string, error) {
+		listing, err := run.List(ctx, run.scope, tokens.Filter{})
+		if err != nil {
+			return nil, err
+		}
+		var names []string
+		for _, token := range listing.Tokens {
+			if strings.Contains(typed, "/") {
+				names = append(names, tokens.SecretKind.Ref(token.Name))
+			} else {
+				names = append(names, token.Name, token.ID, token.Series)
+			}
+		}
+		return slices.DeleteFunc(names, func(name string) bool { return name == "" || slices.Contains(args, name) }), nil
+	})
+}
+
+// completeFromTokens offers nothing if the cluster fails: a shell has nowhere to show why.
+func (a *app) completeFromTokens(command *cobra.Command, typed string, read func(context.Context, tokenRun) ([]string, error)) ([]string, cobra.ShellCompDirective) {
+	const patience = 10 * time.Second
+	var names []string
+	silent := &printers.TokenProgress{Results: io.Discard, Messages: io.Discard}
+	_ = a.withTokens(command.Context(), patience, silent, func(ctx context.Context, run tokenRun) (err error) {
+		names, err = read(ctx, run)
+		return err
+	})
+	names = slices.DeleteFunc(names, func(name string) bool { return !strings.HasPrefix(name, typed) })
+	slices.Sort(names)
+	return slices.Compact(names), cobra.ShellCompDirectiveNoFileComp
+}
+
+func firstArgOnly(complete cobra.CompletionFunc) cobra.CompletionFunc {
+	return func(command *cobra.Command, args []string, typed string) ([]string, cobra.ShellCompDirective) {
+		if len(args) > 0 {
+			return nil, cobra.ShellCompDirectiveNoFileComp
+		}
+		return complete(command, args, typed)
+	}
+}

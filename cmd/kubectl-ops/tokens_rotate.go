@@ -1,0 +1,114 @@
+package main
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/exec"
+	"syscall"
+	"time"
+
+	"github.com/spf13/cobra"
+	"k8s.io/kubectl/pkg/util/templates"
+
+	"github.com/kubectl-ops/kubectl-ops/internal/kube"
+	"github.com/kubectl-ops/kubectl-ops/internal/tokens"
+)
+
+type tokensRotateFlags struct {
+	options    tokens.RotateOptions
+	credential credentialFlags
+	dryRun     kube.DryRun
+	timeout    time.Duration
+}
+
+func (a *app) tokensRotate() *cobra.Command {
+	f := tokensRotateFlags{timeout: 10 * time.Minute}
+	command := &cobra.Command{
+		Use:   "rotate NAME [-- COMMAND [ARG...]]",
+		Short: "Replace a token, with no moment in which neither works",
+		Long: templates.LongDesc(`
+			Make a successor with the same type, TTL, audiences and labels under a new name, prove it, deliver it, and only then revoke the tokens before it.
+
+			The new token goes to stdout, to --output-file, or to the standard input of COMMAND, whose own output goes to stderr. If COMMAND fails, both tokens stay valid. Wherever a rotation stops, running it again finishes it.`),
+		Example: templates.Examples(`
+			# Renew a kubeconfig in place
+			kubectl ops tokens rotate ci -o kubeconfig --output-file ci.kubeconfig
+
+			# Store the new token with a program, and spare the old one for jobs that are under way
+			kubectl ops tokens rotate ci --keep-previous -- gh secret set KUBE_TOKEN`),
+		ValidArgsFunction: firstArgOnly(a.completeTokens),
+		RunE: func(command *cobra.Command, args []string) error {
+			dash := command.ArgsLenAtDash()
+			if dash < 0 {
+				return f.run(command.Context(), a, args, nil)
+			}
+			if dash == len(args) {
+				return usageErrorf("-- must be followed by a COMMAND")
+			}
+			return f.run(command.Context(), a, args[:dash], args[dash:])
+		},
+	}
+	command.Flags().BoolVar(&f.options.KeepPrevious, "keep-previous", false, "Spare the token that is being replaced; older ones are still revoked")
+	addLifetimeFlags(command, &f.options.TTL, &f.options.MinTTL, "that of the old token")
+	addRevocationFlags(command, &f.options.Force, &f.options.Wait)
+	f.credential.addTo(command)
+	addDryRunFlag(command, &f.dryRun)
+	addTimeoutFlag(command, &f.timeout)
+	return command
+}
+
+func (f *tokensRotateFlags) run(ctx context.Context, a *app, args, program []string) (err error) {
+	if f.options.Name, err = parseTokenName(args); err != nil {
+		return err
+	}
+	sink, err := f.credential.open(a, f.dryRun)
+	if err != nil {
+		return err
+	}
+	if len(program) > 0 {
+		if _, err := exec.LookPath(program[0]); err != nil {
+			return usageErrorf("cannot run COMMAND: %w", err)
+		}
+		sink.toCommand = true
+		f.options.Handover = func(ctx context.Context) error { return sink.pipeTo(ctx, program) }
+	}
+	progress := sink.progress()
+	f.options.Delivery = sink.delivery(progress)
+	return a.withTokens(ctx, f.timeout, progress, func(ctx context.Context, run tokenRun) error {
+		f.options.Scope = run.scope
+		return run.Rotate(ctx, f.options)
+	})
+}
+
+// pipeTo runs a program with the delivered content on its standard input.
+func (s *tokenSink) pipeTo(ctx context.Context, program []string) error {
+	input, feed, err := os.Pipe()
+	if err != nil {
+		return err
+	}
+	defer func() { _ = input.Close() }()
+	go func() {
+		_, _ = feed.Write(s.content)
+		_ = feed.Close()
+	}()
+
+	command := exec.CommandContext(ctx, program[0], program[1:]...) //nolint:gosec // Running the user's command is the point.
+	command.Stdin, command.Stdout, command.Stderr = input, s.ErrOut, s.ErrOut
+	command.Cancel = func() error { return command.Process.Signal(syscall.SIGTERM) }
+	command.WaitDelay = 5 * time.Second
+	if err := command.Run(); err != nil {
+		if ctx.Err() != nil {
+			err = context.Cause(ctx)
+		}
+		return fmt.Errorf("%s failed: %w", program[0], err)
+	}
+	// Our end of the pipe shows whether it took the token. If not, nobody has it.
+	if unread, _ := io.ReadAll(input); s.file == nil && bytes.Equal(unread, s.content) {
+		return errors.New(program[0] + " did not read the new token from its standard input")
+	}
+	return nil
+}

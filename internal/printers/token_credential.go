@@ -1,0 +1,47 @@
+package printers
+
+import (
+	"bytes"
+
+	"github.com/kubectl-ops/kubectl-ops/internal/tokens"
+)
+
+// The styles that print a token's value.
+const (
+	BareToken   Style = "token"
+	Kubeconfig  Style = "kubeconfig"
+	JoinCommand Style = "join-command"
+)
+
+// CredentialStyles are the styles of a command that hands over a token.
+func CredentialStyles() []Style { return []Style{BareToken, Kubeconfig, JoinCommand, JSON, YAML} }
+
+// RenderCredential returns a token in one of CredentialStyles. A bare token has no newline,
+// which would become part of it wherever the output is stored.
+func RenderCredential(format Format, credential *tokens.Credential) ([]byte, error) {
+	switch style := format.Style; {
+	case style == Kubeconfig:
+		return []byte(credential.Kubeconfig.Reveal()), nil
+	case style == JoinCommand:
+		// kubeadm ends the line with a space too.
+		return []byte(credential.Join.Command(credential.Value).Reveal() + " \n"), nil
+	case !format.Structured():
+		return []byte(credential.Value.Reveal()), nil
+	}
+
+	document := struct {
+		documentHeader
+		tokenItem
+		APIServerEndpoint string   `json:"apiServerEndpoint,omitempty"`
+		CACertHashes      []string `json:"caCertHashes,omitempty"`
+		JoinCommand       string   `json:"joinCommand,omitempty"`
+	}{documentHeader: documentHeader{APIVersion, "Token"}, tokenItem: newTokenItem(credential.Token)}
+	document.Token = credential.Value.Reveal()
+	if join := credential.Join; join != nil {
+		document.APIServerEndpoint, document.CACertHashes = join.APIServerEndpoint, join.CACertHashes
+		document.JoinCommand = join.Command(credential.Value).Reveal()
+	}
+	var rendered bytes.Buffer
+	err := PrintDocument(&rendered, format, document, "")
+	return rendered.Bytes(), err
+}
