@@ -1,0 +1,129 @@
+package harness
+
+import (
+	"fmt"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/kubectl-ops/kubectl-ops/test/sandbox"
+)
+
+const (
+	poolLabel = "sandbox/pool"
+	// openLabel is what pods select on. Create takes it off the pool's nodes for a
+	// moment, to keep the scheduler away from pods that it places itself.
+	openLabel = "sandbox/open"
+)
+
+// NodeOption edits a node before it is created.
+type NodeOption = func(*corev1.Node)
+
+// Label sets a label on a node.
+func Label(key, value string) NodeOption {
+	return func(node *corev1.Node) { node.Labels[key] = value }
+}
+
+// Zone puts a node in a zone.
+func Zone(zone string) NodeOption { return Label(corev1.LabelTopologyZone, zone) }
+
+// Taint adds a NoSchedule taint to a node.
+func Taint(key string) NodeOption {
+	return func(node *corev1.Node) {
+		node.Spec.Taints = append(node.Spec.Taints, corev1.Taint{Key: key, Effect: corev1.TaintEffectNoSchedule})
+	}
+}
+
+// Capacity sets how much of a resource a node has.
+func Capacity(name corev1.ResourceName, quantity string) NodeOption {
+	return func(node *corev1.Node) { node.Status.Allocatable[name] = resource.MustParse(quantity) }
+}
+
+// Node adds a ready node to the test's pool and returns its full name. It has
+// 32 CPUs, 128 GiB and room for 250 pods.
+func (e *Env) Node(shortName string, options ...NodeOption) string {
+	e.T.Helper()
+	name := e.Namespace + "-" + shortName
+	node := &corev1.Node{
+		ObjectMeta: metav1.ObjectMeta{Name: name, Labels: map[string]string{
+			poolLabel: e.Namespace, openLabel: e.Namespace, corev1.LabelHostname: name, corev1.LabelOSStable: "linux",
+		}},
+		Status: corev1.NodeStatus{
+			Allocatable: corev1.ResourceList{"cpu": resource.MustParse("32"), "memory": resource.MustParse("128Gi"), "pods": resource.MustParse("250")},
+			NodeInfo:    corev1.NodeSystemInfo{BootID: "boot-0"},
+			Conditions: []corev1.NodeCondition{{
+				Type: corev1.NodeReady, Status: corev1.ConditionTrue, Reason: "KubeletReady",
+				LastHeartbeatTime: metav1.Now(), LastTransitionTime: metav1.Now(),
+			}},
+		},
+	}
+	for _, option := range options {
+		option(node)
+	}
+	node.Status.Capacity = node.Status.Allocatable
+	_, err := e.Client.CoreV1().Nodes().Create(e.T.Context(), node, metav1.CreateOptions{})
+	e.Check(err)
+	return name
+}
+
+// Nodes adds n nodes, named in order: PREFIX-00, PREFIX-01 and so on.
+func (e *Env) Nodes(prefix string, n int, options ...NodeOption) []string {
+	e.T.Helper()
+	names := make([]string, n)
+	for i := range names {
+		names[i] = e.Node(fmt.Sprintf("%s-%02d", prefix, i), options...)
+	}
+	return names
+}
+
+// NodeSelector keeps a pod that no builder made on the test's own nodes.
+func (e *Env) NodeSelector() map[string]string { return map[string]string{openLabel: e.Namespace} }
+
+// GetNode reads a node.
+func (e *Env) GetNode(name string) *corev1.Node {
+	e.T.Helper()
+	node, err := e.Client.CoreV1().Nodes().Get(e.T.Context(), name, metav1.GetOptions{})
+	e.Check(err)
+	return node
+}
+
+// Cordoned reports whether a node is unschedulable.
+func (e *Env) Cordoned(name string) bool {
+	e.T.Helper()
+	return e.GetNode(name).Spec.Unschedulable
+}
+
+// PatchNode applies a strategic merge patch to a node, or to its "status".
+func (e *Env) PatchNode(name, patch string, subresource ...string) {
+	e.T.Helper()
+	_, err := e.Client.CoreV1().Nodes().Patch(e.T.Context(), name, types.StrategicMergePatchType, []byte(patch), metav1.PatchOptions{}, subresource...)
+	e.Check(err)
+}
+
+// Cordon cordons a node as someone other than the plugin would.
+func (e *Env) Cordon(name string) {
+	e.T.Helper()
+	e.PatchNode(name, `{"spec":{"unschedulable":true}}`)
+}
+
+// DeleteNode deletes a node.
+func (e *Env) DeleteNode(name string) {
+	e.T.Helper()
+	e.Check(e.Client.CoreV1().Nodes().Delete(e.T.Context(), name, metav1.DeleteOptions{}))
+}
+
+// KillKubelet makes a node's readiness Unknown. Its pods no longer start or stop.
+func (e *Env) KillKubelet(name string) {
+	e.T.Helper()
+	e.PatchNode(name, fmt.Sprintf(`{"metadata":{"labels":{%q:"true"}}}`, sandbox.DeadKubeletLabel))
+	e.PatchNode(name, `{"status":{"conditions":[{"type":"Ready","status":"Unknown",
+		"reason":"NodeStatusUnknown","message":"Kubelet stopped posting node status."}]}}`, "status")
+}
+
+// ReviveKubelet undoes KillKubelet; the node turns ready a moment later.
+func (e *Env) ReviveKubelet(name string) {
+	e.T.Helper()
+	e.PatchNode(name, fmt.Sprintf(`{"metadata":{"labels":{%q:null}}}`, sandbox.DeadKubeletLabel))
+}

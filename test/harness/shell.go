@@ -1,0 +1,144 @@
+package harness
+
+import (
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	rbacv1 "k8s.io/api/rbac/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/tools/clientcmd"
+	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
+
+	"github.com/kubectl-ops/kubectl-ops/test/sandbox"
+)
+
+// Shell runs commands as one user. It is a value: the With methods return a changed copy.
+type Shell struct {
+	T       testing.TB
+	Cluster *sandbox.Cluster
+	User    sandbox.User
+	// Kubeconfig is the path in the commands' KUBECONFIG.
+	Kubeconfig string
+	// Dir is the commands' working and home directory, and starts empty.
+	Dir string
+	// Plugin is the path of the built kubectl-ops.
+	Plugin string
+
+	namespace string
+	env       []string
+	stdin     string
+}
+
+func newShell(t testing.TB, cluster *sandbox.Cluster, user sandbox.User, namespace string) Shell {
+	t.Helper()
+	s := Shell{T: t, Cluster: cluster, Dir: t.TempDir(), Plugin: pluginPath(t), namespace: namespace}
+	return s.as(user)
+}
+
+func (s Shell) as(user sandbox.User) Shell {
+	s.T.Helper()
+	s.User = user
+	return s.withKubeconfig(s.Cluster.Kubeconfig(user.Token, s.namespace))
+}
+
+func (s Shell) withKubeconfig(config *clientcmdapi.Config) Shell {
+	s.T.Helper()
+	s.Kubeconfig = filepath.Join(s.T.TempDir(), "kubeconfig")
+	check(s.T, clientcmd.WriteToFile(*config, s.Kubeconfig))
+	return s
+}
+
+// WithKubeconfig runs commands with an edited copy of the kubeconfig.
+func (s Shell) WithKubeconfig(edit func(*clientcmdapi.Cluster, *clientcmdapi.AuthInfo)) Shell {
+	s.T.Helper()
+	config, err := clientcmd.LoadFromFile(s.Kubeconfig)
+	check(s.T, err)
+	edit(config.Clusters[sandbox.KubeconfigName], config.AuthInfos[sandbox.KubeconfigName])
+	return s.withKubeconfig(config)
+}
+
+// WithEnv adds or overrides environment variables, each as NAME=value.
+func (s Shell) WithEnv(variables ...string) Shell {
+	s.env = slices.Concat(s.env, variables)
+	return s
+}
+
+// WithStdin feeds the text to each command.
+func (s Shell) WithStdin(text string) Shell {
+	s.stdin = text
+	return s
+}
+
+// WithRights runs commands as a new user that has only these rights, in all namespaces.
+func (s Shell) WithRights(rules ...rbacv1.PolicyRule) Shell {
+	s.T.Helper()
+	user, err := s.Cluster.NewUser()
+	check(s.T, err)
+	return s.as(user).Grant(metav1.NamespaceAll, rules...)
+}
+
+// Grant gives the shell's user more rights in one namespace, or in all if that is empty.
+func (s Shell) Grant(namespace string, rules ...rbacv1.PolicyRule) Shell {
+	s.T.Helper()
+	check(s.T, s.Cluster.Grant(s.T.Context(), s.User.Name, namespace, rules...))
+	return s
+}
+
+// Rule spells a right as kubectl create role does: Rule("get,list", "daemonsets.apps"),
+// Rule("create", "pods/eviction"), Rule("get", "secrets", "one-name").
+func Rule(verbs, resource string, names ...string) rbacv1.PolicyRule {
+	resource, group, _ := strings.Cut(resource, ".")
+	return rbacv1.PolicyRule{Verbs: strings.Split(verbs, ","), APIGroups: []string{group}, Resources: []string{resource}, ResourceNames: names}
+}
+
+// Requests returns all that the shell's user has asked of the API server.
+func (s Shell) Requests() sandbox.Requests {
+	s.T.Helper()
+	requests, err := s.Cluster.Requests()
+	check(s.T, err)
+	return requests.By(s.User.Name)
+}
+
+// Ops runs kubectl ops to its end.
+func (s Shell) Ops(args ...string) *Result {
+	s.T.Helper()
+	return s.Start(args...).Wait()
+}
+
+// Start runs kubectl ops in the background.
+func (s Shell) Start(args ...string) *Process {
+	s.T.Helper()
+	return s.Launch(s.Command("kubectl", append([]string{"ops"}, args...)...))
+}
+
+// Kubectl runs kubectl to its end.
+func (s Shell) Kubectl(args ...string) *Result {
+	s.T.Helper()
+	return s.Run("kubectl", args...)
+}
+
+// Run runs any program to its end.
+func (s Shell) Run(program string, args ...string) *Result {
+	s.T.Helper()
+	return s.Launch(s.Command(program, args...)).Wait()
+}
+
+// Command prepares a command for Launch. kubectl and kubeadm are the sandbox's own.
+// Of the caller's environment only PATH gets through, so no other cluster is in reach.
+func (s Shell) Command(program string, args ...string) *exec.Cmd {
+	if program == "kubectl" || program == "kubeadm" {
+		program = s.Cluster.Program(program)
+	}
+	path := strings.Join([]string{filepath.Dir(s.Plugin), s.Cluster.Bin, os.Getenv("PATH")}, string(os.PathListSeparator))
+	cmd := exec.Command(program, args...)
+	cmd.Dir = s.Dir
+	cmd.Env = append([]string{"PATH=" + path, "HOME=" + s.Dir, "KUBECONFIG=" + s.Kubeconfig}, s.env...)
+	if s.stdin != "" {
+		cmd.Stdin = strings.NewReader(s.stdin)
+	}
+	return cmd
+}

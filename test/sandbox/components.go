@@ -1,0 +1,85 @@
+package sandbox
+
+import (
+	"context"
+	"fmt"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+)
+
+func (s *Sandbox) etcdURL() string { return fmt.Sprintf("http://127.0.0.1:%d", s.ports.etcd) }
+
+func (s *Sandbox) etcdFlags() []string {
+	peer := fmt.Sprintf("http://127.0.0.1:%d", s.ports.etcdPeer)
+	return []string{
+		"--data-dir=" + s.path("etcd"),
+		"--listen-client-urls=" + s.etcdURL(),
+		"--advertise-client-urls=" + s.etcdURL(),
+		"--listen-peer-urls=" + peer,
+		"--initial-advertise-peer-urls=" + peer,
+		"--initial-cluster=default=" + peer,
+		"--unsafe-no-fsync",
+	}
+}
+
+func (s *Sandbox) apiServerFlags() []string {
+	return append([]string{
+		"--etcd-servers=" + s.etcdURL(),
+		"--bind-address=127.0.0.1",
+		"--advertise-address=127.0.0.1",
+		fmt.Sprintf("--secure-port=%d", s.ports.apiServer),
+		// The default reconciler rejects a loopback address.
+		"--endpoint-reconciler-type=none",
+		"--service-cluster-ip-range=10.96.0.0/16",
+		"--tls-cert-file=" + s.path(servingCertFile),
+		"--tls-private-key-file=" + s.path(keyFile),
+		"--token-auth-file=" + s.path(tokensFile),
+		"--authorization-mode=RBAC",
+		"--enable-bootstrap-token-auth",
+		"--service-account-issuer=https://kubernetes.default.svc.cluster.local",
+		"--service-account-key-file=" + s.path(keyFile),
+		"--service-account-signing-key-file=" + s.path(keyFile),
+		"--audit-policy-file=" + s.path(auditPolicyFile),
+		"--audit-log-path=" + s.path(auditLogFile),
+		// Nodes are born ready here, so they need no not-ready taint for their first moment.
+		"--disable-admission-plugins=TaintNodesByCondition",
+	}, s.options.APIServerFlags...)
+}
+
+func (s *Sandbox) startControllers(ctx context.Context) error {
+	kubeconfig := "--kubeconfig=" + s.path(systemKubeconfigFile)
+	unthrottled := func(flags ...string) []string {
+		return append(flags, kubeconfig, "--leader-elect=false", "--secure-port=0", "--kube-api-qps=1000", "--kube-api-burst=1000")
+	}
+	controllers := "--controllers=*,bootstrapsigner"
+	if s.options.TokenCleaner {
+		controllers += ",tokencleaner"
+	}
+	for path, flags := range map[string][]string{
+		s.Program("kube-controller-manager"): unthrottled(
+			controllers,
+			"--service-account-private-key-file="+s.path(keyFile),
+			"--root-ca-file="+s.path(caFile),
+			"--flex-volume-plugin-dir="+s.path("volume-plugins"),
+			// The simulated kubelets send no heartbeats.
+			"--node-monitor-grace-period=1000h",
+		),
+		s.Program("kube-scheduler"): unthrottled(),
+		s.kwokPath: {
+			kubeconfig,
+			"--config=" + s.path(stagesFile),
+			"--manage-nodes-with-label-selector=!" + DeadKubeletLabel,
+			"--cidr=10.128.0.0/12",
+		},
+	} {
+		controller, err := s.launch(path, flags)
+		if err != nil {
+			return err
+		}
+		s.controllers = append(s.controllers, controller)
+	}
+	return s.await(ctx, "the controller manager", func(ctx context.Context) error {
+		_, err := s.client.CoreV1().ServiceAccounts(metav1.NamespaceDefault).Get(ctx, "default", metav1.GetOptions{})
+		return err
+	})
+}
