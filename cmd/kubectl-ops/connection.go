@@ -57,7 +57,12 @@ func (c *connection) connect() (*kube.Client, error) {
 	config.Timeout = timeout
 	config.UserAgent = "kubectl-ops"
 	config.WarningHandler = &serverWarnings{stderr: c.stderr}
-	return kube.NewClient(config)
+	client, err := kube.NewClient(config)
+	if err != nil {
+		return nil, err
+	}
+	client.OnOutage = func(err error) { printers.Line(c.stderr, "Warning: retrying, because %v", err) }
+	return client, nil
 }
 
 // namespace returns the namespace in effect, and whether -n named it.

@@ -6,12 +6,15 @@ import (
 	"github.com/spf13/cobra"
 	"k8s.io/cli-runtime/pkg/genericiooptions"
 	"k8s.io/kubectl/pkg/util/templates"
+
+	"github.com/kubectl-ops/kubectl-ops/internal/printers"
 )
 
 // app is what every command gets from the process around it.
 type app struct {
 	genericiooptions.IOStreams
 	*connection
+	console *printers.Console
 }
 
 func newRootCommand(streams genericiooptions.IOStreams) *cobra.Command {
@@ -33,14 +36,15 @@ func newRootCommand(streams genericiooptions.IOStreams) *cobra.Command {
 	root.SetFlagErrorFunc(func(_ *cobra.Command, err error) error { return exitError{exitUsage, err} })
 	root.CompletionOptions.DisableDefaultCmd = true
 
-	a := &app{IOStreams: streams, connection: newConnection(root.PersistentFlags(), streams.ErrOut)}
+	console := printers.NewConsole(streams.ErrOut, terminalWidth(streams.ErrOut))
+	a := &app{IOStreams: streams, connection: newConnection(root.PersistentFlags(), console.Above(streams.ErrOut)), console: console}
 	addVerbosityFlag(root.PersistentFlags())
 	root.AddCommand(a.commands()...)
 	return root
 }
 
 func (a *app) commands() []*cobra.Command {
-	return a.tokenCommands()
+	return append([]*cobra.Command{a.drainCommand(), a.planCommand(), a.uncordonCommand()}, a.tokenCommands()...)
 }
 
 // asGroup makes a command that only holds others. Left to cobra, a mistyped subcommand

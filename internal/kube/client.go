@@ -21,6 +21,9 @@ type Client struct {
 	// Config is the configuration that the client was made from.
 	Config *rest.Config
 
+	// OnOutage, if set, is told when requests have been failing for a while and are being retried.
+	OnOutage func(error)
+
 	health *serverHealth
 }
 

@@ -18,6 +18,8 @@ import (
 const (
 	// outagePatience outlasts an API server restart, yet ends a command that has no deadline.
 	outagePatience = 2 * time.Minute
+	// outageNotice is how long a fault may last before the user hears of it.
+	outageNotice = time.Second
 	// firstContactAttempts keeps a wrong address from passing for an outage.
 	firstContactAttempts = 5
 )
@@ -77,9 +79,15 @@ func (c *Client) Retry(ctx context.Context, request func() error) error {
 		if err != nil && ctx.Err() != nil {
 			return context.Cause(ctx)
 		}
+		if err == nil && attempt > 1 {
+			c.health.outageReported.Store(false)
+		}
 		exhausted := time.Since(started) > outagePatience || !c.health.answered.Load() && attempt == firstContactAttempts
 		if !c.Transient(err) || exhausted {
 			return c.Explain(err)
+		}
+		if time.Since(started) > outageNotice && c.OnOutage != nil && !c.health.outageReported.Swap(true) {
+			c.OnOutage(c.Explain(err))
 		}
 		if cause := Sleep(ctx, retryDelay(err, &backoff)); cause != nil {
 			return fmt.Errorf("%w (last failure: %s)", cause, c.Explain(err).Error())

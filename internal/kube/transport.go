@@ -15,9 +15,10 @@ import (
 const warmUp = 10 * time.Second
 
 type serverHealth struct {
-	answered    atomic.Bool
-	lastRefusal atomic.Pointer[time.Time]
-	clockSkew   atomic.Int64
+	answered       atomic.Bool
+	outageReported atomic.Bool
+	lastRefusal    atomic.Pointer[time.Time]
+	clockSkew      atomic.Int64
 }
 
 func (h *serverHealth) warmingUp() bool {

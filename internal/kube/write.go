@@ -7,8 +7,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
-// undoTime leaves a second of the promised ten for the last report.
-const undoTime = 9 * time.Second
+// UndoTime leaves a second of the promised ten for the last report.
+const UndoTime = 9 * time.Second
 
 // DryRun says how far a command that changes something goes.
 type DryRun string
@@ -34,5 +34,17 @@ func (d DryRun) Options() []string {
 // UndoContext returns a context for taking back our own changes, which outlives a deadline
 // or a signal by a few seconds.
 func UndoContext(ctx context.Context) (context.Context, context.CancelFunc) {
-	return context.WithTimeout(context.WithoutCancel(ctx), undoTime)
+	return context.WithTimeout(context.WithoutCancel(ctx), UndoTime)
+}
+
+// WithGrace returns a context that ends a grace period after ctx does.
+func WithGrace(ctx context.Context, grace time.Duration) (context.Context, context.CancelFunc) {
+	graceful, cancel := context.WithCancelCause(context.WithoutCancel(ctx))
+	stop := context.AfterFunc(ctx, func() {
+		time.AfterFunc(grace, func() { cancel(context.Cause(ctx)) })
+	})
+	return graceful, func() {
+		stop()
+		cancel(nil)
+	}
 }

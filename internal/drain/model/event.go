@@ -13,6 +13,8 @@ const (
 	NodeAlreadyUncordoned
 	NodeDrained
 	NodeGone
+	// NodeStopped carries the Report of a node that was not drained.
+	NodeStopped
 	// PodEvicting is sent once for a pod, however often its eviction is attempted.
 	PodEvicting
 	PodEvicted
@@ -34,6 +36,7 @@ type Event struct {
 	Pods        []Ref
 	Text        string
 	Findings    Findings
+	Report      NodeReport
 	Done, Total int
 }
 

@@ -44,6 +44,7 @@ const (
 	BudgetNeedsRoom   Reason = "BudgetNeedsRoom"
 	NodeNotReady      Reason = "NodeNotReady"
 	Finalizer         Reason = "Finalizer"
+	EvictionDenied    Reason = "EvictionDenied"
 
 	Downtime      Reason = "Downtime"
 	NoRoom        Reason = "NoRoom"
@@ -60,7 +61,7 @@ func (s Severity) Reasons() []Reason {
 	case Blocker:
 		return []Reason{DaemonSet, LocalStorage, Unmanaged, Orphaned, SelfEviction, OverlappingBudgets, Forbidden}
 	case Stall:
-		return []Reason{BudgetNeverAllows, BudgetBroken, BudgetUnhealthy, BudgetNeedsRoom, NodeNotReady, Finalizer}
+		return []Reason{BudgetNeverAllows, BudgetBroken, BudgetUnhealthy, BudgetNeedsRoom, NodeNotReady, Finalizer, EvictionDenied}
 	default:
 		return []Reason{Downtime, NoRoom, PinnedToNode, ReturnsToNode, DoNotDisrupt, LeftoverSurge, NotChecked}
 	}
@@ -98,6 +99,18 @@ type Findings []Finding
 // Failing keeps the findings that refuse a drain at this threshold.
 func (f Findings) Failing(failOn Severity) Findings {
 	return slices.DeleteFunc(slices.Clone(f), func(finding Finding) bool { return !finding.Fails(failOn) })
+}
+
+// Unaccepted keeps the findings with this reason that have not been accepted.
+func (f Findings) Unaccepted(reason Reason) Findings {
+	return slices.DeleteFunc(slices.Clone(f), func(finding Finding) bool { return finding.Accepted || finding.Reason != reason })
+}
+
+// Beyond keeps the findings that the earlier ones did not have.
+func (f Findings) Beyond(earlier Findings) Findings {
+	return slices.DeleteFunc(slices.Clone(f), func(finding Finding) bool {
+		return slices.ContainsFunc(earlier, func(known Finding) bool { return known.Message == finding.Message })
+	})
 }
 
 // Merged sorts the findings, worst first, and makes one of those that say the same thing.

@@ -156,6 +156,15 @@ func (p *Pod) Compare(other *Pod) int {
 	return cmp.Or(cmp.Compare(p.Namespace, other.Namespace), cmp.Compare(p.Name, other.Name), cmp.Compare(p.UID, other.UID))
 }
 
+// ClaimRefs names the pod's PersistentVolumeClaims.
+func (p *Pod) ClaimRefs() []Ref {
+	refs := make([]Ref, len(p.Claims))
+	for i, claim := range p.Claims {
+		refs[i] = KindClaim.Named(p.Namespace, claim.Name)
+	}
+	return refs
+}
+
 // LabelsWithoutHash are the labels that the pod has while it is surged.
 func (p *Pod) LabelsWithoutHash() labels.Set {
 	remaining := maps.Clone(p.Labels)

@@ -32,10 +32,10 @@ const (
 
 // Ref names an object.
 type Ref struct {
-	Group     string `json:"group,omitempty"`
-	Kind      Kind   `json:"kind"`
-	Namespace string `json:"namespace,omitempty"`
-	Name      string `json:"name"`
+	Group     string
+	Kind      Kind
+	Namespace string
+	Name      string
 }
 
 // Named refers to an object of this built-in kind.
@@ -73,6 +73,9 @@ func (r Ref) Scalable() bool {
 	return r.Is(KindDeployment, KindReplicaSet, KindStatefulSet, KindReplicationController)
 }
 
+// Readable reports whether the object is a controller of a kind that we can look up.
+func (r Ref) Readable() bool { return r.Scalable() || r.Is(KindDaemonSet, KindJob) }
+
 // Path is NAMESPACE/NAME, or NAME outside namespaces.
 func (r Ref) Path() string {
 	if r.Namespace == "" {
@@ -82,6 +85,9 @@ func (r Ref) Path() string {
 }
 
 func (r Ref) String() string { return string(r.Kind) + " " + r.Path() }
+
+// MarshalText spells the object in a report: KIND/NAMESPACE/NAME, or KIND/NAME outside namespaces.
+func (r Ref) MarshalText() ([]byte, error) { return []byte(string(r.Kind) + "/" + r.Path()), nil }
 
 // Arguments names the object on kubectl's command line.
 func (r Ref) Arguments() string {

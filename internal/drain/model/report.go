@@ -1,8 +1,10 @@
 package model
 
 import (
+	"fmt"
 	"math"
 	"slices"
+	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -17,6 +19,7 @@ const (
 	Planned     Outcome = "Planned"
 	Drained     Outcome = "Drained"
 	Rolled      Outcome = "Rolled"
+	Uncordoned  Outcome = "Uncordoned"
 	Skipped     Outcome = "Skipped"
 	Gone        Outcome = "Gone"
 	Refused     Outcome = "Refused"
@@ -52,6 +55,57 @@ type Report struct {
 	Message  string       `json:"message,omitempty"`
 	Nodes    []NodeReport `json:"nodes"`
 	Findings Findings     `json:"findings"`
+}
+
+// NodeNames lists the report's nodes.
+func (r *Report) NodeNames() []string {
+	names := make([]string, len(r.Nodes))
+	for i, node := range r.Nodes {
+		names[i] = node.Name
+	}
+	return names
+}
+
+// Update puts in a node's result, in place of any earlier one, and the findings that came with it.
+func (r *Report) Update(node NodeReport, findings Findings) {
+	i, present := slices.BinarySearchFunc(r.Nodes, node.Name, func(n NodeReport, name string) int { return strings.Compare(n.Name, name) })
+	if present {
+		r.Nodes[i] = node
+	} else {
+		r.Nodes = slices.Insert(r.Nodes, i, node)
+	}
+	if len(findings) > 0 {
+		r.Findings = append(r.Findings, findings...).Merged()
+	}
+}
+
+// EndAll gives the command and all of its nodes one outcome.
+func (r *Report) EndAll(outcome Outcome, message string) {
+	r.Outcome, r.Message = outcome, message
+	for i := range r.Nodes {
+		r.Nodes[i].Outcome = outcome
+	}
+}
+
+// Conclude derives the command's outcome from that of its worst node. A node that was refused
+// this late fails the command, since something has been changed.
+func (r *Report) Conclude(success Outcome) {
+	r.Outcome, r.Message = success, ""
+	for _, worst := range []Outcome{Interrupted, Failed, Refused, TimedOut} {
+		i := slices.IndexFunc(r.Nodes, func(node NodeReport) bool { return node.Outcome == worst })
+		if i < 0 {
+			continue
+		}
+		r.Outcome, r.Message = worst, fmt.Sprintf("node %s: %s", r.Nodes[i].Name, r.Nodes[i].Message)
+		if worst == Refused {
+			r.Outcome = Failed
+		}
+		unfinished := slices.DeleteFunc(slices.Clone(r.Nodes), func(node NodeReport) bool { return !node.Outcome.Unsuccessful() })
+		if len(unfinished) > 1 {
+			r.Message += fmt.Sprintf(" (%d of %d nodes did not finish)", len(unfinished), len(r.Nodes))
+		}
+		return
+	}
 }
 
 // NodeReport is one node's part of a Report.

@@ -51,8 +51,9 @@ type Snapshot struct {
 	Budgets     map[Ref]*Budget
 	Claims      map[Ref]Reading[Claim]
 	Volumes     map[Ref]Reading[Volume]
-	// Attachments is nil until they have been read.
-	Attachments map[string]*Attachment
+	// Attachments is nil until they have been read, or if that failed with AttachmentsErr.
+	Attachments    map[string]*Attachment
+	AttachmentsErr error
 	// Namespaces holds their labels. It is nil unless some pod's affinity selects on them.
 	Namespaces    map[string]labels.Set
 	HashSelectors []HashSelector
@@ -71,6 +72,15 @@ func NewSnapshot(taken time.Time) *Snapshot {
 		Claims:      map[Ref]Reading[Claim]{},
 		Volumes:     map[Ref]Reading[Volume]{},
 	}
+}
+
+// Clone returns a snapshot that can be added to without changing this one.
+func (s *Snapshot) Clone() *Snapshot {
+	clone := *s
+	clone.Nodes, clone.Pods, clone.Listed = maps.Clone(s.Nodes), maps.Clone(s.Pods), s.Listed.Clone()
+	clone.Controllers, clone.Claims, clone.Volumes = maps.Clone(s.Controllers), maps.Clone(s.Claims), maps.Clone(s.Volumes)
+	clone.Gaps = slices.Clone(s.Gaps)
+	return &clone
 }
 
 // HasPodsOf reports whether every pod of a node, workload or budget has been read.

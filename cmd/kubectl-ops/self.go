@@ -1,0 +1,38 @@
+package main
+
+import (
+	"os"
+	"strings"
+
+	"github.com/golang-jwt/jwt/v5"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/kubectl-ops/kubectl-ops/internal/drain/model"
+)
+
+const serviceAccountDir = "/var/run/secrets/kubernetes.io/serviceaccount/"
+
+// findSelf identifies the pod that this program runs in: by the downward API's usual
+// variables, else by its mounted token, else by its host name.
+func findSelf() model.Self {
+	self := model.Self{Name: os.Getenv("POD_NAME"), Namespace: os.Getenv("POD_NAMESPACE")}
+	if self.Name != "" || os.Getenv("KUBERNETES_SERVICE_HOST") == "" {
+		return self
+	}
+	var claims struct {
+		jwt.RegisteredClaims
+		Kubernetes struct {
+			Pod struct {
+				UID types.UID `json:"uid"`
+			} `json:"pod"`
+		} `json:"kubernetes.io"`
+	}
+	// Without a mounted token, or with an old one that names no pod, the UID stays empty.
+	token, _ := os.ReadFile(serviceAccountDir + "token")
+	_, _, _ = jwt.NewParser().ParseUnverified(strings.TrimSpace(string(token)), &claims)
+	self.UID = claims.Kubernetes.Pod.UID
+	if self.Name = os.Getenv("HOSTNAME"); self.Name == "" {
+		self.Name, _ = os.Hostname()
+	}
+	return self
+}

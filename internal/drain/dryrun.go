@@ -1,0 +1,85 @@
+package drain
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/kubectl-ops/kubectl-ops/internal/drain/model"
+	"github.com/kubectl-ops/kubectl-ops/internal/drain/step"
+	"github.com/kubectl-ops/kubectl-ops/internal/kube"
+)
+
+// rehearse prints what a drain would, and under a server dry run tries each pod once. The
+// server then spends no budget and judges each pod alone, so the plan's findings still count.
+func (r *run) rehearse(ctx context.Context, judgement Judgement) model.Report {
+	var denials model.Findings
+	for i := range r.report.Nodes {
+		node := &r.report.Nodes[i]
+		verdicts := judgement.Verdicts[node.Name]
+		for j, result := range r.tryOnce(ctx, judgement, verdicts) {
+			if verdicts[j].Action.Removes() {
+				r.Listen(model.PodEvent(model.PodEvicting, verdicts[j].Pod))
+			}
+			if result.Answer == step.Accepted || result.Answer == step.Doomed || ctx.Err() != nil {
+				continue
+			}
+			node.Pods[j].WaitingFor = result.Message
+			if r.foreseen(result) {
+				r.warn(node.Name, "the server would refuse pod %s: %s", verdicts[j].Pod.Path(), result.Message)
+			} else {
+				denials = append(denials, r.denial(verdicts[j], result))
+			}
+		}
+	}
+	if ctx.Err() != nil {
+		r.report.EndAll(FailureOutcome(ctx), context.Cause(ctx).Error())
+		return r.report
+	}
+	r.Listen(model.Event{Kind: model.Judged, Findings: denials.Merged()})
+	r.report.Findings = append(r.report.Findings, denials...).Merged()
+	if failing := denials.Failing(r.Options.FailOn); len(failing) > 0 {
+		r.report.EndAll(model.Refused, failing.Merged().Summary())
+		return refusal(r.report)
+	}
+	for _, node := range r.report.Nodes {
+		r.Listen(model.Event{Kind: model.NodeDrained, Node: node.Name})
+	}
+	return r.report
+}
+
+func (r *run) tryOnce(ctx context.Context, judgement Judgement, verdicts []model.Verdict) []step.Result {
+	results := make([]step.Result, len(verdicts))
+	var group errgroup.Group
+	group.SetLimit(concurrentWrites)
+	for i, verdict := range verdicts {
+		if verbs := verbsOf(verdict.Action); len(verbs) > 0 && r.DryRun == kube.DryRunServer {
+			action := step.Action{Verb: verbs[0], Pod: verdict.Pod, Workload: judgement.Observation.Controllers[verdict.Workload].Object}
+			group.Go(func() error {
+				results[i] = r.perform(ctx, action, r.DryRun)
+				return nil
+			})
+		}
+	}
+	_ = group.Wait()
+	return results
+}
+
+// foreseen reports whether a refusal only confirms a finding, or is about a pod that has gone.
+func (r *run) foreseen(result step.Result) bool {
+	return result.Answer == step.Outdated || result.Answer == step.OverBudget && slices.ContainsFunc(r.report.Findings, func(f model.Finding) bool {
+		return f.Severity == model.Stall && slices.Contains(f.Pods, result.Pod.Path())
+	})
+}
+
+func (r *run) denial(verdict model.Verdict, result step.Result) model.Finding {
+	return model.Finding{
+		Severity: model.Stall, Reason: model.EvictionDenied,
+		Nodes: []string{verdict.Pod.Node}, Pods: []string{verdict.Pod.Path()}, Objects: []model.Ref{verdict.Workload},
+		Message:  fmt.Sprintf("The server would not let %s go now: %s", verdict.Workload, result.Message),
+		Fix:      "if that will pass by itself, pass " + model.AcceptFlag(model.EvictionDenied, verdict.Workload),
+		Accepted: r.Options.Accept.Cover(model.EvictionDenied, verdict.Workload),
+	}
+}

@@ -1,0 +1,192 @@
+package drain
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	"github.com/kubectl-ops/kubectl-ops/internal/drain/model"
+	"github.com/kubectl-ops/kubectl-ops/internal/drain/observe"
+	"github.com/kubectl-ops/kubectl-ops/internal/drain/step"
+	"github.com/kubectl-ops/kubectl-ops/internal/kube"
+)
+
+const (
+	// concurrentWrites stands in for a rate limit: it keeps a server busy without queueing in it.
+	concurrentWrites = 32
+	// changeBacklog is how many changes can gather while a step runs, to be taken in as one.
+	changeBacklog = 1024
+)
+
+// Engine empties any number of nodes at once in one loop, which watches, answers and timers
+// wake. All of its state belongs to that loop; other goroutines post changes to it.
+type Engine struct {
+	drainer *Drainer
+	changes chan func()
+	stopped <-chan struct{}
+	writes  chan struct{}
+	// Stop ends the loop and its watches. No task may be under way.
+	Stop context.CancelFunc
+
+	state *step.State
+	live  *observe.Live
+	jobs  map[string]*job
+}
+
+// job is a task as the loop sees it.
+type job struct {
+	// perform makes one request for the task, under the task's context.
+	perform  func(step.Action) step.Result
+	requests sync.WaitGroup
+	ended    chan step.Ending
+}
+
+// StartEngine starts the loop, which outlives ctx so that it can report on unfinished tasks.
+func (d *Drainer) StartEngine(ctx context.Context) *Engine {
+	loopCtx, stop := context.WithCancel(context.WithoutCancel(ctx))
+	e := &Engine{
+		drainer: d,
+		changes: make(chan func(), changeBacklog),
+		stopped: loopCtx.Done(),
+		writes:  make(chan struct{}, concurrentWrites),
+		Stop:    stop,
+		state:   step.New(d.Options),
+		jobs:    map[string]*job{},
+	}
+	e.live = d.Live(e.post)
+	go e.loop(loopCtx)
+	return e
+}
+
+// Empty carries out a task, starting from an observation that includes its node. If the task
+// ends early, the surges on the node are completed or undone.
+func (e *Engine) Empty(ctx context.Context, task step.Task, seed observe.Observation) step.Ending {
+	undo, release := kube.WithGrace(ctx, kube.UndoTime)
+	defer release()
+	taskCtx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	j := &job{
+		ended:   make(chan step.Ending, 1),
+		perform: func(action step.Action) step.Result { return e.perform(taskCtx, action) },
+	}
+	e.post(func() {
+		e.jobs[task.Node] = j
+		if task.OnlyWait {
+			e.live.Adopt(seed)
+		} else {
+			e.live.AddNode(taskCtx, task.Node, seed)
+		}
+		e.state.Begin(task, time.Now())
+	})
+
+	var ending step.Ending
+	select {
+	case ending = <-j.ended:
+	case <-ctx.Done():
+		e.post(func() { e.end(task.Node, FailureOutcome(ctx), context.Cause(ctx).Error()) })
+		ending = <-j.ended
+	}
+	cancel()
+	j.requests.Wait()
+	if ending.Surged && ending.Report.Outcome != model.Gone {
+		e.drainer.settleEnding(undo, &ending)
+	}
+	if !task.OnlyWait {
+		e.announce(ending.Report)
+	}
+	return ending
+}
+
+func (e *Engine) announce(report model.NodeReport) {
+	kind := model.NodeStopped
+	switch report.Outcome {
+	case model.Drained:
+		kind = model.NodeDrained
+	case model.Gone:
+		kind = model.NodeGone
+	default:
+	}
+	e.drainer.Listen(model.Event{Kind: kind, Node: report.Name, Report: report})
+}
+
+// EndAll ends every task under way.
+func (e *Engine) EndAll(outcome model.Outcome, message string) {
+	e.post(func() { e.endAll(outcome, message) })
+}
+
+func (e *Engine) post(change func()) {
+	select {
+	case e.changes <- change:
+	case <-e.stopped:
+	}
+}
+
+func (e *Engine) loop(ctx context.Context) {
+	var alarm <-chan time.Time
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-alarm:
+		case change := <-e.changes:
+			change()
+		}
+		for range len(e.changes) {
+			(<-e.changes)()
+		}
+		alarm = nil
+		if wake := e.step(ctx); !wake.IsZero() {
+			alarm = time.After(time.Until(wake))
+		}
+	}
+}
+
+func (e *Engine) step(ctx context.Context) time.Time {
+	if err := e.live.Err(); err != nil {
+		e.endAll(model.Failed, err.Error())
+	}
+	if len(e.jobs) == 0 {
+		return time.Time{}
+	}
+	decision := e.state.Step(e.live.Snapshot(), time.Now())
+	e.live.Extend(ctx, decision.Interest)
+	for _, event := range decision.Events {
+		e.drainer.Listen(event)
+	}
+	for _, action := range decision.Actions {
+		j := e.jobs[action.Node]
+		j.requests.Go(func() {
+			result := j.perform(action)
+			e.post(func() { e.state.Record(result, time.Now()) })
+		})
+	}
+	for _, ending := range decision.Endings {
+		e.deliver(ending)
+	}
+	return decision.Wake
+}
+
+func (e *Engine) perform(ctx context.Context, action step.Action) step.Result {
+	e.writes <- struct{}{}
+	defer func() { <-e.writes }()
+	return e.drainer.perform(ctx, action, kube.DryRunNone)
+}
+
+func (e *Engine) endAll(outcome model.Outcome, message string) {
+	for node := range e.jobs {
+		e.end(node, outcome, message)
+	}
+}
+
+func (e *Engine) end(node string, outcome model.Outcome, message string) {
+	if ending, ok := e.state.End(node, outcome, message, time.Now()); ok {
+		e.deliver(ending)
+	}
+}
+
+func (e *Engine) deliver(ending step.Ending) {
+	node := ending.Report.Name
+	e.jobs[node].ended <- ending
+	delete(e.jobs, node)
+	e.live.RemoveNode(node)
+}

@@ -1,0 +1,116 @@
+package drain
+
+import (
+	"context"
+	"errors"
+	"net/http"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/kubernetes/scheme"
+
+	"github.com/kubectl-ops/kubectl-ops/internal/drain/model"
+	"github.com/kubectl-ops/kubectl-ops/internal/drain/step"
+	"github.com/kubectl-ops/kubectl-ops/internal/kube"
+)
+
+// outdatedError means that a fresh read no longer shows what an action was decided on.
+type outdatedError struct{ what string }
+
+func (e outdatedError) Error() string { return e.what }
+
+// perform makes an action's requests. Only a Verify retries: the stepper paces the others.
+func (d *Drainer) perform(ctx context.Context, action step.Action, dryRun kube.DryRun) step.Result {
+	var err error
+	switch action.Verb {
+	case step.Verify:
+		return d.verify(ctx, action)
+	case step.Evict, step.Delete:
+		err = d.remove(ctx, action, dryRun)
+	case step.Surge:
+		err = d.surge(ctx, action, dryRun)
+	case step.Restore:
+		err = d.restore(ctx, action.Pod, dryRun)
+	}
+	return d.interpret(ctx, action, err)
+}
+
+func (d *Drainer) verify(ctx context.Context, action step.Action) step.Result {
+	pods, err := d.PodsOn(ctx, action.Node)
+	result := step.Result{Action: action, FreshPods: pods}
+	if err == nil {
+		result.FreshNode, err = d.Node(ctx, action.Node)
+	}
+	if err != nil {
+		result.Answer, result.Message = step.Forbidden, err.Error()
+	}
+	return result
+}
+
+func (d *Drainer) remove(ctx context.Context, action step.Action, dryRun kube.DryRun) error {
+	if action.Witness != nil {
+		witness, err := d.currentPod(ctx, action.Witness)
+		if err != nil {
+			return err
+		}
+		if !model.NewPod(witness).Serving() {
+			return outdatedError{"its replacement " + witness.Name + " is no longer ready"}
+		}
+	}
+	pod := action.Pod
+	// The UID keeps a retry from hitting a StatefulSet's new pod of the same name.
+	options := &metav1.DeleteOptions{
+		GracePeriodSeconds: d.Options.GracePeriod,
+		Preconditions:      metav1.NewUIDPreconditions(string(pod.UID)),
+		DryRun:             dryRun.Options(),
+	}
+	rest := d.Client.CoreV1().RESTClient()
+	request := rest.Delete().Namespace(pod.Namespace).Resource("pods").Name(pod.Name).Body(options)
+	if action.Verb == step.Evict {
+		// Webhooks see a dry run as real unless the URL says so too.
+		request = rest.Post().Namespace(pod.Namespace).Resource("pods").Name(pod.Name).SubResource("eviction").
+			VersionedParams(&metav1.CreateOptions{DryRun: dryRun.Options()}, scheme.ParameterCodec).
+			Body(&policyv1.Eviction{ObjectMeta: metav1.ObjectMeta{Namespace: pod.Namespace, Name: pod.Name}, DeleteOptions: options})
+	}
+	// Left to itself, client-go sits out ten Retry-After pauses in silence.
+	return request.MaxRetries(0).Do(ctx).Error()
+}
+
+// currentPod reads a pod afresh, and fails if only a namesake is left.
+func (d *Drainer) currentPod(ctx context.Context, pod *model.Pod) (*corev1.Pod, error) {
+	current, err := d.Client.CoreV1().Pods(pod.Namespace).Get(ctx, pod.Name, metav1.GetOptions{})
+	if apierrors.IsNotFound(err) || err == nil && current.UID != pod.UID {
+		return nil, outdatedError{"pod " + pod.Path() + " is gone"}
+	}
+	return current, err
+}
+
+func (d *Drainer) interpret(ctx context.Context, action step.Action, err error) step.Result {
+	result := step.Result{Action: action}
+	if err == nil {
+		return result
+	}
+	seconds, _ := apierrors.SuggestsClientDelay(err)
+	result.Message, result.RetryAfter = d.Client.Explain(err).Error(), time.Duration(seconds)*time.Second
+	_, outdated := errors.AsType[outdatedError](err)
+	code, answered := kube.StatusCode(err)
+	budget, overBudget := apierrors.StatusCause(err, policyv1.DisruptionBudgetCause)
+	switch {
+	case outdated || code == http.StatusNotFound || code == http.StatusConflict:
+		result.Answer = step.Outdated
+	case overBudget:
+		result.Answer, result.Message = step.OverBudget, budget.Message
+	case apierrors.HasStatusCause(err, corev1.NamespaceTerminatingCause):
+		result.Answer = step.Doomed
+	case d.Client.Transient(err) || ctx.Err() != nil:
+		result.Answer = step.Unanswered
+	case !answered || code == http.StatusUnauthorized || code == http.StatusForbidden && d.lacksRight(ctx, action):
+		result.Answer = step.Forbidden
+	default:
+		result.Answer = step.Denied
+	}
+	return result
+}

@@ -1,0 +1,81 @@
+package model
+
+import (
+	"maps"
+	"slices"
+
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/kubectl-ops/kubectl-ops/internal/drain/marks"
+)
+
+// Owed is what a drain must still see happen once a node's pods are gone. It is kept in the
+// node's mark, since a second run could no longer tell it from the pods.
+type Owed struct {
+	// Ready is how many ready pods each workload had before.
+	Ready map[Ref]int
+	// Claims are those whose volumes must be detached.
+	Claims sets.Set[Ref]
+}
+
+// NewOwed returns an empty Owed.
+func NewOwed() Owed { return Owed{Ready: map[Ref]int{}, Claims: sets.New[Ref]()} }
+
+// Owed reads what an earlier drain recorded. That lapses when the cordon is lifted.
+func (n *Node) Owed() Owed {
+	owed := NewOwed()
+	if n.Mark.Drain == nil || !n.Cordoned {
+		return owed
+	}
+	for _, count := range n.Mark.Drain.Ready {
+		owed.Ready[Ref{count.Group, Kind(count.Kind), count.Namespace, count.Name}] = count.Pods
+	}
+	for _, claim := range n.Mark.Drain.Claims {
+		owed.Claims.Insert(KindClaim.Named(claim.Namespace, claim.Name))
+	}
+	return owed
+}
+
+// Record writes the debts into a mark. Custom workloads are left out: a later run could not
+// tell whether one still exists.
+func (o Owed) Record(mark *marks.Drain) {
+	mark.Ready, mark.Claims = nil, nil
+	for _, ref := range slices.SortedFunc(maps.Keys(o.Ready), Ref.Compare) {
+		if ref.Scalable() {
+			mark.Ready = append(mark.Ready, marks.ReadyCount{
+				Group: ref.Group, Kind: string(ref.Kind), Namespace: ref.Namespace, Name: ref.Name, Pods: o.Ready[ref],
+			})
+		}
+	}
+	for _, ref := range slices.SortedFunc(maps.Keys(o.Claims), Ref.Compare) {
+		mark.Claims = append(mark.Claims, marks.Claim{Namespace: ref.Namespace, Name: ref.Name})
+	}
+}
+
+// OwedAfter adds what removing these pods will owe to what the node owes already.
+func (x *Index) OwedAfter(node *Node, verdicts []Verdict, waits Waits) Owed {
+	owed := node.Owed()
+	for _, verdict := range verdicts {
+		if !verdict.Action.Removes() && verdict.Action != Wait {
+			continue
+		}
+		if waits.Volumes {
+			owed.Claims.Insert(verdict.Pod.ClaimRefs()...)
+		}
+		if waits.Ready && verdict.Action.Removes() && verdict.Replaced() && verdict.Class != ClassJob {
+			ready, _ := x.ReadyPods(verdict.Workload)
+			owed.Ready[verdict.Workload] = max(ready, owed.Ready[verdict.Workload])
+		}
+	}
+	return owed
+}
+
+// Interest is what a drain under way needs to see besides its nodes and their pods.
+type Interest struct {
+	// Workloads are followed with all their pods.
+	Workloads []Ref
+	// Newcomers are pods whose owners have not been read.
+	Newcomers   []*Pod
+	Budgets     bool
+	Attachments bool
+}

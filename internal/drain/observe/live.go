@@ -1,0 +1,158 @@
+package observe
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"time"
+
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/kubectl-ops/kubectl-ops/internal/drain/model"
+	"github.com/kubectl-ops/kubectl-ops/internal/kube"
+)
+
+// freshFor is how long an observation's pods may be acted on without listing them again.
+const freshFor = time.Second
+
+// Live is a snapshot that watches keep current. It belongs to one goroutine: the watches hand
+// their changes to post, which must run them there.
+type Live struct {
+	reader   *Reader
+	post     func(change func())
+	snapshot *model.Snapshot
+	nodes    map[string]*followedNode
+	scopes   []*followedScope
+	started  sets.Set[model.Ref]
+	// current holds the kinds, each in one namespace or in all, whose watch has delivered.
+	current sets.Set[model.Ref]
+	err     error
+}
+
+// podSet is nil until its first list arrives.
+type podSet map[types.UID]*model.Pod
+
+type followedNode struct{ pods podSet }
+
+type followedScope struct {
+	scope
+	pods podSet
+}
+
+// Live starts an empty view.
+func (r *Reader) Live(post func(change func())) *Live {
+	return &Live{
+		reader:   r,
+		post:     post,
+		snapshot: model.NewSnapshot(time.Now()),
+		nodes:    map[string]*followedNode{},
+		started:  sets.New[model.Ref](),
+		current:  sets.New[model.Ref](),
+	}
+}
+
+// Err is set once pods can no longer be followed, as when credentials expire.
+func (l *Live) Err() error { return l.err }
+
+// AddNode follows a node and its pods until ctx ends, starting from what was observed.
+func (l *Live) AddNode(ctx context.Context, name string, seed Observation) {
+	l.Adopt(seed)
+	followed, node := &followedNode{}, seed.Nodes[name]
+	l.nodes[name], l.snapshot.Nodes[name] = followed, node
+
+	version := ""
+	if time.Since(seed.Taken) < freshFor {
+		version = seed.podVersions[name]
+	}
+	if version != "" {
+		followed.pods = podSet{}
+		for uid, pod := range seed.Pods {
+			if pod.Node == name {
+				followed.pods[uid] = pod
+			}
+		}
+	}
+	l.followPods(ctx, l.reader.podsOnQuery(name), version, &followed.pods, "on node "+name)
+	go func() {
+		// The fresh read at the end stands in for a node that cannot be followed.
+		_ = l.reader.FollowNode(ctx, node, func(current *model.Node) {
+			l.post(func() {
+				if l.nodes[name] == followed {
+					l.snapshot.Nodes[name] = current
+				}
+			})
+		})
+	}()
+}
+
+// RemoveNode forgets a node whose context has ended.
+func (l *Live) RemoveNode(name string) {
+	delete(l.nodes, name)
+	delete(l.snapshot.Nodes, name)
+}
+
+// Adopt takes from an observation what no watch knows better.
+func (l *Live) Adopt(seed Observation) {
+	for ref, reading := range seed.Controllers {
+		if !l.current.Has(ref.Kind.Named(ref.Namespace, "")) || !l.snapshot.Controllers[ref].Tried() {
+			l.snapshot.Controllers[ref] = reading
+		}
+	}
+	if !l.current.Has(model.KindBudget.Named("", "")) {
+		maps.Copy(l.snapshot.Budgets, seed.Budgets)
+	}
+	maps.Copy(l.snapshot.Claims, seed.Claims)
+	maps.Copy(l.snapshot.Volumes, seed.Volumes)
+	l.snapshot.HashSelectors = append(l.snapshot.HashSelectors, seed.HashSelectors...)
+}
+
+func (l *Live) followPods(ctx context.Context, query kube.Query[*model.Pod], version string, pods *podSet, where string) {
+	go func() {
+		err := query.Follow(ctx, version, func(update kube.Update[*model.Pod]) {
+			l.post(func() { apply(pods, update, func(pod *model.Pod) types.UID { return pod.UID }) })
+		})
+		if ctx.Err() == nil {
+			l.post(func() { l.err = fmt.Errorf("cannot follow the pods %s: %w", where, err) })
+		}
+	}()
+}
+
+func apply[Set ~map[Key]T, Key comparable, T any](set *Set, update kube.Update[T], keyOf func(T) Key) {
+	if update.Change == kube.Replaced {
+		*set = Set{}
+	}
+	for _, item := range update.Items {
+		if update.Change == kube.Removed {
+			delete(*set, keyOf(item))
+		} else {
+			(*set)[keyOf(item)] = item
+		}
+	}
+}
+
+// Snapshot returns the present view, which is valid until the next change is run. A deleted
+// node is nil in it.
+func (l *Live) Snapshot() *model.Snapshot {
+	snapshot := l.snapshot
+	clear(snapshot.Pods)
+	clear(snapshot.Listed)
+	for name, followed := range l.nodes {
+		if followed.pods != nil {
+			snapshot.Listed.Insert(model.KindNode.Named("", name))
+			maps.Copy(snapshot.Pods, followed.pods)
+		}
+	}
+	// Watches run apart in time, so each pod is taken from only one of them.
+	for _, followed := range l.scopes {
+		if followed.pods != nil {
+			maps.Copy(snapshot.Listed, followed.covers)
+		}
+		for uid, pod := range followed.pods {
+			if !snapshot.Listed.Has(model.KindNode.Named("", pod.Node)) && followed.covers.Has(snapshot.WorkloadOf(pod)) {
+				snapshot.Pods[uid] = pod
+			}
+		}
+	}
+	return snapshot
+}

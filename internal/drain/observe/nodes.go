@@ -1,0 +1,146 @@
+package observe
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/fields"
+	"k8s.io/apimachinery/pkg/labels"
+
+	"github.com/kubectl-ops/kubectl-ops/internal/drain/model"
+	"github.com/kubectl-ops/kubectl-ops/internal/kube"
+)
+
+// nodePollInterval applies to a role that may get nodes but not list them.
+const nodePollInterval = 2 * time.Second
+
+// Selection picks nodes by Names or by Selector; with neither, it picks all.
+type Selection struct {
+	Names          []string
+	Selector       labels.Selector
+	Exclude        []string
+	IgnoreNotFound bool
+}
+
+// All reports whether the selection names no nodes in particular.
+func (s Selection) All() bool { return len(s.Names) == 0 && s.Selector == nil }
+
+// Select returns the nodes in the order in which they were named, or else by name.
+func (r *Reader) Select(ctx context.Context, selection Selection) ([]*model.Node, error) {
+	find := r.matchingNodes
+	if len(selection.Names) > 0 {
+		find = r.namedNodes
+	}
+	nodes, err := find(ctx, selection)
+	if err != nil {
+		return nil, err
+	}
+	matched := len(nodes)
+	nodes = slices.DeleteFunc(nodes, func(node *model.Node) bool { return slices.Contains(selection.Exclude, node.Name) })
+	switch {
+	case len(nodes) > 0 || selection.IgnoreNotFound:
+		return nodes, nil
+	case matched > 0 || len(selection.Names) > 0:
+		return nil, errors.New("--exclude leaves no nodes; pass --ignore-not-found if that is fine")
+	case selection.All():
+		return nil, errors.New("the cluster has no nodes")
+	default:
+		return nil, fmt.Errorf("no nodes match -l %s; see kubectl get nodes --show-labels", selection.Selector)
+	}
+}
+
+func (r *Reader) matchingNodes(ctx context.Context, selection Selection) ([]*model.Node, error) {
+	var matching kube.Selection
+	if selection.Selector != nil {
+		matching.Labels = selection.Selector.String()
+	}
+	listing, err := r.nodeQuery(matching).List(ctx)
+	if err != nil {
+		return nil, fmt.Errorf("cannot list nodes: %w", err)
+	}
+	slices.SortFunc(listing.Items, func(a, b *model.Node) int { return strings.Compare(a.Name, b.Name) })
+	return listing.Items, nil
+}
+
+func (r *Reader) namedNodes(ctx context.Context, selection Selection) ([]*model.Node, error) {
+	var names []string
+	for _, name := range selection.Names {
+		if !slices.Contains(names, name) && !slices.Contains(selection.Exclude, name) {
+			names = append(names, name)
+		}
+	}
+	var lock sync.Mutex
+	found := map[string]*model.Node{}
+	err := each(ctx, names, func(ctx context.Context, name string) error {
+		node, err := r.Node(ctx, name)
+		lock.Lock()
+		defer lock.Unlock()
+		found[name] = node
+		return err
+	})
+	if err != nil {
+		return nil, err
+	}
+	var nodes []*model.Node
+	var missing []string
+	for _, name := range names {
+		if found[name] == nil {
+			missing = append(missing, fmt.Sprintf("%q", name))
+		} else {
+			nodes = append(nodes, found[name])
+		}
+	}
+	if len(missing) > 0 && !selection.IgnoreNotFound {
+		return nil, fmt.Errorf("node %s not found; see kubectl get nodes, or pass --ignore-not-found", strings.Join(missing, ", "))
+	}
+	return nodes, nil
+}
+
+// Node reads a node afresh, and returns nil if there is none.
+func (r *Reader) Node(ctx context.Context, name string) (*model.Node, error) {
+	node, err := kube.Fetch(ctx, r.Client, func() (*corev1.Node, error) {
+		return r.Client.CoreV1().Nodes().Get(ctx, name, metav1.GetOptions{})
+	})
+	if apierrors.IsNotFound(err) {
+		return nil, nil
+	} else if err != nil {
+		return nil, fmt.Errorf("cannot read node %s: %w", name, err)
+	}
+	return model.NewNode(node), nil
+}
+
+// FollowNode reports each state of a node after the given one, and nil when it is deleted,
+// until ctx ends or the node can no longer be read.
+func (r *Reader) FollowNode(ctx context.Context, node *model.Node, report func(*model.Node)) error {
+	query := r.nodeQuery(kube.Selection{Fields: fields.OneTermEqualSelector("metadata.name", node.Name).String()})
+	err := query.Follow(ctx, node.ResourceVersion, func(update kube.Update[*model.Node]) {
+		switch {
+		case update.Change == kube.Interrupted:
+		case update.Change == kube.Removed || len(update.Items) == 0:
+			report(nil)
+		default:
+			report(update.Items[0])
+		}
+	})
+	if !apierrors.IsForbidden(err) {
+		return err
+	}
+	for {
+		if err := kube.Sleep(ctx, nodePollInterval); err != nil {
+			return err
+		}
+		current, err := r.Node(ctx, node.Name)
+		if err != nil {
+			return err
+		}
+		report(current)
+	}
+}

@@ -1,0 +1,50 @@
+package observe
+
+import (
+	"context"
+	"fmt"
+
+	"k8s.io/apimachinery/pkg/fields"
+
+	"github.com/kubectl-ops/kubectl-ops/internal/drain/model"
+	"github.com/kubectl-ops/kubectl-ops/internal/kube"
+)
+
+func (r *Reader) paged(selection kube.Selection) kube.Selection {
+	selection.PageSize = r.PageSize
+	return selection
+}
+
+func (r *Reader) nodeQuery(selection kube.Selection) kube.Query[*model.Node] {
+	return kube.NewQuery(r.Client, r.Client.CoreV1().Nodes(), r.paged(selection), model.NewNode)
+}
+
+func (r *Reader) podQuery(namespace string, selection kube.Selection) kube.Query[*model.Pod] {
+	return kube.NewQuery(r.Client, r.Client.CoreV1().Pods(namespace), r.paged(selection), model.NewPod)
+}
+
+func (r *Reader) podsOnQuery(node string) kube.Query[*model.Pod] {
+	return r.podQuery("", kube.Selection{Fields: fields.OneTermEqualSelector("spec.nodeName", node).String()})
+}
+
+func (r *Reader) budgetQuery() kube.Query[*model.Budget] {
+	return kube.NewQuery(r.Client, r.Client.PolicyV1().PodDisruptionBudgets(""), r.paged(kube.Selection{}), model.NewBudget)
+}
+
+func (r *Reader) attachmentQuery() kube.Query[*model.Attachment] {
+	return kube.NewQuery(r.Client, r.Client.StorageV1().VolumeAttachments(), r.paged(kube.Selection{}), model.NewAttachment)
+}
+
+func (r *Reader) listPodsOn(ctx context.Context, node string) (kube.Listing[*model.Pod], error) {
+	listing, err := r.podsOnQuery(node).List(ctx)
+	if err != nil {
+		return listing, fmt.Errorf("cannot list the pods on node %s: %w", node, err)
+	}
+	return listing, nil
+}
+
+// PodsOn reads a node's pods afresh.
+func (r *Reader) PodsOn(ctx context.Context, node string) ([]*model.Pod, error) {
+	listing, err := r.listPodsOn(ctx, node)
+	return listing.Items, err
+}

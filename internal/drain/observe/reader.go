@@ -1,0 +1,179 @@
+// Package observe makes every read of a drain: once, into a Snapshot, or continuously, into a
+// Live view.
+package observe
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/kubectl-ops/kubectl-ops/internal/drain/model"
+	"github.com/kubectl-ops/kubectl-ops/internal/kube"
+)
+
+// concurrentReads bounds each fan-out, in place of a rate limit.
+const concurrentReads = 16
+
+// Reader reads as much of a cluster as the options call for.
+type Reader struct {
+	Client   *kube.Client
+	Options  model.Options
+	PageSize int64
+}
+
+// Depth says how much of the cluster a read takes in.
+type Depth int
+
+const (
+	// Nearby reads the nodes' pods and what they refer to, at a cost that does not grow
+	// with the cluster.
+	Nearby Depth = iota
+	// Everything reads all nodes and pods as well, for the room check.
+	Everything
+)
+
+// Observation is a snapshot of some nodes, and the point from which to follow them.
+type Observation struct {
+	*model.Snapshot
+	// podVersions holds the resource version at which each node's pods were listed.
+	podVersions map[string]string
+}
+
+// reading is an Observation in the making, which concurrent reads add to.
+type reading struct {
+	*Reader
+	Observation
+	lock sync.Mutex
+}
+
+func (r *reading) update(change func()) {
+	r.lock.Lock()
+	defer r.lock.Unlock()
+	change()
+}
+
+// Read observes the nodes. Only their pods are essential: anything else that cannot be read
+// is recorded as such in the snapshot.
+func (r *Reader) Read(ctx context.Context, nodes []*model.Node, depth Depth) (Observation, error) {
+	read := &reading{Reader: r, Observation: Observation{model.NewSnapshot(time.Now()), map[string]string{}}}
+	group, groupCtx := errgroup.WithContext(ctx)
+	group.Go(func() error { return read.budgets(groupCtx) })
+	if depth == Everything {
+		read.Whole = true
+		group.Go(func() error { return read.allNodes(groupCtx) })
+		group.Go(func() error { return read.allPods(groupCtx) })
+	} else {
+		group.Go(func() error { return read.podsOn(groupCtx, nodes) })
+	}
+	if err := group.Wait(); err != nil {
+		return Observation{}, err
+	}
+	return read.complete(ctx, nodes)
+}
+
+// Reread lists the nodes' pods afresh, and reads only what the earlier observation lacks.
+func (r *Reader) Reread(ctx context.Context, earlier Observation, nodes []*model.Node) (Observation, error) {
+	read := &reading{Reader: r, Observation: Observation{earlier.Clone(), map[string]string{}}}
+	read.Taken = time.Now()
+	for _, node := range nodes {
+		read.podVersions[node.Name] = ""
+	}
+	maps.DeleteFunc(read.Pods, func(_ types.UID, pod *model.Pod) bool {
+		_, relisted := read.podVersions[pod.Node]
+		return relisted
+	})
+	if err := read.podsOn(ctx, nodes); err != nil {
+		return Observation{}, err
+	}
+	return read.complete(ctx, nodes)
+}
+
+// complete reads what the nodes' pods refer to.
+func (r *reading) complete(ctx context.Context, nodes []*model.Node) (Observation, error) {
+	index := model.NewIndex(r.Snapshot)
+	var residents []*model.Pod
+	for _, node := range nodes {
+		r.Nodes[node.Name] = node
+		r.Listed.Insert(node.Ref())
+		residents = append(residents, index.PodsOn(node.Name)...)
+	}
+	for _, stage := range []func() error{
+		func() error { return r.budgetMembers(ctx, index, residents) },
+		func() error { return r.owners(ctx, nodes, residents) },
+		func() error { return r.siblings(ctx, residents) },
+		func() error { return r.storage(ctx, nodes, residents) },
+		func() error { return r.hashSelectors(ctx, residents) },
+		func() error { return r.namespaces(ctx) },
+	} {
+		if err := stage(); err != nil {
+			return Observation{}, err
+		}
+	}
+	return r.Observation, nil
+}
+
+func (r *reading) allNodes(ctx context.Context) error {
+	listing, err := r.nodeQuery(kube.Selection{}).List(ctx)
+	r.update(func() {
+		r.Whole = err == nil
+		for _, node := range listing.Items {
+			r.Nodes[node.Name] = node
+		}
+	})
+	return r.tolerate(ctx, err, "nodes", "room for the replacements")
+}
+
+func (r *reading) allPods(ctx context.Context) error {
+	listing, err := r.podQuery("", kube.Selection{}).List(ctx)
+	if err != nil {
+		return fmt.Errorf("cannot list pods: %w", err)
+	}
+	r.addPods(listing.Items)
+	return nil
+}
+
+func (r *reading) podsOn(ctx context.Context, nodes []*model.Node) error {
+	return each(ctx, nodes, func(ctx context.Context, node *model.Node) error {
+		listing, err := r.listPodsOn(ctx, node.Name)
+		r.addPods(listing.Items)
+		r.update(func() { r.podVersions[node.Name] = listing.ResourceVersion })
+		return err
+	})
+}
+
+func (r *reading) addPods(pods []*model.Pod) {
+	r.update(func() {
+		for _, pod := range pods {
+			r.Pods[pod.UID] = pod
+		}
+	})
+}
+
+// tolerate records a failed read as a gap, unless the whole command is ending.
+func (r *reading) tolerate(ctx context.Context, err error, resource, check string) error {
+	if err == nil || ctx.Err() != nil {
+		return err
+	}
+	r.update(func() {
+		if !slices.ContainsFunc(r.Gaps, func(gap model.Gap) bool { return gap.Resource == resource }) {
+			r.Gaps = append(r.Gaps, model.Gap{Resource: resource, Check: check, Err: err})
+		}
+	})
+	return nil
+}
+
+// each runs read on every item, a few at a time, until one fails.
+func each[T any](ctx context.Context, items []T, read func(context.Context, T) error) error {
+	group, ctx := errgroup.WithContext(ctx)
+	group.SetLimit(concurrentReads)
+	for _, item := range items {
+		group.Go(func() error { return read(ctx, item) })
+	}
+	return group.Wait()
+}

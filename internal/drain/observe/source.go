@@ -1,0 +1,124 @@
+package observe
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"sync"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/kubectl-ops/kubectl-ops/internal/drain/model"
+	"github.com/kubectl-ops/kubectl-ops/internal/kube"
+)
+
+const (
+	// fewObjects are cheaper to get one by one than to look for in a page.
+	fewObjects = 3
+	// manyObjects are cheaper to list in full, however large the cluster.
+	manyObjects = 200
+	// probePage is the size of the one page that is tried in between.
+	probePage = 250
+)
+
+// source reads objects of one kind by name.
+type source[T any] struct {
+	get   func(context.Context, model.Ref) (*T, error)
+	query func(namespace string, pageSize int64) kube.Query[named[T]]
+}
+
+type named[T any] struct {
+	model.Ref
+	object *T
+}
+
+type apiObject interface {
+	runtime.Object
+	metav1.Object
+}
+
+type typedClient[Object apiObject, List runtime.Object] interface {
+	kube.Resource[List]
+	Get(context.Context, string, metav1.GetOptions) (Object, error)
+}
+
+func newSource[Typed typedClient[Object, List], Object apiObject, List runtime.Object, T any](
+	client *kube.Client, kind model.Kind, in func(namespace string) Typed, reduce func(Object) *T,
+) source[T] {
+	return source[T]{
+		get: func(ctx context.Context, ref model.Ref) (*T, error) {
+			object, err := kube.Fetch(ctx, client, func() (Object, error) {
+				return in(ref.Namespace).Get(ctx, ref.Name, metav1.GetOptions{})
+			})
+			if err != nil {
+				return nil, err
+			}
+			return reduce(object), nil
+		},
+		query: func(namespace string, pageSize int64) kube.Query[named[T]] {
+			return kube.NewQuery[List](client, in(namespace), kube.Selection{PageSize: pageSize}, func(object Object) named[T] {
+				return named[T]{kind.Named(object.GetNamespace(), object.GetName()), reduce(object)}
+			})
+		},
+	}
+}
+
+// read returns a Reading for each ref, with as few requests as it can.
+func (s source[T]) read(ctx context.Context, wanted sets.Set[model.Ref], pageSize int64) (map[model.Ref]model.Reading[T], error) {
+	readings := s.readByListing(ctx, wanted, pageSize)
+	missing := slices.DeleteFunc(slices.Collect(maps.Keys(wanted)), func(ref model.Ref) bool { return readings[ref].Tried() })
+	var lock sync.Mutex
+	return readings, each(ctx, missing, func(ctx context.Context, ref model.Ref) error {
+		object, err := s.get(ctx, ref)
+		reading := model.Reading[T]{Object: object, Err: err}
+		if apierrors.IsNotFound(err) {
+			reading = model.Reading[T]{Absent: true}
+		}
+		lock.Lock()
+		defer lock.Unlock()
+		readings[ref] = reading
+		return context.Cause(ctx)
+	})
+}
+
+// readByListing finds what a list can. It ignores failure, since a role may allow only get.
+func (s source[T]) readByListing(ctx context.Context, wanted sets.Set[model.Ref], pageSize int64) map[model.Ref]model.Reading[T] {
+	readings := make(map[model.Ref]model.Reading[T], len(wanted))
+	if len(wanted) <= fewObjects {
+		return readings
+	}
+	list := s.query(sharedNamespace(wanted), probePage).FirstPage
+	if len(wanted) > manyObjects {
+		list = s.query(sharedNamespace(wanted), pageSize).List
+	}
+	listing, err := list(ctx)
+	if err != nil {
+		return readings
+	}
+	if listing.Complete() {
+		for ref := range wanted {
+			readings[ref] = model.Reading[T]{Absent: true}
+		}
+	}
+	for _, item := range listing.Items {
+		if wanted.Has(item.Ref) {
+			readings[item.Ref] = model.Reading[T]{Object: item.object}
+		}
+	}
+	return readings
+}
+
+// sharedNamespace is empty, for all namespaces, unless the refs have just one.
+func sharedNamespace(refs sets.Set[model.Ref]) string {
+	namespaces := sets.New[string]()
+	for ref := range refs {
+		namespaces.Insert(ref.Namespace)
+	}
+	if len(namespaces) != 1 {
+		return ""
+	}
+	return namespaces.UnsortedList()[0]
+}

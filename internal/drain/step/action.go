@@ -1,0 +1,85 @@
+package step
+
+import (
+	"time"
+
+	"github.com/kubectl-ops/kubectl-ops/internal/drain/model"
+)
+
+// Verb is what an Action asks of the server.
+type Verb int
+
+const (
+	// Evict posts an eviction.
+	Evict Verb = iota
+	// Delete deletes the pod, past any budget.
+	Delete
+	// Surge takes the pod from its ReplicaSet.
+	Surge
+	// Restore gives a surged pod back.
+	Restore
+	// Verify reads the node and its pods afresh.
+	Verify
+)
+
+// Action is one request that a Step wants made. Its Result goes to Record.
+type Action struct {
+	Verb Verb
+	Node string
+	Pod  *model.Pod
+	// Witness, if set, is a pod that must be read once more, and still be serving, before
+	// Pod is evicted.
+	Witness *model.Pod
+	// Workload and Ready go into a surge's owner reference and mark.
+	Workload *model.Controller
+	Ready    int
+
+	// budget is the one that the eviction spends, as it was seen then.
+	budget *model.Budget
+}
+
+// Answer sorts the server's responses by what follows from them.
+type Answer int
+
+const (
+	// Accepted means that it was done.
+	Accepted Answer = iota
+	// Outdated means that nothing was done, because the pod or its witness had changed.
+	Outdated
+	// OverBudget means that a budget refused the eviction.
+	OverBudget
+	// Denied means that a webhook or a policy refused, and may not next time.
+	Denied
+	// Unanswered means that the request may or may not have been carried out.
+	Unanswered
+	// Doomed means that the pod's namespace is being deleted, which will remove it.
+	Doomed
+	// Forbidden means that we lack the right or the credentials, for good.
+	Forbidden
+)
+
+// Result is what came of an Action.
+type Result struct {
+	Action
+	Answer     Answer
+	Message    string
+	RetryAfter time.Duration
+	// FreshNode, which is nil if it is gone, and FreshPods answer a Verify.
+	FreshNode *model.Node
+	FreshPods []*model.Pod
+}
+
+// Record takes in the result of an action.
+func (s *State) Record(result Result, now time.Time) {
+	if result.Verb == Evict || result.Verb == Delete {
+		s.ledger.settle(result, now)
+	}
+	node := s.node(result.Node)
+	switch {
+	case node == nil:
+	case result.Verb == Verify:
+		node.recordVerification(result, now)
+	case node.pods[result.Pod.UID] != nil:
+		node.pods[result.Pod.UID].record(result, now)
+	}
+}

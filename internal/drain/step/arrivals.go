@@ -1,0 +1,147 @@
+package step
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/kubectl-ops/kubectl-ops/internal/drain/model"
+	"github.com/kubectl-ops/kubectl-ops/internal/drain/plan"
+)
+
+const (
+	// returnsPerPod is how often a pod that comes back is evicted again.
+	returnsPerPod = 3
+	// returnWindow is how long a replacement that could come back gets to land somewhere.
+	returnWindow = 3 * time.Second
+)
+
+// comings counts a workload's pods on a node: those that it had, and those that came back.
+type comings struct {
+	original, returned int
+	evicted, mayReturn bool
+	// lastLeft is when a pod whose replacement may come back was last seen to go.
+	lastLeft time.Time
+}
+
+func (n *nodeState) admit(verdict model.Verdict, now time.Time) *podState {
+	pod := &podState{Verdict: verdict, started: now, plannedSurge: verdict.Action == model.Surge}
+	n.pods[verdict.Pod.UID] = pod
+	if mark := verdict.Pod.Surge; mark != nil {
+		pod.surge, pod.surgeReady, pod.marked = surged, mark.Ready, true
+	}
+	if verdict.Action == model.Skip {
+		pod.outcome = model.PodUntouched
+		return pod
+	}
+	if n.returns[verdict.Workload] == nil {
+		n.returns[verdict.Workload] = &comings{}
+	}
+	if count := n.returns[verdict.Workload]; count.evicted {
+		count.returned++
+	} else {
+		count.original++
+	}
+	return pod
+}
+
+// observePods follows pods by UID, so that a successor of the same name is another pod.
+func (p *pass) observePods(node *nodeState) {
+	for _, pod := range node.podsWhere((*podState).pending) {
+		p.observePod(node, pod)
+	}
+	node.unjudged = 0
+	for _, pod := range p.PodsOn(node.Node) {
+		switch {
+		case node.pods[pod.UID] != nil:
+		case pod.Owner != nil && pod.Owner.Readable() && !p.Controllers[pod.Owner.Ref].Tried():
+			node.unjudged++
+			p.Interest.Newcomers = append(p.Interest.Newcomers, pod)
+		default:
+			p.limitReturns(node, node.admit(plan.Classify(p.Snapshot, pod, p.options, p.now), p.now))
+		}
+	}
+}
+
+func (p *pass) observePod(node *nodeState, pod *podState) {
+	for _, kind := range pod.news {
+		p.emit(model.PodEvent(kind, pod.Pod))
+	}
+	pod.news = nil
+
+	current := p.Pods[pod.Pod.UID]
+	if current == nil {
+		p.recordDeparture(node, pod)
+		return
+	}
+	pod.Pod = current
+	// An awaited pod can lose its annotation, and a terminating one can outstay its welcome.
+	overdue := current.Terminating() && p.options.SkipWaitForDelete > 0 && !p.until(plan.SkipTime(current, p.options))
+	if pod.Action == model.Wait || overdue {
+		pod.Verdict = plan.Classify(p.Snapshot, current, p.options, p.now)
+	}
+	switch {
+	case pod.Action == model.Skip:
+		pod.outcome = model.PodUntouched
+		p.emit(model.Event{Kind: model.Warned, Node: node.Node, Text: fmt.Sprintf("leaving pod %s: %s", current.Path(), pod.Why)})
+	case pod.Action == model.Wait && current.Finished():
+		pod.outcome, pod.ended = model.PodFinished, p.now
+	}
+}
+
+func (p *pass) recordDeparture(node *nodeState, pod *podState) {
+	pod.outcome, pod.ended = model.PodGone, p.now
+	switch {
+	case pod.Action == model.Wait:
+		pod.outcome = model.PodFinished
+	case pod.attempts > 0 && pod.Action == model.Delete:
+		p.emit(model.PodEvent(model.PodDeleted, pod.Pod))
+	case pod.attempts > 0:
+		p.emit(model.PodEvent(model.PodEvicted, pod.Pod))
+	}
+	if count := node.returns[pod.Workload]; count != nil && count.mayReturn {
+		count.lastLeft = p.now
+	}
+}
+
+func (p *pass) limitReturns(node *nodeState, pod *podState) {
+	count := node.returns[pod.Workload]
+	if !pod.Action.Removes() || count.returned <= returnsPerPod*count.original {
+		return
+	}
+	finding := model.Finding{
+		Severity: model.Risk, Reason: model.ReturnsToNode,
+		Nodes: []string{node.Node}, Pods: []string{pod.Pod.Path()}, Objects: []model.Ref{pod.Workload},
+		Message:  fmt.Sprintf("%s came back to the node after each of %d evictions", pod.Workload, returnsPerPod+1),
+		Fix:      fmt.Sprintf("kubectl edit %s, or pass %s", pod.Workload.Arguments(), model.AcceptFlag(model.ReturnsToNode, pod.Workload)),
+		Accepted: p.options.Accept.Cover(model.ReturnsToNode, pod.Workload),
+	}
+	node.findings = append(node.findings, finding)
+	count.mayReturn, count.lastLeft = false, time.Time{}
+	if finding.Accepted {
+		pod.Action, pod.Why, pod.outcome = model.Skip, "keeps coming back, which is accepted", model.PodUntouched
+	} else {
+		pod.failure = "it keeps coming back (ReturnsToNode); " + finding.Fix
+	}
+}
+
+// unplacedReplacements holds the node until replacements that could land on it have landed.
+func (p *pass) unplacedReplacements(node *nodeState) []hold {
+	var holds []hold
+	for _, workload := range sortedRefs(node.returns) {
+		lastLeft := node.returns[workload].lastLeft
+		if lastLeft.IsZero() || p.placedElsewhere(workload, node.Node) || !p.until(lastLeft.Add(returnWindow)) {
+			continue
+		}
+		holds = append(holds, hold{fmt.Sprintf("the replacement of %s to land, since it could come back", workload), true})
+	}
+	return holds
+}
+
+func (p *pass) placedElsewhere(workload model.Ref, node string) bool {
+	controller := p.Controllers[workload].Object
+	if controller == nil || !workload.Scalable() || !p.follow(workload) {
+		return false
+	}
+	placed := func(pod *model.Pod) bool { return pod.Live() && pod.Node != "" && pod.Node != node && !p.going(pod) }
+	return model.Count(p.PodsOf(workload), placed) >= controller.Replicas
+}

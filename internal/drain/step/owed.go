@@ -1,0 +1,132 @@
+package step
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/kubectl-ops/kubectl-ops/internal/drain/model"
+)
+
+// reactionTime is how long a controller gets to create a pod before its silence is worth a line.
+const reactionTime = 2 * time.Second
+
+func sortedRefs[T any](items map[model.Ref]T) []model.Ref {
+	return slices.SortedFunc(maps.Keys(items), model.Ref.Compare)
+}
+
+// awaitOwed works out what the node waits for besides its pods.
+func (p *pass) awaitOwed(node *nodeState, empty bool) {
+	node.holds = nil
+	if p.options.Wait.Ready {
+		// Following starts with the drain, so that the end costs no round trip.
+		p.Interest.Workloads = append(p.Interest.Workloads, sortedRefs(node.Owed.Ready)...)
+	}
+	if !empty {
+		return
+	}
+	node.holds = p.unplacedReplacements(node)
+	if p.options.Wait.Ready {
+		node.holds = append(node.holds, p.unreadyWorkloads(node)...)
+	}
+	if p.options.Wait.Volumes {
+		node.holds = append(node.holds, p.attachedVolumes(node)...)
+	}
+}
+
+func (p *pass) unreadyWorkloads(node *nodeState) []hold {
+	var holds []hold
+	for _, workload := range sortedRefs(node.Owed.Ready) {
+		target := p.wanted(workload, node.Owed.Ready[workload])
+		if target == 0 {
+			continue
+		}
+		if !p.follow(workload) {
+			holds = append(holds, hold{"the pods of " + workload.String(), true})
+			continue
+		}
+		pods := p.PodsOf(workload)
+		ready := model.Count(pods, func(pod *model.Pod) bool { return pod.Serving() && !p.going(pod) })
+		homeless := slices.ContainsFunc(pods, func(pod *model.Pod) bool { return pod.Live() && pod.Unschedulable })
+		if ready < target && (!homeless || !p.mayStayPending(node, workload)) {
+			holds = append(holds, p.replacementHold(workload, fmt.Sprintf("%s, with %d of %d pods ready", workload, ready, target)))
+		}
+	}
+	return holds
+}
+
+// mayStayPending reports whether a workload's lack of room was accepted, or ends with the cordon.
+func (p *pass) mayStayPending(node *nodeState, workload model.Ref) bool {
+	accepted := p.options.Accept.Cover(model.NoRoom, workload) || p.options.Accept.Cover(model.PinnedToNode, workload)
+	return node.NodeReturns || !node.OnlyWait && (accepted || node.Unprotected.Has(workload))
+}
+
+// replacementHold adds the reason that a workload's new pods are not ready.
+func (p *pass) replacementHold(workload model.Ref, subject string) hold {
+	if controller := p.Controllers[workload].Object; controller != nil && controller.Failure != "" {
+		return hold{text: fmt.Sprintf("%s: it cannot create pods: %s", subject, controller.Failure)}
+	}
+	var starting *model.Pod
+	for _, pod := range p.PodsOf(workload) {
+		if pod.Live() && !pod.Ready() && (starting == nil || starting.Trouble == "" && pod.Trouble != "") {
+			starting = pod
+		}
+	}
+	switch {
+	case starting == nil:
+		return hold{subject + ": no replacement has been created yet", p.until(p.ledger.touched[workload].Add(reactionTime))}
+	case starting.Trouble != "":
+		return hold{text: fmt.Sprintf("%s: pod %s is not ready: %s", subject, starting.Name, starting.Trouble)}
+	default:
+		return hold{text: fmt.Sprintf("%s: pod %s is not ready yet", subject, starting.Name)}
+	}
+}
+
+// attachedVolumes looks at VolumeAttachments and at the node's status, since a volume shows in
+// only one of them while it is detached, or if it has no attacher.
+func (p *pass) attachedVolumes(node *nodeState) []hold {
+	shared := sets.New[model.Ref]()
+	for _, pod := range p.PodsOn(node.Node) {
+		if pod.Live() {
+			shared.Insert(pod.ClaimRefs()...)
+		}
+	}
+	var holds []hold
+	for _, ref := range sortedRefs(node.Owed.Claims.Difference(shared)) {
+		claim := p.Claims[ref].Object
+		if claim == nil || claim.Volume == "" {
+			continue
+		}
+		p.Interest.Attachments = true
+		if held := p.attachedVolume(p.Nodes[node.Node], claim); held != (hold{}) {
+			holds = append(holds, held)
+		}
+	}
+	return holds
+}
+
+func (p *pass) attachedVolume(node *model.Node, claim *model.Claim) hold {
+	subject := fmt.Sprintf("volume %s of claim %s to be detached", claim.Volume, claim.Path())
+	if p.Attachments == nil && p.AttachmentsErr == nil {
+		return hold{subject, true}
+	}
+	for _, attachment := range p.Attachments {
+		if attachment.Node == node.Name && attachment.Volume == claim.Volume {
+			if attachment.Trouble != "" {
+				subject += ": " + attachment.Trouble
+			}
+			return hold{text: subject}
+		}
+	}
+	volume := p.Volumes[model.KindVolume.Named("", claim.Volume)]
+	if volume.Object != nil && slices.Contains(node.Attached, volume.Object.AttachedName) {
+		return hold{text: subject}
+	}
+	if volume.Err != nil && p.AttachmentsErr != nil && len(node.Attached) > 0 {
+		return hold{text: "all of the node's volumes to be detached, since neither persistentvolumes nor volumeattachments can be read"}
+	}
+	return hold{}
+}

@@ -1,0 +1,126 @@
+package step
+
+import (
+	"time"
+
+	"github.com/kubectl-ops/kubectl-ops/internal/drain/model"
+)
+
+const (
+	firstRetry = 100 * time.Millisecond
+	// blindRetry is the slowest pace under a budget that we cannot watch.
+	blindRetry = time.Second
+	// slowRetry is the pace of evictions that we expect to be refused. They are still made,
+	// because some operators release a pod only when they see one.
+	slowRetry = 5 * time.Second
+)
+
+type surgeStage int
+
+const (
+	notSurged surgeStage = iota
+	surged
+	// surgeFailed follows a surge that was refused, or undone because no replacement could come.
+	surgeFailed
+)
+
+// podState is one pod's way off its node. The verdict's Pod is the latest that was seen.
+type podState struct {
+	model.Verdict
+	plannedSurge bool
+	started      time.Time
+	// outcome is empty while the pod holds its node up.
+	outcome model.PodOutcome
+	ended   time.Time
+	hold    hold
+
+	inFlight bool
+	attempts int
+	// last is the answer to the latest attempt at removal.
+	last     Result
+	answered time.Time
+	retryAt  time.Time
+
+	surge surgeStage
+	// surgeReady is how many ready pods the workload had when the surge began.
+	surgeReady int
+	// surgeProblem says why the surge is being, or was, given up.
+	surgeProblem string
+	// marked is set once the pod may carry a surge mark.
+	marked bool
+	news   []model.EventKind
+
+	// failure says why the pod will not leave; fatal, why no other pod will either.
+	failure string
+	fatal   bool
+}
+
+// hold is what a pod or a node is waiting for.
+type hold struct {
+	text string
+	// routine holds are part of any drain, and are reported only if it ends during one.
+	routine bool
+}
+
+func (s *podState) pending() bool { return s.outcome == "" }
+
+func (s *podState) removalAccepted() bool {
+	return !s.answered.IsZero() && (s.last.Answer == Accepted || s.last.Answer == Doomed)
+}
+
+func (s *podState) record(result Result, now time.Time) {
+	s.inFlight = false
+	if result.Verb == Surge || result.Verb == Restore {
+		s.recordSurge(result, now)
+		return
+	}
+	s.last, s.answered = result, now
+	backoff := firstRetry << min(s.attempts-1, 10)
+	switch result.Answer {
+	case Accepted, Doomed:
+	case Forbidden:
+		s.failure, s.fatal = result.Message, true
+	case OverBudget:
+		// A budget that we can see sets its own pace, by changing.
+		if result.budget == nil {
+			s.retryAt = now.Add(min(backoff, blindRetry))
+		}
+	case Denied:
+		s.retryAt = now.Add(max(min(10*backoff, slowRetry), result.RetryAfter))
+	case Outdated, Unanswered:
+		s.retryAt = now.Add(max(min(backoff, slowRetry), result.RetryAfter))
+	}
+}
+
+func (s *podState) recordSurge(result Result, now time.Time) {
+	switch {
+	case result.Answer == Accepted && result.Verb == Surge:
+		s.surge, s.surgeReady = surged, result.Ready
+		s.news = append(s.news, model.PodSurging)
+	case result.Answer == Accepted:
+		s.surge = surgeFailed
+		s.news = append(s.news, model.PodRestored)
+	case result.Answer == Outdated || result.Answer == Unanswered:
+		s.retryAt = now.Add(firstRetry)
+	case result.Verb == Surge:
+		s.surge, s.surgeProblem = surgeFailed, result.Message
+	default:
+		s.failure = "it cannot be given back to its ReplicaSet: " + result.Message
+	}
+}
+
+func (s *podState) report() model.PodReport {
+	report := s.Report()
+	switch {
+	case s.outcome == model.PodUntouched:
+	case !s.pending():
+		report.Outcome, report.Seconds = s.outcome, model.SecondsOf(s.ended.Sub(s.started))
+	case s.Action == model.Refuse:
+		report.WaitingFor = s.hold.text
+	case !s.Pod.Terminating() && (s.inFlight || s.removalAccepted() || !s.answered.IsZero() && s.last.Answer == Unanswered):
+		report.Outcome, report.WaitingFor = model.PodUnconfirmed, s.hold.text
+	default:
+		report.Outcome, report.WaitingFor = model.PodRemaining, s.hold.text
+	}
+	return report
+}

@@ -1,0 +1,210 @@
+package step
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/kubectl-ops/kubectl-ops/internal/drain/model"
+	"github.com/kubectl-ops/kubectl-ops/internal/drain/plan"
+)
+
+// replacementPatience is how long a workload's last pod waits for the replacements of those
+// that we evicted, before it is surged instead.
+const replacementPatience = time.Minute
+
+// standIns lists the pods that would keep the workload up without this one, those on nodes
+// that stay first. A surged pod is never among them, so two cannot vouch for each other.
+func (p *pass) standIns(pod *model.Pod, workload model.Ref) (available []*model.Pod, warmingUp bool) {
+	var minReady time.Duration
+	if controller := p.Controllers[workload].Object; controller != nil && controller.MinReady > 0 {
+		// Budgets ignore minReadySeconds, so we keep it. Timestamps are rounded down to seconds.
+		minReady = controller.MinReady + time.Second
+	}
+	for _, other := range p.PodsOf(workload) {
+		switch {
+		case other.UID == pod.UID || !other.Serving() || p.isSurged(other) || p.going(other):
+		case minReady > 0 && p.until(other.ReadySince.Add(minReady)):
+			warmingUp = true
+		case p.node(other.Node) == nil:
+			available = slices.Insert(available, 0, other)
+		default:
+			available = append(available, other)
+		}
+	}
+	return available, warmingUp
+}
+
+// isSurged trusts our own record over the snapshot, which may lag behind the patch.
+func (p *pass) isSurged(pod *model.Pod) bool {
+	if node := p.node(pod.Node); node != nil && node.pods[pod.UID] != nil {
+		return node.pods[pod.UID].surge == surged
+	}
+	return pod.Surge != nil
+}
+
+// wanted caps a count of pods at what the workload now asks for, where that is known.
+func (p *pass) wanted(workload model.Ref, pods int) int {
+	reading := p.Controllers[workload]
+	switch {
+	case reading.Absent:
+		return 0
+	case reading.Object != nil && workload.Scalable():
+		return min(pods, reading.Object.Replicas)
+	default:
+		return pods
+	}
+}
+
+// surgeUnderWay holds a surged pod until its replacement can take over.
+func surgeUnderWay(a *attempt) hold {
+	pod, workload := a.pod, a.pod.Workload
+	if pod.surge != surged || pod.Action == model.Delete || !pod.Pod.Live() {
+		return hold{}
+	}
+	if !a.follow(workload) {
+		return hold{"the pods of " + workload.String(), true}
+	}
+	needed := a.wanted(workload, pod.surgeReady)
+	available, warmingUp := a.standIns(pod.Pod, workload)
+	set := a.OwnerOf(pod.Pod)
+	switch {
+	case needed == 0 && set != nil:
+		// Its ReplicaSet will delete it, where a budget might never let us.
+		return a.send(Action{Verb: Restore, Node: a.node.Node, Pod: pod.Pod})
+	case needed == 0 || !pod.Pod.Ready():
+		return hold{}
+	case len(available) >= needed:
+		a.action.Witness = available[0]
+		return hold{}
+	case warmingUp:
+		return hold{text: fmt.Sprintf("the replacement to have been ready for the minReadySeconds of %s", workload)}
+	case set != nil && set.Replicas > 0 && set.Failure != "":
+		pod.surgeProblem = "its replacement cannot be created: " + set.Failure
+		return a.send(Action{Verb: Restore, Node: a.node.Node, Pod: pod.Pod})
+	default:
+		return a.replacementHold(workload, fmt.Sprintf("a ready replacement in %s", workload))
+	}
+}
+
+// keepOneReady never lets a workload's last ready pod through, and starts the surges.
+func keepOneReady(a *attempt) hold {
+	pod, workload := a.pod, a.pod.Workload
+	if !a.options.ZeroDowntime || pod.surge == surged || !pod.Pod.Live() || pod.Class == model.ClassJob || a.node.Unprotected.Has(workload) {
+		return hold{}
+	}
+	accepted := a.options.Accept.Cover(model.Downtime, workload)
+	if !pod.Replaced() && (accepted || !pod.Pod.Ready()) {
+		return hold{}
+	}
+	if !a.follow(workload) {
+		return hold{"the pods of " + workload.String(), true}
+	}
+	if a.wanted(workload, 1) == 0 {
+		return hold{}
+	}
+	if other := a.otherSurge(); other != nil {
+		return hold{fmt.Sprintf("the move of pod %s", other.Pod.Path()), true}
+	}
+	available, warmingUp := a.standIns(pod.Pod, workload)
+	if len(available) > 0 {
+		a.action.Witness = available[0]
+		if a.budgetNeedsSurge() && a.surgeObstacle() == "" {
+			return a.beginSurge(len(available) + 1)
+		}
+		return a.afterFailedSurge(a.budgetNeedsSurge() && !accepted)
+	}
+	switch {
+	case !pod.Pod.Ready():
+		return hold{}
+	case warmingUp || a.replacementOnItsWay():
+		return a.replacementHold(workload, fmt.Sprintf("another ready pod of %s", workload))
+	case a.surgeObstacle() == "":
+		return a.beginSurge(1)
+	case accepted:
+		return hold{}
+	case pod.surge == surgeFailed:
+		return a.afterFailedSurge(true)
+	default:
+		return hold{text: fmt.Sprintf("another ready pod of %s; it cannot be surged, because %s", workload, a.surgeObstacle())}
+	}
+}
+
+// otherSurge finds a move under way in the pod's workload. One at a time keeps the cost at one
+// extra pod, and keeps a sibling from taking the disruption that the extra pod earns.
+func (a *attempt) otherSurge() *podState {
+	for _, node := range a.nodes {
+		for _, other := range node.pods {
+			moving := other.surge == surged || other.marked && other.inFlight
+			if moving && other != a.pod && other.Workload == a.pod.Workload && other.pending() && other.failure == "" {
+				return other
+			}
+		}
+	}
+	return nil
+}
+
+func (a *attempt) replacementOnItsWay() bool {
+	return !a.pod.marked && a.wanted(a.pod.Workload, 2) > 1 && a.until(a.ledger.touched[a.pod.Workload].Add(replacementPatience))
+}
+
+// budgetNeedsSurge reports whether only an extra pod can make the pod's budget release it.
+func (a *attempt) budgetNeedsSurge() bool {
+	budgets := a.BudgetsOf(a.pod.Pod)
+	if len(budgets) != 1 || !a.pod.Pod.Ready() {
+		return false
+	}
+	budget := budgets[0]
+	return !budget.Allows(1) && budget.Status.Healthy >= budget.Status.Desired && (a.pod.plannedSurge || a.NeverAllows(budget))
+}
+
+func (a *attempt) surgeObstacle() string {
+	if a.pod.surge == surgeFailed {
+		return "its surge failed"
+	}
+	return plan.SurgeObstacle(a.Index, a.pod.Pod)
+}
+
+func (a *attempt) beginSurge(ready int) hold {
+	pod := a.pod
+	if !pod.plannedSurge {
+		pod.Why = "became the last pod that could go"
+	}
+	pod.Action, pod.marked = model.Surge, true
+	a.ledger.touched[pod.Workload] = a.now
+	return a.send(Action{Verb: Surge, Node: a.node.Node, Pod: pod.Pod, Workload: a.Controllers[pod.Workload].Object, Ready: ready})
+}
+
+// afterFailedSurge gives the pod up if it needed the surge that failed.
+func (a *attempt) afterFailedSurge(needed bool) hold {
+	if pod := a.pod; needed && pod.surge == surgeFailed {
+		pod.failure = fmt.Sprintf("%s; correct that, or pass %s", pod.surgeProblem, model.AcceptFlag(model.Downtime, pod.Workload))
+	}
+	return hold{text: a.pod.failure}
+}
+
+// Resolution is how a surge is ended when there is no time to wait for it.
+type Resolution struct {
+	// Witness is set if a replacement has taken over, so that the pod can be evicted.
+	Witness *model.Pod
+	// Obstacle says why the pod cannot be given back to its ReplicaSet, or nothing if it can.
+	Obstacle string
+}
+
+// Resolve judges a surged pod in a snapshot that holds its workload's pods.
+func Resolve(snapshot *model.Snapshot, pod *model.Pod, now time.Time) Resolution {
+	p := &pass{State: New(model.Options{}), Index: model.NewIndex(snapshot), now: now}
+	workload := p.WorkloadOf(pod)
+	needed := p.wanted(workload, pod.Surge.Ready)
+	var resolution Resolution
+	if available, _ := p.standIns(pod, workload); needed > 0 && len(available) >= needed {
+		resolution.Witness = available[0]
+	}
+	switch set := p.Controllers[pod.Owner.Ref]; {
+	case set.Err != nil:
+		resolution.Obstacle = fmt.Sprintf("%s cannot be read: %v", pod.Owner.Ref, set.Err)
+	case needed > 0 && (set.Object == nil || set.Object.UID != pod.Owner.UID || set.Object.Replicas == 0):
+		resolution.Obstacle = fmt.Sprintf("a rollout has retired %s, which would delete it before %s has a ready replacement", pod.Owner.Ref, workload)
+	}
+	return resolution
+}

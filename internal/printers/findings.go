@@ -1,0 +1,60 @@
+package printers
+
+import (
+	"fmt"
+	"io"
+	"strings"
+
+	"github.com/kubectl-ops/kubectl-ops/internal/drain/model"
+)
+
+const (
+	// findingsPerReason keeps a plan of a hundred nodes readable; -o wide and JSON have them all.
+	findingsPerReason = 5
+	namesPerLine      = 3
+)
+
+// printFindings writes sorted findings in groups, one for each reason. Blockers are never cut
+// short, since each must be dealt with before the next run.
+func printFindings(w io.Writer, findings model.Findings, complete bool) {
+	for start := 0; start < len(findings); {
+		end := start + 1
+		for end < len(findings) && findings[end].Reason == findings[start].Reason && findings[end].Severity == findings[start].Severity {
+			end++
+		}
+		printFindingGroup(w, findings[start:end], complete || findings[start].Severity == model.Blocker)
+		start = end
+	}
+}
+
+func printFindingGroup(w io.Writer, group model.Findings, complete bool) {
+	Line(w, "%s: %s", group[0].Severity, group[0].Reason)
+	shown := group
+	if !complete {
+		shown = group[:min(len(group), findingsPerReason)]
+	}
+	for i, finding := range shown {
+		if finding.Accepted {
+			Line(w, "  %s (accepted)", finding.Message)
+			continue
+		}
+		Line(w, "  %s", finding.Message)
+		if len(finding.Pods) > 0 {
+			Line(w, "    %s on %s", listOf(finding.Pods, complete), listOf(finding.Nodes, false))
+		}
+		if next := i + 1; next == len(shown) || shown[next].Fix != finding.Fix || shown[next].Accepted {
+			Line(w, "    fix: %s", finding.Fix)
+		}
+	}
+	if hidden := len(group) - len(shown); hidden > 0 {
+		Line(w, "  ... and %d more; -o wide or -o json lists them all", hidden)
+	}
+}
+
+// listOf names the first few, unless the list is to be complete.
+func listOf(names []string, complete bool) string {
+	if complete || len(names) <= namesPerLine {
+		return strings.Join(names, ", ")
+	}
+	return fmt.Sprintf("%s and %d more", strings.Join(names[:namesPerLine], ", "), len(names)-namesPerLine)
+}
