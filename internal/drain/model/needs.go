@@ -1,34 +1,49 @@
 package model
 
 import (
-	"maps"
+	"cmp"
 	"slices"
 
 	"github.com/go-logr/logr"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
 	resourcehelpers "k8s.io/component-helpers/resource"
 	schedulinghelpers "k8s.io/component-helpers/scheduling/corev1"
+	"k8s.io/utils/ptr"
 )
 
-// Needs is what a pod asks of the scheduler.
+// Needs is what a pod requires of the scheduler. What it only prefers is left out.
 type Needs struct {
 	Requests     Resources
 	NodeSelector map[string]string
-	Affinity     *corev1.Affinity
+	NodeAffinity *corev1.NodeSelector
+	Affinity     []corev1.PodAffinityTerm
+	AntiAffinity []corev1.PodAffinityTerm
 	Tolerations  []corev1.Toleration
 	Spread       []corev1.TopologySpreadConstraint
 	HostPorts    []corev1.ContainerPort
 	// Unmodelled names what makes the pod's placement impossible for us to predict.
-	Unmodelled string
+	Unmodelled    string
+	NeverPreempts bool
+	// Gated pods are not offered to the scheduler yet.
+	Gated bool
 }
 
 func needsOf(pod *corev1.Pod) Needs {
 	needs := Needs{
-		Requests:     NewResources(resourcehelpers.PodRequests(pod, resourcehelpers.PodResourcesOptions{})),
-		NodeSelector: pod.Spec.NodeSelector,
-		Affinity:     pod.Spec.Affinity,
-		Tolerations:  pod.Spec.Tolerations,
-		Spread:       pod.Spec.TopologySpreadConstraints,
+		Requests:      NewResources(resourcehelpers.PodRequests(pod, resourcehelpers.PodResourcesOptions{})),
+		NodeSelector:  pod.Spec.NodeSelector,
+		Tolerations:   pod.Spec.Tolerations,
+		NeverPreempts: ptr.Deref(pod.Spec.PreemptionPolicy, "") == corev1.PreemptNever,
+		Gated:         len(pod.Spec.SchedulingGates) > 0,
+	}
+	if pod.Spec.Affinity != nil {
+		needs.addAffinity(pod.Spec.Affinity)
+	}
+	for _, constraint := range pod.Spec.TopologySpreadConstraints {
+		if constraint.WhenUnsatisfiable == corev1.DoNotSchedule {
+			needs.Spread = append(needs.Spread, constraint)
+		}
 	}
 	for i := range pod.Spec.Containers {
 		needs.addHostPorts(&pod.Spec.Containers[i])
@@ -47,6 +62,28 @@ func needsOf(pod *corev1.Pod) Needs {
 	return needs
 }
 
+func (n *Needs) addAffinity(affinity *corev1.Affinity) {
+	if affinity.NodeAffinity != nil {
+		n.NodeAffinity = affinity.NodeAffinity.RequiredDuringSchedulingIgnoredDuringExecution
+	}
+	if affinity.PodAffinity != nil {
+		n.Affinity = affinity.PodAffinity.RequiredDuringSchedulingIgnoredDuringExecution
+	}
+	if affinity.PodAntiAffinity != nil {
+		n.AntiAffinity = affinity.PodAntiAffinity.RequiredDuringSchedulingIgnoredDuringExecution
+	}
+}
+
+// SelectsNamespaces reports whether the labels of namespaces decide where the pod, or a pod
+// that it keeps away, may run.
+func (n *Needs) SelectsNamespaces() bool {
+	selects := func(term corev1.PodAffinityTerm) bool {
+		selector := term.NamespaceSelector
+		return selector != nil && len(selector.MatchLabels)+len(selector.MatchExpressions) > 0
+	}
+	return slices.ContainsFunc(n.Affinity, selects) || slices.ContainsFunc(n.AntiAffinity, selects)
+}
+
 func (n *Needs) addHostPorts(container *corev1.Container) {
 	for _, port := range container.Ports {
 		if port.HostPort > 0 {
@@ -61,11 +98,24 @@ func (n *Needs) Tolerates(taint *corev1.Taint) bool {
 	return schedulinghelpers.TolerationsTolerateTaint(logr.Discard(), n.Tolerations, taint, true)
 }
 
+// ToleratesCordon reports whether the scheduler may place the pod on a cordoned node.
+func (n *Needs) ToleratesCordon() bool {
+	return n.Tolerates(&corev1.Taint{Key: corev1.TaintNodeUnschedulable, Effect: corev1.TaintEffectNoSchedule})
+}
+
 // Amount is a quantity of one resource, as the scheduler counts it: CPU in thousandths, and
 // everything else in whole units.
 type Amount struct {
 	Name  corev1.ResourceName
 	Value int64
+}
+
+// Quantity is the amount in the form that Kubernetes prints.
+func (a Amount) Quantity() *resource.Quantity {
+	if a.Name == corev1.ResourceCPU {
+		return resource.NewMilliQuantity(a.Value, resource.DecimalSI)
+	}
+	return resource.NewQuantity(a.Value, resource.BinarySI)
 }
 
 // Resources is a resource list sorted by name, at a fraction of a map's memory.
@@ -74,13 +124,13 @@ type Resources []Amount
 // NewResources converts a resource list.
 func NewResources(list corev1.ResourceList) Resources {
 	resources := make(Resources, 0, len(list))
-	for _, name := range slices.Sorted(maps.Keys(list)) {
-		quantity := list[name]
+	for name, quantity := range list {
 		value := quantity.Value()
 		if name == corev1.ResourceCPU {
 			value = quantity.MilliValue()
 		}
 		resources = append(resources, Amount{name, value})
 	}
+	slices.SortFunc(resources, func(a, b Amount) int { return cmp.Compare(a.Name, b.Name) })
 	return resources
 }

@@ -194,10 +194,7 @@ func (p *Pod) Budgeted() bool { return p.Live() && p.Phase != corev1.PodPending 
 func (p *Pod) Critical() bool { return p.Priority >= criticalPriority }
 
 // ToleratesCordon reports whether the scheduler may place a copy of the pod on a cordoned node.
-func (p *Pod) ToleratesCordon() bool {
-	cordon := corev1.Taint{Key: corev1.TaintNodeUnschedulable, Effect: corev1.TaintEffectNoSchedule}
-	return p.Needs.Tolerates(&cordon)
-}
+func (p *Pod) ToleratesCordon() bool { return p.Needs.ToleratesCordon() }
 
 // HeldBy lists the finalizers that may keep the pod after it has stopped. Those of the Job
 // controller and the garbage collector are left out, since they go by themselves.

@@ -127,10 +127,4 @@ func (r *reading) namespaces(ctx context.Context) error {
 	return nil
 }
 
-func selectsNamespaces(pod *model.Pod) bool {
-	affinity := pod.Needs.Affinity
-	selects := func(term corev1.PodAffinityTerm) bool { return term.NamespaceSelector.Size() > 0 }
-	return affinity != nil &&
-		(affinity.PodAffinity != nil && slices.ContainsFunc(affinity.PodAffinity.RequiredDuringSchedulingIgnoredDuringExecution, selects) ||
-			affinity.PodAntiAffinity != nil && slices.ContainsFunc(affinity.PodAntiAffinity.RequiredDuringSchedulingIgnoredDuringExecution, selects))
-}
+func selectsNamespaces(pod *model.Pod) bool { return pod.Needs.SelectsNamespaces() }

@@ -33,7 +33,7 @@ func (j *judgedPod) leaves() bool {
 }
 
 func (j *judgedPod) stranded() bool {
-	return j.placement.Fate != room.Fits && j.placement.Fate != room.Unknown
+	return slices.Contains([]room.Fate{room.NoRoom, room.Pinned, room.Returns}, j.placement.Fate)
 }
 
 type pods []*judgedPod
@@ -92,18 +92,28 @@ func (p *planner) depart(nodes []string) *departure {
 
 func (d *departure) place() {
 	moving := d.pods.leaving().where(func(pod *judgedPod) bool { return pod.Pod.Live() })
-	moves := make([]room.Move, len(moving))
+	moves, allowed := make([]room.Move, len(moving)), room.Allowances{}
 	for i, pod := range moving {
 		// A pod that was surged earlier has its replacement already.
-		moves[i] = room.Move{Pod: pod.Pod, Replaced: pod.Replaced() && pod.Pod.Surge == nil, Overlap: pod.Action == model.Surge}
+		replaced := pod.Replaced() && pod.Pod.Surge == nil
+		moves[i] = room.Move{Pod: pod.Pod, Replaced: replaced, Overlap: replaced && pod.Action == model.Surge}
+		if budget := d.holderOf(pod); budget != nil {
+			moves[i].Budget, allowed[budget] = budget, d.standingOf(budget).Allowed
+		}
 	}
-	for i, placement := range d.estimator.Place(d.nodes, moves) {
+	gaveUpSurge := false
+	for i, placement := range d.estimator.Place(d.nodes, moves, allowed) {
 		pod := moving[i]
 		pod.placement = placement
 		if pod.Action == model.Surge && pod.stranded() {
 			pod.Action, pod.Why = model.Evict, removalNote(pod.Verdict)
 			pod.noSurge = "there is no room for a second copy (" + placement.Why + ")"
+			gaveUpSurge = true
 		}
+	}
+	// A plain eviction may find the room that a second copy did not.
+	if gaveUpSurge {
+		d.place()
 	}
 }
 

@@ -4,7 +4,6 @@ import (
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/resource"
 
 	"github.com/kubectl-ops/kubectl-ops/internal/drain/model"
 )
@@ -33,10 +32,7 @@ func (p Plan) Required() model.Report {
 
 func addRequests(sum corev1.ResourceList, requests model.Resources) {
 	for _, amount := range requests {
-		quantity := resource.NewQuantity(amount.Value, resource.BinarySI)
-		if amount.Name == corev1.ResourceCPU {
-			quantity = resource.NewMilliQuantity(amount.Value, resource.DecimalSI)
-		}
+		quantity := amount.Quantity()
 		quantity.Add(sum[amount.Name])
 		sum[amount.Name] = *quantity
 	}

@@ -1,7 +1,9 @@
 package plan
 
 import (
+	"cmp"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/kubectl-ops/kubectl-ops/internal/drain/model"
@@ -45,28 +47,35 @@ func overlappingBudgets(d *departure) {
 	}
 }
 
-func stallingBudgets(d *departure) {
-	soleBudget := func(pod *judgedPod) *model.Budget {
-		if budgets := d.BudgetsOf(pod.Pod); len(budgets) == 1 {
-			return budgets[0]
-		}
+// holderOf returns the budget that must allow the pod's eviction, if there is exactly one.
+func (d *departure) holderOf(pod *judgedPod) *model.Budget {
+	if !pod.Pod.Budgeted() || d.options.DisableEviction {
 		return nil
 	}
-	for budget, members := range groupBy(d.budgeted(), soleBudget) {
+	budgets := d.BudgetsOf(pod.Pod)
+	if len(budgets) != 1 {
+		return nil
+	}
+	now := d.standingOf(budgets[0])
+	// A surge brings its own spare pod, which is enough unless the budget is short already.
+	surgeHelps := pod.Action == model.Surge && now.Broken == "" && now.Expected > 0 && now.Healthy >= now.Desired
+	if surgeHelps || !budgets[0].Charges(pod.Pod, now.Account) {
+		return nil
+	}
+	return budgets[0]
+}
+
+func stallingBudgets(d *departure) {
+	for budget, held := range groupBy(d.pods.leaving(), d.holderOf) {
 		if budget != nil {
-			d.judgeBudget(budget, members)
+			d.judgeBudget(budget, held)
 		}
 	}
 	invalidSelectors(d)
 }
 
-func (d *departure) judgeBudget(budget *model.Budget, members pods) {
+func (d *departure) judgeBudget(budget *model.Budget, held pods) {
 	now := d.standingOf(budget)
-	// A surge brings its own spare pod, which is enough unless the budget is short already.
-	surgeHelps := now.Broken == "" && now.Expected > 0 && now.Healthy >= now.Desired
-	held := members.where(func(pod *judgedPod) bool {
-		return budget.Charges(pod.Pod, now.Account) && (pod.Action != model.Surge || !surgeHelps)
-	})
 	if len(held) <= now.Allowed || !d.HasPodsOf(budget.Ref) && !budget.Current {
 		return
 	}
@@ -92,14 +101,13 @@ func (d *departure) brokenBudget(budget *model.Budget, now standing, held pods) 
 	}
 	d.find(model.BudgetBroken, held,
 		fmt.Sprintf("The budget %s (%s) cannot be computed, and so allows nothing: %s", budget.Path(), budget.Rule(), cause),
-		"use an integer minAvailable: "+patchBudget(budget, fmt.Sprintf(`"maxUnavailable":null,"minAvailable":%d`, max(0, now.Healthy-len(held)))),
-		budget.Ref)
+		"use an integer minAvailable: "+lowerBudget(budget, now, held), budget.Ref)
 }
 
 func (d *departure) neverAllowsFix(budget *model.Budget, held pods) string {
 	fix := patchBudget(budget, `"minAvailable":null,"maxUnavailable":1`)
 	if !held[0].Workload.Scalable() {
-		return patchBudget(budget, fmt.Sprintf(`"maxUnavailable":null,"minAvailable":%d`, max(0, d.standingOf(budget).Healthy-len(held))))
+		return lowerBudget(budget, d.standingOf(budget), held)
 	}
 	if !d.options.ZeroDowntime && held[0].Workload.Is(model.KindDeployment) {
 		return "pass --zero-downtime, or: " + fix
@@ -122,19 +130,38 @@ func (d *departure) unhealthyBudget(budget *model.Budget, now standing, held pod
 // replacements become ready.
 func (d *departure) exhaustedBudget(budget *model.Budget, now standing, held pods) {
 	lost := held.where(func(pod *judgedPod) bool { return !pod.Replaced() })
-	stranded := held.where((*judgedPod).stranded)
-	if len(lost)+len(stranded) <= now.Allowed {
-		return
-	}
+	queued := held.where(func(pod *judgedPod) bool { return d.unreadyPredecessor(pod.Pod) != nil })
+	stuck := held.where(func(pod *judgedPod) bool { return pod.placement.Stuck })
 	subject := fmt.Sprintf("The %s allows %d of the %s needed", budget.Describe(now.Account), now.Allowed, countOf(len(held), "eviction"))
-	if len(lost) > now.Allowed {
-		d.find(model.BudgetNeverAllows, lost, subject+", and nothing will replace its pods", d.neverAllowsFix(budget, lost), budget.Ref)
-		return
+	switch {
+	case len(lost) > now.Allowed || len(stuck) > 0 && stuck[0].placement.Awaited == "":
+		d.find(model.BudgetNeverAllows, held, subject+", and nothing will replace the pods that it releases", lowerBudget(budget, now, held), budget.Ref)
+	case len(queued) > now.Allowed:
+		first := d.unreadyPredecessor(queued[0].Pod)
+		d.find(model.BudgetUnhealthy, held,
+			fmt.Sprintf("%s, and %s replaces none of them until its pod %s is ready", subject, queued[0].Workload, first.Name),
+			"repair that pod: kubectl describe "+first.Ref().Arguments(), budget.Ref)
+	case len(stuck) > 0:
+		d.find(model.BudgetNeedsRoom, held,
+			fmt.Sprintf("%s, and recovers only if replacements find room: %s", subject, stuck[0].placement.Awaited),
+			"add a node that can take them, or: "+lowerBudget(budget, now, held), budget.Ref)
 	}
-	d.find(model.BudgetNeedsRoom, held,
-		fmt.Sprintf("%s, and recovers only if replacements find room: %s", subject, stranded[0].placement.Why),
-		"add a node that can take them, or: "+patchBudget(budget, fmt.Sprintf(`"maxUnavailable":null,"minAvailable":%d`, max(0, now.Healthy-len(held)))),
-		budget.Ref)
+}
+
+// unreadyPredecessor finds the pod, if any, that an ordered StatefulSet would wait for before
+// it replaces this one. Pods that leave too get a fresh start, so they do not count.
+func (d *departure) unreadyPredecessor(pod *model.Pod) *model.Pod {
+	owner := d.OwnerOf(pod)
+	if owner == nil || !owner.Ordered {
+		return nil
+	}
+	for _, other := range d.PodsOf(owner.Ref) {
+		earlier := cmp.Or(len(other.Name)-len(pod.Name), cmp.Compare(other.Name, pod.Name)) < 0
+		if earlier && other.Live() && !other.Ready() && !slices.Contains(d.nodes, other.Node) {
+			return other
+		}
+	}
+	return nil
 }
 
 // invalidSelectors names budgets that protect nothing, whatever their author meant.
@@ -149,6 +176,12 @@ func invalidSelectors(d *departure) {
 			}
 		}
 	}
+}
+
+// lowerBudget is the command after which the budget releases all these pods at once.
+func lowerBudget(budget *model.Budget, now standing, held pods) string {
+	healthy := len(held.where(func(pod *judgedPod) bool { return pod.Pod.Ready() }))
+	return patchBudget(budget, fmt.Sprintf(`"maxUnavailable":null,"minAvailable":%d`, max(0, now.Healthy-healthy)))
 }
 
 func patchBudget(budget *model.Budget, fields string) string {

@@ -79,6 +79,10 @@ func missingRoom(d *departure) {
 			d.find(model.NoRoom, group,
 				fmt.Sprintf("%s would find no room for %s, by an estimate over the existing nodes: %s", key.workload, countOf(len(group), "replacement"), why),
 				"add a node that can take them, or pass "+model.AcceptFlag(model.NoRoom, key.workload))
+		case room.Preempts:
+			d.find(model.NoRoom, group,
+				fmt.Sprintf("%s would find room for %s only by preempting pods of lower priority, such as those of %s", key.workload, countOf(len(group), "replacement"), why),
+				"add a node that can take them, or pass "+model.AcceptFlag(model.NoRoom, key.workload))
 		case room.Pinned:
 			d.find(model.PinnedToNode, group,
 				fmt.Sprintf("%s can run nowhere else, and stays Pending until the uncordon: %s", key.workload, why),
