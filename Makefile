@@ -1,0 +1,54 @@
+# The programs that these targets need are installed on first use, and cached
+# outside the checkout. test/provision lists the variables that choose them.
+
+PROVISION := go run ./test/cmd/provision
+# Packages whose tests run a control plane. They go one at a time, and without
+# the race detector, which cannot see into the plugin's process.
+CLUSTER_PACKAGES := ./test/harness ./test/e2e/...
+UNIT_PACKAGES = $(filter-out $(shell go list $(CLUSTER_PACKAGES)) %/test/bench,\
+	$(shell go list -f '{{if or .TestGoFiles .XTestGoFiles}}{{.ImportPath}}{{end}}' ./...))
+
+RUN ?= .
+BENCH ?= .
+
+.PHONY: help build install demo sandbox test lint vet unit e2e bench programs
+.NOTPARALLEL:
+
+help: ## List the targets
+	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / {printf "  make %-10s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
+
+build: ## Build the plugin into bin/
+	go build -o bin/ ./cmd/kubectl-ops
+
+install: ## Install the plugin into GOBIN
+	go install ./cmd/kubectl-ops
+
+demo: ## Show the plugin at work on a throw-away cluster
+	@echo "Compiling the demo; the first time takes a few minutes..."
+	@go run ./test/cmd/demo
+
+sandbox: ## Run a throw-away cluster to play in, until Ctrl-C
+	@echo "Compiling the sandbox; the first time takes a few minutes..."
+	@go build -o bin/ ./test/cmd/demo
+	@exec bin/demo -play
+
+test: vet lint unit e2e ## Run all the checks: vet, lint, unit and e2e
+
+lint: ## Run golangci-lint
+	linter=$$($(PROVISION) golangci-lint) && "$$linter" run ./...
+
+vet: ## Run go vet
+	go vet ./...
+
+unit: ## Run the unit tests under the race detector
+	@echo "go test -race (the packages that need no cluster)"
+	@go test -race -timeout 20m $(UNIT_PACKAGES)
+
+e2e: programs ## Run the end-to-end tests; RUN=TestName picks some
+	go test -count=1 -p 1 -timeout 30m -run '$(RUN)' $(CLUSTER_PACKAGES)
+
+bench: programs ## Run the benchmarks; BENCH=Name picks some, BENCH_RUNS=3 repeats, BENCH_SMALL=1 shrinks
+	go test ./test/bench -run '^$$' -bench '$(BENCH)' -benchtime 1x -timeout 0
+
+programs: ## Install the sandbox's programs
+	@$(PROVISION) kube-apiserver etcd kwok >/dev/null

@@ -1,0 +1,86 @@
+// Package faultproxy is a loopback proxy that makes an API server unreliable in
+// the ways that real ones are.
+package faultproxy
+
+import (
+	"encoding/pem"
+	"fmt"
+	"io"
+	"log"
+	"maps"
+	"net/http"
+	"net/http/httptest"
+	"net/http/httputil"
+	"net/url"
+	"sync"
+
+	"k8s.io/client-go/rest"
+	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
+)
+
+// Proxy forwards requests, with their own credentials, except where its Chooser picks a fault.
+type Proxy struct {
+	server  *httptest.Server
+	forward *httputil.ReverseProxy
+	choose  Chooser
+
+	mutex    sync.Mutex
+	injected map[Fault]int
+}
+
+// Start starts a proxy for the API server at serverURL, whose certificate ca signed.
+func Start(serverURL string, ca []byte, choose Chooser) (*Proxy, error) {
+	target, err := url.Parse(serverURL)
+	if err != nil {
+		return nil, err
+	}
+	transport, err := rest.TransportFor(&rest.Config{Host: serverURL, TLSClientConfig: rest.TLSClientConfig{CAData: ca}})
+	if err != nil {
+		return nil, fmt.Errorf("connecting the fault proxy: %w", err)
+	}
+	quiet := log.New(io.Discard, "", 0)
+	p := &Proxy{choose: choose, injected: map[Fault]int{}}
+	p.forward = &httputil.ReverseProxy{
+		Rewrite:       func(r *httputil.ProxyRequest) { r.SetURL(target) },
+		Transport:     transport,
+		FlushInterval: -1,
+		ErrorLog:      quiet,
+	}
+	// It speaks HTTP/1.1, where aborting a request drops its connection. client-go
+	// sends credentials only over TLS.
+	p.server = httptest.NewUnstartedServer(http.HandlerFunc(p.serve))
+	p.server.Config.ErrorLog = quiet
+	p.server.StartTLS()
+	return p, nil
+}
+
+// Redirect points a kubeconfig's cluster at the proxy.
+func (p *Proxy) Redirect(cluster *clientcmdapi.Cluster) {
+	cluster.Server = p.server.URL
+	cluster.CertificateAuthorityData = pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: p.server.Certificate().Raw})
+}
+
+// Injected counts the faults so far.
+func (p *Proxy) Injected() map[Fault]int {
+	p.mutex.Lock()
+	defer p.mutex.Unlock()
+	return maps.Clone(p.injected)
+}
+
+// Close drops every connection and stops the proxy.
+func (p *Proxy) Close() {
+	p.server.CloseClientConnections()
+	p.server.Close()
+}
+
+func (p *Proxy) serve(w http.ResponseWriter, r *http.Request) {
+	fault := p.choose(r)
+	if fault == None {
+		p.forward.ServeHTTP(w, r)
+		return
+	}
+	p.mutex.Lock()
+	p.injected[fault]++
+	p.mutex.Unlock()
+	p.inject(fault, w, r)
+}
