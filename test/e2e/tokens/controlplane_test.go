@@ -1,0 +1,68 @@
+package tokens_test
+
+import (
+	"strings"
+	"testing"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/kubectl-ops/kubectl-ops/test/harness"
+	"github.com/kubectl-ops/kubectl-ops/test/sandbox"
+)
+
+// These checks would disturb other tests, so they take turns on a cluster of their own.
+func TestOnAControlPlaneOfItsOwn(t *testing.T) {
+	t.Parallel()
+	e := withAccount(harness.Private(t, sandbox.Options{TokenCleaner: true, APIServerFlags: []string{"--enable-bootstrap-token-auth=false"}}))
+	waitThroughARestart(e)
+	createWhereBootstrapTokensAreOff(e)
+	joinCommandWaitsForAFreshSignature(e)
+	cleanerRemovesWhatListCallsExpired(e)
+}
+
+func waitThroughARestart(e *env) {
+	wait := e.start("wait", "late", "-o", "token").WaitFor("does not exist")
+	e.Sandbox.StopAPIServer()
+	wait.WaitFor("will keep trying")
+	e.Check(e.Sandbox.StartAPIServer(e.T.Context()))
+	value := e.addLegacy(e.legacySecret("late", "ci"))
+	harness.Equal(e.T, "token", wait.Wait().WantExit(0).Stdout, value)
+	e.deleteSecret("late")
+}
+
+func createWhereBootstrapTokensAreOff(e *env) {
+	result := e.tokens("create", e.typeArgs("bootstrap")...).WantExit(1).WantStderr("--enable-bootstrap-token-auth", "nothing was left behind")
+	harness.Equal(e.T, "stdout", result.Stdout, "")
+	e.wantStored()
+}
+
+func joinCommandWaitsForAFreshSignature(e *env) {
+	secret, value := e.bootstrapSecret(map[string]string{"usage-bootstrap-signing": "true"})
+	configMaps, ctx := e.Client.CoreV1().ConfigMaps(metav1.NamespacePublic), e.T.Context()
+	info, err := configMaps.Get(ctx, "cluster-info", metav1.GetOptions{})
+	e.Check(err)
+	replaceInfo := func(signerMayWrite bool) {
+		e.Add(&corev1.ConfigMap{
+			ObjectMeta: metav1.ObjectMeta{Namespace: info.Namespace, Name: info.Name},
+			Immutable:  new(!signerMayWrite),
+			Data:       map[string]string{"kubeconfig": info.Data["kubeconfig"], "jws-kubeconfig-" + value[:6]: "e30..c3RhbGU"},
+		})
+	}
+	e.Check(configMaps.Delete(ctx, info.Name, metav1.DeleteOptions{}))
+	e.Add(secret)
+
+	wait := e.start("wait", value[:6], "-o", "join-command").WaitFor("the ConfigMap does not exist")
+	replaceInfo(false)
+	wait.WaitFor("stale", "bootstrapsigner")
+	e.Check(configMaps.Delete(ctx, info.Name, metav1.DeleteOptions{}))
+	replaceInfo(true)
+	harness.Equal(e.T, "token", strings.Fields(wait.Wait().WantExit(0).Stdout)[4], value)
+}
+
+func cleanerRemovesWhatListCallsExpired(e *env) {
+	expired, _ := e.bootstrapSecret(map[string]string{"expiration": "2001-01-01T00:00:00Z"})
+	e.Add(expired)
+	e.Eventually("the cleaner", func() bool { return e.list()[expired.Name].Status != "Expired" })
+	e.tokens("revoke", expired.Name).WantExit(1).WantStderr("no token")
+}
