@@ -6,6 +6,8 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/watch"
 )
 
@@ -78,12 +80,20 @@ func (q Query[T]) Follow(ctx context.Context, resourceVersion string, report fun
 
 // relist waits out an outage of any length, once the server has been seen at all.
 func (q Query[T]) relist(ctx context.Context, report func(Update[T])) (Listing[T], error) {
+	// A watch on a dying server just ends, so a failed list may be the only sign of an outage.
+	list := q.list
+	q.list = func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
+		page, err := list(ctx, options)
+		if ctx.Err() == nil && q.client.Transient(err) {
+			report(Update[T]{Change: Interrupted, Err: q.client.Explain(err)})
+		}
+		return page, err
+	}
 	for {
 		listing, err := q.List(ctx)
 		if ctx.Err() != nil || !q.client.Transient(err) || !q.client.health.answered.Load() {
 			return listing, err
 		}
-		report(Update[T]{Change: Interrupted, Err: err})
 	}
 }
 
