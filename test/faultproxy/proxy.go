@@ -30,16 +30,29 @@ type Proxy struct {
 
 // Start starts a proxy for the API server at serverURL, whose certificate ca signed.
 func Start(serverURL string, ca []byte, choose Chooser) (*Proxy, error) {
+	p := &Proxy{choose: choose, injected: map[Fault]int{}}
+	return p, p.start(serverURL, ca, p.serve)
+}
+
+// Interceptor handles a request in place of the API server, which is server.
+type Interceptor func(w http.ResponseWriter, r *http.Request, server http.Handler)
+
+// Intercept starts a proxy for behaviour that no Fault describes.
+func Intercept(serverURL string, ca []byte, intercept Interceptor) (*Proxy, error) {
+	p := &Proxy{}
+	return p, p.start(serverURL, ca, func(w http.ResponseWriter, r *http.Request) { intercept(w, r, p.forward) })
+}
+
+func (p *Proxy) start(serverURL string, ca []byte, serve http.HandlerFunc) error {
 	target, err := url.Parse(serverURL)
 	if err != nil {
-		return nil, err
+		return err
 	}
 	transport, err := rest.TransportFor(&rest.Config{Host: serverURL, TLSClientConfig: rest.TLSClientConfig{CAData: ca}})
 	if err != nil {
-		return nil, fmt.Errorf("connecting the fault proxy: %w", err)
+		return fmt.Errorf("connecting the fault proxy: %w", err)
 	}
 	quiet := log.New(io.Discard, "", 0)
-	p := &Proxy{choose: choose, injected: map[Fault]int{}}
 	p.forward = &httputil.ReverseProxy{
 		Rewrite:       func(r *httputil.ProxyRequest) { r.SetURL(target) },
 		Transport:     transport,
@@ -48,10 +61,10 @@ func Start(serverURL string, ca []byte, choose Chooser) (*Proxy, error) {
 	}
 	// It speaks HTTP/1.1, where aborting a request drops its connection. client-go
 	// sends credentials only over TLS.
-	p.server = httptest.NewUnstartedServer(http.HandlerFunc(p.serve))
+	p.server = httptest.NewUnstartedServer(serve)
 	p.server.Config.ErrorLog = quiet
 	p.server.StartTLS()
-	return p, nil
+	return nil
 }
 
 // Redirect points a kubeconfig's cluster at the proxy.

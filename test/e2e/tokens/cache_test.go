@@ -7,20 +7,28 @@ import (
 	"github.com/kubectl-ops/kubectl-ops/test/harness"
 )
 
-// These tests sit out the server's token cache. They are first so that the others run meanwhile.
+// These tests sit out the server's token cache.
 
 func TestRevokeOutlastsTheGraceOfAFinalizer(t *testing.T) {
-	e := newEnv(t)
+	e := withAccount(harness.Shared(t))
 	made := e.create("ci")
 	e.patchSecret(made.Name, `{"metadata":{"finalizers":["`+holdFinalizer+`"]}}`)
-
-	revoke := e.start("revoke", made.Name).WaitFor("token cache")
+	revoke := e.start("revoke", made.Name).WaitFor(holdFinalizer)
 	deleted := e.secret(made.Name).DeletionTimestamp.Time
-	e.Eventually("the server to reject the token", func() bool { return !e.accepts(made.Token) })
-	if lasted := time.Since(deleted); lasted < time.Minute {
-		t.Errorf("the token lasted only %s", lasted)
-	}
-	revoke.Wait().WantExit(0).WantStderr(holdFinalizer)
+
+	// The minute has begun; it passes while this test awaits its turn.
+	t.Parallel()
+	e.Eventually("the revoke to end", func() bool {
+		ended := !revoke.Running()
+		switch accepted := e.accepts(made.Token); {
+		case ended && accepted:
+			t.Error("the revoke ended while the token worked")
+		case !accepted && time.Since(deleted) < time.Minute:
+			t.Fatalf("the token lasted only %s", time.Since(deleted))
+		}
+		return ended
+	})
+	revoke.Wait().WantExit(0)
 	harness.Equal(t, "status", e.list()[made.Name].Status, "Invalidated")
 }
 

@@ -2,40 +2,22 @@ package tokens_test
 
 import (
 	"io"
-	"log"
 	"net/http"
 	"net/http/httptest"
-	"net/http/httputil"
-	"net/url"
 	"strings"
 
-	"k8s.io/client-go/rest"
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
-	"k8s.io/client-go/util/cert"
+
+	"github.com/kubectl-ops/kubectl-ops/test/faultproxy"
 )
 
-// interceptor handles a request in place of the API server, which is server.
-type interceptor func(w http.ResponseWriter, r *http.Request, server http.Handler)
-
 // through returns a shell whose requests all go to intercept.
-func (e *env) through(intercept interceptor) shell {
+func (e *env) through(intercept faultproxy.Interceptor) shell {
 	e.T.Helper()
-	address, err := url.Parse(e.Cluster.Server)
+	proxy, err := faultproxy.Intercept(e.Cluster.Server, e.Cluster.CA, intercept)
 	e.Check(err)
-	server := httputil.NewSingleHostReverseProxy(address)
-	server.FlushInterval, server.ErrorLog = -1, log.New(io.Discard, "", 0)
-	server.Transport, err = rest.TransportFor(rest.AnonymousClientConfig(e.Cluster.Config()))
-	e.Check(err)
-
-	proxy := httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { intercept(w, r, server) }))
-	proxy.Config.ErrorLog = server.ErrorLog
-	proxy.StartTLS()
 	e.T.Cleanup(proxy.Close)
-	ca, err := cert.EncodeCertificates(proxy.Certificate())
-	e.Check(err)
-	return shell{e.WithKubeconfig(func(cluster *clientcmdapi.Cluster, _ *clientcmdapi.AuthInfo) {
-		cluster.Server, cluster.CertificateAuthorityData = proxy.URL, ca
-	})}
+	return shell{e.WithKubeconfig(func(cluster *clientcmdapi.Cluster, _ *clientcmdapi.AuthInfo) { proxy.Redirect(cluster) })}
 }
 
 // isWrite leaves out reviews, which change nothing.
