@@ -1,0 +1,136 @@
+package bench
+
+import (
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/rand"
+	"k8s.io/apimachinery/pkg/watch"
+	watchtools "k8s.io/client-go/tools/watch"
+
+	"github.com/kubectl-ops/kubectl-ops/internal/printers"
+	"github.com/kubectl-ops/kubectl-ops/test/harness"
+	"github.com/kubectl-ops/kubectl-ops/test/sandbox"
+)
+
+// BenchmarkTokensList lists at several sizes, to show how time, memory and requests grow.
+func BenchmarkTokensList(b *testing.B) {
+	e := harness.Private(b, sandbox.Options{})
+	// The signer would sign it anew for every token, and take a core from the contestants.
+	e.Check(e.Client.CoreV1().ConfigMaps(metav1.NamespacePublic).Delete(b.Context(), "cluster-info", metav1.DeleteOptions{}))
+
+	made := 0
+	for _, count := range []int{size(1000, 20), size(5000, 100), size(10000, 200)} {
+		addBootstrapTokens(e, made, count)
+		made = count
+		lister := func(name, program string, args ...string) measurement {
+			run := func() measurement {
+				m := measure(e.Shell, program, args...)
+				harness.Equal(b, name+": tokens listed", len(m.output.Lines(benchTokenMark)), count)
+				return m
+			}
+			run() // warms the page cache and kubectl's discovery cache
+			return median(b, name, run)
+		}
+		printTable(b, fmt.Sprintf("Tokens: list %d bootstrap tokens", count),
+			lister("kubectl ops tokens list", "kubectl", "ops", "tokens", "list"),
+			lister("kubeadm token list", "kubeadm", "token", "list", "--kubeconfig", e.Kubeconfig),
+			lister("kubectl get secrets -A", "kubectl", "get", "secrets", "-A"),
+		)
+	}
+}
+
+// benchTokenMark is in every contestant's row for a token: in its name, or in its group.
+const benchTokenMark = "bootstrap"
+
+// addBootstrapTokens adds what `kubeadm token create` would.
+func addBootstrapTokens(e *harness.Env, from, to int) {
+	var group errgroup.Group
+	group.SetLimit(16)
+	for i := from; i < to; i++ {
+		id := fmt.Sprintf("%06d", i)
+		secret := &corev1.Secret{
+			ObjectMeta: metav1.ObjectMeta{Name: "bootstrap-token-" + id},
+			Type:       corev1.SecretTypeBootstrapToken,
+			StringData: map[string]string{
+				"token-id":                       id,
+				"token-secret":                   rand.String(16),
+				"expiration":                     time.Now().Add(24 * time.Hour).UTC().Format(time.RFC3339),
+				"usage-bootstrap-authentication": "true",
+				"usage-bootstrap-signing":        "true",
+				"auth-extra-groups":              "system:bootstrappers:kubeadm:default-node-token",
+			},
+		}
+		group.Go(func() error {
+			_, err := e.Client.CoreV1().Secrets(metav1.NamespaceSystem).Create(e.T.Context(), secret, metav1.CreateOptions{})
+			return err
+		})
+	}
+	e.Check(group.Wait())
+}
+
+// BenchmarkTokensWait measures from the moment that a watch of our own sees the token
+// controller fill a Secret to the moment that the waiting command has exited.
+func BenchmarkTokensWait(b *testing.B) {
+	e := harness.Private(b, sandbox.Options{})
+	rounds := size(21, 3)
+	contestants := [][]string{{"ops", "tokens", "wait"}, {"wait", "--for=jsonpath={.data.token}"}}
+	delays := make([][]time.Duration, len(contestants))
+	for range rounds {
+		for i, args := range contestants {
+			delays[i] = append(delays[i], waitDelay(e, args))
+		}
+	}
+
+	table := printers.Table{Headers: []string{"CONTESTANT", "MEDIAN", "RATIO", "SLOWEST"}}
+	for i, args := range contestants {
+		slices.Sort(delays[i])
+		middle := delays[i][rounds/2]
+		table.Rows = append(table.Rows, []string{
+			"kubectl " + strings.Join(args, " "),
+			middle.Round(100 * time.Microsecond).String(),
+			fmt.Sprintf("%.2fx", middle.Seconds()/delays[0][rounds/2].Seconds()),
+			delays[i][rounds-1].Round(100 * time.Microsecond).String(),
+		})
+	}
+	fmt.Printf("\nTokens: from a legacy Secret being filled to the wait's exit, %d rounds\n", rounds)
+	e.Check(table.Print(os.Stdout, false))
+	fmt.Println()
+}
+
+func waitDelay(e *harness.Env, args []string) time.Duration {
+	ctx, secrets, name := e.T.Context(), e.Client.CoreV1().Secrets(e.Namespace), "token-"+rand.String(8)
+	// kubectl wait needs the Secret to exist. At the size limit, the controller cannot fill it yet.
+	secret := &corev1.Secret{
+		ObjectMeta: metav1.ObjectMeta{Name: name, Annotations: map[string]string{corev1.ServiceAccountNameKey: "default"}},
+		Type:       corev1.SecretTypeServiceAccountToken,
+		Data:       map[string][]byte{"ballast": make([]byte, corev1.MaxSecretSize)},
+	}
+	e.Add(secret)
+	watches := len(e.Requests().To("watch", "secrets"))
+	waiting := e.Launch(e.Command("kubectl", slices.Concat(args, []string{"secret/" + name, "--timeout=5m"})...))
+	e.Eventually("its watch", func() bool { return len(e.Requests().To("watch", "secrets")) > watches })
+	// No condition shows that the controller has given up and the contestant has gone idle.
+	time.Sleep(time.Second)
+
+	watcher, err := secrets.Watch(ctx, metav1.SingleObject(secret.ObjectMeta))
+	e.Check(err)
+	_, err = secrets.Patch(ctx, name, types.MergePatchType, []byte(`{"data":{"ballast":null}}`), metav1.PatchOptions{})
+	e.Check(err)
+	_, err = watchtools.UntilWithoutRetry(ctx, watcher, func(event watch.Event) (bool, error) {
+		seen, ok := event.Object.(*corev1.Secret)
+		return ok && len(seen.Data[corev1.ServiceAccountTokenKey]) > 0, nil
+	})
+	e.Check(err)
+	filled := time.Now()
+	waiting.Wait().WantExit(0)
+	return time.Since(filled)
+}
