@@ -29,6 +29,8 @@ type connection struct {
 func newConnection(set *pflag.FlagSet, stderr io.Writer) *connection {
 	flags := genericclioptions.NewConfigFlags(true)
 	flags.AddFlags(set)
+	// Taken, so that kubectl's flags can be passed on, but nothing is cached.
+	set.Lookup("cache-dir").Hidden = true
 	overlay := &genericclioptions.ConfigFlags{}
 	overlay.Timeout, flags.Timeout = flags.Timeout, nil
 	overlay.Impersonate, flags.Impersonate = flags.Impersonate, nil

@@ -179,8 +179,7 @@ func (r nodeRun) finishChange(report model.Report, layout printers.Layout, err e
 }
 
 func (a *app) completeNodes(command *cobra.Command, args []string, typed string) ([]string, cobra.ShellCompDirective) {
-	const patience = 10 * time.Second
-	ctx, cancel := context.WithTimeout(command.Context(), patience)
+	ctx, cancel := context.WithTimeout(command.Context(), completionPatience)
 	defer cancel()
 	var names []string
 	// A shell has nowhere to show an error, so a failure offers nothing.

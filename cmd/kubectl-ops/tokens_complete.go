@@ -5,7 +5,6 @@ import (
 	"io"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/spf13/cobra"
 
@@ -40,16 +39,13 @@ func (a *app) completeTokens(command *cobra.Command, args []string, typed string
 
 // completeFromTokens offers nothing if the cluster fails: a shell has nowhere to show why.
 func (a *app) completeFromTokens(command *cobra.Command, typed string, read func(context.Context, tokenRun) ([]string, error)) ([]string, cobra.ShellCompDirective) {
-	const patience = 10 * time.Second
 	var names []string
 	silent := &printers.TokenProgress{Results: io.Discard, Messages: io.Discard}
-	_ = a.withTokens(command.Context(), patience, silent, func(ctx context.Context, run tokenRun) (err error) {
+	_ = a.withTokens(command.Context(), completionPatience, silent, func(ctx context.Context, run tokenRun) (err error) {
 		names, err = read(ctx, run)
 		return err
 	})
-	names = slices.DeleteFunc(names, func(name string) bool { return !strings.HasPrefix(name, typed) })
-	slices.Sort(names)
-	return slices.Compact(names), cobra.ShellCompDirectiveNoFileComp
+	return offer(names, typed)
 }
 
 func firstArgOnly(complete cobra.CompletionFunc) cobra.CompletionFunc {

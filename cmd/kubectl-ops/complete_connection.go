@@ -1,0 +1,56 @@
+package main
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
+)
+
+// completionPatience is as long as anyone would wait on the Tab key.
+const completionPatience = 10 * time.Second
+
+// completeFlags completes the connection flags, which kubectl does only for its own commands.
+func (c *connection) completeFlags(root *cobra.Command) {
+	for name, complete := range map[string]cobra.CompletionFunc{
+		"namespace": c.completeNamespaces,
+		"context":   completeEntries(c, func(config clientcmdapi.Config) map[string]*clientcmdapi.Context { return config.Contexts }),
+		"cluster":   completeEntries(c, func(config clientcmdapi.Config) map[string]*clientcmdapi.Cluster { return config.Clusters }),
+		"user":      completeEntries(c, func(config clientcmdapi.Config) map[string]*clientcmdapi.AuthInfo { return config.AuthInfos }),
+	} {
+		cobra.CheckErr(root.RegisterFlagCompletionFunc(name, complete))
+	}
+}
+
+func completeEntries[Entry any](c *connection, section func(clientcmdapi.Config) map[string]Entry) cobra.CompletionFunc {
+	return func(_ *cobra.Command, _ []string, typed string) ([]string, cobra.ShellCompDirective) {
+		config, _ := c.flags.ToRawKubeConfigLoader().RawConfig()
+		return offer(slices.Collect(maps.Keys(section(config))), typed)
+	}
+}
+
+func (c *connection) completeNamespaces(command *cobra.Command, _ []string, typed string) ([]string, cobra.ShellCompDirective) {
+	ctx, cancel := context.WithTimeout(command.Context(), completionPatience)
+	defer cancel()
+	var names []string
+	if client, err := c.connect(); err == nil {
+		if list, err := client.CoreV1().Namespaces().List(ctx, metav1.ListOptions{}); err == nil {
+			for _, namespace := range list.Items {
+				names = append(names, namespace.Name)
+			}
+		}
+	}
+	return offer(names, typed)
+}
+
+// offer completes what was typed with those of the names that fit.
+func offer(names []string, typed string) ([]string, cobra.ShellCompDirective) {
+	names = slices.DeleteFunc(names, func(name string) bool { return !strings.HasPrefix(name, typed) })
+	slices.Sort(names)
+	return slices.Compact(names), cobra.ShellCompDirectiveNoFileComp
+}
