@@ -10,7 +10,9 @@ import (
 
 func main() {
 	streams := genericiooptions.IOStreams{In: os.Stdin, Out: os.Stdout, ErrOut: os.Stderr}
+	flush := relayStderr()
 	ctx := cancelOnSignal()
 	command, err := newRootCommand(streams).ExecuteContextC(ctx)
+	flush()
 	os.Exit(int(reportExit(ctx, streams.ErrOut, command, err)))
 }

@@ -45,7 +45,7 @@ func NewClient(config *rest.Config) (*Client, error) {
 	}
 	health := &serverHealth{}
 	guarded := *httpClient
-	guarded.Transport = &guardedTransport{next: httpClient.Transport, timeout: config.Timeout, health: health}
+	guarded.Transport = &guardedTransport{next: httpClient.Transport, timeout: config.Timeout, health: health, plugin: config.ExecProvider}
 
 	clientset, err := kubernetes.NewForConfigAndClient(tuned, &guarded)
 	if err != nil {

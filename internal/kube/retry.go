@@ -76,7 +76,7 @@ func (c *Client) Retry(ctx context.Context, request func() error) error {
 	started := time.Now()
 	for attempt := 1; ; attempt++ {
 		err := request()
-		if err != nil && ctx.Err() != nil {
+		if _, silent := errors.AsType[silentPluginError](err); err != nil && ctx.Err() != nil && !silent {
 			return context.Cause(ctx)
 		}
 		if err == nil && attempt > 1 {

@@ -5,10 +5,12 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"net/http/httptrace"
 	"sync/atomic"
 	"time"
 
 	utilnet "k8s.io/apimachinery/pkg/util/net"
+	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 )
 
 // warmUp is how long a restarted API server may answer 401 or 403 while it loads its RBAC rules.
@@ -32,7 +34,21 @@ type guardedTransport struct {
 	next    http.RoundTripper
 	timeout time.Duration
 	health  *serverHealth
+	// plugin is the kubeconfig's credential plugin, if it has one.
+	plugin *clientcmdapi.ExecConfig
 }
+
+// silentPluginError is a first request that ended while it still waited for its credentials.
+type silentPluginError struct {
+	command string
+	cause   error
+}
+
+func (e silentPluginError) Error() string {
+	return fmt.Sprintf("getting credentials: %s has not answered: %v", e.command, e.cause)
+}
+
+func (e silentPluginError) Unwrap() error { return e.cause }
 
 type requestTimeoutError struct{ after time.Duration }
 
@@ -47,6 +63,8 @@ type exchange struct {
 
 func (t *guardedTransport) RoundTrip(request *http.Request) (*http.Response, error) {
 	ctx, release := t.limit(request)
+	var hasCredentials atomic.Bool
+	ctx = httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{GetConn: func(string) { hasCredentials.Store(true) }})
 	sent := time.Now()
 	finished := make(chan exchange)
 	go func() {
@@ -68,6 +86,9 @@ func (t *guardedTransport) RoundTrip(request *http.Request) (*http.Response, err
 	}
 	if result.err != nil {
 		defer release()
+		if ctx.Err() != nil && t.plugin != nil && !hasCredentials.Load() && !t.health.answered.Load() {
+			return nil, silentPluginError{t.plugin.Command, context.Cause(ctx)}
+		}
 		if ctx.Err() != nil {
 			return nil, context.Cause(ctx)
 		}
