@@ -11,17 +11,25 @@ UNIT_PACKAGES = $(filter-out $(shell go list $(CLUSTER_PACKAGES)) %/test/bench,\
 RUN ?= .
 BENCH ?= .
 
-.PHONY: help build install demo sandbox test lint vet unit e2e bench programs
+# The nearest release tag and the commit; before the first tag, v0.0.0 and the commit.
+VERSION ?= $(shell git describe --tags --always --dirty --match 'v[0-9]*' 2>/dev/null | sed 's/^[^v]/v0.0.0-g&/')
+STAMP = -ldflags '-X main.stampedVersion=$(VERSION)'
+INSTALL_DIR = $(or $(GOBIN),$(shell go env GOBIN),$(firstword $(subst :, ,$(shell go env GOPATH)))/bin)
+GORELEASER = goreleaser=$$($(PROVISION) goreleaser) && VERSION='$(VERSION)' "$$goreleaser"
+
+.PHONY: help build install demo sandbox test lint vet unit e2e bench programs docs snapshot release
 .NOTPARALLEL:
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / {printf "  make %-10s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
 
 build: ## Build the plugin into bin/
-	go build -o bin/ ./cmd/kubectl-ops
+	go build $(STAMP) -o bin/ ./cmd/kubectl-ops
 
-install: ## Install the plugin into GOBIN
-	go install ./cmd/kubectl-ops
+install: ## Install the plugin and its tab completion into GOBIN
+	go install $(STAMP) ./cmd/kubectl-ops
+	install -m 755 cmd/kubectl-ops/kubectl_complete-ops '$(INSTALL_DIR)'
+	@case ":$$PATH:" in *':$(INSTALL_DIR):'*) ;; *) echo 'Add $(INSTALL_DIR) to your PATH, so that kubectl finds the plugin.' ;; esac
 
 demo: ## Show the plugin at work on a throw-away cluster
 	@echo "Compiling the demo; the first time takes a few minutes..."
@@ -34,8 +42,10 @@ sandbox: ## Run a throw-away cluster to play in, until Ctrl-C
 
 test: vet lint unit e2e ## Run all the checks: vet, lint, unit and e2e
 
-lint: ## Run golangci-lint
+lint: ## Run golangci-lint, goreleaser check and actionlint
 	linter=$$($(PROVISION) golangci-lint) && "$$linter" run ./...
+	$(GORELEASER) check
+	linter=$$($(PROVISION) actionlint) && "$$linter" .github/workflows/*.yml
 
 vet: ## Run go vet
 	go vet ./...
@@ -52,3 +62,12 @@ bench: programs ## Run the benchmarks; BENCH=Name picks some, BENCH_RUNS=3 repea
 
 programs: ## Install the sandbox's programs
 	@$(PROVISION) kube-apiserver etcd kwok >/dev/null
+
+docs: ## Rewrite docs/commands.md from the commands' help
+	UPDATE_DOCS=1 go test -count=1 -run TestCommandReference ./cmd/kubectl-ops
+
+snapshot: ## Build the release archives into dist/, and publish nothing
+	$(GORELEASER) release --snapshot --clean $(GORELEASER_FLAGS)
+
+release: ## Publish the tag that is checked out; the release workflow runs this
+	$(GORELEASER) release --clean
