@@ -24,12 +24,17 @@ func (w *Workload) Create() *Workload {
 // and the status of their owners and budgets says so.
 func (e *Env) Create(workloads ...*Workload) {
 	e.T.Helper()
+	e.arrange(workloads, (*Workload).add)
+}
+
+func (e *Env) arrange(workloads []*Workload, add func(*Workload)) {
+	e.T.Helper()
 	placing := slices.ContainsFunc(workloads, (*Workload).needsPlacing)
 	if placing {
 		e.setOpenLabel("null")
 	}
 	for _, w := range workloads {
-		w.add()
+		add(w)
 	}
 	if placing {
 		e.untilAll("pods to be placed", workloads, (*Workload).place)
