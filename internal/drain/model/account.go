@@ -17,7 +17,7 @@ func (x *Index) AccountOf(budget *Budget) Account {
 	account := Account{Healthy: Count(members, (*Pod).Serving)}
 	switch {
 	case budget.MaxUnavailable == nil && budget.MinAvailable == nil:
-	case budget.MaxUnavailable == nil && budget.MinAvailable.Type == intstr.Int:
+	case !budget.needsScale():
 		account.Expected, account.Desired = len(members), budget.MinAvailable.IntValue()
 	default:
 		scale, broken, known := x.scaleOf(members)
@@ -33,6 +33,10 @@ func (x *Index) AccountOf(budget *Budget) Account {
 		account.Allowed = max(0, account.Healthy-account.Desired)
 	}
 	return account
+}
+
+func (b *Budget) needsScale() bool {
+	return b.MaxUnavailable != nil || b.MinAvailable != nil && b.MinAvailable.Type != intstr.Int
 }
 
 func (b *Budget) desiredOf(scale int) int {
@@ -75,7 +79,8 @@ func (x *Index) scaleOf(pods []*Pod) (scale int, broken string, known bool) {
 
 // FullStrength is how many healthy pods the budget would have if all its workloads were well.
 func (x *Index) FullStrength(budget *Budget, account Account) int {
-	if !x.HasPodsOf(budget.Ref) {
+	// Only the disruption controller knows the scale of a custom or unreadable owner.
+	if _, _, known := x.scaleOf(x.MembersOf(budget)); !x.HasPodsOf(budget.Ref) || !known && budget.needsScale() {
 		return max(account.Expected, account.Healthy)
 	}
 	strength := 0

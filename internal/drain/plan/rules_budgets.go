@@ -96,7 +96,9 @@ func (d *departure) judgeBudget(budget *model.Budget, held pods) {
 
 func (d *departure) brokenBudget(budget *model.Budget, now standing, held pods) {
 	cause := now.Broken
-	if cause == "" {
+	if budget.MinAvailable == nil && budget.MaxUnavailable == nil {
+		cause = "it sets neither"
+	} else if cause == "" {
 		cause = "it expects no pods, since those that it selects have no controller with a scale"
 	}
 	d.find(model.BudgetBroken, held,
@@ -116,11 +118,11 @@ func (d *departure) neverAllowsFix(budget *model.Budget, held pods) string {
 }
 
 func (d *departure) unhealthyBudget(budget *model.Budget, now standing, held pods) {
-	message := fmt.Sprintf("The %s allows no eviction while %d of its %s are not ready",
-		budget.Describe(now.Account), now.fullStrength-now.Healthy, countOf(now.fullStrength, "pod"))
+	message := fmt.Sprintf("The %s allows no eviction with only %d of its %s ready",
+		budget.Describe(now.Account), now.Healthy, countOf(now.fullStrength, "pod"))
 	fix := fmt.Sprintf("repair the pods that are not ready: kubectl get pods -n %s -l '%s'", budget.Namespace, budget.Selector)
 	if len(held.where(func(pod *judgedPod) bool { return !pod.Pod.Ready() })) > 0 {
-		message += ", not even theirs, unless its unhealthyPodEvictionPolicy is AlwaysAllow"
+		message += ", not even of an unready one, unless its unhealthyPodEvictionPolicy is AlwaysAllow"
 		fix = patchBudget(budget, `"unhealthyPodEvictionPolicy":"AlwaysAllow"`)
 	}
 	d.find(model.BudgetUnhealthy, held, message, fix, budget.Ref)

@@ -1,0 +1,151 @@
+package plan_test
+
+import (
+	"errors"
+	"testing"
+	"time"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/client-go/kubernetes/fake"
+	clienttesting "k8s.io/client-go/testing"
+	"k8s.io/kubectl/pkg/drain"
+	"pgregory.net/rapid"
+
+	"github.com/kubectl-ops/kubectl-ops/internal/drain/model"
+	"github.com/kubectl-ops/kubectl-ops/internal/drain/plan"
+)
+
+type ownerState string
+
+const (
+	present    ownerState = "present"
+	gone       ownerState = "gone"
+	recreated  ownerState = "recreated"
+	unreadable ownerState = "unreadable"
+)
+
+// podCase is a pod, what has become of its owner, and the flags of a drain.
+type podCase struct {
+	pod     *corev1.Pod
+	owner   ownerState
+	options model.Options
+}
+
+func generatePodCase(t *rapid.T) podCase {
+	flip := func(label string) bool { return rapid.Bool().Draw(t, label) }
+	rarely := func(label string) bool { return flip(label) && flip(label) && flip(label) }
+	pod := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: "shop", Name: "pod", UID: "pod", Labels: map[string]string{"app": "web"}}}
+	pod.Status.Phase = rapid.SampledFrom([]corev1.PodPhase{corev1.PodRunning, corev1.PodPending, corev1.PodUnknown, corev1.PodSucceeded, corev1.PodFailed}).Draw(t, "phase")
+	owner := rapid.SampledFrom([][2]string{
+		{"apps/v1", "DaemonSet"}, {"apps/v1", "ReplicaSet"}, {}, {"apps/v1", "StatefulSet"}, {"batch/v1", "Job"}, {"v1", "ReplicationController"},
+		{"example.com/v1", "DaemonSet"}, {"example.com/v1", "StatefulSet"}, {"v1", "Node"},
+	}).Draw(t, "owner")
+	if owner[1] != "" {
+		pod.OwnerReferences = []metav1.OwnerReference{{APIVersion: owner[0], Kind: owner[1], Name: "owner", UID: "owner", Controller: new(!rarely("not the controller"))}}
+	}
+	if (owner[1] == "" || owner[1] == "Node") && flip("mirror") {
+		pod.Annotations = map[string]string{corev1.MirrorPodAnnotationKey: "hash"}
+	}
+	if flip("emptyDir") {
+		emptyDir(pod)
+	}
+	// kubectl reads the clock itself, so both ages are an hour away from the limit.
+	if flip("terminating") && flip("terminating") {
+		pod.DeletionTimestamp = new(metav1.NewTime(time.Now().Add(-rapid.SampledFrom([]time.Duration{0, 2 * time.Hour}).Draw(t, "age"))))
+	}
+	options := model.Options{Force: flip("force"), IgnoreDaemonSets: flip("ignore-daemonsets"), DeleteEmptyDirData: flip("delete-emptydir-data"), DisableEviction: flip("disable-eviction")}
+	options.PodSelector = labels.Everything()
+	if rarely("pod-selector") {
+		options.PodSelector = labels.Set{"app": rapid.SampledFrom([]string{"web", "db"}).Draw(t, "app")}.AsSelector()
+	}
+	if flip("skip-wait-for-delete-timeout") {
+		options.SkipWaitForDelete = time.Hour
+	}
+	if rarely("self") {
+		options.Self.UID = pod.UID
+	}
+	return podCase{pod, rapid.SampledFrom([]ownerState{present, gone, recreated, unreadable}).Draw(t, "owner's state"), options}
+}
+
+func (c podCase) kubectlsAction() model.Action {
+	client := fake.NewSimpleClientset(c.pod)
+	client.PrependReactor("get", "daemonsets", func(clienttesting.Action) (bool, runtime.Object, error) {
+		return true, &appsv1.DaemonSet{}, map[ownerState]error{
+			gone:       apierrors.NewNotFound(appsv1.Resource("daemonsets"), "owner"),
+			unreadable: errors.New("forbidden"),
+		}[c.owner]
+	})
+	helper := drain.Helper{
+		Client: client, Force: c.options.Force, IgnoreAllDaemonSets: c.options.IgnoreDaemonSets, DeleteEmptyDirData: c.options.DeleteEmptyDirData,
+		PodSelector: c.options.PodSelector.String(), SkipWaitForDeleteTimeoutSeconds: int(c.options.SkipWaitForDelete.Seconds()),
+	}
+	switch list, refusals := helper.GetPodsForDeletion("a"); {
+	case len(refusals) > 0:
+		return model.Refuse
+	case len(list.Pods()) == 0:
+		return model.Skip
+	case c.options.DisableEviction:
+		return model.Delete
+	default:
+		return model.Evict
+	}
+}
+
+func (c podCase) ourVerdict() model.Verdict {
+	snapshot, pod := model.NewSnapshot(time.Now()), model.NewPod(c.pod)
+	if pod.Owner != nil && pod.Owner.Readable() {
+		snapshot.Controllers[pod.Owner.Ref] = map[ownerState]model.Reading[model.Controller]{
+			present:    {Object: &model.Controller{UID: "owner"}},
+			recreated:  {Object: &model.Controller{UID: "another"}},
+			gone:       {Absent: true},
+			unreadable: {Err: errors.New("forbidden")},
+		}[c.owner]
+	}
+	return plan.Classify(snapshot, pod, c.options, snapshot.Taken)
+}
+
+// difference names the documented way in which we part from kubectl here, and what we do instead.
+func (c podCase) difference(kubectls model.Action) (string, model.Action) {
+	pod := model.NewPod(c.pod)
+	if kubectls == model.Skip && (pod.Owner == nil || pod.Owner.Kind != model.KindDaemonSet) || pod.Finished() {
+		return "", kubectls
+	}
+	daemon := pod.Owner != nil && pod.Owner.Kind == model.KindDaemonSet
+	switch {
+	case daemon && !pod.Owner.Is(model.KindDaemonSet) && kubectls != model.Skip:
+		return "a DaemonSet counts in any API group", map[bool]model.Action{true: model.Skip, false: model.Refuse}[c.options.IgnoreDaemonSets]
+	case daemon && c.owner == unreadable && c.options.IgnoreDaemonSets:
+		return "an unreadable owner is not an absent one", model.Skip
+	case !kubectls.Removes():
+		return "", kubectls
+	case c.options.Self.UID != "":
+		return "we never evict ourselves", model.Refuse
+	case pod.Owner != nil && pod.Owner.Readable() && (c.owner == gone || c.owner == recreated) && !pod.Terminating() && !c.options.Force:
+		return "an orphan needs --force", model.Refuse
+	default:
+		return "", kubectls
+	}
+}
+
+func TestVerdictsMatchKubectl(t *testing.T) {
+	generator := rapid.Custom(generatePodCase)
+	seen := map[string]bool{}
+	for seed := range 3000 {
+		c := generator.Example(seed)
+		kubectls, ours := c.kubectlsAction(), c.ourVerdict()
+		difference, want := c.difference(kubectls)
+		seen[difference] = true
+		if ours.Action != want || ours.Action.Removes() && !kubectls.Removes() {
+			t.Fatalf("seed %d: we %s (%s), kubectl would %s, want %s (%s)\nowner %s, %+v\n%v",
+				seed, ours.Action, ours.Why, kubectls, want, difference, c.owner, c.options, c.pod)
+		}
+	}
+	if len(seen) != 5 {
+		t.Errorf("the cases should meet all four differences, and agreement; they met %v", seen)
+	}
+}

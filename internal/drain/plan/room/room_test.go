@@ -1,0 +1,133 @@
+package room_test
+
+import (
+	"fmt"
+	"slices"
+	"testing"
+
+	corev1 "k8s.io/api/core/v1"
+	"pgregory.net/rapid"
+
+	"github.com/kubectl-ops/kubectl-ops/internal/drain/model"
+	mt "github.com/kubectl-ops/kubectl-ops/internal/drain/model/modeltest"
+	"github.com/kubectl-ops/kubectl-ops/internal/drain/plan/room"
+)
+
+const host, zone = corev1.LabelHostname, corev1.LabelTopologyZone
+
+// scenario starts with the nodes a and b, and then a leaves.
+type scenario struct {
+	name  string
+	build func(*mt.Cluster)
+	// want has an entry for each pod on a, by name.
+	want []room.Placement
+}
+
+func fits() room.Placement { return room.Placement{} }
+
+func noRoom(staying int, causes string) room.Placement {
+	return room.Placement{Fate: room.NoRoom, Why: fmt.Sprintf("0 of %d nodes fit: %s", staying, causes)}
+}
+
+func placed(placements ...room.Placement) []room.Placement { return placements }
+
+func movesOff(index *model.Index, node string) ([]room.Move, room.Allowances) {
+	var moves []room.Move
+	allowed := room.Allowances{}
+	for _, pod := range index.PodsOn(node) {
+		move := room.Move{Pod: pod, Replaced: pod.Owner != nil}
+		for _, budget := range index.BudgetsOf(pod) {
+			move.Budget, allowed[budget] = budget, index.AccountOf(budget).Allowed
+		}
+		moves = append(moves, move)
+	}
+	return moves, allowed
+}
+
+func place(estimator *room.Estimator, index *model.Index, node string) []room.Placement {
+	moves, allowed := movesOff(index, node)
+	return estimator.Place([]string{node}, moves, allowed)
+}
+
+func check(t *testing.T, scenarios []scenario) {
+	t.Helper()
+	for _, s := range scenarios {
+		t.Run(s.name, func(t *testing.T) {
+			c := mt.NewCluster("a", "b")
+			s.build(c)
+			index := c.Index()
+			if got := place(room.NewEstimator(index), index, "a"); !slices.Equal(got, s.want) {
+				t.Errorf("got  %+v\nwant %+v", got, s.want)
+			}
+		})
+	}
+}
+
+func TestOverlapKeepsTheOldPodInTheWay(t *testing.T) {
+	c := mt.NewCluster()
+	c.Node("a", mt.Zone("east"))
+	c.Node("b", mt.Zone("east"))
+	c.Deployment("web", "a").AwayFrom(mt.Term("web", zone))
+	index := c.Index()
+	estimator := room.NewEstimator(index)
+	for overlap, want := range map[bool]room.Placement{false: fits(), true: noRoom(1, "1 conflicts with its pod anti-affinity")} {
+		move := room.Move{Pod: index.PodsOn("a")[0], Replaced: true, Overlap: overlap}
+		if got := estimator.Place([]string{"a"}, []room.Move{move}, nil)[0]; got != want {
+			t.Errorf("overlap %t: got %+v, want %+v", overlap, got, want)
+		}
+	}
+}
+
+func TestNodesThatLeaveTogetherGiveEachOtherNoRoom(t *testing.T) {
+	c := mt.NewCluster("a", "b", "c")
+	c.Deployment("web", "a", "c").Requests("cpu", "3")
+	index := c.Index()
+	moves, _ := movesOff(index, "a")
+	got := room.NewEstimator(index).Place([]string{"a", "b", "unknown"}, moves, nil)
+	if want := placed(noRoom(1, "1 lacks cpu (needs 3, at most 1 free)")); !slices.Equal(got, want) {
+		t.Errorf("got %+v, want %+v", got, want)
+	}
+}
+
+func TestEstimatesLeaveNoTrace(t *testing.T) {
+	generator := rapid.Custom(generateCluster)
+	for seed := range 200 {
+		index := generator.Example(seed).Index()
+		shared := room.NewEstimator(index)
+		for _, node := range index.SortedNodes() {
+			got, want := place(shared, index, node.Name), place(room.NewEstimator(index), index, node.Name)
+			if !slices.Equal(got, want) {
+				t.Fatalf("seed %d, node %s: after other estimates\n%+v\nbut alone\n%+v", seed, node.Name, got, want)
+			}
+		}
+	}
+}
+
+func generateCluster(t *rapid.T) *mt.Cluster {
+	c := mt.NewCluster()
+	nodes := []string{"a", "b", "c", "d", "e"}
+	for _, name := range nodes {
+		c.Node(name, mt.Zone(rapid.SampledFrom([]string{"east", "west", "north"}).Draw(t, "zone")))
+	}
+	names := []string{"w", "x", "y", "z"}
+	for _, name := range names {
+		w := c.Deployment(name, rapid.SliceOfN(rapid.SampledFrom(append(nodes, "")), 1, 5).Draw(t, "homes")...).
+			Requests("cpu", rapid.SampledFrom([]string{"100m", "1", "2"}).Draw(t, "cpu")).
+			Priority(rapid.Int32Range(0, 1).Draw(t, "priority"))
+		term := mt.Term(rapid.SampledFrom(names).Draw(t, "other"), rapid.SampledFrom([]string{host, zone}).Draw(t, "key"))
+		switch rapid.IntRange(0, 4).Draw(t, "constraint") {
+		case 0:
+			w.AwayFrom(term)
+		case 1:
+			w.Near(term)
+		case 2:
+			w.Spread(term.TopologyKey)
+		case 3:
+			w.Spread(term.TopologyKey, honourTaints)
+		}
+		if rapid.Bool().Draw(t, "budget") {
+			w.MaxUnavailable("1")
+		}
+	}
+	return c
+}
