@@ -59,7 +59,8 @@ func (e *Env) EvictionWebhook(judge func(*admissionv1.AdmissionRequest) *metav1.
 	}}})
 	e.Eventually("the API server to call the webhook", func() bool {
 		// Admission comes before the server finds that there is no such pod.
-		_ = e.Client.PolicyV1().Evictions(e.Namespace).Evict(e.T.Context(), &policyv1.Eviction{ObjectMeta: named(probe)})
+		eviction := &policyv1.Eviction{ObjectMeta: metav1.ObjectMeta{Namespace: e.Namespace, Name: probe}}
+		_ = e.Client.PolicyV1().Evictions(e.Namespace).Evict(e.T.Context(), eviction)
 		return probed.Load()
 	})
 }
