@@ -1,0 +1,67 @@
+package main
+
+import (
+	"context"
+	_ "embed"
+)
+
+//go:embed nodes.yaml
+var nodes []byte
+
+//go:embed shop.yaml
+var shop []byte
+
+// fill waits for ready nodes before it adds the shop, so that the scheduler has all to choose from.
+func fill(ctx context.Context, t *terminal) error {
+	const create = "create --validate=false -f -"
+	for _, command := range []struct {
+		args  string
+		stdin []byte
+	}{
+		{args: create, stdin: nodes},
+		{args: "wait --timeout=5m nodes --all --for=condition=Ready"},
+		{args: create, stdin: shop},
+		{args: "wait --timeout=5m deployment/cache --for=condition=Available"},
+		{args: "wait --timeout=5m pdb/web --for=jsonpath={.status.currentHealthy}=6"},
+		{args: "wait --timeout=5m pdb/db --for=jsonpath={.status.currentHealthy}=3"},
+		{args: "wait --timeout=5m pdb/checkout --for=jsonpath={.status.currentHealthy}=1"},
+	} {
+		if err := t.quietly(ctx, command.args, command.stdin); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// step is one kubectl command of the tour.
+type step struct {
+	caption, args string
+	exit          int
+}
+
+func tour() []step {
+	const refused = 3
+	return []step{
+		{caption: "The shop. Its pods take a second to start and a second to stop.", args: "get deployments,statefulsets,pdb"},
+		{caption: "Could each node be drained? Nothing changes.", args: "ops plan --ignore-daemonsets", exit: refused},
+		{
+			caption: "Drain a node. Each pod leaves the moment its budget allows.",
+			args:    "ops drain worker-1 --ignore-daemonsets --delete-emptydir-data --reason=kernel-upgrade --wait-for-ready --timeout=5m",
+		},
+		{args: "ops uncordon worker-1"},
+		{
+			caption: "checkout has one replica, which its budget never releases. Start its replacement first.",
+			args:    "ops drain worker-2 --ignore-daemonsets --delete-emptydir-data --zero-downtime --timeout=5m",
+		},
+		{args: "ops uncordon worker-2"},
+		{
+			caption: "Give a pipeline a kubeconfig whose token can be listed and revoked.",
+			args:    "ops tokens create deployer --name=pipeline --ttl=8h -o kubeconfig --output-file=pipeline.kubeconfig",
+		},
+		{args: "--kubeconfig=pipeline.kubeconfig get deployments"},
+		{caption: "Let a new node join.", args: "ops tokens create --type=bootstrap --ttl=15m -o join-command"},
+		{caption: "A list never shows a secret.", args: "ops tokens list"},
+		{caption: "Revoking waits until the server's cache has run out, about ten seconds.", args: "ops tokens revoke pipeline"},
+		{args: "--kubeconfig=pipeline.kubeconfig get deployments", exit: 1},
+	}
+}
