@@ -68,7 +68,7 @@ func addSection(root *cobra.Command, title string, commands ...*cobra.Command) {
 }
 
 func (a *app) nodeCommands() []*cobra.Command {
-	return []*cobra.Command{a.drainCommand(), a.planCommand(), a.uncordonCommand()}
+	return []*cobra.Command{a.drainCommand(), a.planCommand(), a.uncordonCommand(), a.rollCommand()}
 }
 
 // asGroup makes a command that only holds others. Left to cobra, a mistyped subcommand

@@ -21,6 +21,9 @@ const bindWindow = 250 * time.Millisecond
 
 // Cordon places one command's cordons, and remembers them so that it lifts no others.
 type Cordon struct {
+	// Roll, if set, goes on each node in the same write as the cordon.
+	Roll *marks.Roll
+
 	drainer    *Drainer
 	reason, by string
 	dryRun     kube.DryRun
@@ -40,7 +43,7 @@ func (d *Drainer) NewCordon(ctx context.Context, reason string, dryRun kube.DryR
 		attempted: map[string]*model.Node{}, placed: map[string]time.Time{},
 	}
 	if reason != "" && !dryRun.Active() {
-		c.by = d.whoAmI(ctx)
+		c.by = d.WhoAmI(ctx)
 	}
 	return c
 }
@@ -53,7 +56,7 @@ func (c *Cordon) Place(ctx context.Context, node *model.Node, owed model.Owed) (
 			defer c.lock.Unlock()
 			c.attempted[current.Name] = current
 		}
-		return NodeState{Cordoned: true, Mark: marks.Node{Drain: c.mark(current, owed), Roll: current.Mark.Roll}}
+		return NodeState{Cordoned: true, Mark: marks.Node{Drain: c.mark(current, owed), Roll: cmp.Or(c.Roll, current.Mark.Roll)}}
 	})
 	if err != nil {
 		return nil, fmt.Errorf("cannot cordon node %s: %w", node.Name, err)
@@ -70,16 +73,13 @@ func (c *Cordon) Place(ctx context.Context, node *model.Node, owed model.Owed) (
 }
 
 func (c *Cordon) mark(node *model.Node, owed model.Owed) *marks.Drain {
-	mark := marks.Drain{OwnCordon: !node.Cordoned, Since: c.since}
+	mark := marks.Drain{OwnCordon: !node.Cordoned, ForRoll: !node.Cordoned && c.Roll != nil, Since: c.since}
 	if node.Cordoned && node.Mark.Drain != nil {
 		mark = *node.Mark.Drain
 	}
 	mark.Reason, mark.By = cmp.Or(c.reason, mark.Reason), cmp.Or(c.by, mark.By)
 	owed.Record(&mark)
-	if !mark.OwnCordon && mark.Reason == "" && len(mark.Ready)+len(mark.Claims) == 0 {
-		return nil
-	}
-	return &mark
+	return mark.OrNil()
 }
 
 // Announce reports what Place made of a node.

@@ -47,16 +47,22 @@ func (d *Drainer) Drain(ctx context.Context, request Request) model.Report {
 	if err != nil {
 		return FailureReport(ctx, err)
 	}
+	return d.DrainJudged(ctx, request, judgement)
+}
+
+// DrainJudged is Drain for nodes that have been selected and judged.
+func (d *Drainer) DrainJudged(ctx context.Context, request Request, judgement Judgement) model.Report {
 	d.Listen(model.Event{Kind: model.Judged, Findings: judgement.Findings})
 	r := &run{Drainer: d, Request: request, report: judgement.Report(d.Options.FailOn)}
 	if r.report.Outcome == model.Refused {
-		return refusal(r.report)
+		return Refusal(r.report)
 	}
 
 	undo, release := kube.WithGrace(ctx, kube.UndoTime)
 	defer release()
 	r.cordon = d.NewCordon(ctx, request.Reason, request.DryRun)
-	if judgement, err = r.cordonAll(ctx, judgement); err != nil || r.report.Outcome == model.Refused {
+	judgement, err := r.cordonAll(ctx, judgement)
+	if err != nil || r.report.Outcome == model.Refused {
 		return r.retreat(ctx, undo, err)
 	}
 	if request.DryRun.Active() {
@@ -67,8 +73,8 @@ func (d *Drainer) Drain(ctx context.Context, request Request) model.Report {
 	return r.report
 }
 
-// refusal words a report whose findings stop all nodes.
-func refusal(report model.Report) model.Report {
+// Refusal words a report whose findings stop all nodes.
+func Refusal(report model.Report) model.Report {
 	report.Message = fmt.Sprintf("refused, and nothing was changed: %s", report.Message)
 	for i := range report.Nodes {
 		if node := &report.Nodes[i]; node.Outcome == model.Planned {
@@ -127,13 +133,13 @@ func (r *run) retreat(ctx, undo context.Context, cause error) model.Report {
 		r.Listen(model.Event{Kind: model.Judged, Findings: model.Findings{finding}})
 		r.report.Findings = append(r.report.Findings, finding).Merged()
 		r.report.EndAll(model.Refused, model.Findings{finding}.Summary())
-		return refusal(r.report)
+		return Refusal(r.report)
 	}
 	switch {
 	case cause != nil:
 		r.report.EndAll(FailureOutcome(ctx), cause.Error())
 	case liftErr == nil:
-		return refusal(r.report)
+		return Refusal(r.report)
 	default:
 		r.report.Outcome, r.report.Message = model.Failed, "refused after the cordon: "+r.report.Message
 	}

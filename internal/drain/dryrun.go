@@ -42,7 +42,7 @@ func (r *run) rehearse(ctx context.Context, judgement Judgement) model.Report {
 	r.report.Findings = append(r.report.Findings, denials...).Merged()
 	if failing := denials.Failing(r.Options.FailOn); len(failing) > 0 {
 		r.report.EndAll(model.Refused, failing.Merged().Summary())
-		return refusal(r.report)
+		return Refusal(r.report)
 	}
 	for _, node := range r.report.Nodes {
 		r.Listen(model.Event{Kind: model.NodeDrained, Node: node.Name})

@@ -77,8 +77,8 @@ func (d *Drainer) patchNode(ctx context.Context, node *model.Node, state NodeSta
 	return model.NewNode(patched), nil
 }
 
-// whoAmI asks the server, and before Kubernetes 1.28 settles for what is known locally.
-func (d *Drainer) whoAmI(ctx context.Context) string {
+// WhoAmI asks the server, and before Kubernetes 1.28 settles for what is known locally.
+func (d *Drainer) WhoAmI(ctx context.Context) string {
 	review, err := kube.Fetch(ctx, d.Client, func() (*authenticationv1.SelfSubjectReview, error) {
 		return d.Client.AuthenticationV1().SelfSubjectReviews().Create(ctx, &authenticationv1.SelfSubjectReview{}, metav1.CreateOptions{})
 	})

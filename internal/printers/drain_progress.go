@@ -21,6 +21,8 @@ type DrainProgress struct {
 	lock sync.Mutex
 	// tallies holds the latest count of each node that is being emptied.
 	tallies map[string]model.Event
+	// headline opens the footer.
+	headline string
 }
 
 // Listen is a model.Listener.
@@ -124,9 +126,12 @@ func (p *DrainProgress) drawFooter() {
 	if len(p.tallies) > 1 {
 		subject = fmt.Sprintf("%d nodes", len(p.tallies))
 	}
-	footer := ""
+	footer := p.headline
 	if subject != "" {
-		footer = fmt.Sprintf("%d pods done, %d remaining on %s", done, total-done, subject)
+		if footer != "" {
+			footer += "; "
+		}
+		footer += fmt.Sprintf("%d pods done, %d remaining on %s", done, total-done, subject)
 	}
 	p.Console.SetFooter(footer)
 }

@@ -24,6 +24,8 @@ const (
 	RequiredRows
 	// OutcomeRows has a row for each pod, with what became of it.
 	OutcomeRows
+	// PhaseRows has a row for each node of a roll, with the time that each phase took.
+	PhaseRows
 )
 
 // PrintReport writes the result of plan, drain, uncordon or roll.
@@ -62,6 +64,9 @@ func printTables(w io.Writer, format Format, report model.Report, layout Layout)
 	if layout == NodeRows {
 		table = nodeTable(report)
 	}
+	if layout == PhaseRows {
+		table = phaseTable(report)
+	}
 	if len(table.Rows) > 0 {
 		if err := table.Print(w, format.NoHeaders); err != nil {
 			return err
@@ -69,7 +74,7 @@ func printTables(w io.Writer, format Format, report model.Report, layout Layout)
 	}
 	// Without headers the output is for a script, which wants rows only. A drain has shown
 	// its findings already.
-	if len(report.Findings) > 0 && !format.NoHeaders && layout != OutcomeRows {
+	if len(report.Findings) > 0 && !format.NoHeaders && layout != OutcomeRows && layout != PhaseRows {
 		Line(w, "")
 		printFindings(w, report.Findings, format.Style == Wide)
 	}

@@ -23,14 +23,22 @@ func NewOwed() Owed { return Owed{Ready: map[Ref]int{}, Claims: sets.New[Ref]()}
 
 // Owed reads what an earlier drain recorded. That lapses when the cordon is lifted.
 func (n *Node) Owed() Owed {
+	if !n.Cordoned {
+		return NewOwed()
+	}
+	return OwedIn(n.Mark.Drain)
+}
+
+// OwedIn reads the debts in a mark, which may be nil.
+func OwedIn(mark *marks.Drain) Owed {
 	owed := NewOwed()
-	if n.Mark.Drain == nil || !n.Cordoned {
+	if mark == nil {
 		return owed
 	}
-	for _, count := range n.Mark.Drain.Ready {
+	for _, count := range mark.Ready {
 		owed.Ready[Ref{count.Group, Kind(count.Kind), count.Namespace, count.Name}] = count.Pods
 	}
-	for _, claim := range n.Mark.Drain.Claims {
+	for _, claim := range mark.Claims {
 		owed.Claims.Insert(KindClaim.Named(claim.Namespace, claim.Name))
 	}
 	return owed

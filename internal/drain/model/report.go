@@ -114,6 +114,7 @@ type NodeReport struct {
 	Outcome Outcome `json:"outcome"`
 	Message string  `json:"message,omitempty"`
 	Seconds Seconds `json:"seconds,omitempty"`
+	RollDetails
 	// WaitingFor lists what held the node up apart from its pods: workloads and volumes.
 	WaitingFor []string `json:"waitingFor,omitempty"`
 	// Requests is the sum over the listed pods, under --required.

@@ -23,6 +23,7 @@ type nodeState struct {
 	unjudged int
 	returns  map[model.Ref]*comings
 	findings model.Findings
+	deferred []model.Ref
 	// holds are what the node waits for besides its pods.
 	holds       []hold
 	announced   sets.Set[string]
@@ -205,6 +206,7 @@ func (n *nodeState) ending(outcome model.Outcome, message string, now time.Time)
 			Seconds: model.SecondsOf(now.Sub(n.started)), Pods: []model.PodReport{},
 		},
 		Findings: n.findings,
+		Deferred: n.deferred,
 	}
 	for _, pod := range n.podsWhere(func(*podState) bool { return true }) {
 		report := pod.report()

@@ -39,6 +39,7 @@ func (p *pass) awaitOwed(node *nodeState, empty bool) {
 
 func (p *pass) unreadyWorkloads(node *nodeState) []hold {
 	var holds []hold
+	node.deferred = nil
 	for _, workload := range sortedRefs(node.Owed.Ready) {
 		target := p.wanted(workload, node.Owed.Ready[workload])
 		if target == 0 {
@@ -53,6 +54,8 @@ func (p *pass) unreadyWorkloads(node *nodeState) []hold {
 		homeless := slices.ContainsFunc(pods, func(pod *model.Pod) bool { return pod.Live() && pod.Unschedulable })
 		if ready < target && (!homeless || !p.mayStayPending(node, workload)) {
 			holds = append(holds, p.replacementHold(workload, fmt.Sprintf("%s, with %d of %d pods ready", workload, ready, target)))
+		} else if ready < target {
+			node.deferred = append(node.deferred, workload)
 		}
 	}
 	return holds

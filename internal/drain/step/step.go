@@ -49,6 +49,8 @@ type Ending struct {
 	Findings model.Findings
 	// Surged is set if a pod on the node may still carry a surge mark.
 	Surged bool
+	// Deferred holds the workloads that were not awaited because their pods cannot be scheduled.
+	Deferred []model.Ref
 }
 
 // Decision is the result of a Step.

@@ -1,0 +1,114 @@
+package printers
+
+import (
+	"cmp"
+	"fmt"
+	"io"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/kubectl-ops/kubectl-ops/internal/drain/model"
+	"github.com/kubectl-ops/kubectl-ops/internal/drain/roll"
+)
+
+// RollProgress prints a roll's own news among that of its drains. It is a roll.Observer.
+type RollProgress struct{ *DrainProgress }
+
+// Ordered prints the whole order in a dry run, and otherwise a summary.
+func (p RollProgress) Ordered(nodes []model.NodeReport, limit int) {
+	Line(p.Messages, "%d to roll, at most %d out at a time", len(nodes), limit)
+	if !p.DryRun.Active() {
+		return
+	}
+	for _, node := range nodes {
+		place := fmt.Sprintf("%d of %d", node.Order, len(nodes))
+		if node.Zone != "" {
+			place += ", in zone " + node.Zone
+		}
+		Line(p.Results, "node/%s would be rolled: %s%s", node.Name, place, dryRunSuffix(p.DryRun))
+	}
+}
+
+// Waiting prints what holds up the whole roll.
+func (p RollProgress) Waiting(subject string) { Line(p.Messages, "waiting for %s", subject) }
+
+// Counted prints the tally, and keeps it in the footer.
+func (p RollProgress) Counted(tally roll.Tally) {
+	done := fmt.Sprintf("nodes: %d done", tally.Done)
+	if tally.Failed > 0 {
+		done += fmt.Sprintf(", %d stopped", tally.Failed)
+	}
+	counts := fmt.Sprintf("%s, %d in hand, %d left", done, len(tally.InHand), tally.Left)
+	p.lock.Lock()
+	defer p.lock.Unlock()
+	p.headline = counts
+	p.drawFooter()
+	if len(tally.InHand) > 0 {
+		counts = fmt.Sprintf("%s, %d in hand (%s), %d left", done, len(tally.InHand), listOf(tally.InHand, false), tally.Left)
+	}
+	Line(p.Messages, "%s", counts)
+}
+
+// Entered announces the phases that would otherwise begin in silence.
+func (p RollProgress) Entered(node string, phase model.Phase) {
+	switch phase {
+	case model.PhaseCommand:
+		Line(p.Messages, "running COMMAND for node %s", node)
+	case model.PhaseVerify:
+		Line(p.Messages, "verifying node %s", node)
+	default:
+	}
+}
+
+// Ended prints a node's result.
+func (p RollProgress) Ended(node model.NodeReport) {
+	switch {
+	case node.Outcome == model.Skipped:
+		p.result("node/%s already rolled", node.Name)
+	case node.Outcome == model.Rolled:
+		p.result("node/%s rolled", node.Name)
+		if node.Message != "" {
+			Line(p.Messages, "node %s: %s", node.Name, node.Message)
+		}
+	case node.Outcome.Unsuccessful():
+		phase := node.Phases[len(node.Phases)-1].Name
+		Line(p.Messages, "node %s stopped in phase %s; no other node will be started", node.Name, phase)
+		if phase == model.PhaseWorkloads {
+			for _, subject := range node.WaitingFor {
+				Line(p.Messages, "  waiting for %s", subject)
+			}
+		}
+	}
+}
+
+// Output puts the node's name before each line of a program's output.
+func (p RollProgress) Output(node string, retried bool) io.WriteCloser {
+	return newLabelledLines(p.Messages, node, retried)
+}
+
+// phaseTable lists a roll's nodes in its order.
+func phaseTable(report model.Report) Table {
+	table := Table{Headers: []string{"ORDER", "NODE", "ZONE", "OUTCOME"}}
+	for _, phase := range model.Phases() {
+		table.Headers = append(table.Headers, strings.ToUpper(string(phase)))
+	}
+	byOrder := func(a, b model.NodeReport) int { return a.Order - b.Order }
+	for _, node := range slices.SortedStableFunc(slices.Values(report.Nodes), byOrder) {
+		order := "-"
+		if node.Order > 0 {
+			order = strconv.Itoa(node.Order)
+		}
+		times := map[model.Phase]string{}
+		for _, phase := range node.Phases {
+			times[phase.Name] = time.Duration(float64(phase.Seconds) * float64(time.Second)).Round(100 * time.Millisecond).String()
+		}
+		row := []string{order, node.Name, cmp.Or(node.Zone, "-"), string(node.Outcome)}
+		for _, phase := range model.Phases() {
+			row = append(row, cmp.Or(times[phase], "-"))
+		}
+		table.Rows = append(table.Rows, row)
+	}
+	return table
+}
