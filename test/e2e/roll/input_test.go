@@ -1,0 +1,46 @@
+package roll_test
+
+import (
+	"os"
+	"path/filepath"
+	"testing"
+
+	"github.com/kubectl-ops/kubectl-ops/test/harness"
+)
+
+func TestBadInputIsRefusedBeforeAnyRequest(t *testing.T) {
+	p := newPool(t)
+	a := p.Node("a")
+	p.Check(os.WriteFile(filepath.Join(p.Dir, "plain"), nil, 0o600))
+	for _, c := range []struct {
+		args  []string
+		cause string
+	}{
+		{[]string{a}, "no COMMAND"},
+		{[]string{a, "--"}, "no COMMAND"},
+		{[]string{a, "true"}, "after --"},
+		{[]string{"--", "true"}, "name the nodes"},
+		{[]string{a, "--", "no-such-program"}, `"no-such-program": executable file not found`},
+		{[]string{a, "--", "./plain"}, "permission denied"},
+		{[]string{a, "--", "echo hello"}, "without a shell"},
+		{[]string{a, "--verify=./missing", "--", "true"}, "cannot run --verify"},
+		{[]string{a, "--verify=", "--", "true"}, "--verify is empty"},
+		{[]string{a, "--max-unavailable=0", "--", "true"}, "from 1 up"},
+		{[]string{a, "--max-unavailable=0%", "--", "true"}, "from 1% to 100%"},
+		{[]string{a, "--max-unavailable=101%", "--", "true"}, "from 1% to 100%"},
+		{[]string{a, "--parallel=2", "--", "true"}, "--max-unavailable in place of --parallel"},
+		{[]string{a, "--run-id=", "--", "true"}, "--run-id must have"},
+		{[]string{a, "--lease=roll", "--", "true"}, "NAMESPACE/NAME"},
+	} {
+		result := p.Ops(append([]string{"roll"}, c.args...)...).WantExit(2).WantStderr(c.cause)
+		harness.Equal(t, "lines of output", len(result.Lines()), 1)
+	}
+	harness.Equal(t, "requests", len(p.Requests()), 0)
+}
+
+func TestNoNodes(t *testing.T) {
+	p := newPool(t)
+	p.roll("").WantExit(1).WantStderr("no nodes match")
+	p.roll("", "--ignore-not-found").WantExit(0).WantStderr("No nodes found.")
+	p.wantUnchanged()
+}

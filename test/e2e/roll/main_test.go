@@ -1,0 +1,160 @@
+// Package roll_test runs kubectl ops roll against a real control plane.
+package roll_test
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	coordinationv1 "k8s.io/api/coordination/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/utils/ptr"
+
+	"github.com/kubectl-ops/kubectl-ops/test/harness"
+	"github.com/kubectl-ops/kubectl-ops/test/sandbox"
+)
+
+func TestMain(m *testing.M) { os.Exit(harness.Main(m, sandbox.Options{})) }
+
+const (
+	markKey   = "kubectl-ops/drain"
+	leaseName = "roll"
+	// held is a script that runs until the test calls release.
+	held = `echo held; until [ -e released ]; do sleep 0.05; done`
+)
+
+// pool is a test's nodes, with a Lease of their own.
+type pool struct{ *harness.Env }
+
+func newPool(t *testing.T) pool {
+	t.Helper()
+	return pool{harness.New(t)}
+}
+
+// line rolls the whole pool, with a COMMAND that notes its node and then runs the script.
+func (p pool) line(script string, flags ...string) []string {
+	return slices.Concat([]string{"roll", "-l", p.Pool, "--lease", p.Namespace + "/" + leaseName}, flags,
+		[]string{"--", "sh", "-c", `echo "$NODE_NAME" >> commands; ` + script})
+}
+
+func (p pool) roll(script string, flags ...string) *harness.Result {
+	p.T.Helper()
+	return p.Ops(p.line(script, flags...)...)
+}
+
+func (p pool) start(script string, flags ...string) *harness.Process {
+	p.T.Helper()
+	return p.Start(p.line(script, flags...)...)
+}
+
+func (p pool) release() {
+	p.T.Helper()
+	p.Check(os.WriteFile(filepath.Join(p.Dir, "released"), nil, 0o600))
+}
+
+// words reads a file that a script has written, if it has.
+func (p pool) words(file string) []string {
+	text, _ := os.ReadFile(filepath.Join(p.Dir, file))
+	return strings.Fields(string(text))
+}
+
+// wantCommands checks for which nodes COMMAND has run, in order.
+func (p pool) wantCommands(nodes ...string) {
+	p.T.Helper()
+	harness.Equal(p.T, "COMMAND ran for", fmt.Sprint(p.words("commands")), fmt.Sprint(nodes))
+}
+
+// wantCordoned checks that these nodes are cordoned, and no others.
+func (p pool) wantCordoned(want ...string) {
+	p.T.Helper()
+	nodes, err := p.Client.CoreV1().Nodes().List(p.T.Context(), metav1.ListOptions{LabelSelector: p.Pool})
+	p.Check(err)
+	var cordoned []string
+	for _, node := range nodes.Items {
+		if node.Spec.Unschedulable {
+			cordoned = append(cordoned, node.Name)
+		}
+	}
+	harness.SameItems(p.T, "cordoned nodes", cordoned, want)
+}
+
+func (p pool) wantUnchanged() {
+	p.T.Helper()
+	changes := p.Requests().Writes().Where(func(r sandbox.Request) bool {
+		return !strings.HasPrefix(r.Resource, "selfsubject") && !strings.Contains(r.URI, "dryRun=All")
+	})
+	harness.Equal(p.T, "writes", fmt.Sprint(changes), "[]")
+	p.wantCommands()
+}
+
+func (p pool) program(script string) string {
+	p.T.Helper()
+	path := filepath.Join(p.T.TempDir(), "program")
+	// A process forked meanwhile would hold the file open for writing, and so make it unrunnable.
+	syscall.ForkLock.RLock()
+	defer syscall.ForkLock.RUnlock()
+	p.Check(os.WriteFile(path, []byte("#!/bin/sh\n"+script+"\n"), 0o700))
+	return path
+}
+
+func (p pool) mark(node string) string { return p.GetNode(node).Annotations[markKey] }
+
+func (p pool) reboot(node, bootID string) {
+	p.T.Helper()
+	p.PatchNode(node, fmt.Sprintf(`{"status":{"nodeInfo":{"bootID":%q}}}`, bootID), "status")
+}
+
+func (p pool) lease() coordinationv1.LeaseSpec {
+	p.T.Helper()
+	lease, err := p.Client.CoordinationV1().Leases(p.Namespace).Get(p.T.Context(), leaseName, metav1.GetOptions{})
+	p.Check(err)
+	return lease.Spec
+}
+
+func (p pool) holder() string { return ptr.Deref(p.lease().HolderIdentity, "") }
+
+func (p pool) patchLease(spec string) {
+	p.T.Helper()
+	_, err := p.Client.CoordinationV1().Leases(p.Namespace).Patch(p.T.Context(), leaseName, types.MergePatchType, []byte(`{"spec":`+spec+`}`), metav1.PatchOptions{})
+	p.Check(err)
+}
+
+type nodeReport struct {
+	Name, Outcome, Message, Zone string
+	Order                        int
+	Seconds                      float64
+	WaitingFor                   []string
+	Phases                       []struct {
+		Name    string
+		Started time.Time
+		Seconds float64
+	}
+}
+
+func (n nodeReport) phases() string {
+	var names []string
+	for _, phase := range n.Phases {
+		names = append(names, phase.Name)
+	}
+	return strings.Join(names, " ")
+}
+
+func nodesOf(result *harness.Result) []nodeReport {
+	return harness.Decode[struct{ Nodes []nodeReport }](result).Nodes
+}
+
+// wantOutcomes checks the report's outcome, and then its nodes' by name.
+func (p pool) wantOutcomes(result *harness.Result, want string) {
+	p.T.Helper()
+	got := result.Report().Outcome + ":"
+	for _, node := range nodesOf(result) {
+		got += " " + node.Outcome
+	}
+	harness.Equal(p.T, "outcomes", got, want)
+}
