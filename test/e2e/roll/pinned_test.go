@@ -4,6 +4,9 @@ import (
 	"fmt"
 	"testing"
 
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
 	"github.com/kubectl-ops/kubectl-ops/test/harness"
 )
 
@@ -37,9 +40,7 @@ spec:
 ---
 apiVersion: v1
 kind: PersistentVolumeClaim
-metadata:
-  name: data
-  annotations: {pv.kubernetes.io/bind-completed: "yes"}
+metadata: {name: data}
 spec:
   accessModes: [ReadWriteOnce]
   resources: {requests: {storage: 1Gi}}
@@ -50,6 +51,10 @@ func TestPodOnALocalVolumeIsAwaitedBeforeTheNextNode(t *testing.T) {
 	p := newPool(t)
 	a, b := p.Node("a"), p.Node("b")
 	p.Apply(fmt.Sprintf(localVolume, p.Namespace, a))
+	p.Eventually("the claim to be bound", func() bool {
+		claim, err := p.Client.CoreV1().PersistentVolumeClaims(p.Namespace).Get(t.Context(), "data", metav1.GetOptions{})
+		return err == nil && claim.Status.Phase == corev1.ClaimBound
+	})
 	db := p.StatefulSet("db", 1).On(a).Claim("data").ReplacementsUnready().Create()
 
 	roll := p.start("").WaitFor("node/" + a + " uncordoned")

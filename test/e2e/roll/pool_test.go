@@ -20,13 +20,11 @@ func TestTwelveNodesInThreeZones(t *testing.T) {
 	pair := p.StatefulSet("pair", 2).On(nodes[0], nodes[3])
 	p.Create(web, solo, pair, p.DaemonSet("agent"))
 	worstOutages := p.watchOutages()
-	//WATCH
 
 	result := p.roll(`echo out; echo err >&2`, "--max-unavailable=30%", "--ignore-daemonsets", "--zero-downtime",
 		"--verify", p.program(`echo "$NODE_NAME" >> verified`), "-o", "json").WantExit(0)
 
 	harness.Equal(t, "most nodes and zones out at once", worstOutages(), outages{3, 1})
-	//LOWEST
 	harness.Equal(t, "ready pods of web at the end", len(web.Pods().Ready()), 6)
 	harness.SameItems(t, "COMMAND ran for", p.words("commands"), nodes)
 	harness.SameItems(t, "--verify ran for", p.words("verified"), nodes)
