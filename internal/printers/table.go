@@ -3,6 +3,9 @@ package printers
 import (
 	"bytes"
 	"io"
+	"slices"
+	"strings"
+	"text/tabwriter"
 
 	"github.com/olekukonko/tablewriter"
 	"github.com/olekukonko/tablewriter/renderer"
@@ -15,10 +18,41 @@ type Table struct {
 	Rows    [][]string
 }
 
+// longTable is the number of rows from which tablewriter's cost for each shows: over
+// 10,000 it takes longer than reading them from the cluster did.
+const longTable = 500
+
 // Print cleans every cell and writes the table in one piece.
 func (t Table) Print(w io.Writer, noHeaders bool) error {
+	cleaned := Table{Rows: make([][]string, len(t.Rows))}
+	if !noHeaders {
+		cleaned.Headers = t.Headers
+	}
+	for i, row := range t.Rows {
+		cleaned.Rows[i] = make([]string, len(row))
+		for j, cell := range row {
+			cleaned.Rows[i][j] = Clean(cell)
+		}
+	}
+	render := cleaned.render
+	if len(t.Rows) >= longTable {
+		render = cleaned.renderLong
+	}
 	var rendered bytes.Buffer
-	table := tablewriter.NewTable(&rendered,
+	if err := render(&rendered); err != nil {
+		return err
+	}
+
+	trimmed := make([]byte, 0, rendered.Len())
+	for line := range bytes.Lines(rendered.Bytes()) {
+		trimmed = append(append(trimmed, bytes.TrimRight(line, " \n")...), '\n')
+	}
+	_, err := w.Write(trimmed)
+	return err
+}
+
+func (t Table) render(w io.Writer) error {
+	table := tablewriter.NewTable(w,
 		tablewriter.WithRenderer(renderer.NewBlueprint(tw.Rendition{
 			Borders:  tw.BorderNone,
 			Symbols:  tw.NewSymbols(tw.StyleNone),
@@ -31,26 +65,27 @@ func (t Table) Print(w io.Writer, noHeaders bool) error {
 		tablewriter.WithRowAlignment(tw.AlignLeft),
 		tablewriter.WithPadding(tw.Padding{Right: "   ", Overwrite: true}),
 	)
-	if !noHeaders {
+	if t.Headers != nil {
 		table.Header(t.Headers)
 	}
 	for _, row := range t.Rows {
-		cells := make([]string, len(row))
-		for i, cell := range row {
-			cells[i] = Clean(cell)
-		}
-		if err := table.Append(cells); err != nil {
+		if err := table.Append(row); err != nil {
 			return err
 		}
 	}
-	if err := table.Render(); err != nil {
-		return err
-	}
+	return table.Render()
+}
 
-	trimmed := make([]byte, 0, rendered.Len())
-	for line := range bytes.Lines(rendered.Bytes()) {
-		trimmed = append(append(trimmed, bytes.TrimRight(line, " \n")...), '\n')
+// renderLong gives the same layout, except that it takes every character to be one column wide.
+func (t Table) renderLong(w io.Writer) error {
+	table := tabwriter.NewWriter(w, 0, 0, 3, ' ', 0)
+	for _, row := range slices.Concat([][]string{t.Headers}, t.Rows) {
+		if row == nil {
+			continue
+		}
+		if _, err := io.WriteString(table, strings.Join(row, "\t")+"\n"); err != nil {
+			return err
+		}
 	}
-	_, err := w.Write(trimmed)
-	return err
+	return table.Flush()
 }
