@@ -34,10 +34,10 @@ func (p *TokenProgress) Warn(text string) { Line(p.Messages, "Warning: %s", text
 func (p *TokenProgress) Changed(change tokens.Change) {
 	p.changes = append(p.changes, change)
 	ref, suffix := change.Kind.Ref(change.Name), ""
-	if p.DryRun == kube.DryRunClient {
-		suffix = " (dry run)"
-	} else if p.DryRun == kube.DryRunServer {
+	if p.DryRun == kube.DryRunServer {
 		suffix = " (server dry run)"
+	} else if p.DryRun.Active() {
+		suffix = " (dry run)"
 	}
 	switch {
 	case p.Format.Structured():

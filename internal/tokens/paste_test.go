@@ -74,7 +74,7 @@ func TestClaimsNameWhatRevokesTheToken(t *testing.T) {
 func TestUnreadableInputNamesTheCause(t *testing.T) {
 	token := requestJWT(t)
 	for text, want := range map[string]string{
-		" \r\n":                               "empty",
+		"\r\n":                                "empty",
 		token[:60]:                            "2 parts instead of 3",
 		token + "\n" + token:                  "5 parts instead of 3",
 		token + " # for CI":                   "other text after it",

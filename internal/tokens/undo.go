@@ -114,10 +114,12 @@ func (m *maker) undo(ctx context.Context, cause error) error {
 }
 
 func (m *maker) takeBack(ctx context.Context, entry made) (err error) {
-	if entry.kind == ServiceAccountKind {
+	switch entry.kind {
+	case ServiceAccountKind:
 		err = m.checkUnshared(ctx, entry.namespace, entry.name)
-	} else if entry.kind == NamespaceKind {
+	case NamespaceKind:
 		err = m.checkUnshared(ctx, entry.name, "")
+	default:
 	}
 	if err != nil {
 		return err

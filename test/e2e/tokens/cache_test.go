@@ -18,17 +18,18 @@ func TestRevokeOutlastsTheGraceOfAFinalizer(t *testing.T) {
 
 	// The minute has begun; it passes while this test awaits its turn.
 	t.Parallel()
-	e.Eventually("the revoke to end", func() bool {
-		ended := !revoke.Running()
-		switch accepted := e.accepts(made.Token); {
-		case ended && accepted:
-			t.Error("the revoke ended while the token worked")
-		case !accepted && time.Since(deleted) < time.Minute:
+	// Asking near the end of it would have the server remember a yes for longer.
+	e.Eventually("most of the minute", func() bool {
+		if time.Since(deleted) > 40*time.Second {
+			return true
+		}
+		if !e.accepts(made.Token) && time.Since(deleted) < time.Minute {
 			t.Fatalf("the token lasted only %s", time.Since(deleted))
 		}
-		return ended
+		return false
 	})
-	revoke.Wait().WantExit(0)
+	revoke.Wait().WantExit(0).WantStderr("waiting 1m")
+	e.wantAccepted(made.Token, false)
 	harness.Equal(t, "status", e.list()[made.Name].Status, "Invalidated")
 }
 

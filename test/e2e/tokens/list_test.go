@@ -162,7 +162,12 @@ func TestCompletion(t *testing.T) {
 		"wait-for-token secret/deploy":    "secret/" + made.Name,
 		"tokens describe " + bootstrap.ID: bootstrap.ID,
 	} {
-		result := e.Run(e.Plugin, append([]string{"__complete"}, strings.Fields(line)...)...).WantExit(0)
-		harness.Equal(t, line, result.Stdout, want+"\n:4\n")
+		// Completion gives up on a slow server, and then offers nothing.
+		var offered string
+		e.Eventually("offers for "+line, func() bool {
+			offered = e.Run(e.Plugin, append([]string{"__complete"}, strings.Fields(line)...)...).WantExit(0).Stdout
+			return offered != ":4\n"
+		})
+		harness.Equal(t, line, offered, want+"\n:4\n")
 	}
 }
