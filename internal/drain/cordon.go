@@ -102,6 +102,7 @@ func (c *Cordon) Task(judgement Judgement, node *model.Node, owed model.Owed) st
 		UID:         node.UID,
 		Planned:     judgement.Verdicts[node.Name],
 		Unprotected: judgement.Unprotected,
+		Roomless:    judgement.Findings.About(model.NoRoom, model.PinnedToNode),
 		Owed:        owed,
 		NotBefore:   c.placed[node.Name].Add(bindWindow),
 	}

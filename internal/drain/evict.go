@@ -51,14 +51,8 @@ func (d *Drainer) verify(ctx context.Context, action step.Action) step.Result {
 }
 
 func (d *Drainer) remove(ctx context.Context, action step.Action, dryRun kube.DryRun) error {
-	if action.Witness != nil {
-		witness, err := d.currentPod(ctx, action.Witness)
-		if err != nil {
-			return err
-		}
-		if !model.NewPod(witness).Serving() {
-			return outdatedError{"its replacement " + witness.Name + " is no longer ready"}
-		}
+	if err := d.recheck(ctx, action); err != nil {
+		return err
 	}
 	pod := action.Pod
 	// The UID keeps a retry from hitting a StatefulSet's new pod of the same name.
@@ -77,6 +71,19 @@ func (d *Drainer) remove(ctx context.Context, action step.Action, dryRun kube.Dr
 	}
 	// Left to itself, client-go sits out ten Retry-After pauses in silence.
 	return request.MaxRetries(0).Do(ctx).Error()
+}
+
+// recheck confirms the readiness on which an eviction was decided, since a watch may lag.
+func (d *Drainer) recheck(ctx context.Context, action step.Action) error {
+	seen := action.Rechecked()
+	if seen == nil {
+		return nil
+	}
+	current, err := d.currentPod(ctx, seen)
+	if err == nil && !action.StandsWith(model.NewPod(current)) {
+		return outdatedError{"the readiness of pod " + seen.Path() + " has changed"}
+	}
+	return err
 }
 
 // currentPod reads a pod afresh, and fails if only a namesake is left.

@@ -93,7 +93,7 @@ func forbiddenFinding(nodes []string, message, fix string) model.Finding {
 // lacksRight tells the authorizer's 403, which is final, from that of a webhook.
 func (d *Drainer) lacksRight(ctx context.Context, action step.Action) bool {
 	return d.denied(ctx, rightTo(action.Verb), action.Pod.Ref()) ||
-		action.Witness != nil && d.denied(ctx, right{"get", "pods", ""}, action.Witness.Ref())
+		action.Rechecked() != nil && d.denied(ctx, right{"get", "pods", ""}, action.Rechecked().Ref())
 }
 
 // denied is false where the server will not say: the request itself then decides.

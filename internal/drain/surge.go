@@ -74,6 +74,9 @@ func (d *Drainer) surge(ctx context.Context, action step.Action, dryRun kube.Dry
 func (d *Drainer) restore(ctx context.Context, surged *model.Pod, dryRun kube.DryRun) error {
 	return d.editPod(ctx, surged, func(current *corev1.Pod) error {
 		pod := model.NewPod(current)
+		if !pod.Live() {
+			return outdatedError{"it has ended"}
+		}
 		if pod.Surge == nil || dryRun == kube.DryRunClient {
 			return nil
 		}

@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+
+	"k8s.io/apimachinery/pkg/util/sets"
 )
 
 // Severity says how badly a finding affects a drain.
@@ -104,6 +106,17 @@ func (f Findings) Failing(failOn Severity) Findings {
 // Unaccepted keeps the findings with this reason that have not been accepted.
 func (f Findings) Unaccepted(reason Reason) Findings {
 	return slices.DeleteFunc(slices.Clone(f), func(finding Finding) bool { return finding.Accepted || finding.Reason != reason })
+}
+
+// About returns the objects of the findings with these reasons.
+func (f Findings) About(reasons ...Reason) sets.Set[Ref] {
+	objects := sets.New[Ref]()
+	for _, finding := range f {
+		if slices.Contains(reasons, finding.Reason) {
+			objects.Insert(finding.Objects...)
+		}
+	}
+	return objects
 }
 
 // Beyond keeps the findings that the earlier ones did not have.

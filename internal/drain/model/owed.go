@@ -71,11 +71,20 @@ func (x *Index) OwedAfter(node *Node, verdicts []Verdict, waits Waits) Owed {
 			owed.Claims.Insert(verdict.Pod.ClaimRefs()...)
 		}
 		if waits.Ready && verdict.Action.Removes() && verdict.Replaced() && verdict.Class != ClassJob {
-			ready, _ := x.ReadyPods(verdict.Workload)
-			owed.Ready[verdict.Workload] = max(ready, owed.Ready[verdict.Workload])
+			owed.Ready[verdict.Workload] = max(x.readyBefore(verdict), owed.Ready[verdict.Workload])
 		}
 	}
 	return owed
+}
+
+// readyBefore counts a workload's ready pods without the extra one of a surge under way.
+func (x *Index) readyBefore(verdict Verdict) int {
+	ready, _ := x.ReadyPods(verdict.Workload)
+	ready -= Count(x.PodsOf(verdict.Workload), func(pod *Pod) bool { return pod.Surge != nil && pod.Serving() })
+	if mark := verdict.Pod.Surge; mark != nil {
+		return max(ready, mark.Ready)
+	}
+	return ready
 }
 
 // Interest is what a drain under way needs to see besides its nodes and their pods.

@@ -141,6 +141,10 @@ func (p *Pod) readStatus(status *corev1.PodStatus) {
 		} else if waiting != nil && waiting.Reason != "" && waiting.Reason != "PodInitializing" {
 			p.Trouble = fmt.Sprintf("container %s is in %s", container.Name, waiting.Reason)
 			return
+		} else if last := container.LastTerminationState.Terminated; last != nil && !container.Ready {
+			// A crash loop shows as such only between two attempts.
+			p.Trouble = fmt.Sprintf("container %s was restarted after exit code %d (%s)", container.Name, last.ExitCode, last.Reason)
+			return
 		}
 	}
 }

@@ -30,12 +30,31 @@ type Action struct {
 	// Witness, if set, is a pod that must be read once more, and still be serving, before
 	// Pod is evicted.
 	Witness *model.Pod
+	// WhileUnready has Pod itself read once more, and left alone if it has become ready.
+	WhileUnready bool
 	// Workload and Ready go into a surge's owner reference and mark.
 	Workload *model.Controller
 	Ready    int
 
 	// budget is the one that the eviction spends, as it was seen then.
 	budget *model.Budget
+}
+
+// Rechecked returns the pod, if any, that must be read once more before an eviction.
+func (a Action) Rechecked() *model.Pod {
+	if a.WhileUnready {
+		return a.Pod
+	}
+	return a.Witness
+}
+
+// StandsWith reports whether the eviction may go ahead, given that fresh read.
+func (a Action) StandsWith(fresh *model.Pod) bool {
+	if a.WhileUnready {
+		return !fresh.Serving()
+	}
+	// A witness that has been unready in between starts its minReadySeconds anew.
+	return fresh.Serving() && fresh.Surge == nil && fresh.ReadySince.Equal(a.Witness.ReadySince)
 }
 
 // Answer sorts the server's responses by what follows from them.

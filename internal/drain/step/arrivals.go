@@ -26,9 +26,7 @@ type comings struct {
 func (n *nodeState) admit(verdict model.Verdict, now time.Time) *podState {
 	pod := &podState{Verdict: verdict, started: now, plannedSurge: verdict.Action == model.Surge}
 	n.pods[verdict.Pod.UID] = pod
-	if mark := verdict.Pod.Surge; mark != nil {
-		pod.surge, pod.surgeReady, pod.marked = surged, mark.Ready, true
-	}
+	pod.observeMark()
 	if verdict.Action == model.Skip {
 		pod.outcome = model.PodUntouched
 		return pod
@@ -74,6 +72,7 @@ func (p *pass) observePod(node *nodeState, pod *podState) {
 		return
 	}
 	pod.Pod = current
+	pod.observeMark()
 	// An awaited pod can lose its annotation, and a terminating one can outstay its welcome.
 	overdue := current.Terminating() && p.options.SkipWaitForDelete > 0 && !p.until(plan.SkipTime(current, p.options))
 	if pod.Action == model.Wait || overdue {

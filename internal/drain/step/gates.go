@@ -1,6 +1,7 @@
 package step
 
 import (
+	"cmp"
 	"fmt"
 	"strings"
 	"time"
@@ -48,8 +49,8 @@ func (p *pass) move(node *nodeState, pod *podState) hold {
 	} else if pod.attempts == 0 {
 		p.emit(model.PodEvent(model.PodEvicting, pod.Pod))
 	}
-	if pod.Action == model.Surge && !pod.marked {
-		pod.Action, pod.Why = model.Evict, "needed no surge after all"
+	if pod.Action == model.Surge && pod.surge != surged {
+		pod.Action, pod.Why = model.Evict, cmp.Or(pod.surgeProblem, "needed no surge after all")
 	}
 	pod.attempts++
 	if count := node.returns[pod.Workload]; count != nil {

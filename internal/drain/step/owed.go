@@ -49,10 +49,8 @@ func (p *pass) unreadyWorkloads(node *nodeState) []hold {
 			holds = append(holds, hold{"the pods of " + workload.String(), true})
 			continue
 		}
-		pods := p.PodsOf(workload)
-		ready := model.Count(pods, func(pod *model.Pod) bool { return pod.Serving() && !p.going(pod) })
-		homeless := slices.ContainsFunc(pods, func(pod *model.Pod) bool { return pod.Live() && pod.Unschedulable })
-		if ready < target && (!homeless || !p.mayStayPending(node, workload)) {
+		ready := model.Count(p.PodsOf(workload), func(pod *model.Pod) bool { return pod.Serving() && !p.going(pod) })
+		if ready < target && (!p.homeless(workload) || !p.mayStayPending(node, workload)) {
 			holds = append(holds, p.replacementHold(workload, fmt.Sprintf("%s, with %d of %d pods ready", workload, ready, target)))
 		} else if ready < target {
 			node.deferred = append(node.deferred, workload)
@@ -61,10 +59,15 @@ func (p *pass) unreadyWorkloads(node *nodeState) []hold {
 	return holds
 }
 
+// homeless reports whether the scheduler has turned one of the workload's pods down.
+func (p *pass) homeless(workload model.Ref) bool {
+	return slices.ContainsFunc(p.PodsOf(workload), func(pod *model.Pod) bool { return pod.Live() && pod.Unschedulable })
+}
+
 // mayStayPending reports whether a workload's lack of room was accepted, or ends with the cordon.
 func (p *pass) mayStayPending(node *nodeState, workload model.Ref) bool {
 	accepted := p.options.Accept.Cover(model.NoRoom, workload) || p.options.Accept.Cover(model.PinnedToNode, workload)
-	return node.NodeReturns || !node.OnlyWait && (accepted || node.Unprotected.Has(workload))
+	return node.NodeReturns || !node.OnlyWait && (accepted || node.Unprotected.Has(workload) && node.Roomless.Has(workload))
 }
 
 // replacementHold adds the reason that a workload's new pods are not ready.

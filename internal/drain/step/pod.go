@@ -48,7 +48,9 @@ type podState struct {
 	surgeProblem string
 	// marked is set once the pod may carry a surge mark.
 	marked bool
-	news   []model.EventKind
+	// markSeen is set while the snapshot shows that mark.
+	markSeen bool
+	news     []model.EventKind
 
 	// failure says why the pod will not leave; fatal, why no other pod will either.
 	failure string
@@ -99,6 +101,9 @@ func (s *podState) recordSurge(result Result, now time.Time) {
 		s.news = append(s.news, model.PodSurging)
 	case result.Answer == Accepted:
 		s.surge = surgeFailed
+		if s.surgeProblem == "" {
+			s.surge = notSurged
+		}
 		s.news = append(s.news, model.PodRestored)
 	case result.Answer == Outdated || result.Answer == Unanswered:
 		s.retryAt = now.Add(firstRetry)
@@ -107,6 +112,21 @@ func (s *podState) recordSurge(result Result, now time.Time) {
 	default:
 		s.failure = "it cannot be given back to its ReplicaSet: " + result.Message
 	}
+}
+
+// observeMark keeps up with the surges and undoings that no answer told us of: those of another
+// command, and those of ours whose reply never came.
+func (s *podState) observeMark() {
+	mark := s.Pod.Surge
+	switch {
+	case mark != nil && !s.markSeen && s.surge == notSurged:
+		s.surge, s.surgeReady, s.marked = surged, mark.Ready, true
+	case mark == nil && s.markSeen && s.surge == surged && s.surgeProblem != "":
+		s.surge = surgeFailed
+	case mark == nil && s.markSeen && s.surge == surged:
+		s.surge = notSurged
+	}
+	s.markSeen = mark != nil
 }
 
 func (s *podState) report() model.PodReport {

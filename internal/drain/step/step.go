@@ -33,7 +33,9 @@ type Task struct {
 	Planned []model.Verdict
 	// Unprotected holds the workloads whose downtime was foreseen and accepted.
 	Unprotected sets.Set[model.Ref]
-	Owed        model.Owed
+	// Roomless holds the workloads for whose replacements the plan saw no room.
+	Roomless sets.Set[model.Ref]
+	Owed     model.Owed
 	// NotBefore is the earliest end.
 	NotBefore time.Time
 	// NodeReturns is set if the node will be uncordoned, so that workloads which cannot be

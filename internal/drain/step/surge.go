@@ -67,24 +67,41 @@ func surgeUnderWay(a *attempt) hold {
 	}
 	needed := a.wanted(workload, pod.surgeReady)
 	available, warmingUp := a.standIns(pod.Pod, workload)
-	set := a.OwnerOf(pod.Pod)
 	switch {
-	case needed == 0 && set != nil:
-		// Its ReplicaSet will delete it, where a budget might never let us.
-		return a.send(Action{Verb: Restore, Node: a.node.Node, Pod: pod.Pod})
-	case needed == 0 || !pod.Pod.Ready():
-		return hold{}
+	case needed == 0:
+		// It is then deleted for us, where a budget might never let us evict it.
+		return a.restore("")
+	case !pod.Pod.Ready():
+		return a.whileUnready()
 	case len(available) >= needed:
 		a.action.Witness = available[0]
 		return hold{}
 	case warmingUp:
-		return hold{text: fmt.Sprintf("the replacement to have been ready for the minReadySeconds of %s", workload)}
-	case set != nil && set.Replicas > 0 && set.Failure != "":
-		pod.surgeProblem = "its replacement cannot be created: " + set.Failure
-		return a.send(Action{Verb: Restore, Node: a.node.Node, Pod: pod.Pod})
+		return minReadyHold(workload)
+	case !a.retired(pod.Pod) && a.OwnerOf(pod.Pod).Failure != "":
+		return a.restore("its replacement cannot be created: " + a.OwnerOf(pod.Pod).Failure)
+	case a.homeless(workload) && a.options.Accept.Cover(model.Downtime, workload):
+		// The pod itself may be what keeps its replacement out.
+		return hold{}
 	default:
 		return a.replacementHold(workload, fmt.Sprintf("a ready replacement in %s", workload))
 	}
+}
+
+func minReadyHold(workload model.Ref) hold {
+	return hold{text: fmt.Sprintf("the replacement to have been ready for the minReadySeconds of %s", workload)}
+}
+
+// restore undoes the surge. With a problem, the pod is not surged again.
+func (a *attempt) restore(problem string) hold {
+	a.pod.surgeProblem = problem
+	return a.send(Action{Verb: Restore, Node: a.node.Node, Pod: a.pod.Pod})
+}
+
+// whileUnready lets through a pod that serves nobody, unless a fresh read shows that it does.
+func (a *attempt) whileUnready() hold {
+	a.action.WhileUnready = true
+	return hold{}
 }
 
 // keepOneReady never lets a workload's last ready pod through, and starts the surges.
@@ -103,6 +120,9 @@ func keepOneReady(a *attempt) hold {
 	if a.wanted(workload, 1) == 0 {
 		return hold{}
 	}
+	if !pod.Pod.Ready() {
+		return a.whileUnready()
+	}
 	if other := a.otherSurge(); other != nil {
 		return hold{fmt.Sprintf("the move of pod %s", other.Pod.Path()), true}
 	}
@@ -115,9 +135,9 @@ func keepOneReady(a *attempt) hold {
 		return a.afterFailedSurge(a.budgetNeedsSurge() && !accepted)
 	}
 	switch {
-	case !pod.Pod.Ready():
-		return hold{}
-	case warmingUp || a.replacementOnItsWay():
+	case warmingUp:
+		return minReadyHold(workload)
+	case a.replacementOnItsWay():
 		return a.replacementHold(workload, fmt.Sprintf("another ready pod of %s", workload))
 	case a.surgeObstacle() == "":
 		return a.beginSurge(1)
@@ -131,11 +151,11 @@ func keepOneReady(a *attempt) hold {
 }
 
 // otherSurge finds a move under way in the pod's workload. One at a time keeps the cost at one
-// extra pod, and keeps a sibling from taking the disruption that the extra pod earns.
+// extra live pod, and keeps a sibling from taking the disruption that the extra pod earns.
 func (a *attempt) otherSurge() *podState {
 	for _, node := range a.nodes {
 		for _, other := range node.pods {
-			moving := other.surge == surged || other.marked && other.inFlight
+			moving := (other.surge == surged || other.marked && other.inFlight) && other.Pod.Live()
 			if moving && other != a.pod && other.Workload == a.pod.Workload && other.pending() && other.failure == "" {
 				return other
 			}
@@ -151,7 +171,7 @@ func (a *attempt) replacementOnItsWay() bool {
 // budgetNeedsSurge reports whether only an extra pod can make the pod's budget release it.
 func (a *attempt) budgetNeedsSurge() bool {
 	budgets := a.BudgetsOf(a.pod.Pod)
-	if len(budgets) != 1 || !a.pod.Pod.Ready() {
+	if len(budgets) != 1 {
 		return false
 	}
 	budget := budgets[0]
@@ -181,30 +201,4 @@ func (a *attempt) afterFailedSurge(needed bool) hold {
 		pod.failure = fmt.Sprintf("%s; correct that, or pass %s", pod.surgeProblem, model.AcceptFlag(model.Downtime, pod.Workload))
 	}
 	return hold{text: a.pod.failure}
-}
-
-// Resolution is how a surge is ended when there is no time to wait for it.
-type Resolution struct {
-	// Witness is set if a replacement has taken over, so that the pod can be evicted.
-	Witness *model.Pod
-	// Obstacle says why the pod cannot be given back to its ReplicaSet, or nothing if it can.
-	Obstacle string
-}
-
-// Resolve judges a surged pod in a snapshot that holds its workload's pods.
-func Resolve(snapshot *model.Snapshot, pod *model.Pod, now time.Time) Resolution {
-	p := &pass{State: New(model.Options{}), Index: model.NewIndex(snapshot), now: now}
-	workload := p.WorkloadOf(pod)
-	needed := p.wanted(workload, pod.Surge.Ready)
-	var resolution Resolution
-	if available, _ := p.standIns(pod, workload); needed > 0 && len(available) >= needed {
-		resolution.Witness = available[0]
-	}
-	switch set := p.Controllers[pod.Owner.Ref]; {
-	case set.Err != nil:
-		resolution.Obstacle = fmt.Sprintf("%s cannot be read: %v", pod.Owner.Ref, set.Err)
-	case needed > 0 && (set.Object == nil || set.Object.UID != pod.Owner.UID || set.Object.Replicas == 0):
-		resolution.Obstacle = fmt.Sprintf("a rollout has retired %s, which would delete it before %s has a ready replacement", pod.Owner.Ref, workload)
-	}
-	return resolution
 }
