@@ -21,7 +21,7 @@ import (
 
 // patchGrace lets a surge's patch finish after a signal. Cut short, it could land after the
 // undo has looked for it.
-const patchGrace = 2 * time.Second
+const patchGrace = 4 * time.Second
 
 // metadataPatch is the metadata of a merge patch, in which nil removes a label or annotation.
 // The resource version makes it fail unless the object is still as it was read.
