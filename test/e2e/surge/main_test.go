@@ -39,7 +39,7 @@ type option func(*scene)
 func newScene(t *testing.T, replicas int, options ...option) *scene {
 	t.Helper()
 	e := harness.New(t)
-	s := &scene{Env: e, old: e.Node("old"), spare: e.Node("spare")}
+	s := &scene{Env: e, old: leavingNode(e, "old"), spare: e.Node("spare")}
 	s.web = e.Deployment("web", replicas).On(s.old).Service()
 	for _, apply := range options {
 		apply(s)
@@ -48,6 +48,9 @@ func newScene(t *testing.T, replicas int, options ...option) *scene {
 	s.history = e.WatchAvailability()
 	return s
 }
+
+// leavingNode has a taint, so that not even a scheduler that is slow to see the cordon uses it.
+func leavingNode(e *harness.Env, name string) string { return e.Node(name, harness.Taint("leaving")) }
 
 // held keeps replacements unready until the test lets them go.
 func held(s *scene) { s.web.ReplacementsUnready() }
@@ -151,7 +154,7 @@ func wantNoMarks(e *harness.Env) {
 	harness.SameItems(e.T, "pods with a surge mark", e.Pods().Live().Where(marked).Names(), nil)
 }
 
-func wantContains(t *testing.T, what, text string, parts ...string) {
+func wantContains(t testing.TB, what, text string, parts ...string) {
 	t.Helper()
 	for _, part := range parts {
 		if !strings.Contains(text, part) {

@@ -108,7 +108,7 @@ func TestAllReplicasOnTheNode(t *testing.T) {
 
 func TestTwoNodesAtOnce(t *testing.T) {
 	e := harness.New(t)
-	a, b, spare := e.Node("a"), e.Node("b"), e.Node("spare")
+	a, b, spare := leavingNode(e, "a"), leavingNode(e, "b"), e.Node("spare")
 	plain := e.Deployment("plain", 2).On(a, b).Service().StartsIn(500 * time.Millisecond)
 	strict := e.Deployment("strict", 2).On(a, b).Service().StartsIn(500 * time.Millisecond).MaxUnavailable("0")
 	store := e.StatefulSet("store", 2).On(a, b).Service().StartsIn(500 * time.Millisecond)
@@ -166,7 +166,6 @@ func TestOldAndNewReplicaSetsAreOneWorkload(t *testing.T) {
 			spec.MinReadySeconds, spec.ProgressDeadlineSeconds = 3600, new(int32(7200))
 		})
 	})
-	s.Cordon(s.old)
 	s.release(s.rollOut())
 
 	report := s.Ops("plan", s.old, "--zero-downtime", "-o", "json").WantExit(0).Report()

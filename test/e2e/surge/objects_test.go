@@ -53,13 +53,19 @@ func limitPods(e *harness.Env, limit int64) {
 		ObjectMeta: metav1.ObjectMeta{Name: "tight"},
 		Spec:       corev1.ResourceQuotaSpec{Hard: corev1.ResourceList{corev1.ResourcePods: *resource.NewQuantity(limit, resource.DecimalSI)}},
 	})
+	e.Eventually("the quota to be counted", func() bool {
+		quota, err := e.Client.CoreV1().ResourceQuotas(e.Namespace).Get(e.T.Context(), "tight", metav1.GetOptions{})
+		e.Check(err)
+		return len(quota.Status.Used) > 0
+	})
 	probe := &corev1.Pod{
 		ObjectMeta: metav1.ObjectMeta{Name: "probe"},
 		Spec:       corev1.PodSpec{Containers: []corev1.Container{{Name: "main", Image: "example.invalid/probe"}}},
 	}
+	full := int64(len(e.Pods())) >= limit
 	e.Eventually("the quota to be enforced", func() bool {
 		_, err := e.Client.CoreV1().Pods(e.Namespace).Create(e.T.Context(), probe, metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
-		return err != nil && strings.Contains(err.Error(), "exceeded quota")
+		return full == (err != nil && strings.Contains(err.Error(), "exceeded quota"))
 	})
 }
 

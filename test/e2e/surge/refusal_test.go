@@ -12,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/intstr"
 
 	"github.com/kubectl-ops/kubectl-ops/test/harness"
+	"github.com/kubectl-ops/kubectl-ops/test/sandbox"
 )
 
 // immovable is a single replica named web that cannot have a second copy.
@@ -103,7 +104,7 @@ func (s *scene) wantRefusal(cause string) string {
 		wantContains(s.T, command+": message", finding.Message, s.Namespace+"/web", cause)
 		wantContains(s.T, command+": fix", finding.Fix, "--accept "+accept)
 	}
-	for _, write := range s.Requests().Writes() {
+	for _, write := range s.Requests().Writes().Where(func(r sandbox.Request) bool { return strings.HasPrefix(r.UserAgent, "kubectl-ops") }) {
 		harness.Equal(s.T, "a write before the refusal", write.Resource, "selfsubjectaccessreviews")
 	}
 	return accept
@@ -119,7 +120,6 @@ func TestATemplateThatNamesTheNodeIsRefused(t *testing.T) {
 
 func TestARolloutUnderWayIsRefused(t *testing.T) {
 	s := newScene(t, 1, held)
-	s.Cordon(s.old)
 	s.rollOut()
 	s.Eventually("the Deployment to count both pods", func() bool { return s.deployment().Status.Replicas == 2 })
 	s.wantRefusal("a rollout is under way")
@@ -161,10 +161,15 @@ func TestAcceptedDowntimeStillWaitsForTheReplacement(t *testing.T) {
 
 func TestASurgeThatFindsNoRoomAfterAll(t *testing.T) {
 	s := newScene(t, 1, held)
-	drain, replacement := s.midMove()
+	drain, _ := s.midMove()
 	s.Cordon(s.spare)
-	s.DeletePod(replacement)
-	drain.WaitFor("waiting for a ready replacement", "nodes are available").Kill()
+	s.Eventually("the drain to give the scheduler's message", func() bool {
+		for _, name := range s.Pods().On(s.spare).Names() {
+			s.DeletePod(name)
+		}
+		return len(drain.Output().Lines("waiting for a ready replacement", "nodes are available")) > 0 && len(s.Pods().On("")) == 1
+	})
+	drain.Kill()
 
 	// With its downtime accepted, the pod no longer waits for a replacement that has no node.
 	s.drain("--accept", "Downtime,NoRoom").Wait().WantExit(0)

@@ -92,6 +92,16 @@ func TestAFullQuotaUndoesTheSurge(t *testing.T) {
 	s.wantSettled(0, s.spare)
 }
 
+func TestSurgesTakeTurnsUnderATightQuota(t *testing.T) {
+	s := newScene(t, 1, func(s *scene) { s.web.StartsIn(500 * time.Millisecond) })
+	api := s.Deployment("api", 1).On(s.old).StartsIn(500 * time.Millisecond).Create()
+	limitPods(s.Env, 3)
+	history := s.WatchAvailability()
+	s.drain().Wait().WantExit(0)
+	history.WantAtLeast(1, api)
+	s.wantMoved()
+}
+
 func TestARolloutInMidMove(t *testing.T) {
 	s := newScene(t, 1, held, minAvailable("1"))
 	drain, _ := s.midMove()
