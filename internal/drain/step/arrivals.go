@@ -89,6 +89,7 @@ func (p *pass) observePod(node *nodeState, pod *podState) {
 
 func (p *pass) recordDeparture(node *nodeState, pod *podState) {
 	pod.outcome, pod.ended = model.PodGone, p.now
+	p.ledger.left[pod.Pod.Namespace] = p.now
 	switch {
 	case pod.Action == model.Wait:
 		pod.outcome = model.PodFinished

@@ -19,6 +19,8 @@ type ledger struct {
 	going map[types.UID]time.Time
 	// touched is when we last evicted or surged a pod of each workload.
 	touched map[model.Ref]time.Time
+	// left is when a pod of each namespace was last seen to go.
+	left    map[string]time.Time
 	budgets map[types.UID]*spending
 }
 
@@ -35,7 +37,10 @@ type spending struct {
 }
 
 func newLedger() ledger {
-	return ledger{going: map[types.UID]time.Time{}, touched: map[model.Ref]time.Time{}, budgets: map[types.UID]*spending{}}
+	return ledger{
+		going: map[types.UID]time.Time{}, touched: map[model.Ref]time.Time{},
+		left: map[string]time.Time{}, budgets: map[types.UID]*spending{},
+	}
 }
 
 func (l ledger) spendingOf(budget *model.Budget) *spending {

@@ -46,6 +46,9 @@ type podState struct {
 	surgeReady int
 	// surgeProblem says why the surge is being, or was, given up.
 	surgeProblem string
+	// starved is set if that problem is that no replacement could be created.
+	starved    bool
+	surgeBegan time.Time
 	// marked is set once the pod may carry a surge mark.
 	marked bool
 	// markSeen is set while the snapshot shows that mark.
@@ -65,6 +68,8 @@ type hold struct {
 }
 
 func (s *podState) pending() bool { return s.outcome == "" }
+
+func (s *podState) surging() bool { return s.surge == surged || s.marked && s.inFlight }
 
 func (s *podState) removalAccepted() bool {
 	return !s.answered.IsZero() && (s.last.Answer == Accepted || s.last.Answer == Doomed)
@@ -119,7 +124,7 @@ func (s *podState) recordSurge(result Result, now time.Time) {
 func (s *podState) observeMark() {
 	mark := s.Pod.Surge
 	switch {
-	case mark != nil && !s.markSeen && s.surge == notSurged:
+	case mark != nil && !s.markSeen:
 		s.surge, s.surgeReady, s.marked = surged, mark.Ready, true
 	case mark == nil && s.markSeen && s.surge == surged && s.surgeProblem != "":
 		s.surge = surgeFailed

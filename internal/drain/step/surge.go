@@ -92,9 +92,9 @@ func minReadyHold(workload model.Ref) hold {
 	return hold{text: fmt.Sprintf("the replacement to have been ready for the minReadySeconds of %s", workload)}
 }
 
-// restore undoes the surge. With a problem, the pod is not surged again.
+// restore undoes the surge, because of a problem with the replacement or because none is wanted.
 func (a *attempt) restore(problem string) hold {
-	a.pod.surgeProblem = problem
+	a.pod.surgeProblem, a.pod.starved = problem, problem != ""
 	return a.send(Action{Verb: Restore, Node: a.node.Node, Pod: a.pod.Pod})
 }
 
@@ -127,14 +127,10 @@ func keepOneReady(a *attempt) hold {
 		return hold{fmt.Sprintf("the move of pod %s", other.Pod.Path()), true}
 	}
 	available, warmingUp := a.standIns(pod.Pod, workload)
-	if len(available) > 0 {
-		a.action.Witness = available[0]
-		if a.budgetNeedsSurge() && a.surgeObstacle() == "" {
-			return a.beginSurge(len(available) + 1)
-		}
-		return a.afterFailedSurge(a.budgetNeedsSurge() && !accepted)
-	}
 	switch {
+	case len(available) > 0:
+		a.action.Witness = available[0]
+		return a.surgeForBudget(len(available)+1, accepted)
 	case warmingUp:
 		return minReadyHold(workload)
 	case a.replacementOnItsWay():
@@ -143,20 +139,47 @@ func keepOneReady(a *attempt) hold {
 		return a.beginSurge(1)
 	case accepted:
 		return hold{}
-	case pod.surge == surgeFailed:
-		return a.afterFailedSurge(true)
+	}
+	if pod.surge == surgeFailed {
+		if held := a.afterFailedSurge(a.wanted(workload, 2) < 2); held != (hold{}) {
+			return held
+		}
+	}
+	return hold{text: fmt.Sprintf("another ready pod of %s; it cannot be surged, because %s", workload, a.surgeObstacle())}
+}
+
+// surgeForBudget surges a pod that has a stand-in if only an extra pod can make its budget release it.
+func (a *attempt) surgeForBudget(ready int, accepted bool) hold {
+	budgets := a.BudgetsOf(a.pod.Pod)
+	if len(budgets) != 1 || budgets[0].Allows(1) || budgets[0].Status.Healthy < budgets[0].Status.Desired {
+		return hold{}
+	}
+	// A status can show a budget as tight while a replacement has yet to be created.
+	desired := budgets[0].Status.Desired
+	neverAllows := a.NeverAllows(budgets[0]) && a.wanted(a.pod.Workload, desired+1) <= desired
+	switch {
+	case !neverAllows && !a.pod.plannedSurge:
+		return hold{}
+	case a.surgeObstacle() == "":
+		return a.beginSurge(ready)
+	case a.pod.surge == surgeFailed && !accepted:
+		return a.afterFailedSurge(neverAllows && a.pod.plannedSurge)
 	default:
-		return hold{text: fmt.Sprintf("another ready pod of %s; it cannot be surged, because %s", workload, a.surgeObstacle())}
+		return hold{}
 	}
 }
 
 // otherSurge finds a move under way in the pod's workload. One at a time keeps the cost at one
-// extra live pod, and keeps a sibling from taking the disruption that the extra pod earns.
+// extra pod, and keeps a sibling from taking the disruption that the extra pod earns.
 func (a *attempt) otherSurge() *podState {
+	return a.findPod(func(other *podState) bool { return other.Workload == a.pod.Workload && other.surging() })
+}
+
+// findPod looks on all nodes for another pod that is still to leave.
+func (a *attempt) findPod(test func(*podState) bool) *podState {
 	for _, node := range a.nodes {
 		for _, other := range node.pods {
-			moving := (other.surge == surged || other.marked && other.inFlight) && other.Pod.Live()
-			if moving && other != a.pod && other.Workload == a.pod.Workload && other.pending() && other.failure == "" {
+			if other != a.pod && other.pending() && other.failure == "" && test(other) {
 				return other
 			}
 		}
@@ -168,19 +191,9 @@ func (a *attempt) replacementOnItsWay() bool {
 	return !a.pod.marked && a.wanted(a.pod.Workload, 2) > 1 && a.until(a.ledger.touched[a.pod.Workload].Add(replacementPatience))
 }
 
-// budgetNeedsSurge reports whether only an extra pod can make the pod's budget release it.
-func (a *attempt) budgetNeedsSurge() bool {
-	budgets := a.BudgetsOf(a.pod.Pod)
-	if len(budgets) != 1 {
-		return false
-	}
-	budget := budgets[0]
-	return !budget.Allows(1) && budget.Status.Healthy >= budget.Status.Desired && (a.pod.plannedSurge || a.NeverAllows(budget))
-}
-
 func (a *attempt) surgeObstacle() string {
 	if a.pod.surge == surgeFailed {
-		return "its surge failed"
+		return a.pod.surgeProblem
 	}
 	return plan.SurgeObstacle(a.Index, a.pod.Pod)
 }
@@ -190,15 +203,7 @@ func (a *attempt) beginSurge(ready int) hold {
 	if !pod.plannedSurge {
 		pod.Why = "became the last pod that could go"
 	}
-	pod.Action, pod.marked = model.Surge, true
+	pod.Action, pod.marked, pod.surgeBegan = model.Surge, true, a.now
 	a.ledger.touched[pod.Workload] = a.now
 	return a.send(Action{Verb: Surge, Node: a.node.Node, Pod: pod.Pod, Workload: a.Controllers[pod.Workload].Object, Ready: ready})
-}
-
-// afterFailedSurge gives the pod up if it needed the surge that failed.
-func (a *attempt) afterFailedSurge(needed bool) hold {
-	if pod := a.pod; needed && pod.surge == surgeFailed {
-		pod.failure = fmt.Sprintf("%s; correct that, or pass %s", pod.surgeProblem, model.AcceptFlag(model.Downtime, pod.Workload))
-	}
-	return hold{text: a.pod.failure}
 }
