@@ -17,7 +17,7 @@ STAMP = -ldflags '-X main.stampedVersion=$(VERSION)'
 INSTALL_DIR = $(or $(GOBIN),$(shell go env GOBIN),$(firstword $(subst :, ,$(shell go env GOPATH)))/bin)
 GORELEASER = goreleaser=$$($(PROVISION) goreleaser) && VERSION='$(VERSION)' "$$goreleaser"
 
-.PHONY: help build install demo sandbox test lint vet unit e2e bench programs docs snapshot release
+.PHONY: faults help build install demo sandbox test lint vet unit e2e bench programs docs snapshot release
 .NOTPARALLEL:
 
 help: ## List the targets
@@ -59,6 +59,9 @@ e2e: programs ## Run the end-to-end tests; RUN=TestName picks some
 
 bench: programs ## Run the benchmarks; BENCH=Name picks some, BENCH_RUNS=3 repeats, BENCH_SMALL=1 shrinks
 	go test ./test/bench -run '^$$' -bench '$(BENCH)' -benchtime 1x -timeout 0
+
+faults: programs ## Run 200 seeds of the fault tests, of which make test runs ten
+	FAULT_RUNS=200 go test -count=1 -timeout 0 -v ./test/e2e/faults -parallel 12
 
 programs: ## Install the sandbox's programs
 	@$(PROVISION) kube-apiserver etcd kwok >/dev/null

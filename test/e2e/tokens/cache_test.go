@@ -23,7 +23,7 @@ func TestRevokeOutlastsTheGraceOfAFinalizer(t *testing.T) {
 		if time.Since(deleted) > 40*time.Second {
 			return true
 		}
-		if !e.accepts(made.Token) && time.Since(deleted) < time.Minute {
+		if !e.Accepts(made.Token) && time.Since(deleted) < time.Minute {
 			t.Fatalf("the token lasted only %s", time.Since(deleted))
 		}
 		return false
@@ -70,7 +70,7 @@ func TestLegacySecretOfTheSameNameBringsTheTokenBack(t *testing.T) {
 	e.wantAccepted(leaked, false)
 
 	harness.Equal(t, "the token of the recreated Secret", e.addLegacy(e.legacySecret("manifest", "ci")), leaked)
-	e.Eventually("the leaked token to work again", func() bool { return e.accepts(leaked) })
+	e.Eventually("the leaked token to work again", func() bool { return e.Accepts(leaked) })
 
 	fresh := harness.Decode[token](e.tokens("rotate", "manifest", "-o", "json", noWait).WantExit(0))
 	if fresh.Name == "manifest" || fresh.Token == leaked {

@@ -109,7 +109,7 @@ func TestOnlyUseCountsAsUse(t *testing.T) {
 	harness.Equal(t, "last use", e.secret("idle").Labels[lastUsedLabel], "")
 
 	bound := e.create(e.typeArgs("bound")...)
-	e.Eventually("the token to work", func() bool { return e.accepts(value) })
+	e.Eventually("the token to work", func() bool { return e.Accepts(value) })
 	if !e.AtLeast(27) {
 		harness.Equal(t, "last use on an old server", e.list()["idle"].LastUsed, "")
 		e.tokens("list", "--unused-for", "30d").WantExit(3).WantStderr("does not record")

@@ -7,11 +7,8 @@ import (
 	"testing"
 	"time"
 
-	authorizationv1 "k8s.io/api/authorization/v1"
 	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/client-go/kubernetes"
 
 	"github.com/kubectl-ops/kubectl-ops/test/harness"
 	"github.com/kubectl-ops/kubectl-ops/test/sandbox"
@@ -122,25 +119,9 @@ func (e *env) wantStored(names ...string) {
 	harness.SameItems(e.T, "stored Secrets", e.stored(), names)
 }
 
-// accepts asks the API server itself, which then remembers a yes for 10 s.
-func (e *env) accepts(value string) bool {
-	e.T.Helper()
-	config := e.Cluster.Config()
-	config.BearerToken = value
-	client, err := kubernetes.NewForConfig(config)
-	e.Check(err)
-	_, err = client.AuthorizationV1().SelfSubjectAccessReviews().Create(e.T.Context(), &authorizationv1.SelfSubjectAccessReview{
-		Spec: authorizationv1.SelfSubjectAccessReviewSpec{NonResourceAttributes: &authorizationv1.NonResourceAttributes{Verb: "get", Path: "/"}},
-	}, metav1.CreateOptions{})
-	if !apierrors.IsUnauthorized(err) {
-		e.Check(err)
-	}
-	return err == nil
-}
-
 func (e *env) wantAccepted(value string, want bool) {
 	e.T.Helper()
-	harness.Equal(e.T, "the server accepts the token", e.accepts(value), want)
+	harness.Equal(e.T, "the server accepts the token", e.Accepts(value), want)
 }
 
 func (e *env) read(name string) string {

@@ -70,14 +70,14 @@ func TestBootstrapStatusIsTheServersAnswer(t *testing.T) {
 		e.Check(err)
 		names[i], values[i] = secret.Name, value
 	}
-	e.Eventually("the server to know the last token", func() bool { return e.accepts(values[len(values)-1]) })
+	e.Eventually("the server to know the last token", func() bool { return e.Accepts(values[len(values)-1]) })
 
 	listed := e.list("-l", e.mine)
 	harness.Equal(t, "tokens listed", len(listed), len(cases))
 	for i, applied := range cases {
 		got := listed[names[i]]
 		works := got.Status == "Valid" && slices.Contains(got.Usages, "authentication")
-		if accepted := e.accepts(values[i]); works != accepted || !works && got.Reason == "" {
+		if accepted := e.Accepts(values[i]); works != accepted || !works && got.Reason == "" {
 			t.Errorf("%q: listed as %s (%s), but the server accepts it: %t", applied, got.Status, got.Reason, accepted)
 		}
 		if len(applied) == 1 && (got.Status != applied[0].status || !strings.Contains(got.Reason, applied[0].reason)) {
@@ -131,13 +131,13 @@ func TestServiceAccountStatusIsTheServersAnswer(t *testing.T) {
 			t.Errorf("%s is listed as %s (%s), want %s", name, got.Status, got.Reason, s.status)
 		}
 		if s.value != "" {
-			e.Eventually("the server to agree about "+name, func() bool { return e.accepts(s.value) == (s.status == "Valid") })
+			e.Eventually("the server to agree about "+name, func() bool { return e.Accepts(s.value) == (s.status == "Valid") })
 		}
 	}
 
 	e.patchSecret("labelled", `{"metadata":{"labels":{"`+invalidSinceLabel+`":null}}}`)
 	harness.Equal(t, "status without the label", e.list()["labelled"].Status, "Valid")
-	e.Eventually("the server to take it again", func() bool { return e.accepts(want["labelled"].value) })
+	e.Eventually("the server to take it again", func() bool { return e.Accepts(want["labelled"].value) })
 }
 
 // expire moves a bound token into the past, as no test can wait the ten minutes that the

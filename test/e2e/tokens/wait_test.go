@@ -38,7 +38,7 @@ func TestWaitWatchesFromBeforeTheNamespaceExists(t *testing.T) {
 	e.Eventually("a watch", func() bool { return len(e.Requests().To("watch", "secrets")) > 0 })
 	e.Add(secret)
 	value := wait.Wait().WantExit(0).Stdout
-	e.Eventually("the token to work", func() bool { return e.accepts(value) })
+	e.Eventually("the token to work", func() bool { return e.Accepts(value) })
 }
 
 func TestWaitWithARoleForOneSecret(t *testing.T) {
