@@ -16,7 +16,7 @@ import (
 // PrintDocument writes a document in a Structured format. Custom columns get a row for each
 // element of the top-level list named rows, or a single row if that is empty.
 func PrintDocument[Document any](w io.Writer, format Format, document Document, rows string) error {
-	encoded, err := encodeJSON(document)
+	encoded, err := encodeJSON(document, format.Style)
 	if err != nil {
 		return err
 	}
@@ -32,7 +32,7 @@ func PrintDocument[Document any](w io.Writer, format Format, document Document, 
 	return err
 }
 
-func encodeJSON[Document any](document Document) ([]byte, error) {
+func encodeJSON[Document any](document Document, style Style) ([]byte, error) {
 	var encoded bytes.Buffer
 	encoder := json.NewEncoder(&encoded)
 	encoder.SetEscapeHTML(false)
@@ -43,9 +43,13 @@ func encodeJSON[Document any](document Document) ([]byte, error) {
 	// encoding/json lets DEL, the C1 controls and direction overrides through.
 	escaped := make([]byte, 0, encoded.Len())
 	for _, r := range encoded.String() {
-		if r >= unicode.MaxASCII && isUnsafe(r) {
+		switch {
+		case style == YAML && unicode.Is(unicode.Bidi_Control, r):
+			// The YAML encoder would turn an escape back into the character, so spell it out.
+			escaped = fmt.Appendf(escaped, `\\u%04x`, r)
+		case r >= unicode.MaxASCII && isUnsafe(r):
 			escaped = fmt.Appendf(escaped, `\u%04x`, r)
-		} else {
+		default:
 			escaped = append(escaped, string(r)...)
 		}
 	}
