@@ -28,7 +28,7 @@ build: ## Build the plugin into bin/
 
 install: ## Install the plugin and its tab completion into GOBIN
 	go install $(STAMP) ./cmd/kubectl-ops
-	install -m 755 cmd/kubectl-ops/kubectl_complete-ops '$(INSTALL_DIR)'
+	install -m 755 cmd/kubectl-ops/kubectl_complete-ops '$(INSTALL_DIR)/'
 	@case ":$$PATH:" in *':$(INSTALL_DIR):'*) ;; *) echo 'Add $(INSTALL_DIR) to your PATH, so that kubectl finds the plugin.' ;; esac
 
 demo: ## Show the plugin at work on a throw-away cluster
