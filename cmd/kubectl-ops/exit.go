@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"syscall"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -33,6 +34,15 @@ func (e exitError) Unwrap() error { return e.err }
 
 func usageErrorf(format string, args ...any) error {
 	return exitError{exitUsage, fmt.Errorf(format, args...)}
+}
+
+// unlessReaderLeft drops the error of printing into a closed pipe. A reader that has seen
+// enough, such as head, changes nothing about the outcome.
+func unlessReaderLeft(err error) error {
+	if errors.Is(err, syscall.EPIPE) {
+		return nil
+	}
+	return err
 }
 
 // reportExit prints the error, once, and returns the code to exit with.

@@ -1,11 +1,11 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
 	"strings"
-	"syscall"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -162,12 +162,7 @@ func (r nodeRun) finish(report model.Report, layout printers.Layout, err error) 
 	if coded, ok := errors.AsType[exitError](err); ok && coded.code == exitUsage {
 		return err
 	}
-	printErr := printers.PrintReport(r.Out, r.format, report, layout)
-	// A reader that has seen enough, such as head, changes nothing about the outcome.
-	if err != nil || errors.Is(printErr, syscall.EPIPE) {
-		return err
-	}
-	return printErr
+	return cmp.Or(err, unlessReaderLeft(printers.PrintReport(r.Out, r.format, report, layout)))
 }
 
 // finishChange is finish for a command whose default output is the lines that it has printed.

@@ -47,6 +47,6 @@ func (f *tokensDescribeFlags) run(ctx context.Context, a *app, args []string) er
 		if err != nil {
 			return err
 		}
-		return printers.PrintTokenDescription(a.Out, format, description)
+		return unlessReaderLeft(printers.PrintTokenDescription(a.Out, format, description))
 	})
 }

@@ -53,7 +53,7 @@ func (f *tokensInspectFlags) run(ctx context.Context, a *app) error {
 		if !f.offline {
 			inspection = a.lookUp(ctx, inspection)
 		}
-		if err := printers.PrintTokenInspection(a.Out, format, inspection, time.Now()); err != nil {
+		if err := printers.PrintTokenInspection(a.Out, format, inspection, time.Now()); unlessReaderLeft(err) != nil {
 			return err
 		}
 		return context.Cause(ctx)

@@ -79,7 +79,7 @@ func (f *tokensListFlags) run(ctx context.Context, a *app) error {
 		if err != nil {
 			return err
 		}
-		if err := printers.PrintTokenList(a.Out, format, listing, f.showSecrets); err != nil {
+		if err := printers.PrintTokenList(a.Out, format, listing, f.showSecrets); unlessReaderLeft(err) != nil {
 			return err
 		}
 		for _, gap := range listing.Gaps {

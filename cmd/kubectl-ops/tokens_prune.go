@@ -55,6 +55,6 @@ func (f *tokensPruneFlags) run(ctx context.Context, a *app) (err error) {
 		if err == nil && progress.Idle() {
 			progress.Progress("Nothing to prune.")
 		}
-		return cmp.Or(err, progress.Finish())
+		return cmp.Or(err, unlessReaderLeft(progress.Finish()))
 	})
 }

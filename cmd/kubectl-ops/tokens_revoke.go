@@ -67,7 +67,7 @@ func (f *tokensRevokeFlags) run(ctx context.Context, a *app, args []string) erro
 		return err
 	}
 	return a.withTokens(ctx, f.timeout, progress, func(ctx context.Context, run tokenRun) (err error) {
-		defer func() { err = cmp.Or(err, progress.Finish()) }()
+		defer func() { err = cmp.Or(err, unlessReaderLeft(progress.Finish())) }()
 		switch {
 		case account != "":
 			return run.RevokeAccount(ctx, run.scope.Namespace, account, f.options)

@@ -89,6 +89,6 @@ func (f *tokensWaitFlags) run(ctx context.Context, a *app, args []string) error 
 			}
 		}
 		_, err = fmt.Fprintf(a.Out, "secret/%s ready\n", printers.Clean(credential.Name))
-		return err
+		return unlessReaderLeft(err)
 	})
 }

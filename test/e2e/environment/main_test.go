@@ -1,0 +1,33 @@
+// Package environment_test runs the plugin with the kubeconfigs, terminals and pipes that
+// people have.
+package environment_test
+
+import (
+	"os"
+	"path/filepath"
+	"testing"
+
+	"github.com/kubectl-ops/kubectl-ops/test/harness"
+	"github.com/kubectl-ops/kubectl-ops/test/sandbox"
+)
+
+func TestMain(m *testing.M) { os.Exit(harness.Main(m, sandbox.Options{})) }
+
+// write makes a private, executable file under the test's home, and returns its path.
+func write(e *harness.Env, name, content string) string {
+	e.T.Helper()
+	path := filepath.Join(e.Dir, name)
+	e.Check(os.MkdirAll(filepath.Dir(path), 0o700))
+	e.Check(os.WriteFile(path, []byte(content), 0o700))
+	return path
+}
+
+// wantDrain empties a node through the shell, which takes reads, writes and watches.
+func wantDrain(e *harness.Env, shell harness.Shell, flags ...string) *harness.Result {
+	e.T.Helper()
+	node := e.Node("a")
+	e.Pod("bare").On(node).Create()
+	result := shell.Ops(append([]string{"drain", node, "--force"}, flags...)...).WantExit(0).WantNo("Warning")
+	harness.Equal(e.T, "pods left", len(e.Pods()), 0)
+	return result
+}

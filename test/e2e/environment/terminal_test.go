@@ -1,0 +1,141 @@
+package environment_test
+
+import (
+	"io"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/creack/pty"
+
+	"github.com/kubectl-ops/kubectl-ops/test/harness"
+)
+
+const eraseLine = "\r\x1b[2K"
+
+// terminal runs one command with a pseudo-terminal for its output.
+type terminal struct {
+	process *harness.Process
+	closed  chan struct{}
+
+	lock   sync.Mutex
+	output strings.Builder
+}
+
+func startInTerminal(e *harness.Env, shell harness.Shell, columns uint16, args ...string) *terminal {
+	screen, device, err := pty.Open()
+	e.Check(err)
+	defer device.Close()
+	e.Check(pty.Setsize(screen, &pty.Winsize{Rows: 24, Cols: columns}))
+	command := shell.Command("kubectl", append([]string{"ops"}, args...)...)
+	command.Stdout, command.Stderr = device, device
+	t := &terminal{process: shell.Launch(command), closed: make(chan struct{})}
+	go func() {
+		defer close(t.closed)
+		defer screen.Close()
+		_, _ = io.Copy(t, screen) // Linux reports the end as an error
+	}()
+	return t
+}
+
+func (t *terminal) Write(data []byte) (int, error) {
+	t.lock.Lock()
+	defer t.lock.Unlock()
+	return t.output.Write(data)
+}
+
+func (t *terminal) text() string {
+	t.lock.Lock()
+	defer t.lock.Unlock()
+	return strings.ReplaceAll(t.output.String(), "\r\n", "\n")
+}
+
+func (t *terminal) finish() string {
+	t.process.Wait().WantExit(0)
+	<-t.closed
+	return t.text()
+}
+
+// drainInTerminal holds a pod up until the text shows, and returns all that was printed.
+func drainInTerminal(e *harness.Env, columns uint16, until string, variables ...string) (node, output string) {
+	node = e.Node("with-a-name-that-is-wider-than-the-terminal")
+	e.Node("b")
+	e.Deployment("web", 2).On(node).MaxUnavailable("0").Create()
+	terminal := startInTerminal(e, e.WithEnv(variables...), columns, "drain", node)
+	e.Eventually(until, func() bool { return strings.Contains(terminal.text(), until) })
+	e.DeleteBudget("web")
+	return node, terminal.finish()
+}
+
+// We print no colour at all, so NO_COLOR must leave the footer as it is.
+func TestFooterInANarrowTerminal(t *testing.T) {
+	t.Parallel()
+	for _, variable := range []string{"TERM=xterm-256color", "NO_COLOR=1"} {
+		t.Run(variable, func(t *testing.T) {
+			const columns = 30
+			node, output := drainInTerminal(harness.New(t), columns, "0 pods done, 2 remaining", variable)
+			pieces := strings.Split(output, eraseLine)
+			var kept strings.Builder
+			for _, piece := range pieces[:len(pieces)-1] {
+				start := strings.LastIndex(piece, "\n") + 1
+				if footer := piece[start:]; len(footer) >= columns || !strings.Contains(footer, "pods done") {
+					t.Errorf("erased %q, which is no footer that fits %d columns", footer, columns)
+				}
+				kept.WriteString(piece[:start])
+			}
+			wantPlainLog(t, node, kept.String()+pieces[len(pieces)-1])
+		})
+	}
+}
+
+func TestTerminalThatIsALog(t *testing.T) {
+	t.Parallel()
+	for _, variable := range []string{"CI=true", "TERM=dumb"} {
+		t.Run(variable, func(t *testing.T) {
+			node, output := drainInTerminal(harness.New(t), 80, "waiting for", variable)
+			wantPlainLog(t, node, output)
+		})
+	}
+}
+
+func TestLogInAPipe(t *testing.T) {
+	e := harness.New(t)
+	node := e.Node("a")
+	e.Pod("slow").On(node).StopsIn(time.Second).Create()
+	wantPlainLog(t, node, e.Run("sh", "-c", "kubectl ops drain --force "+node+" 2>&1").WantExit(0).Stdout)
+}
+
+func wantPlainLog(t *testing.T, node, output string) {
+	t.Helper()
+	if strings.ContainsAny(output, "\x1b\r") || strings.Contains(output, "pods done") {
+		t.Errorf("an escape sequence or a footer is left in %q", output)
+	}
+	if !strings.Contains(output, "node/"+node+" cordoned\n") || !strings.HasSuffix(output, "\nnode/"+node+" drained\n") {
+		t.Errorf("the first or last result is not whole in %q", output)
+	}
+}
+
+func TestTableIsNotCutToANarrowTerminal(t *testing.T) {
+	e := harness.New(t)
+	node := e.Node("a")
+	e.DaemonSet("agent").Create()
+	args := []string{"plan", node, "--required"}
+	harness.Equal(t, "the table", startInTerminal(e, e.Shell, 20, args...).finish(), e.Ops(args...).WantExit(0).WantStdout("agent-").Stdout)
+}
+
+func TestHelpFitsANarrowTerminal(t *testing.T) {
+	const columns = 50
+	e := harness.New(t)
+	help := startInTerminal(e, e.Shell, columns, "drain", "--help").finish()
+	prose, _, _ := strings.Cut(help, "Usage:")
+	_, flags, _ := strings.Cut(help, "Flags:")
+	for line := range strings.SplitSeq(prose+flags, "\n") {
+		if len(line) > columns {
+			t.Errorf("wider than the terminal: %q", line)
+		}
+	}
+	harness.Equal(t, "drain's flags, and not kubectl's", strings.Contains(flags, "--force") && !strings.Contains(flags, "--client-key"), true)
+	e.Ops("options").WantExit(0).WantStdout("--client-key")
+	e.Ops("help", "drian").WantExit(2).WantStderr("did you mean drain?")
+}
