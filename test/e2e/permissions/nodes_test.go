@@ -1,0 +1,105 @@
+package permissions_test
+
+import (
+	"fmt"
+	"slices"
+	"testing"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/kubectl-ops/kubectl-ops/test/harness"
+)
+
+const boundVolume = `
+apiVersion: v1
+kind: PersistentVolume
+metadata: {name: %[1]s}
+spec:
+  capacity: {storage: 1Gi}
+  accessModes: [ReadWriteMany]
+  claimRef: {namespace: %[1]s, name: data}
+  csi: {driver: example.invalid, volumeHandle: %[1]s}
+---
+apiVersion: v1
+kind: PersistentVolumeClaim
+metadata: {name: data}
+spec:
+  volumeName: %[1]s
+  accessModes: [ReadWriteMany]
+  resources: {requests: {storage: 1Gi}}
+`
+
+// busyNode returns a node with something on it for each thing that a drain may read.
+func busyNode(e *harness.Env) string {
+	a, b := e.Node("a", harness.Taint("old")), e.Node("b")
+	e.Apply(fmt.Sprintf(boundVolume, e.Namespace))
+	e.Eventually("the claim to be bound", func() bool {
+		claim, err := e.Client.CoreV1().PersistentVolumeClaims(e.Namespace).Get(e.T.Context(), "data", metav1.GetOptions{})
+		e.Check(err)
+		return claim.Status.Phase == corev1.ClaimBound
+	})
+	workloads := []*harness.Workload{
+		e.DaemonSet("agent"),
+		e.Job("report", 1).On(a),
+		e.Deployment("web", 2).On(a).MaxUnavailable("1").Service(),
+		e.StatefulSet("db", 2).On(a, b).Claim("data"),
+		e.ReplicationController("old", 2).On(a, b).Template(avoidOtherTeams),
+	}
+	// More than a few owners are listed, where a few are read one by one.
+	for i := range 4 {
+		workloads = append(workloads, e.Deployment(fmt.Sprint("single-", i), 1).On(a))
+	}
+	e.Create(workloads...)
+	return a
+}
+
+func avoidOtherTeams(template *corev1.PodTemplateSpec) {
+	other := &metav1.LabelSelector{MatchLabels: map[string]string{"team": "other"}}
+	template.Spec.Affinity = &corev1.Affinity{PodAntiAffinity: &corev1.PodAntiAffinity{
+		RequiredDuringSchedulingIgnoredDuringExecution: []corev1.PodAffinityTerm{
+			{LabelSelector: other, NamespaceSelector: other, TopologyKey: corev1.LabelHostname},
+		},
+	}}
+}
+
+func TestPlan(t *testing.T) {
+	e := harness.New(t)
+	node, r := busyNode(e), newRole(e, "", "plan")
+	r.succeeds("plan", node, "--ignore-daemonsets")
+	r.succeeds("plan", node, "--required")
+	r.succeeds("plan", "-l", e.Pool, "--ignore-daemonsets", "--fail-on", "blocker")
+	r.succeeds("plan", node, "--ignore-daemonsets", "--zero-downtime", "--wait-for-volumes").WantStdout("Surge")
+	r.wantExactly("plan")
+	r.Ops("drain", node, "--ignore-daemonsets").WantExit(3).WantStderr("Forbidden")
+}
+
+func TestDrain(t *testing.T) {
+	e := harness.New(t)
+	node, r := busyNode(e), newRole(e, "", "drain")
+	drain := []string{"drain", node, "--ignore-daemonsets", "--reason", "new kernel", "--fail-on", "stall"}
+	r.succeeds(slices.Concat(drain, []string{"--dry-run=server"})...)
+	r.succeeds(drain...)
+	harness.Equal(t, "pods left", len(e.Pods().On(node)), 1)
+	r.succeeds("uncordon", "-l", e.Pool)
+	r.wantExactly("drain")
+}
+
+func TestDrainWithoutDowntime(t *testing.T) {
+	e := harness.New(t)
+	node, r := busyNode(e), newRole(e, "", "drain-zero-downtime")
+	drain := r.Start("drain", node, "--ignore-daemonsets", "--reason", "new kernel", "--zero-downtime",
+		"--wait-for-volumes", "--wait-for-jobs", "--wait-for-do-not-disrupt").WaitFor("report-", "waiting for")
+	e.Finish(e.Job("report", 1).PodName())
+	wantComplete(drain.Wait()).WantStderr("surging pod")
+	r.succeeds("uncordon", node)
+	r.wantExactly("drain-zero-downtime")
+}
+
+func TestRoll(t *testing.T) {
+	e := harness.New(t)
+	node, r := busyNode(e), newRole(e, "", "drain-zero-downtime", "roll")
+	r.succeeds("roll", node, "--ignore-daemonsets", "--zero-downtime", "--run-id", "first", "--verify", "true", "--", "true")
+	harness.Equal(t, "cordoned", e.Cordoned(node), false)
+	r.wantExactly("roll")
+}

@@ -1,0 +1,104 @@
+package permissions_test
+
+import (
+	"testing"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/kubectl-ops/kubectl-ops/test/faultproxy"
+	"github.com/kubectl-ops/kubectl-ops/test/harness"
+)
+
+// addAccount adds an account as clusters before 1.24 made them, with references to its tokens.
+func addAccount(e *harness.Env) {
+	e.Add(&corev1.ServiceAccount{
+		ObjectMeta: metav1.ObjectMeta{Name: "deployer"},
+		Secrets:    []corev1.ObjectReference{{Name: "deployer-token"}, {Name: "deleted-token"}},
+	})
+}
+
+func addLegacyToken(e *harness.Env) {
+	e.Add(&corev1.Secret{
+		ObjectMeta: metav1.ObjectMeta{Name: "deployer-token", Annotations: map[string]string{corev1.ServiceAccountNameKey: "deployer"}},
+		Type:       corev1.SecretTypeServiceAccountToken,
+	})
+}
+
+// tokenRole returns a role in the test's namespace, which has a legacy token, and that token.
+func tokenRole(t *testing.T, manifest string) (role, string) {
+	e := harness.New(t)
+	addAccount(e)
+	addLegacyToken(e)
+	token := e.Ops("tokens", "wait", "deployer-token", "-o", "token", "--timeout", "0").WantExit(0).Stdout
+	return newRole(e, e.Namespace, manifest), token
+}
+
+// inNamespace runs a token command with -n, which keeps it from looking in kube-system too.
+func (r role) inNamespace(args ...string) *harness.Result {
+	r.T.Helper()
+	return r.succeeds(append([]string{"tokens", "-n", r.e.Namespace}, args...)...)
+}
+
+// failsToDeliver makes a create find its Secret after a lost reply, and then take it back
+// for want of a place to print the token.
+func (r role) failsToDeliver(arguments string) {
+	r.T.Helper()
+	shell, _ := r.WithFaults(faultproxy.FirstTry(faultproxy.LoseReply))
+	shell.Run("sh", "-c", "kubectl ops tokens create "+arguments+" 1</dev/null").WantExit(1).WantStderr("cannot print the token").WantNo("orbidden")
+}
+
+func TestTokensList(t *testing.T) {
+	r, token := tokenRole(t, "tokens-list")
+	r.inNamespace("list").WantStdout("deployer-token", "Valid")
+	r.inNamespace("describe", "deployer-token")
+	wantComplete(r.WithStdin(token).Ops("tokens", "inspect")).WantStdout("deployer-token")
+	r.wantExactly("tokens-list")
+
+	newRole(r.e, "", "tokens-list").succeeds("tokens", "list", "-A").WantStdout("deployer-token")
+}
+
+func TestTokensWait(t *testing.T) {
+	e := harness.New(t)
+	addAccount(e)
+	r := newRole(e, e.Namespace, "tokens-wait")
+	wait := r.Start("tokens", "wait", "deployer-token", "-n", e.Namespace, "-o", "kubeconfig", "--timeout", "0")
+	e.Eventually("the watch", func() bool { return len(r.Requests().To("watch", "secrets")) > 0 })
+	addLegacyToken(e)
+	wantComplete(wait.Wait()).WantStdout("token: ey")
+	// It also looks for a series of that name, and for why there is no Secret.
+	r.wantExactly("tokens-wait", "list secrets", "get namespaces")
+}
+
+func TestTokensCreate(t *testing.T) {
+	r, _ := tokenRole(t, "tokens-create")
+	r.succeeds("tokens", "create", "deployer", "-o", "kubeconfig").WantStdout("token: ey")
+	r.failsToDeliver("deployer")
+	r.wantExactly("tokens-create")
+}
+
+func TestTokensRotate(t *testing.T) {
+	r, _ := tokenRole(t, "tokens-rotate")
+	r.inNamespace("create", "deployer", "--name", "ci")
+	r.inNamespace("rotate", "ci", "--keep-previous")
+	r.inNamespace("rotate", "ci", "--wait=false")
+	r.inNamespace("rotate", "deployer-token")
+	r.inNamespace("prune")
+	r.wantExactly("tokens-rotate", "create tokenreviews")
+}
+
+func TestTokensRevoke(t *testing.T) {
+	r, token := tokenRole(t, "tokens-revoke")
+	r.e.Ops("tokens", "create", "deployer", "--name", "ci").WantExit(0)
+	r.inNamespace("revoke", "ci", "--wait=false").WantStdout("secret/ci-")
+	wantComplete(r.WithStdin(token).Ops("tokens", "revoke", "--stdin")).WantStdout("secret/deployer-token")
+	r.inNamespace("prune")
+	r.wantExactly("tokens-revoke", "create tokenreviews")
+}
+
+func TestTokensBootstrap(t *testing.T) {
+	r := newRole(harness.New(t), "", "tokens-bootstrap")
+	r.succeeds("tokens", "create", "--type", "bootstrap", "-o", "join-command").WantStdout("kubeadm join")
+	r.failsToDeliver("--type bootstrap")
+	r.wantExactly("tokens-bootstrap")
+}
