@@ -29,7 +29,7 @@ func TestClosedPipeDoesNotAbandonADrain(t *testing.T) {
 	for _, flag := range []string{"--timeout=0", "--output=json", "-v=6"} {
 		t.Run(flag, func(t *testing.T) {
 			e := harness.New(t)
-			a, b := e.Node("a"), e.Node("b")
+			a, b := e.Node("a", harness.Taint("old")), e.Node("b")
 			web := e.Deployment("web", 3).On(a).MaxUnavailable("1").Create()
 			intoClosedPipe(e, "drain", a, flag).WantExit(0)
 			harness.Equal(t, "pods left", len(web.Pods().On(a)), 0)

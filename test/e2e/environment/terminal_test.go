@@ -59,7 +59,7 @@ func (t *terminal) finish() string {
 
 // drainInTerminal holds a pod up until the text shows, and returns all that was printed.
 func drainInTerminal(e *harness.Env, columns uint16, until string, variables ...string) (node, output string) {
-	node = e.Node("with-a-name-that-is-wider-than-the-terminal")
+	node = e.Node("with-a-name-that-is-wider-than-the-terminal", harness.Taint("old"))
 	e.Node("b")
 	e.Deployment("web", 2).On(node).MaxUnavailable("0").Create()
 	terminal := startInTerminal(e, e.WithEnv(variables...), columns, "drain", node)
