@@ -3,8 +3,12 @@ package sandbox
 import (
 	"context"
 	"fmt"
+	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/version"
+
+	"github.com/kubectl-ops/kubectl-ops/test/provision"
 )
 
 func (s *Sandbox) etcdURL() string { return fmt.Sprintf("http://127.0.0.1:%d", s.ports.etcd) }
@@ -44,6 +48,16 @@ func (s *Sandbox) apiServerFlags() []string {
 		// Nodes are born ready here, so they need no not-ready taint for their first moment.
 		"--disable-admission-plugins=TaintNodesByCondition",
 	}, s.options.APIServerFlags...)
+}
+
+// versionFlags turns streamed lists off where etcd cannot serve them. With them on,
+// the server treats kwok's watches as such and fails them, and pods lag by up to a minute.
+func versionFlags(p *provision.Provisioner) []string {
+	kubernetes, err := version.ParseGeneric(p.KubernetesVersion)
+	if err == nil && kubernetes.Minor() >= 32 && strings.HasPrefix(p.EtcdVersion, "3.4.") {
+		return []string{"--feature-gates=WatchList=false"}
+	}
+	return nil
 }
 
 func (s *Sandbox) startControllers(ctx context.Context) error {

@@ -23,13 +23,8 @@ func (s *Sandbox) launch(program string, flags []string) (*process, error) {
 	defer log.Close()
 	p.cmd.Stdout, p.cmd.Stderr, p.cmd.Dir = log, log, s.Dir
 	// Nothing is inherited: no kubeconfig, proxy, or ETCD_ and KWOK_ settings.
-	p.cmd.Env = []string{
-		"HOME=" + s.Dir,
-		// The components are short-lived, so they trade memory for CPU.
-		"GOGC=200",
-		// Over etcd 3.4 the server rejects streamed lists, and kwok would fall far behind.
-		"KUBE_FEATURE_WatchListClient=false",
-	}
+	// The components are short-lived, so they trade memory for CPU.
+	p.cmd.Env = []string{"HOME=" + s.Dir, "GOGC=200"}
 	p.exited, err = StartChild(p.cmd)
 	return p, err
 }

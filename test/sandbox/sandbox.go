@@ -72,6 +72,7 @@ func (s *Sandbox) start(ctx context.Context) error {
 	if s.kwokPath, err = provisioner.Program(ctx, "kwok"); err != nil {
 		return err
 	}
+	s.options.APIServerFlags = append(versionFlags(provisioner), s.options.APIServerFlags...)
 	if err := s.ports.reserve(provisioner.Cache); err != nil {
 		return err
 	}

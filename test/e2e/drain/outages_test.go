@@ -66,7 +66,7 @@ func TestRidesOutMixedFaults(t *testing.T) {
 	}
 }
 
-func TestRequestTimeoutNeverCutsAWatch(t *testing.T) {
+func TestWatchesArePlainAndOutliveTheRequestTimeout(t *testing.T) {
 	e, a, _ := twoNodes(t)
 	e.Pod("slow").StopsIn(never).On(a).Create()
 
@@ -78,6 +78,10 @@ func TestRequestTimeoutNeverCutsAWatch(t *testing.T) {
 	for _, watch := range e.Requests().To("watch", "pods") {
 		if strings.Contains(watch.URI, "timeout=1m") {
 			t.Errorf("the server was told to end a watch: %s", watch.URI)
+		}
+		// Either makes it a streamed list, which Kubernetes 1.34 over etcd 3.4 fails.
+		if strings.Contains(watch.URI, "sendInitialEvents") || !strings.Contains(watch.URI, "resourceVersion=") {
+			t.Errorf("a watch does not continue a list: %s", watch.URI)
 		}
 	}
 }
