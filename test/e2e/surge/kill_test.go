@@ -145,7 +145,7 @@ func TestUncordonCleansUpAfterAKill(t *testing.T) {
 func TestAPlainDrainFinishesALeftoverSurge(t *testing.T) {
 	s := newScene(t, 1, held, minAvailable("1"))
 	replacement := s.leaveSurge()
-	drain := s.Start("drain", s.old).WaitFor("waiting for a ready replacement", replacement)
+	drain := s.WithRights(drainRights()...).Start("drain", s.old).WaitFor("waiting for a ready replacement", replacement)
 	s.release(replacement)
 	drain.Wait().WantExit(0)
 	s.wantMoved()

@@ -21,7 +21,11 @@ const (
 	hashLabel = appsv1.DefaultDeploymentUniqueLabelKey
 )
 
-func TestMain(m *testing.M) { os.Exit(harness.Main(m, sandbox.Options{})) }
+func TestMain(m *testing.M) {
+	// Some clusters guard owner references, which a surge rewrites.
+	strict := []string{"--enable-admission-plugins=OwnerReferencesPermissionEnforcement"}
+	os.Exit(harness.Main(m, sandbox.Options{APIServerFlags: strict}))
+}
 
 // scene is a node to drain and one to spare, with a Deployment "web" behind a Service on the first.
 type scene struct {

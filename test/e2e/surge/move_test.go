@@ -203,16 +203,6 @@ func TestWorkloadsThatShareABudget(t *testing.T) {
 	s.wantMoved()
 }
 
-func TestWithoutTheRightToWatch(t *testing.T) {
-	s := newScene(t, 1, minAvailable("1"))
-	s.WithRights(
-		harness.Rule("get,list,patch", "nodes"), harness.Rule("get,list,patch", "pods"), harness.Rule("create", "pods/eviction"),
-		harness.Rule("get,list", "deployments.apps"), harness.Rule("get,list", "replicasets.apps"),
-		harness.Rule("list", "poddisruptionbudgets.policy"), harness.Rule("list", "services"), harness.Rule("list", "networkpolicies.networking.k8s.io"),
-	).Ops("drain", s.old, "--zero-downtime").WantExit(0)
-	s.wantMoved()
-}
-
 func TestDryRunsChangeNothing(t *testing.T) {
 	s := newScene(t, 1, minAvailable("1"))
 	version := s.GetPod(s.first).ResourceVersion

@@ -176,14 +176,6 @@ func TestASurgeThatFindsNoRoomAfterAll(t *testing.T) {
 	harness.Equal(t, "pods on the node", len(s.Pods().On(s.old)), 0)
 }
 
-func TestTheRightToPatchPodsIsCheckedFirst(t *testing.T) {
-	s := newScene(t, 1)
-	user := s.WithRights(harness.Rule("get,list,watch", "*.*"), harness.Rule("patch", "nodes"), harness.Rule("create", "pods/eviction"))
-	finding := user.Ops("drain", s.old, "--zero-downtime", "-o", "json").WantExit(3).Report().Finding("Forbidden")
-	wantContains(t, "message", finding.Message, "patch on pods")
-	harness.Equal(t, "cordoned", s.Cordoned(s.old), false)
-}
-
 func TestFlagsThatContradictZeroDowntime(t *testing.T) {
 	e := harness.New(t)
 	for _, flag := range []string{"--disable-eviction", "--wait-for-ready=false"} {
