@@ -50,7 +50,10 @@ func (d *Drainer) CheckRights(ctx context.Context, judgement *Judgement, cordon 
 	for _, node := range judgement.Nodes {
 		for _, verdict := range judgement.Verdicts[node.Name] {
 			for _, verb := range verbsOf(verdict.Action) {
-				needs[rightTo(verb)] = append(needs[rightTo(verb)], verdict.Pod)
+				// Finishing an earlier drain's surge takes no more than an eviction.
+				if verb != step.Surge || verdict.Pod.Surge == nil {
+					needs[rightTo(verb)] = append(needs[rightTo(verb)], verdict.Pod)
+				}
 			}
 		}
 		if patch := (right{"patch", "nodes", ""}); cordon && !node.Cordoned && d.denied(ctx, patch, node.Ref()) {

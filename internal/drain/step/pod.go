@@ -113,7 +113,7 @@ func (s *podState) recordSurge(result Result, now time.Time) {
 	case result.Answer == Outdated || result.Answer == Unanswered:
 		s.retryAt = now.Add(firstRetry)
 	case result.Verb == Surge:
-		s.surge, s.surgeProblem = surgeFailed, result.Message
+		s.surge, s.surgeProblem = surgeFailed, "the patch that starts its surge was refused: "+result.Message
 	default:
 		s.failure = "it cannot be given back to its ReplicaSet: " + result.Message
 	}

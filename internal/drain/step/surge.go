@@ -15,7 +15,8 @@ const replacementPatience = time.Minute
 
 // standIns lists the pods that would keep the workload up without this one, those on nodes
 // that stay first. A surged pod is never among them, so two cannot vouch for each other.
-func (p *pass) standIns(pod *model.Pod, workload model.Ref) (available []*model.Pod, warmingUp bool) {
+// warmingUp counts those that lack only their minReadySeconds.
+func (p *pass) standIns(pod *model.Pod, workload model.Ref) (available []*model.Pod, warmingUp int) {
 	var minReady time.Duration
 	if controller := p.Controllers[workload].Object; controller != nil && controller.MinReady > 0 {
 		// Budgets ignore minReadySeconds, so we keep it. Timestamps are rounded down to seconds.
@@ -25,7 +26,7 @@ func (p *pass) standIns(pod *model.Pod, workload model.Ref) (available []*model.
 		switch {
 		case other.UID == pod.UID || !other.Serving() || p.isSurged(other) || p.going(other):
 		case minReady > 0 && p.until(other.ReadySince.Add(minReady)):
-			warmingUp = true
+			warmingUp++
 		case p.node(other.Node) == nil:
 			available = slices.Insert(available, 0, other)
 		default:
@@ -76,7 +77,7 @@ func surgeUnderWay(a *attempt) hold {
 	case len(available) >= needed:
 		a.action.Witness = available[0]
 		return hold{}
-	case warmingUp:
+	case warmingUp > 0:
 		return minReadyHold(workload)
 	case !a.retired(pod.Pod) && a.OwnerOf(pod.Pod).Failure != "":
 		return a.restore("its replacement cannot be created: " + a.OwnerOf(pod.Pod).Failure)
@@ -130,8 +131,8 @@ func keepOneReady(a *attempt) hold {
 	switch {
 	case len(available) > 0:
 		a.action.Witness = available[0]
-		return a.surgeForBudget(len(available)+1, accepted)
-	case warmingUp:
+		return a.surgeForBudget(len(available)+warmingUp+1, accepted)
+	case warmingUp > 0:
 		return minReadyHold(workload)
 	case a.replacementOnItsWay():
 		return a.replacementHold(workload, fmt.Sprintf("another ready pod of %s", workload))
