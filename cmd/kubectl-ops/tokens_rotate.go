@@ -7,13 +7,12 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"os/exec"
-	"syscall"
 	"time"
 
 	"github.com/spf13/cobra"
 	"k8s.io/kubectl/pkg/util/templates"
 
+	"github.com/kubectl-ops/kubectl-ops/internal/child"
 	"github.com/kubectl-ops/kubectl-ops/internal/kube"
 	"github.com/kubectl-ops/kubectl-ops/internal/tokens"
 )
@@ -70,8 +69,8 @@ func (f *tokensRotateFlags) run(ctx context.Context, a *app, args, program []str
 		return err
 	}
 	if len(program) > 0 {
-		if _, err := exec.LookPath(program[0]); err != nil {
-			return usageErrorf("cannot run COMMAND: %w", err)
+		if err := checkProgram("COMMAND", program[0]); err != nil {
+			return err
 		}
 		sink.toCommand = true
 		f.options.Handover = func(ctx context.Context) error { return sink.pipeTo(ctx, program) }
@@ -96,14 +95,8 @@ func (s *tokenSink) pipeTo(ctx context.Context, program []string) error {
 		_ = feed.Close()
 	}()
 
-	command := exec.CommandContext(ctx, program[0], program[1:]...) //nolint:gosec // Running the user's command is the point.
-	command.Stdin, command.Stdout, command.Stderr = input, s.ErrOut, s.ErrOut
-	command.Cancel = func() error { return command.Process.Signal(syscall.SIGTERM) }
-	command.WaitDelay = 5 * time.Second
-	if err := command.Run(); err != nil {
-		if ctx.Err() != nil {
-			err = context.Cause(ctx)
-		}
+	// It keeps the terminal, on which it may ask for a password.
+	if err := (child.Program{Args: program, Stdin: input, Output: s.ErrOut}).Run(ctx); err != nil {
 		return fmt.Errorf("%s failed: %w", program[0], err)
 	}
 	// Our end of the pipe shows whether it took the token. If not, nobody has it.
