@@ -74,7 +74,7 @@ func (f *rollFlags) addTo(a *app, command *cobra.Command) {
 	flags.Lookup("parallel").Hidden = true
 
 	command.ValidArgsFunction = func(command *cobra.Command, args []string, typed string) ([]string, cobra.ShellCompDirective) {
-		// Cobra parses once with a dash of its own at the end, which is all that len(args) can mean.
+		// Cobra appends a dash of its own when it completes, so one at the very end proves nothing.
 		if dash := command.ArgsLenAtDash(); dash >= 0 && dash < len(args) || strings.HasPrefix(typed, ".") {
 			return nil, cobra.ShellCompDirectiveDefault
 		}

@@ -59,7 +59,7 @@ func (t *turn) refusal() error {
 	report := t.judgement.Report(t.Options.FailOn)
 	t.report.Pods = report.Nodes[0].Pods
 	if report.Outcome == model.Refused {
-		return refusedError{errors.New(report.Message)}
+		return refusedError{errors.New("its plan found " + report.Message)}
 	}
 	return nil
 }

@@ -3,6 +3,7 @@ package roll_test
 import (
 	"net/http"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -32,10 +33,11 @@ func TestSecondRollIsKeptOut(t *testing.T) {
 func TestRollsThatPlanTogetherDoNotBothStart(t *testing.T) {
 	p := newPool(t)
 	a := p.Node("a")
-	planned, overtaken := make(chan struct{}, 1), make(chan struct{})
+	var planned atomic.Bool
+	overtaken := make(chan struct{})
 	shell, _ := p.WithFaults(func(r *http.Request) faultproxy.Fault {
 		if faultproxy.IsWrite(r) && strings.Contains(r.URL.Path, "/leases") {
-			planned <- struct{}{}
+			planned.Store(true)
 			select {
 			case <-overtaken:
 			case <-t.Context().Done():
@@ -44,7 +46,7 @@ func TestRollsThatPlanTogetherDoNotBothStart(t *testing.T) {
 		return faultproxy.None
 	})
 	slow := shell.Start(p.line("")...)
-	p.Eventually("the first roll to reach for the Lease", func() bool { return len(planned) > 0 })
+	p.Eventually("the first roll to reach for the Lease", planned.Load)
 	fast := p.start(held).WaitFor("held")
 	close(overtaken)
 

@@ -57,14 +57,14 @@ func TestPodOnALocalVolumeIsAwaitedBeforeTheNextNode(t *testing.T) {
 	})
 	db := p.StatefulSet("db", 1).On(a).Claim("data").ReplacementsUnready().Create()
 
-	roll := p.start("").WaitFor("node/" + a + " uncordoned")
+	roll := p.start("", "-o", "json").WaitFor("node/" + a + " uncordoned")
 	p.Eventually("the pod to return", func() bool { return len(db.Pods().On(a)) == 1 })
 	roll.WaitFor("node "+a+" is waiting for StatefulSet", "0 of 1 pods ready")
 	p.wantCommands(a)
 	p.wantCordoned()
 
 	p.SetReady(db.PodName(), true)
-	roll.Wait().WantExit(0)
+	harness.Equal(t, "phases", nodesOf(roll.Wait().WantExit(0))[0].phases(), "Plan Drain Command Ready Uncordon Workloads")
 	p.wantCommands(a, b)
 	harness.Equal(t, "ready pods on the volume's node", len(db.Pods().On(a).Ready()), 1)
 }

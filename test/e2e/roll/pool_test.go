@@ -19,12 +19,14 @@ func TestTwelveNodesInThreeZones(t *testing.T) {
 	// Both pods are on nodes that are out together, and nothing but --zero-downtime protects them.
 	pair := p.StatefulSet("pair", 2).On(nodes[0], nodes[3])
 	p.Create(web, solo, pair, p.DaemonSet("agent"))
-	worstOutages := p.watchOutages()
+	worstOutages, availability := p.watchOutages(), p.WatchAvailability()
 
 	result := p.roll(`echo out; echo err >&2`, "--max-unavailable=30%", "--ignore-daemonsets", "--zero-downtime",
 		"--verify", p.program(`echo "$NODE_NAME" >> verified`), "-o", "json").WantExit(0)
 
 	harness.Equal(t, "most nodes and zones out at once", worstOutages(), outages{3, 1})
+	availability.WantAtLeast(5, web)
+	availability.WantAtLeast(1, solo, pair)
 	harness.Equal(t, "ready pods of web at the end", len(web.Pods().Ready()), 6)
 	harness.SameItems(t, "COMMAND ran for", p.words("commands"), nodes)
 	harness.SameItems(t, "--verify ran for", p.words("verified"), nodes)
@@ -60,7 +62,7 @@ func TestEarlierCordonCountsAndIsKept(t *testing.T) {
 			p.roll("").WantExit(3).WantStderr("the earlier cordon on "+c, "--exclude "+c, "--max-unavailable 2")
 			p.wantCommands()
 
-			p.roll("", "--max-unavailable=2").WantExit(0).WantStdout("node/"+c+" rolled").WantStderr("keeps its earlier cordon").WantNo(c + " uncordoned")
+			p.roll("", "--max-unavailable=2").WantExit(0).WantStdout("node/" + c + " rolled").WantStderr("keeps its earlier cordon").WantNo(c + " uncordoned")
 			harness.SameItems(t, "COMMAND ran for", p.words("commands"), []string{a, b, c})
 			p.wantCordoned(c)
 			harness.Equal(t, "the mark", p.mark(c), mark)
