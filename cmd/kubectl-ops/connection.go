@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -51,7 +52,7 @@ func (c *connection) connect() (*kube.Client, error) {
 		return nil, fmt.Errorf("cannot load the kubeconfig: %w", err)
 	}
 	if c.fellBackToDefaultServer(config) {
-		return nil, errors.New("no cluster is configured; pass --kubeconfig or --context, or set KUBECONFIG")
+		return nil, c.whyNoCluster()
 	}
 	if err := c.impersonate(config); err != nil {
 		return nil, err
@@ -88,6 +89,15 @@ func (c *connection) fellBackToDefaultServer(config *rest.Config) bool {
 		}
 	}
 	return true
+}
+
+func (c *connection) whyNoCluster() error {
+	kubeconfig, _ := c.flags.ToRawKubeConfigLoader().RawConfig()
+	name := cmp.Or(*c.flags.Context, kubeconfig.CurrentContext)
+	if context := kubeconfig.Contexts[name]; context != nil {
+		return fmt.Errorf("the kubeconfig has no server for cluster %q, which context %q names", cmp.Or(*c.flags.ClusterName, context.Cluster), name)
+	}
+	return errors.New("no cluster is configured; pass --kubeconfig or --context, or set KUBECONFIG")
 }
 
 func (c *connection) requestTimeout() (time.Duration, error) {

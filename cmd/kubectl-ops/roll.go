@@ -29,7 +29,7 @@ type rollFlags struct {
 func (a *app) rollCommand() *cobra.Command {
 	var flags rollFlags
 	command := &cobra.Command{
-		Use:   "roll (NODE... | -l SELECTOR) [flags] -- COMMAND [ARG...]",
+		Use:   "roll (NODE... | -l SELECTOR) -- COMMAND [ARG...]",
 		Short: "Drain, maintain and uncordon nodes, a few at a time",
 		Long: templates.LongDesc(`
 			For each node: plan again, drain it, run COMMAND, wait until it is Ready, uncordon it,

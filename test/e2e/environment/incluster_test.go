@@ -24,10 +24,8 @@ func inPod(e *harness.Env, token string) harness.Shell {
 	}
 	server, err := url.Parse(e.Cluster.Server)
 	e.Check(err)
-	return e.WithEnv("PATH="+filepath.Dir(plugin), "KUBECONFIG=", "HOSTNAME=runner",
-		"KUBERNETES_SERVICE_HOST="+server.Hostname(), "KUBERNETES_SERVICE_PORT="+server.Port(),
-		// Should the plugin fall back on client-go's default server, that is the sandbox too.
-		"KUBERNETES_MASTER=https://localhost:"+server.Port())
+	return withSandboxAsDefault(e.Shell).WithEnv("PATH="+filepath.Dir(plugin), "KUBECONFIG=", "HOSTNAME=runner",
+		"KUBERNETES_SERVICE_HOST="+server.Hostname(), "KUBERNETES_SERVICE_PORT="+server.Port())
 }
 
 // This is not parallel: a process forked while the copy is being written would keep it open,

@@ -30,6 +30,7 @@ func TestSeveralFilesWithRelativePaths(t *testing.T) {
 		write(e, "contexts", fmt.Sprintf(`current-context: work
 contexts:
 - {name: work, context: {cluster: prod, user: me, namespace: %s}}
+- {name: torn, context: {cluster: removed, user: me}}
 - {name: stale, context: {cluster: prod, user: former}}`, e.Namespace)),
 		"missing",
 		"",
@@ -41,6 +42,7 @@ clusters: [{name: prod, cluster: {server: %q, certificate-authority: pki/ca.crt}
 	wantDrain(e, shell)
 	shell.Ops("plan", "-l", e.Pool, "--context", "stale").WantExit(1).WantStderr("rejected the credentials")
 	shell.Ops("plan", "-l", e.Pool, "--context", "typo").WantExit(1).WantStderr(`"typo"`)
+	withSandboxAsDefault(shell).Ops("plan", "--context", "torn").WantExit(1).WantStderr(`no server for cluster "removed"`)
 
 	e.Add(&corev1.ServiceAccount{ObjectMeta: metav1.ObjectMeta{Name: "ci"}})
 	issued, err := clientcmd.Load([]byte(shell.Ops("tokens", "create", "ci", "-o", "kubeconfig").WantExit(0).Stdout))

@@ -5,6 +5,7 @@ package environment_test
 import (
 	"os"
 	"path/filepath"
+	"strings"
 	"testing"
 
 	"github.com/kubectl-ops/kubectl-ops/test/harness"
@@ -20,6 +21,11 @@ func write(e *harness.Env, name, content string) string {
 	e.Check(os.MkdirAll(filepath.Dir(path), 0o700))
 	e.Check(os.WriteFile(path, []byte(content), 0o700))
 	return path
+}
+
+// withSandboxAsDefault keeps a plugin that fell back on client-go's default server in the sandbox.
+func withSandboxAsDefault(shell harness.Shell) harness.Shell {
+	return shell.WithEnv("KUBERNETES_MASTER=" + strings.Replace(shell.Cluster.Server, "127.0.0.1", "localhost", 1))
 }
 
 // wantDrain empties a node through the shell, which takes reads, writes and watches.
