@@ -127,7 +127,7 @@ func (p *Pod) readStatus(status *corev1.PodStatus) {
 		case condition.Type == corev1.PodReady && p.Trouble == "":
 			p.Trouble = condition.Message
 		case condition.Type == corev1.PodScheduled && condition.Status == corev1.ConditionFalse:
-			p.Unschedulable = condition.Reason == corev1.PodReasonUnschedulable
+			p.Unschedulable = p.Node == "" && condition.Reason == corev1.PodReasonUnschedulable
 			p.Trouble = cmp.Or(condition.Message, condition.Reason)
 		}
 	}
