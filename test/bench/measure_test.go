@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"testing"
 	"time"
 
 	"github.com/kubectl-ops/kubectl-ops/test/harness"
@@ -13,6 +14,7 @@ import (
 // measurement is the cost of one command, and one row of a table.
 type measurement struct {
 	name     string
+	started  time.Time
 	time     time.Duration
 	requests int
 	// peakMemory is in bytes: the most that any one of the command's processes held.
@@ -46,11 +48,19 @@ func measureAnyExit(shell harness.Shell, program string, args ...string) measure
 	figures := filepath.Join(t.TempDir(), "figures")
 	cmd := shell.Command(build(shell, "measure"), append([]string{figures, program}, args...)...)
 	before := len(shell.Requests())
+	started := time.Now()
 	process := shell.Launch(cmd)
 	process.Patience = time.Hour
 
-	m := measurement{output: process.Wait()}
+	m := measurement{started: started, output: process.Wait()}
 	m.requests = len(shell.Requests()) - before
+	m.readFigures(t, figures)
+	return m
+}
+
+// readFigures reads the file that cmd/measure wrote.
+func (m *measurement) readFigures(t testing.TB, figures string) {
+	t.Helper()
 	text, err := os.ReadFile(figures)
 	if err == nil {
 		_, err = fmt.Sscan(string(text), &m.time, &m.peakMemory)
@@ -58,7 +68,6 @@ func measureAnyExit(shell harness.Shell, program string, args ...string) measure
 	if err != nil {
 		t.Fatal(err)
 	}
-	return m
 }
 
 // build compiles a program under cmd and returns its path.

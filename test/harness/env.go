@@ -43,14 +43,14 @@ type Env struct {
 	mapper  meta.RESTMapper
 }
 
-func newEnv(t testing.TB, cluster *sandbox.Cluster) *Env {
+func newEnv(t testing.TB, cluster *sandbox.Cluster, plugin string) *Env {
 	t.Helper()
 	admin, err := cluster.NewAdmin()
 	check(t, err)
 	// The name holds no word of the test's, which an assertion on output could match by accident.
 	namespace := strings.Replace(admin.Name, "admin-", "t", 1)
 	e := &Env{Namespace: namespace, Pool: poolLabel + "=" + namespace}
-	e.Shell = newShell(t, cluster, admin, namespace)
+	e.Shell = newShell(t, cluster, admin, namespace, plugin)
 	e.Client, err = kubernetes.NewForConfig(cluster.Config())
 	check(t, err)
 	e.dynamic, err = dynamic.NewForConfig(cluster.Config())

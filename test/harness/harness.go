@@ -86,7 +86,7 @@ func Shared(t testing.TB) *Env {
 	if err := json.Unmarshal([]byte(os.Getenv(clusterVariable)), &cluster); err != nil {
 		t.Fatalf("no shared sandbox; TestMain must call harness.Main: %v", err)
 	}
-	return newEnv(t, &cluster)
+	return newEnv(t, &cluster, pluginPath(t))
 }
 
 // Private starts a sandbox for this test or benchmark alone, and sets Env.Sandbox.
@@ -96,7 +96,7 @@ func Private(t testing.TB, options sandbox.Options) *Env {
 	private, err := sandbox.Start(t.Context(), options)
 	check(t, err)
 	t.Cleanup(func() { check(t, private.Stop()) })
-	e := newEnv(t, &private.Cluster)
+	e := newEnv(t, &private.Cluster, pluginPath(t))
 	e.Sandbox = private
 	return e
 }

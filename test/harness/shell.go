@@ -33,9 +33,9 @@ type Shell struct {
 	stdin     string
 }
 
-func newShell(t testing.TB, cluster *sandbox.Cluster, user sandbox.User, namespace string) Shell {
+func newShell(t testing.TB, cluster *sandbox.Cluster, user sandbox.User, namespace, plugin string) Shell {
 	t.Helper()
-	s := Shell{T: t, Cluster: cluster, Dir: t.TempDir(), Plugin: pluginPath(t), namespace: namespace}
+	s := Shell{T: t, Cluster: cluster, Dir: t.TempDir(), Plugin: plugin, namespace: namespace}
 	return s.as(user)
 }
 

@@ -1,0 +1,45 @@
+package harness
+
+import (
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+)
+
+// ClaimTiedTo creates a claim whose volume only nodes with this label can reach, waits until
+// it is bound, and returns the volume's name.
+func (e *Env) ClaimTiedTo(claim, label, value string) string {
+	e.T.Helper()
+	volume := e.Namespace + "-" + claim
+	size := corev1.ResourceList{corev1.ResourceStorage: resource.MustParse("1Gi")}
+	modes := []corev1.PersistentVolumeAccessMode{corev1.ReadWriteMany}
+	e.Add(&corev1.PersistentVolume{ObjectMeta: named(volume), Spec: corev1.PersistentVolumeSpec{
+		Capacity:               size,
+		AccessModes:            modes,
+		PersistentVolumeSource: corev1.PersistentVolumeSource{Local: &corev1.LocalVolumeSource{Path: "/data"}},
+		NodeAffinity:           &corev1.VolumeNodeAffinity{Required: NodesWith(label, value)},
+	}})
+	claims := e.Client.CoreV1().PersistentVolumeClaims(e.Namespace)
+	// The binder looks again only every 15 s at a claim that came before it knew the volume.
+	e.Eventually("volume "+volume+" to be available", func() bool {
+		current, err := e.Client.CoreV1().PersistentVolumes().Get(e.T.Context(), volume, metav1.GetOptions{})
+		e.Check(err)
+		return current.Status.Phase == corev1.VolumeAvailable
+	})
+	e.Add(&corev1.PersistentVolumeClaim{ObjectMeta: named(claim), Spec: corev1.PersistentVolumeClaimSpec{
+		AccessModes: modes, VolumeName: volume, Resources: corev1.VolumeResourceRequirements{Requests: size},
+	}})
+	e.Eventually("claim "+claim+" to be bound", func() bool {
+		current, err := claims.Get(e.T.Context(), claim, metav1.GetOptions{})
+		e.Check(err)
+		return current.Status.Phase == corev1.ClaimBound
+	})
+	return volume
+}
+
+// NodesWith selects the nodes that have a label.
+func NodesWith(label, value string) *corev1.NodeSelector {
+	return &corev1.NodeSelector{NodeSelectorTerms: []corev1.NodeSelectorTerm{{
+		MatchExpressions: []corev1.NodeSelectorRequirement{{Key: label, Operator: corev1.NodeSelectorOpIn, Values: []string{value}}},
+	}}}
+}
