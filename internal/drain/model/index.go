@@ -35,7 +35,7 @@ func NewIndex(snapshot *Snapshot) *Index {
 		key := budgetKey{budget.Namespace, label, value}
 		index.budgets[key] = append(index.budgets[key], budget)
 	}
-	for _, pod := range slices.SortedFunc(maps.Values(snapshot.Pods), (*Pod).Compare) {
+	for _, pod := range snapshot.sortedPods() {
 		index.byNode[pod.Node] = append(index.byNode[pod.Node], pod)
 		workload := snapshot.WorkloadOf(pod)
 		index.byWorkload[workload] = append(index.byWorkload[workload], pod)
@@ -44,6 +44,21 @@ func NewIndex(snapshot *Snapshot) *Index {
 		}
 	}
 	return index
+}
+
+// sortedPods sorts one namespace at a time, which fits the processor's cache where a whole
+// cluster does not.
+func (s *Snapshot) sortedPods() []*Pod {
+	byNamespace := map[string][]*Pod{}
+	for _, pod := range s.Pods {
+		byNamespace[pod.Namespace] = append(byNamespace[pod.Namespace], pod)
+	}
+	sorted := make([]*Pod, 0, len(s.Pods))
+	for _, namespace := range slices.Sorted(maps.Keys(byNamespace)) {
+		slices.SortFunc(byNamespace[namespace], (*Pod).Compare)
+		sorted = append(sorted, byNamespace[namespace]...)
+	}
+	return sorted
 }
 
 // RequiredLabel returns a label and value that every match of the selector has.

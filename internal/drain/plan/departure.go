@@ -21,6 +21,7 @@ type departure struct {
 // judgedPod is a verdict with what the rules need beside it.
 type judgedPod struct {
 	model.Verdict
+	budgets []*model.Budget
 	// placement says Fits where room was not checked.
 	placement room.Placement
 	// noSurge says why the pod cannot be surged, though it needs to be.
@@ -78,7 +79,7 @@ func (p *planner) depart(nodes []string) *departure {
 	d := &departure{planner: p, nodes: nodes}
 	for _, node := range nodes {
 		for _, pod := range p.PodsOn(node) {
-			d.pods = append(d.pods, &judgedPod{Verdict: Classify(p.Snapshot, pod, p.options, p.Taken)})
+			d.pods = append(d.pods, &judgedPod{Verdict: Classify(p.Snapshot, pod, p.options, p.Taken), budgets: p.BudgetsOf(pod)})
 		}
 	}
 	if p.options.ZeroDowntime {

@@ -33,7 +33,7 @@ func (d *departure) budgeted() pods {
 
 func overlappingBudgets(d *departure) {
 	for _, pod := range d.budgeted() {
-		budgets := d.BudgetsOf(pod.Pod)
+		budgets := pod.budgets
 		if len(budgets) < 2 {
 			continue
 		}
@@ -52,7 +52,7 @@ func (d *departure) holderOf(pod *judgedPod) *model.Budget {
 	if !pod.Pod.Budgeted() || d.options.DisableEviction {
 		return nil
 	}
-	budgets := d.BudgetsOf(pod.Pod)
+	budgets := pod.budgets
 	if len(budgets) != 1 {
 		return nil
 	}

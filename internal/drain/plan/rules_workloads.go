@@ -30,7 +30,7 @@ func (d *departure) budgetKeepsOne(leaving pods) bool {
 	if leaving[0].Action == model.Surge {
 		return true
 	}
-	budgets := d.BudgetsOf(leaving[0].Pod)
+	budgets := leaving[0].budgets
 	return !d.options.DisableEviction && len(budgets) > 0 && d.standingOf(budgets[0]).Allowed < len(leaving)
 }
 

@@ -15,7 +15,7 @@ func (d *departure) chooseSurges() {
 		why := ""
 		if ready, _ := d.readyPods(pod.Workload); ready == 1 {
 			why = "the last ready pod of its " + string(pod.Workload.Kind)
-		} else if budgets := d.BudgetsOf(pod.Pod); len(budgets) == 1 && d.standingOf(budgets[0]).neverAllows {
+		} else if budgets := pod.budgets; len(budgets) == 1 && d.standingOf(budgets[0]).neverAllows {
 			why = "budget " + budgets[0].Name + " would never release it"
 		} else {
 			continue

@@ -3,7 +3,6 @@ package room
 import (
 	"cmp"
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 
@@ -35,9 +34,10 @@ func ownRestrictions(needs *model.Needs) []restriction {
 	var restrictions []restriction
 	if len(needs.NodeSelector) > 0 {
 		var term corev1.NodeSelectorTerm
-		for _, key := range slices.Sorted(maps.Keys(needs.NodeSelector)) {
-			term.MatchExpressions = append(term.MatchExpressions, labelIn(key, needs.NodeSelector[key]))
+		for key, value := range needs.NodeSelector {
+			term.MatchExpressions = append(term.MatchExpressions, labelIn(key, value))
 		}
+		slices.SortFunc(term.MatchExpressions, func(a, b corev1.NodeSelectorRequirement) int { return strings.Compare(a.Key, b.Key) })
 		restrictions = append(restrictions, restriction{"its node selector", &corev1.NodeSelector{NodeSelectorTerms: []corev1.NodeSelectorTerm{term}}})
 	}
 	if needs.NodeAffinity != nil {

@@ -8,6 +8,7 @@ import (
 	"log"
 	"maps"
 	"os"
+	"runtime"
 	"runtime/pprof"
 	"slices"
 	"time"
@@ -33,6 +34,8 @@ func run(cluster bigcluster.Cluster, full bool, profile string) error {
 	if err != nil {
 		return err
 	}
+	// As in any Go benchmark, the garbage of the set-up is not charged to the run.
+	runtime.GC()
 	if profile != "" {
 		file, err := os.Create(profile)
 		if err != nil {
