@@ -21,7 +21,7 @@ func parseDuration(text string) (time.Duration, error) {
 	var total time.Duration
 	consumed := 0
 	for _, term := range terms {
-		number, unit, scale := term[1], term[2], time.Duration(1)
+		number, unit, scale := term[1], term[2], int64(1)
 		switch unit {
 		case "d":
 			unit, scale = "h", 24
@@ -32,10 +32,10 @@ func parseDuration(text string) (time.Duration, error) {
 		if err != nil {
 			return 0, malformed
 		}
-		if part > (math.MaxInt64-total)/scale {
+		if int64(part) > int64(math.MaxInt64-total)/scale {
 			return 0, errors.New("a duration cannot exceed 292 years")
 		}
-		total += part * scale
+		total += time.Duration(int64(part) * scale)
 		consumed += len(term[0])
 	}
 	if consumed == 0 || consumed != len(text) {
