@@ -39,7 +39,7 @@ func (c *connection) completeNamespaces(command *cobra.Command, _ []string, type
 	defer cancel()
 	var names []string
 	if client, err := c.connect(); err == nil {
-		if list, err := client.CoreV1().Namespaces().List(ctx, metav1.ListOptions{}); err == nil {
+		if list, err := client.Core.Namespaces().List(ctx, metav1.ListOptions{}); err == nil {
 			for _, namespace := range list.Items {
 				names = append(names, namespace.Name)
 			}

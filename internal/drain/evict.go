@@ -61,7 +61,7 @@ func (d *Drainer) remove(ctx context.Context, action step.Action, dryRun kube.Dr
 		Preconditions:      metav1.NewUIDPreconditions(string(pod.UID)),
 		DryRun:             dryRun.Options(),
 	}
-	rest := d.Client.CoreV1().RESTClient()
+	rest := d.Client.Core.RESTClient()
 	request := rest.Delete().Namespace(pod.Namespace).Resource("pods").Name(pod.Name).Body(options)
 	if action.Verb == step.Evict {
 		// Webhooks see a dry run as real unless the URL says so too.
@@ -88,7 +88,7 @@ func (d *Drainer) recheck(ctx context.Context, action step.Action) error {
 
 // currentPod reads a pod afresh, and fails if only a namesake is left.
 func (d *Drainer) currentPod(ctx context.Context, pod *model.Pod) (*corev1.Pod, error) {
-	current, err := d.Client.CoreV1().Pods(pod.Namespace).Get(ctx, pod.Name, metav1.GetOptions{})
+	current, err := d.Client.Core.Pods(pod.Namespace).Get(ctx, pod.Name, metav1.GetOptions{})
 	if apierrors.IsNotFound(err) || err == nil && current.UID != pod.UID {
 		return nil, outdatedError{"pod " + pod.Path() + " is gone"}
 	}

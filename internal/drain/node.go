@@ -69,7 +69,7 @@ func (d *Drainer) patchNode(ctx context.Context, node *model.Node, state NodeSta
 		return nil, err
 	}
 	patched, err := kube.Fetch(ctx, d.Client, func() (*corev1.Node, error) {
-		return d.Client.CoreV1().Nodes().Patch(ctx, node.Name, types.MergePatchType, body, metav1.PatchOptions{DryRun: dryRun.Options()})
+		return d.Client.Core.Nodes().Patch(ctx, node.Name, types.MergePatchType, body, metav1.PatchOptions{DryRun: dryRun.Options()})
 	})
 	if err != nil {
 		return nil, err
@@ -80,7 +80,7 @@ func (d *Drainer) patchNode(ctx context.Context, node *model.Node, state NodeSta
 // WhoAmI asks the server, and before Kubernetes 1.28 settles for what is known locally.
 func (d *Drainer) WhoAmI(ctx context.Context) string {
 	review, err := kube.Fetch(ctx, d.Client, func() (*authenticationv1.SelfSubjectReview, error) {
-		return d.Client.AuthenticationV1().SelfSubjectReviews().Create(ctx, &authenticationv1.SelfSubjectReview{}, metav1.CreateOptions{})
+		return d.Client.Authentication.SelfSubjectReviews().Create(ctx, &authenticationv1.SelfSubjectReview{}, metav1.CreateOptions{})
 	})
 	if err == nil {
 		return review.Status.UserInfo.Username
@@ -107,7 +107,7 @@ func (d *Drainer) recordReason(ctx context.Context, node *model.Node, reason, by
 		Count:          1,
 	}
 	err := d.Client.Retry(ctx, func() error {
-		_, err := d.Client.CoreV1().Events(metav1.NamespaceDefault).Create(ctx, event, metav1.CreateOptions{})
+		_, err := d.Client.Core.Events(metav1.NamespaceDefault).Create(ctx, event, metav1.CreateOptions{})
 		return err
 	})
 	if err != nil && !apierrors.IsAlreadyExists(err) && ctx.Err() == nil {

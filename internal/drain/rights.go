@@ -106,7 +106,7 @@ func (d *Drainer) denied(ctx context.Context, needed right, object model.Ref) bo
 		Verb: needed.verb, Resource: needed.resource, Subresource: needed.subresource, Namespace: object.Namespace, Name: object.Name,
 	}
 	answer, err := kube.Fetch(ctx, d.Client, func() (*authorizationv1.SelfSubjectAccessReview, error) {
-		return d.Client.AuthorizationV1().SelfSubjectAccessReviews().Create(ctx, review, metav1.CreateOptions{})
+		return d.Client.Authorization.SelfSubjectAccessReviews().Create(ctx, review, metav1.CreateOptions{})
 	})
 	return err == nil && !answer.Status.Allowed
 }

@@ -123,5 +123,5 @@ func (d *Drainer) patchPod(ctx context.Context, pod *corev1.Pod, metadata metada
 	if err != nil {
 		return nil, err
 	}
-	return d.Client.CoreV1().Pods(pod.Namespace).Patch(ctx, pod.Name, types.MergePatchType, patch, metav1.PatchOptions{DryRun: dryRun.Options()})
+	return d.Client.Core.Pods(pod.Namespace).Patch(ctx, pod.Name, types.MergePatchType, patch, metav1.PatchOptions{DryRun: dryRun.Options()})
 }

@@ -7,16 +7,15 @@ import (
 	"time"
 
 	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
 )
 
 const dialTimeout = 10 * time.Second
 
-// Client is a clientset that knows how its server has behaved so far, which decides
+// Client knows how its server has behaved so far, which decides
 // whether a failed request is worth repeating.
 type Client struct {
-	kubernetes.Interface
+	Groups
 
 	// Config is the configuration that the client was made from.
 	Config *rest.Config
@@ -47,9 +46,9 @@ func NewClient(config *rest.Config) (*Client, error) {
 	guarded := *httpClient
 	guarded.Transport = &guardedTransport{next: httpClient.Transport, timeout: config.Timeout, health: health, plugin: config.ExecProvider}
 
-	clientset, err := kubernetes.NewForConfigAndClient(tuned, &guarded)
+	groups, err := newGroups(tuned, &guarded)
 	if err != nil {
 		return nil, fmt.Errorf("cannot use the kubeconfig: %w", err)
 	}
-	return &Client{Interface: clientset, Config: config, health: health}, nil
+	return &Client{Groups: groups, Config: config, health: health}, nil
 }

@@ -14,7 +14,7 @@ import (
 // listRestarts bounds how often a paged list starts over because its snapshot expired.
 const listRestarts = 3
 
-// Resource is the reading half of a typed client, such as client.CoreV1().Pods(namespace).
+// Resource is the reading half of a typed client, such as client.Core.Pods(namespace).
 type Resource[List runtime.Object] interface {
 	List(context.Context, metav1.ListOptions) (List, error)
 	Watch(context.Context, metav1.ListOptions) (watch.Interface, error)

@@ -8,7 +8,6 @@ import (
 	"unicode"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/runtime"
 	utiljson "k8s.io/apimachinery/pkg/util/json"
 	"sigs.k8s.io/yaml"
 )
@@ -61,19 +60,19 @@ func applyTemplate(format Format, encoded []byte, rows string) ([]byte, error) {
 	if err := utiljson.Unmarshal(encoded, &document.Object); err != nil {
 		return nil, err
 	}
-	cleanStrings(document.Object)
-
-	var subject runtime.Object = document
-	if format.Style == CustomColumns && rows != "" {
-		list, err := (&unstructured.Unstructured{Object: map[string]any{"items": document.Object[rows]}}).ToList()
-		if err != nil {
-			return nil, err
-		}
-		subject = list
-	}
-	// On failure these printers dump the whole document, secrets included, so buffer them.
 	var output bytes.Buffer
-	if err := format.template.PrintObj(subject, &output); err != nil {
+	if format.Style == CustomColumns {
+		items := []any{document.Object}
+		if rows != "" {
+			items, _ = document.Object[rows].([]any)
+		}
+		err := printColumns(&output, format, items)
+		return output.Bytes(), err
+	}
+
+	cleanStrings(document.Object)
+	// On failure these printers dump the whole document, secrets included, hence the buffer.
+	if err := format.template.PrintObj(document, &output); err != nil {
 		cause, _, _ := bytes.Cut([]byte(err.Error()), []byte("Printing more information"))
 		return nil, fmt.Errorf("cannot apply -o %s: %s", format.Style, bytes.TrimSpace(cause))
 	}

@@ -7,8 +7,6 @@ import (
 	"strings"
 
 	cliprinters "k8s.io/cli-runtime/pkg/printers"
-	"k8s.io/client-go/kubernetes/scheme"
-	"k8s.io/kubectl/pkg/cmd/get"
 )
 
 // APIVersion heads every JSON and YAML document.
@@ -60,6 +58,7 @@ type Format struct {
 	Style     Style
 	NoHeaders bool
 	template  cliprinters.ResourcePrinter
+	columns   []customColumn
 }
 
 // ParseFormat checks an -o value, template included, so that a mistake shows before any change.
@@ -72,29 +71,28 @@ func ParseFormat(value string, noHeaders bool, allowed []Style) (Format, error) 
 	if !format.Style.takesTemplate() {
 		return format, nil
 	}
-	var err error
-	if format.template, err = parseTemplate(format, template); err != nil {
+	if err := format.parseTemplate(template); err != nil {
 		return Format{}, fmt.Errorf("invalid -o %s: %w", name, err)
 	}
 	return format, nil
 }
 
-func parseTemplate(format Format, template string) (cliprinters.ResourcePrinter, error) {
-	if template == "" {
-		return nil, errors.New(`it needs a template after "="`)
+func (f *Format) parseTemplate(template string) (err error) {
+	switch {
+	case template == "":
+		return errors.New(`it needs a template after "="`)
+	case f.Style == CustomColumns:
+		f.columns, err = parseColumns(template)
+	case f.Style == GoTemplate:
+		f.template, err = cliprinters.NewGoTemplatePrinter([]byte(template))
+	default:
+		var printer *cliprinters.JSONPathPrinter
+		if printer, err = cliprinters.NewJSONPathPrinter(template); err == nil {
+			printer.AllowMissingKeys(true)
+			f.template = printer
+		}
 	}
-	if format.Style == CustomColumns {
-		return get.NewCustomColumnsPrinterFromSpec(template, scheme.Codecs.UniversalDecoder(), format.NoHeaders)
-	}
-	if format.Style == GoTemplate {
-		return cliprinters.NewGoTemplatePrinter([]byte(template))
-	}
-	printer, err := cliprinters.NewJSONPathPrinter(template)
-	if err != nil {
-		return nil, err
-	}
-	printer.AllowMissingKeys(true)
-	return printer, nil
+	return err
 }
 
 // Structured reports whether the format is printed by PrintDocument, not by the command's own text.

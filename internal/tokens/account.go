@@ -34,7 +34,7 @@ func (m *maker) makeAccount(ctx context.Context, spec Spec) (*corev1.ServiceAcco
 	if err := m.makeNamespace(ctx, spec.Namespace); err != nil {
 		return nil, fmt.Errorf("cannot create namespace %s: %w", spec.Namespace, err)
 	}
-	account, ours, err := createOnce(ctx, m, ServiceAccountKind, m.client.CoreV1().ServiceAccounts(spec.Namespace),
+	account, ours, err := createOnce(ctx, m, ServiceAccountKind, m.client.Core.ServiceAccounts(spec.Namespace),
 		&corev1.ServiceAccount{ObjectMeta: metav1.ObjectMeta{Namespace: spec.Namespace, Name: spec.ServiceAccount}})
 	if err != nil {
 		return nil, fmt.Errorf("cannot create serviceaccount/%s: %w", spec.ServiceAccount, err)
@@ -46,7 +46,7 @@ func (m *maker) makeAccount(ctx context.Context, spec Spec) (*corev1.ServiceAcco
 }
 
 func (m *maker) makeNamespace(ctx context.Context, name string) error {
-	namespaces := m.client.CoreV1().Namespaces()
+	namespaces := m.client.Core.Namespaces()
 	// A role within one namespace may not read it, and could not make it either.
 	if existing, err := find(ctx, m.Service, namespaces, name); existing != nil || apierrors.IsForbidden(err) {
 		return nil

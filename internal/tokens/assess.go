@@ -59,7 +59,7 @@ func (s *Service) judgeAll(ctx context.Context, secrets []*corev1.Secret, accoun
 }
 
 func (s *Service) listAccounts(ctx context.Context, namespace string) ([]*corev1.ServiceAccount, error) {
-	listing, err := kube.NewQuery(s.client, s.client.CoreV1().ServiceAccounts(namespace), kube.Selection{PageSize: pageSize},
+	listing, err := kube.NewQuery(s.client, s.client.Core.ServiceAccounts(namespace), kube.Selection{PageSize: pageSize},
 		func(account *corev1.ServiceAccount) *corev1.ServiceAccount {
 			kept := *account
 			kept.ManagedFields, kept.Annotations = nil, nil

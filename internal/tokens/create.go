@@ -43,7 +43,7 @@ func (s *Service) Create(ctx context.Context, spec Spec, delivery Delivery) erro
 	for _, token := range unfinished {
 		// With the resource version, so that one which another job has just finished stays.
 		only := metav1.Preconditions{UID: &token.UID, ResourceVersion: &token.resourceVersion}
-		if _, err := s.deleteExactly(ctx, s.client.CoreV1().Secrets(token.Namespace), token.Name, only, delivery.DryRun); err != nil {
+		if _, err := s.deleteExactly(ctx, s.client.Core.Secrets(token.Namespace), token.Name, only, delivery.DryRun); err != nil {
 			s.warnf("secret/%s, left by an unfinished create, could not be deleted: %v", token.Name, err)
 		}
 	}
@@ -148,7 +148,7 @@ func (m *maker) secret(ctx context.Context, spec Spec, line lineage) (*corev1.Se
 	if err != nil {
 		return nil, err
 	}
-	secret, ours, err := createOnce(ctx, m, SecretKind, m.client.CoreV1().Secrets(spec.Namespace), wanted)
+	secret, ours, err := createOnce(ctx, m, SecretKind, m.client.Core.Secrets(spec.Namespace), wanted)
 	if err != nil {
 		return nil, fmt.Errorf("cannot create secret/%s: %w", wanted.Name, withoutSecret(err, wanted.Data[bootstrapapi.BootstrapTokenSecretKey]))
 	}

@@ -111,7 +111,7 @@ func (s *Service) awaitSignature(ctx context.Context, token *Token) error {
 	following, stop := context.WithCancel(ctx)
 	defer stop()
 	signed, announced := false, "it could not be read"
-	err := kube.NewQuery(s.client, s.client.CoreV1().ConfigMaps(metav1.NamespacePublic),
+	err := kube.NewQuery(s.client, s.client.Core.ConfigMaps(metav1.NamespacePublic),
 		kube.Selection{Fields: "metadata.name=" + bootstrapapi.ConfigMapClusterInfo},
 		func(info *corev1.ConfigMap) string { return whyUnsigned(info, token) },
 	).Follow(following, "", func(update kube.Update[string]) {

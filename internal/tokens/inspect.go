@@ -106,7 +106,7 @@ func (s *Service) inspectWithoutSecret(ctx context.Context, i *Inspection) error
 
 // findBound returns nil if the token is bound to nothing, or to an object that does not exist.
 func (s *Service) findBound(ctx context.Context, claims Claims) (metav1.Object, error) {
-	switch core, name := s.client.CoreV1(), claims.BoundTo.Name; claims.BoundTo.Kind {
+	switch core, name := s.client.Core, claims.BoundTo.Name; claims.BoundTo.Kind {
 	case SecretKind:
 		return asObject(s.findSecret(ctx, claims.Namespace, name))
 	case PodKind:

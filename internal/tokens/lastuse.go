@@ -17,7 +17,7 @@ const (
 // trackingStart returns when the server began to record use, or zero if that may not be read.
 func (s *Service) trackingStart(ctx context.Context, unusedFor time.Duration, listing *Listing) (time.Time, error) {
 	untracked := refusef("this server does not record when tokens are used, so --unused-for cannot tell; it needs Kubernetes 1.%d or later", tracksUseSince)
-	tracking, err := find(ctx, s, s.client.CoreV1().ConfigMaps(metav1.NamespaceSystem), trackingConfigMap)
+	tracking, err := find(ctx, s, s.client.Core.ConfigMaps(metav1.NamespaceSystem), trackingConfigMap)
 	if apierrors.IsForbidden(err) {
 		old, err := s.serverOlderThan(ctx, tracksUseSince)
 		if old {

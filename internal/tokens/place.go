@@ -63,7 +63,7 @@ func (p place) String() string {
 }
 
 func (s *Service) query(p place) kube.Query[*corev1.Secret] {
-	secrets := s.client.CoreV1().Secrets(p.namespace)
+	secrets := s.client.Core.Secrets(p.namespace)
 	selection := kube.Selection{Labels: p.labels, PageSize: pageSize}
 	switch {
 	case p.name != "":

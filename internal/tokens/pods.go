@@ -49,7 +49,7 @@ func (s *Service) podUse(ctx context.Context, namespace string) (podUse, error) 
 		pod     string
 		secrets []string
 	}
-	listing, err := kube.NewQuery(s.client, s.client.CoreV1().Pods(namespace),
+	listing, err := kube.NewQuery(s.client, s.client.Core.Pods(namespace),
 		kube.Selection{Fields: "status.phase!=Succeeded,status.phase!=Failed", PageSize: 500},
 		func(pod *corev1.Pod) user { return user{pod.Name, secretsOf(&pod.Spec)} },
 	).List(ctx)

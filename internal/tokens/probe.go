@@ -76,14 +76,14 @@ func (p *probe) present(ctx context.Context) (answer, error) {
 	if p.bearer == nil {
 		return noAnswer, nil
 	}
-	self, err := p.bearer.AuthenticationV1().SelfSubjectReviews().Create(ctx, &authenticationv1.SelfSubjectReview{}, metav1.CreateOptions{})
+	self, err := p.bearer.Authentication.SelfSubjectReviews().Create(ctx, &authenticationv1.SelfSubjectReview{}, metav1.CreateOptions{})
 	if err == nil && self.Status.UserInfo.Username != p.subject {
 		// A proxy has put its own identity in place of the token's.
 		return noAnswer, nil
 	}
 	if isUnavailable(err) {
 		// Servers before 1.28 cannot say who we are, only that we are someone.
-		_, err = p.bearer.AuthorizationV1().SelfSubjectAccessReviews().Create(ctx, &authorizationv1.SelfSubjectAccessReview{
+		_, err = p.bearer.Authorization.SelfSubjectAccessReviews().Create(ctx, &authorizationv1.SelfSubjectAccessReview{
 			Spec: authorizationv1.SelfSubjectAccessReviewSpec{NonResourceAttributes: &authorizationv1.NonResourceAttributes{Verb: "get", Path: "/version"}},
 		}, metav1.CreateOptions{})
 	}
@@ -103,7 +103,7 @@ func (p *probe) review(ctx context.Context) (answer, error) {
 	if p.mayNotReview {
 		return noAnswer, nil
 	}
-	review, err := p.client.AuthenticationV1().TokenReviews().Create(ctx, &authenticationv1.TokenReview{
+	review, err := p.client.Authentication.TokenReviews().Create(ctx, &authenticationv1.TokenReview{
 		Spec: authenticationv1.TokenReviewSpec{Token: p.value.Reveal(), Audiences: p.audiences},
 	}, metav1.CreateOptions{})
 	switch {

@@ -23,7 +23,7 @@ func (s *Service) requestToken(ctx context.Context, token *Token, spec Spec) err
 		BoundObjectRef:    &authenticationv1.BoundObjectReference{APIVersion: "v1", Kind: string(SecretKind), Name: token.Name, UID: token.UID},
 	}}
 	issued, err := kube.Fetch(ctx, s.client, func() (*authenticationv1.TokenRequest, error) {
-		return s.client.CoreV1().ServiceAccounts(token.Namespace).CreateToken(ctx, token.Account.Name, request, metav1.CreateOptions{})
+		return s.client.Core.ServiceAccounts(token.Namespace).CreateToken(ctx, token.Account.Name, request, metav1.CreateOptions{})
 	})
 	if err != nil {
 		return fmt.Errorf("cannot request a token for serviceaccount/%s: %w", token.Account.Name, err)
@@ -60,7 +60,7 @@ func (s *Service) storeRecord(ctx context.Context, token *Token) error {
 		return err
 	}
 	return s.client.Retry(ctx, func() error {
-		_, err := s.client.CoreV1().Secrets(token.Namespace).Patch(ctx, token.Name, types.MergePatchType, patch, metav1.PatchOptions{})
+		_, err := s.client.Core.Secrets(token.Namespace).Patch(ctx, token.Name, types.MergePatchType, patch, metav1.PatchOptions{})
 		return err
 	})
 }

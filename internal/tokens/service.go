@@ -104,17 +104,17 @@ func find[T any](ctx context.Context, s *Service, resource getter[T], name strin
 }
 
 func (s *Service) findSecret(ctx context.Context, namespace, name string) (*corev1.Secret, error) {
-	return find(ctx, s, s.client.CoreV1().Secrets(namespace), name)
+	return find(ctx, s, s.client.Core.Secrets(namespace), name)
 }
 
 func (s *Service) findAccount(ctx context.Context, namespace, name string) (*corev1.ServiceAccount, error) {
-	return find(ctx, s, s.client.CoreV1().ServiceAccounts(namespace), name)
+	return find(ctx, s, s.client.Core.ServiceAccounts(namespace), name)
 }
 
 // serverOlderThan compares minor versions. A server that hides its version counts as current.
 func (s *Service) serverOlderThan(ctx context.Context, minor uint) (bool, error) {
 	body, err := kube.Fetch(ctx, s.client, func() ([]byte, error) {
-		return s.client.Discovery().RESTClient().Get().AbsPath("/version").Do(ctx).Raw()
+		return s.client.Core.RESTClient().Get().AbsPath("/version").SetHeader("Accept", "application/json").Do(ctx).Raw()
 	})
 	if err != nil && !apierrors.IsForbidden(err) && !apierrors.IsNotFound(err) {
 		return false, err

@@ -129,7 +129,7 @@ func (w *sweep) removeToken(ctx context.Context, t *target) error {
 		// Someone may have extended it since it was judged.
 		only.ResourceVersion, change.Reason = &t.token.resourceVersion, t.token.Reason
 	}
-	gone, err := w.deleteExactly(ctx, w.client.CoreV1().Secrets(t.Namespace), t.Name, only, w.dryRun)
+	gone, err := w.deleteExactly(ctx, w.client.Core.Secrets(t.Namespace), t.Name, only, w.dryRun)
 	t.kept = !gone
 	switch {
 	case err != nil:
@@ -148,7 +148,7 @@ func (w *sweep) removeToken(ctx context.Context, t *target) error {
 }
 
 func (w *sweep) removePullSecret(ctx context.Context, pull pullSecret) error {
-	gone, err := w.deleteExactly(ctx, w.client.CoreV1().Secrets(pull.namespace), pull.name, metav1.Preconditions{UID: &pull.uid}, w.dryRun)
+	gone, err := w.deleteExactly(ctx, w.client.Core.Secrets(pull.namespace), pull.name, metav1.Preconditions{UID: &pull.uid}, w.dryRun)
 	if err != nil {
 		return fmt.Errorf("pull secret/%s could not be deleted: %w", pull.name, err)
 	}
@@ -166,7 +166,7 @@ type referencesPatch struct {
 }
 
 func (w *sweep) dropReferences(ctx context.Context, owner types.NamespacedName, names sets.Set[string]) error {
-	accounts := w.client.CoreV1().ServiceAccounts(owner.Namespace)
+	accounts := w.client.Core.ServiceAccounts(owner.Namespace)
 	dropped := sets.New[string]()
 	drop := func(name string) bool {
 		if names.Has(name) {

@@ -74,7 +74,7 @@ func (w *waiter) start(ctx context.Context, options WaitOptions) ([]reading, err
 
 // noteMissingNamespace asks now, because at the deadline there is no time left to.
 func (w *waiter) noteMissingNamespace(ctx context.Context, name string) {
-	if namespace, err := find(ctx, w.Service, w.client.CoreV1().Namespaces(), name); err == nil && namespace == nil {
+	if namespace, err := find(ctx, w.Service, w.client.Core.Namespaces(), name); err == nil && namespace == nil {
 		w.absent = "it does not exist, nor did the namespace when the wait began; check -n and the context"
 	}
 }

@@ -28,7 +28,7 @@ func (r *reading) storage(ctx context.Context, nodes []*model.Node, pods []*mode
 	for _, pod := range pods {
 		claims.Insert(pod.ClaimRefs()...)
 	}
-	core := r.Client.CoreV1()
+	core := r.Client.Core
 	claimSource := newSource(r.Client, model.KindClaim, core.PersistentVolumeClaims, model.NewClaim)
 	if err := readMissing(ctx, claimSource, claims, r.Claims, r.PageSize); err != nil {
 		return err
@@ -63,8 +63,8 @@ func (r *reading) hashSelectors(ctx context.Context, residents []*model.Pod) err
 	}
 	r.HashSelectors = []model.HashSelector{}
 	queries := map[string]kube.Query[[]model.HashSelector]{
-		"services":        kube.NewQuery(r.Client, r.Client.CoreV1().Services(sharedNamespace(hashed)), r.paged(kube.Selection{}), serviceSelectors),
-		"networkpolicies": kube.NewQuery(r.Client, r.Client.NetworkingV1().NetworkPolicies(sharedNamespace(hashed)), r.paged(kube.Selection{}), policySelectors),
+		"services":        kube.NewQuery(r.Client, r.Client.Core.Services(sharedNamespace(hashed)), r.paged(kube.Selection{}), serviceSelectors),
+		"networkpolicies": kube.NewQuery(r.Client, r.Client.Networking.NetworkPolicies(sharedNamespace(hashed)), r.paged(kube.Selection{}), policySelectors),
 	}
 	for _, resource := range slices.Sorted(maps.Keys(queries)) {
 		listing, err := queries[resource].List(ctx)
@@ -116,7 +116,7 @@ func (r *reading) namespaces(ctx context.Context) error {
 		return nil
 	}
 	keep := func(namespace *corev1.Namespace) metav1.ObjectMeta { return namespace.ObjectMeta }
-	listing, err := kube.NewQuery(r.Client, r.Client.CoreV1().Namespaces(), r.paged(kube.Selection{}), keep).List(ctx)
+	listing, err := kube.NewQuery(r.Client, r.Client.Core.Namespaces(), r.paged(kube.Selection{}), keep).List(ctx)
 	if err != nil {
 		return r.tolerate(ctx, err, "namespaces", "pod affinity that selects namespaces by label")
 	}

@@ -107,7 +107,7 @@ func (r *Reader) namedNodes(ctx context.Context, selection Selection) ([]*model.
 // Node reads a node afresh, and returns nil if there is none.
 func (r *Reader) Node(ctx context.Context, name string) (*model.Node, error) {
 	node, err := kube.Fetch(ctx, r.Client, func() (*corev1.Node, error) {
-		return r.Client.CoreV1().Nodes().Get(ctx, name, metav1.GetOptions{})
+		return r.Client.Core.Nodes().Get(ctx, name, metav1.GetOptions{})
 	})
 	if apierrors.IsNotFound(err) {
 		return nil, nil

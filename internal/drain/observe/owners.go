@@ -11,15 +11,15 @@ import (
 )
 
 func (r *Reader) controllerSources() map[model.Kind]source[model.Controller] {
-	c, apps := r.Client, r.Client.AppsV1()
+	c, apps := r.Client, r.Client.Apps
 	return map[model.Kind]source[model.Controller]{
 		model.KindDeployment:  newSource(c, model.KindDeployment, apps.Deployments, model.FromDeployment),
 		model.KindReplicaSet:  newSource(c, model.KindReplicaSet, apps.ReplicaSets, model.FromReplicaSet),
 		model.KindStatefulSet: newSource(c, model.KindStatefulSet, apps.StatefulSets, model.FromStatefulSet),
 		model.KindDaemonSet:   newSource(c, model.KindDaemonSet, apps.DaemonSets, model.FromDaemonSet),
-		model.KindJob:         newSource(c, model.KindJob, c.BatchV1().Jobs, model.FromJob),
+		model.KindJob:         newSource(c, model.KindJob, c.Batch.Jobs, model.FromJob),
 		model.KindReplicationController: newSource(c, model.KindReplicationController,
-			c.CoreV1().ReplicationControllers, model.FromReplicationController),
+			c.Core.ReplicationControllers, model.FromReplicationController),
 	}
 }
 

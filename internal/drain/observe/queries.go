@@ -16,11 +16,11 @@ func (r *Reader) paged(selection kube.Selection) kube.Selection {
 }
 
 func (r *Reader) nodeQuery(selection kube.Selection) kube.Query[*model.Node] {
-	return kube.NewQuery(r.Client, r.Client.CoreV1().Nodes(), r.paged(selection), model.NewNode)
+	return kube.NewQuery(r.Client, r.Client.Core.Nodes(), r.paged(selection), model.NewNode)
 }
 
 func (r *Reader) podQuery(namespace string, selection kube.Selection) kube.Query[*model.Pod] {
-	return kube.NewQuery(r.Client, r.Client.CoreV1().Pods(namespace), r.paged(selection), model.NewPod)
+	return kube.NewQuery(r.Client, r.Client.Core.Pods(namespace), r.paged(selection), model.NewPod)
 }
 
 func (r *Reader) podsOnQuery(node string) kube.Query[*model.Pod] {
@@ -28,11 +28,11 @@ func (r *Reader) podsOnQuery(node string) kube.Query[*model.Pod] {
 }
 
 func (r *Reader) budgetQuery() kube.Query[*model.Budget] {
-	return kube.NewQuery(r.Client, r.Client.PolicyV1().PodDisruptionBudgets(""), r.paged(kube.Selection{}), model.NewBudget)
+	return kube.NewQuery(r.Client, r.Client.Policy.PodDisruptionBudgets(""), r.paged(kube.Selection{}), model.NewBudget)
 }
 
 func (r *Reader) attachmentQuery() kube.Query[*model.Attachment] {
-	return kube.NewQuery(r.Client, r.Client.StorageV1().VolumeAttachments(), r.paged(kube.Selection{}), model.NewAttachment)
+	return kube.NewQuery(r.Client, r.Client.Storage.VolumeAttachments(), r.paged(kube.Selection{}), model.NewAttachment)
 }
 
 func (r *Reader) listPodsOn(ctx context.Context, node string) (kube.Listing[*model.Pod], error) {

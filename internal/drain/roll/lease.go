@@ -63,7 +63,7 @@ func holderOf(lease *coordinationv1.Lease) string {
 
 func (l *lease) read(ctx context.Context) error {
 	found, err := kube.Fetch(ctx, l.client, func() (*coordinationv1.Lease, error) {
-		return l.client.CoordinationV1().Leases(l.name.Namespace).Get(ctx, l.name.Name, metav1.GetOptions{})
+		return l.client.Coordination.Leases(l.name.Namespace).Get(ctx, l.name.Name, metav1.GetOptions{})
 	})
 	if apierrors.IsNotFound(err) {
 		found, err = nil, nil
@@ -145,7 +145,7 @@ func (l *lease) ours() bool {
 }
 
 func (l *lease) write(ctx context.Context, spec coordinationv1.LeaseSpec, dryRun kube.DryRun) error {
-	leases := l.client.CoordinationV1().Leases(l.name.Namespace)
+	leases := l.client.Coordination.Leases(l.name.Namespace)
 	written, err := kube.Fetch(ctx, l.client, func() (*coordinationv1.Lease, error) {
 		spec.RenewTime = &metav1.MicroTime{Time: l.client.Now()}
 		if l.seen == nil {
