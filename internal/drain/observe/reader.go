@@ -130,7 +130,7 @@ func (r *reading) allNodes(ctx context.Context) error {
 }
 
 func (r *reading) allPods(ctx context.Context) error {
-	listing, err := kube.NewQuery(r.Client, r.Client.CoreV1().Pods(""), r.paged(kube.Selection{}), model.Packer{}.NewPod).List(ctx)
+	listing, err := kube.NewQuery(r.Client, r.Client.Core.Pods(""), r.paged(kube.Selection{}), model.Packer{}.NewPod).List(ctx)
 	if err != nil {
 		return fmt.Errorf("cannot list pods: %w", err)
 	}
