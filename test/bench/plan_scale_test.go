@@ -82,14 +82,23 @@ func BenchmarkPlanLiveCluster(b *testing.B) {
 }
 
 // awaitStatuses waits for the controllers to catch up, so that they compete with no contestant.
+// That can take longer than one wait may, so each step forward starts a new one.
 func awaitStatuses(e *harness.Env) {
-	e.Eventually("the status of every Deployment and budget", func() bool {
-		time.Sleep(time.Second)
-		deployments, err := e.Client.AppsV1().Deployments("").List(e.T.Context(), metav1.ListOptions{})
-		e.Check(err)
-		budgets, err := e.Client.PolicyV1().PodDisruptionBudgets("").List(e.T.Context(), metav1.ListOptions{})
-		e.Check(err)
-		return !slices.ContainsFunc(deployments.Items, func(d appsv1.Deployment) bool { return d.Status.AvailableReplicas < bigcluster.Replicas }) &&
-			!slices.ContainsFunc(budgets.Items, func(b policyv1.PodDisruptionBudget) bool { return b.Status.DisruptionsAllowed == 0 })
-	})
+	for left := lagging(e); left > 0; {
+		before := left
+		e.Eventually(fmt.Sprintf("the status of %d Deployments and budgets", left), func() bool {
+			time.Sleep(time.Second)
+			left = lagging(e)
+			return left < before
+		})
+	}
+}
+
+func lagging(e *harness.Env) int {
+	deployments, err := e.Client.AppsV1().Deployments("").List(e.T.Context(), metav1.ListOptions{})
+	e.Check(err)
+	budgets, err := e.Client.PolicyV1().PodDisruptionBudgets("").List(e.T.Context(), metav1.ListOptions{})
+	e.Check(err)
+	return len(slices.DeleteFunc(deployments.Items, func(d appsv1.Deployment) bool { return d.Status.AvailableReplicas == bigcluster.Replicas })) +
+		len(slices.DeleteFunc(budgets.Items, func(b policyv1.PodDisruptionBudget) bool { return b.Status.DisruptionsAllowed > 0 }))
 }
