@@ -38,7 +38,7 @@ type podCase struct {
 
 func generatePodCase(t *rapid.T) podCase {
 	flip := func(label string) bool { return rapid.Bool().Draw(t, label) }
-	rarely := func(label string) bool { return flip(label) && flip(label) && flip(label) }
+	rarely := func(label string) bool { return rapid.IntRange(0, 7).Draw(t, label) == 7 }
 	pod := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: "shop", Name: "pod", UID: "pod", Labels: map[string]string{"app": "web"}}}
 	pod.Status.Phase = rapid.SampledFrom([]corev1.PodPhase{corev1.PodRunning, corev1.PodPending, corev1.PodUnknown, corev1.PodSucceeded, corev1.PodFailed}).Draw(t, "phase")
 	owner := rapid.SampledFrom([][2]string{
@@ -55,7 +55,7 @@ func generatePodCase(t *rapid.T) podCase {
 		emptyDir(pod)
 	}
 	// kubectl reads the clock itself, so both ages are an hour away from the limit.
-	if flip("terminating") && flip("terminating") {
+	if rapid.IntRange(0, 3).Draw(t, "terminating") == 3 {
 		pod.DeletionTimestamp = new(metav1.NewTime(time.Now().Add(-rapid.SampledFrom([]time.Duration{0, 2 * time.Hour}).Draw(t, "age"))))
 	}
 	options := model.Options{Force: flip("force"), IgnoreDaemonSets: flip("ignore-daemonsets"), DeleteEmptyDirData: flip("delete-emptydir-data"), DisableEviction: flip("disable-eviction")}

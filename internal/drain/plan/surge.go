@@ -12,7 +12,7 @@ func (d *departure) chooseSurges() {
 		if !pod.Serves() || pod.Pod.Surge != nil {
 			continue
 		}
-		why := ""
+		var why string
 		if ready, _ := d.readyPods(pod.Workload); ready == 1 {
 			why = "the last ready pod of its " + string(pod.Workload.Kind)
 		} else if budgets := pod.budgets; len(budgets) == 1 && d.standingOf(budgets[0]).neverAllows {
