@@ -28,7 +28,9 @@ func compare(b *testing.B, title string, contestants ...contestant) {
 		row := median(b, c.name, func() (m measurement) {
 			// A sub-benchmark stops its sandbox before the next one starts.
 			b.Run(c.name, func(b *testing.B) {
-				m = c.run(harness.Private(b, sandbox.Options{}))
+				e := harness.Private(b, sandbox.Options{})
+				reload(e, e.Plugin, e.Cluster.Program("kubectl"))
+				m = c.run(e)
 				b.ReportMetric(float64(m.time), "ns/op")
 			})
 			return m

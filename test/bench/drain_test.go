@@ -68,6 +68,10 @@ func compareDrains(b *testing.B, title string, nodeCount int, fill func(e *harne
 			return []string{"kubectl", "ops", "drain", fmt.Sprintf("--parallel=%d", nodeCount)}
 		}),
 		drainer("kubectl drain", func(*harness.Env) []string { return []string{"kubectl", "drain"} }),
-		drainer("pkg/drain, no rate limit", func(e *harness.Env) []string { return []string{build(e.Shell, "library-drain")} }),
+		drainer("pkg/drain, no rate limit", func(e *harness.Env) []string {
+			program := build(e.Shell, "library-drain")
+			reload(e, program)
+			return []string{program}
+		}),
 	)
 }
