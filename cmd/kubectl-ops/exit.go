@@ -5,11 +5,13 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"os"
 	"syscall"
 	"time"
 
 	"github.com/spf13/cobra"
 
+	"github.com/kubectl-ops/kubectl-ops/internal/kube"
 	"github.com/kubectl-ops/kubectl-ops/internal/printers"
 )
 
@@ -72,6 +74,12 @@ func withDeadline(ctx context.Context, timeout time.Duration, run func(context.C
 	}
 	ctx, cancel := context.WithTimeoutCause(ctx, timeout, fmt.Errorf("timed out after %s", timeout))
 	defer cancel()
+	// A write to a pipe that nobody reads heeds no context.
+	watchdog := time.AfterFunc(timeout, func() {
+		time.Sleep(kube.UndoTime + 2*time.Second)
+		os.Exit(int(exitDeadline))
+	})
+	defer watchdog.Stop()
 	err := run(ctx)
 	if err != nil && errors.Is(ctx.Err(), context.DeadlineExceeded) {
 		return exitError{exitDeadline, err}

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"os"
 	"strings"
 
@@ -12,11 +13,15 @@ import (
 
 const serviceAccountDir = "/var/run/secrets/kubernetes.io/serviceaccount/"
 
-// findSelf identifies the pod that this program runs in: by the downward API's usual
-// variables, else by its mounted token, else by its host name.
+// findSelf identifies the pod that this program runs in: by its mounted token, else by the
+// downward API's usual variables, else by its host name.
 func findSelf() model.Self {
 	self := model.Self{Name: os.Getenv("POD_NAME"), Namespace: os.Getenv("POD_NAMESPACE")}
-	if self.Name != "" || os.Getenv("KUBERNETES_SERVICE_HOST") == "" {
+	if os.Getenv("KUBERNETES_SERVICE_HOST") == "" {
+		// Alone, POD_NAME is more likely left over from a Helm chart's notes.
+		if self.Namespace == "" {
+			return model.Self{}
+		}
 		return self
 	}
 	var claims struct {
@@ -31,8 +36,7 @@ func findSelf() model.Self {
 	token, _ := os.ReadFile(serviceAccountDir + "token")
 	_, _, _ = jwt.NewParser().ParseUnverified(strings.TrimSpace(string(token)), &claims)
 	self.UID = claims.Kubernetes.Pod.UID
-	if self.Name = os.Getenv("HOSTNAME"); self.Name == "" {
-		self.Name, _ = os.Hostname()
-	}
+	host, _ := os.Hostname()
+	self.Name = cmp.Or(self.Name, os.Getenv("HOSTNAME"), host)
 	return self
 }

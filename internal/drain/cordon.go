@@ -5,10 +5,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
-	"slices"
 	"sync"
 	"time"
+
+	"golang.org/x/sync/errgroup"
 
 	"github.com/kubectl-ops/kubectl-ops/internal/drain/marks"
 	"github.com/kubectl-ops/kubectl-ops/internal/drain/model"
@@ -136,11 +136,17 @@ func (c *Cordon) Lift(ctx context.Context, name string) error {
 	return nil
 }
 
-// LiftAll takes back every cordon that this command placed. No Place may be under way.
-func (c *Cordon) LiftAll(ctx context.Context) error {
-	var failures []error
-	for _, name := range slices.Sorted(maps.Keys(c.attempted)) {
-		failures = append(failures, c.Lift(ctx, name))
+// LiftAll is Lift for many nodes at once, since the time for undoing is short.
+func (c *Cordon) LiftAll(ctx context.Context, names []string) error {
+	failures := make([]error, len(names))
+	var group errgroup.Group
+	group.SetLimit(concurrentWrites)
+	for i, name := range names {
+		group.Go(func() error {
+			failures[i] = c.Lift(ctx, name)
+			return nil
+		})
 	}
+	_ = group.Wait()
 	return errors.Join(failures...)
 }

@@ -127,7 +127,7 @@ func (r *run) cordonAll(ctx context.Context, first Judgement) (Judgement, error)
 
 // retreat lifts the cordons just placed, when no pod has been touched yet.
 func (r *run) retreat(ctx, undo context.Context, cause error) model.Report {
-	liftErr := r.cordon.LiftAll(undo)
+	liftErr := r.cordon.LiftAll(undo, r.report.NodeNames())
 	if apierrors.IsForbidden(cause) && liftErr == nil {
 		finding := forbiddenFinding(r.report.NodeNames(), cause.Error(), "grant patch on nodes")
 		r.Listen(model.Event{Kind: model.Judged, Findings: model.Findings{finding}})
@@ -190,6 +190,7 @@ func WithNodeTimeout(ctx context.Context, timeout time.Duration) (context.Contex
 
 // conclude settles the nodes that did not succeed, and the outcome of the whole.
 func (r *run) conclude(ctx, undo context.Context) {
+	var undrained []string
 	for i := range r.report.Nodes {
 		node := &r.report.Nodes[i]
 		if node.Outcome == model.Planned {
@@ -199,10 +200,11 @@ func (r *run) conclude(ctx, undo context.Context) {
 			}
 		}
 		if r.UncordonOnFailure && node.Outcome != model.Drained && node.Outcome != model.Gone {
-			if err := r.cordon.Lift(undo, node.Name); err != nil {
-				r.warn(node.Name, "%v", err)
-			}
+			undrained = append(undrained, node.Name)
 		}
+	}
+	if err := r.cordon.LiftAll(undo, undrained); err != nil {
+		r.warn("", "%v", err)
 	}
 	r.report.Conclude(model.Drained)
 }

@@ -78,7 +78,7 @@ func (d *Drainer) Judge(ctx context.Context, nodes []*model.Node, depth observe.
 	if err != nil {
 		return Judgement{}, err
 	}
-	return Judgement{judge(observation.Snapshot, namesOf(nodes), d.Options), nodes, observation}, nil
+	return Judgement{judge(observation.Snapshot, namesOf(nodes), d.Options), nodes, observation}, context.Cause(ctx)
 }
 
 // Rejudge judges the nodes together again, on a fresh list of their pods.

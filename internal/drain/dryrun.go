@@ -26,6 +26,10 @@ func (r *run) rehearse(ctx context.Context, judgement Judgement) model.Report {
 			if result.Answer == step.Accepted || result.Answer == step.Doomed || ctx.Err() != nil {
 				continue
 			}
+			if result.Unreached || result.Answer == step.Forbidden {
+				r.report.EndAll(model.Failed, fmt.Sprintf("cannot try pod %s: %s", result.Pod.Path(), result.Message))
+				return r.report
+			}
 			node.Pods[j].WaitingFor = result.Message
 			if r.foreseen(result) {
 				r.warn(node.Name, "the server would refuse pod %s: %s", verdicts[j].Pod.Path(), result.Message)
@@ -75,11 +79,15 @@ func (r *run) foreseen(result step.Result) bool {
 }
 
 func (r *run) denial(verdict model.Verdict, result step.Result) model.Finding {
+	severity, reason, message := model.Stall, model.EvictionDenied, "The server would not let %s go now: %s"
+	if result.Verb == step.Surge {
+		severity, reason, message = model.Blocker, model.Downtime, "The server would not let %s be surged: %s"
+	}
 	return model.Finding{
-		Severity: model.Stall, Reason: model.EvictionDenied,
+		Severity: severity, Reason: reason,
 		Nodes: []string{verdict.Pod.Node}, Pods: []string{verdict.Pod.Path()}, Objects: []model.Ref{verdict.Workload},
-		Message:  fmt.Sprintf("The server would not let %s go now: %s", verdict.Workload, result.Message),
-		Fix:      "if that will pass by itself, pass " + model.AcceptFlag(model.EvictionDenied, verdict.Workload),
-		Accepted: r.Options.Accept.Cover(model.EvictionDenied, verdict.Workload),
+		Message:  fmt.Sprintf(message, verdict.Workload, result.Message),
+		Fix:      "remove the cause, or pass " + model.AcceptFlag(reason, verdict.Workload),
+		Accepted: r.Options.Accept.Cover(reason, verdict.Workload),
 	}
 }

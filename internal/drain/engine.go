@@ -167,9 +167,13 @@ func (e *Engine) step(ctx context.Context) time.Time {
 }
 
 func (e *Engine) perform(ctx context.Context, action step.Action) step.Result {
-	e.writes <- struct{}{}
-	defer func() { <-e.writes }()
-	return e.drainer.perform(ctx, action, kube.DryRunNone)
+	select {
+	case e.writes <- struct{}{}:
+		defer func() { <-e.writes }()
+		return e.drainer.perform(ctx, action, kube.DryRunNone)
+	case <-ctx.Done():
+		return step.Result{Action: action, Answer: step.Outdated}
+	}
 }
 
 func (e *Engine) endAll(outcome model.Outcome, message string) {

@@ -113,7 +113,7 @@ func (d *Drainer) interpret(ctx context.Context, action step.Action, err error) 
 	case apierrors.HasStatusCause(err, corev1.NamespaceTerminatingCause):
 		result.Answer = step.Doomed
 	case d.Client.Transient(err) || ctx.Err() != nil:
-		result.Answer = step.Unanswered
+		result.Answer, result.Unreached = step.Unanswered, !answered || code > http.StatusInternalServerError
 	case !answered || code == http.StatusUnauthorized || code == http.StatusForbidden && d.lacksRight(ctx, action):
 		result.Answer = step.Forbidden
 	default:

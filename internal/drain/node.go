@@ -20,8 +20,12 @@ import (
 	"github.com/kubectl-ops/kubectl-ops/internal/kube"
 )
 
-// editAttempts bounds how often an edit starts over on a node that others keep changing.
-const editAttempts = 10
+const (
+	// editAttempts bounds how often an edit starts over on a node that others keep changing.
+	editAttempts = 10
+	// bestEffort is all the time that a request gets if the drain can do without it.
+	bestEffort = 5 * time.Second
+)
 
 // NodeState is all that we ever write to a node.
 type NodeState struct {
@@ -69,7 +73,7 @@ func (d *Drainer) patchNode(ctx context.Context, node *model.Node, state NodeSta
 		return nil, err
 	}
 	patched, err := kube.Fetch(ctx, d.Client, func() (*corev1.Node, error) {
-		return d.Client.Core.Nodes().Patch(ctx, node.Name, types.MergePatchType, body, metav1.PatchOptions{DryRun: dryRun.Options()})
+		return d.Client.Core.Nodes().Patch(ctx, node.Name, types.MergePatchType, body, metav1.PatchOptions{DryRun: dryRun.Options(), FieldManager: marks.Manager})
 	})
 	if err != nil {
 		return nil, err
@@ -79,6 +83,8 @@ func (d *Drainer) patchNode(ctx context.Context, node *model.Node, state NodeSta
 
 // WhoAmI asks the server, and before Kubernetes 1.28 settles for what is known locally.
 func (d *Drainer) WhoAmI(ctx context.Context) string {
+	ctx, cancel := context.WithTimeout(ctx, bestEffort)
+	defer cancel()
 	review, err := kube.Fetch(ctx, d.Client, func() (*authenticationv1.SelfSubjectReview, error) {
 		return d.Client.Authentication.SelfSubjectReviews().Create(ctx, &authenticationv1.SelfSubjectReview{}, metav1.CreateOptions{})
 	})
@@ -106,8 +112,10 @@ func (d *Drainer) recordReason(ctx context.Context, node *model.Node, reason, by
 		LastTimestamp:  now,
 		Count:          1,
 	}
-	err := d.Client.Retry(ctx, func() error {
-		_, err := d.Client.Core.Events(metav1.NamespaceDefault).Create(ctx, event, metav1.CreateOptions{})
+	brief, cancel := context.WithTimeout(ctx, bestEffort)
+	defer cancel()
+	err := d.Client.Retry(brief, func() error {
+		_, err := d.Client.Core.Events(metav1.NamespaceDefault).Create(brief, event, metav1.CreateOptions{})
 		return err
 	})
 	if err != nil && !apierrors.IsAlreadyExists(err) && ctx.Err() == nil {

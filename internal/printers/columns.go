@@ -9,7 +9,7 @@ import (
 )
 
 // customColumn is one HEADER:PATH of -o custom-columns. kubectl's own printer comes with all of
-// kubectl get, which would add a fifth to every command's memory.
+// kubectl get, which shows in every command's memory.
 type customColumn struct {
 	header string
 	path   *jsonpath.JSONPath

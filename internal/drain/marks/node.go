@@ -5,6 +5,9 @@ import "time"
 // NodeKey is the annotation that holds a Node mark.
 const NodeKey = "kubectl-ops/drain"
 
+// Manager is the field manager under which we write to nodes.
+const Manager = "kubectl-ops"
+
 // Node is our mark on a node.
 type Node struct {
 	header

@@ -1,9 +1,11 @@
 package model
 
 import (
-	"time"
+	"bytes"
+	"slices"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
 
@@ -15,7 +17,6 @@ type Node struct {
 	Name            string
 	UID             types.UID
 	ResourceVersion string
-	Created         time.Time
 	Labels          labels.Set
 	Taints          []corev1.Taint
 	Allocatable     Resources
@@ -36,7 +37,6 @@ func NewNode(node *corev1.Node) *Node {
 		Name:            node.Name,
 		UID:             node.UID,
 		ResourceVersion: node.ResourceVersion,
-		Created:         node.CreationTimestamp.Time,
 		Labels:          node.Labels,
 		Taints:          node.Spec.Taints,
 		Allocatable:     NewResources(node.Status.Allocatable),
@@ -48,7 +48,18 @@ func NewNode(node *corev1.Node) *Node {
 		kept.Attached = append(kept.Attached, string(volume.Name))
 	}
 	kept.Mark, kept.MarkErr = marks.ReadNode(node.Annotations)
+	if mark := kept.Mark.Drain; mark != nil && mark.OwnCordon && kept.Cordoned && cordonedByOthers(node) {
+		kept.Mark.Drain = nil
+	}
 	return kept
+}
+
+// cordonedByOthers spots a mark that has outlived its cordon: kubectl uncordon leaves it in
+// place, and it must not make a later cordon pass for ours.
+func cordonedByOthers(node *corev1.Node) bool {
+	return slices.ContainsFunc(node.ManagedFields, func(entry metav1.ManagedFieldsEntry) bool {
+		return entry.Manager != marks.Manager && entry.FieldsV1 != nil && bytes.Contains(entry.FieldsV1.GetRawBytes(), []byte(`"f:unschedulable"`))
+	})
 }
 
 func nodeTrouble(conditions []corev1.NodeCondition) string {

@@ -61,11 +61,16 @@ func (l *Live) AddNode(ctx context.Context, name string, seed Observation) {
 	followed, node := &followedNode{}, seed.Nodes[name]
 	l.nodes[name], l.snapshot.Nodes[name] = followed, node
 
-	version := ""
-	if time.Since(seed.Taken) < freshFor {
-		version = seed.podVersions[name]
+	setNode := func(current *model.Node) {
+		l.post(func() {
+			if l.nodes[name] == followed {
+				l.snapshot.Nodes[name] = current
+			}
+		})
 	}
-	if version != "" {
+	version := seed.podVersions[name]
+	fresh := version != "" && time.Since(seed.Taken) < freshFor
+	if fresh {
 		followed.pods = podSet{}
 		for uid, pod := range seed.Pods {
 			if pod.Node == name {
@@ -73,16 +78,22 @@ func (l *Live) AddNode(ctx context.Context, name string, seed Observation) {
 			}
 		}
 	}
-	l.followPods(ctx, l.reader.podsOnQuery(name), version, &followed.pods, "on node "+name)
 	go func() {
-		// The fresh read at the end stands in for a node that cannot be followed.
-		_ = l.reader.FollowNode(ctx, node, func(current *model.Node) {
-			l.post(func() {
-				if l.nodes[name] == followed {
-					l.snapshot.Nodes[name] = current
-				}
-			})
-		})
+		if !fresh {
+			// The node comes first: it may have been uncordoned or replaced while it waited its turn.
+			var err error
+			if node, err = l.reader.Node(ctx, name); err != nil {
+				l.fail(ctx, err)
+				return
+			}
+			version = ""
+			setNode(node)
+		}
+		if node != nil {
+			l.followPods(ctx, l.reader.podsOnQuery(name), version, &followed.pods, "on node "+name)
+			// The fresh read at the end stands in for a node that cannot be followed.
+			_ = l.reader.FollowNode(ctx, node, setNode)
+		}
 	}()
 }
 
@@ -112,10 +123,14 @@ func (l *Live) followPods(ctx context.Context, query kube.Query[*model.Pod], ver
 		err := query.Follow(ctx, version, func(update kube.Update[*model.Pod]) {
 			l.post(func() { apply(pods, update, func(pod *model.Pod) types.UID { return pod.UID }) })
 		})
-		if ctx.Err() == nil {
-			l.post(func() { l.err = fmt.Errorf("cannot follow the pods %s: %w", where, err) })
-		}
+		l.fail(ctx, fmt.Errorf("cannot follow the pods %s: %w", where, err))
 	}()
+}
+
+func (l *Live) fail(ctx context.Context, err error) {
+	if ctx.Err() == nil {
+		l.post(func() { l.err = err })
+	}
 }
 
 func apply[Set ~map[Key]T, Key comparable, T any](set *Set, update kube.Update[T], keyOf func(T) Key) {

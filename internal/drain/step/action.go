@@ -83,6 +83,8 @@ type Result struct {
 	Answer     Answer
 	Message    string
 	RetryAfter time.Duration
+	// Unreached is set if the request met a network or a proxy fault, and no verdict.
+	Unreached bool
 	// FreshNode, which is nil if it is gone, and FreshPods answer a Verify.
 	FreshNode *model.Node
 	FreshPods []*model.Pod

@@ -19,8 +19,8 @@ const (
 type comings struct {
 	original, returned int
 	evicted, mayReturn bool
-	// lastLeft is when a pod whose replacement may come back was last seen to go.
-	lastLeft time.Time
+	// lastLeft is the latest pod to go whose replacement may come back.
+	lastLeft *podState
 }
 
 func (n *nodeState) admit(verdict model.Verdict, now time.Time) *podState {
@@ -50,7 +50,7 @@ func (p *pass) observePods(node *nodeState) {
 	node.unjudged = 0
 	for _, pod := range p.PodsOn(node.Node) {
 		switch {
-		case node.pods[pod.UID] != nil:
+		case node.pods[pod.UID] != nil && !p.newlySelected(node.pods[pod.UID], pod):
 		case pod.Owner != nil && pod.Owner.Readable() && !p.Controllers[pod.Owner.Ref].Tried():
 			node.unjudged++
 			p.Interest.Newcomers = append(p.Interest.Newcomers, pod)
@@ -58,6 +58,12 @@ func (p *pass) observePods(node *nodeState) {
 			p.limitReturns(node, node.admit(plan.Classify(p.Snapshot, pod, p.options, p.now), p.now))
 		}
 	}
+}
+
+// newlySelected reports whether a pod that --pod-selector left out has come to match it.
+func (p *pass) newlySelected(known *podState, current *model.Pod) bool {
+	selector := p.options.PodSelector
+	return selector != nil && !known.pending() && !selector.Matches(known.Pod.Labels) && selector.Matches(current.Labels)
 }
 
 func (p *pass) observePod(node *nodeState, pod *podState) {
@@ -71,12 +77,16 @@ func (p *pass) observePod(node *nodeState, pod *podState) {
 		p.recordDeparture(node, pod)
 		return
 	}
+	changed := current != pod.Pod
 	pod.Pod = current
 	pod.observeMark()
-	// An awaited pod can lose its annotation, and a terminating one can outstay its welcome.
+	// Labels, annotations and owners change, and a terminating pod can outstay its welcome.
 	overdue := current.Terminating() && p.options.SkipWaitForDelete > 0 && !p.until(plan.SkipTime(current, p.options))
-	if pod.Action == model.Wait || overdue {
-		pod.Verdict = plan.Classify(p.Snapshot, current, p.options, p.now)
+	untouched := current.Live() && !pod.marked && !pod.inFlight && !pod.removalAccepted()
+	if pod.Action == model.Wait || overdue || changed && untouched {
+		if verdict := plan.Classify(p.Snapshot, current, p.options, p.now); !verdict.Action.Removes() || !pod.Action.Removes() {
+			pod.Verdict = verdict
+		}
 	}
 	switch {
 	case pod.Action == model.Skip:
@@ -99,7 +109,7 @@ func (p *pass) recordDeparture(node *nodeState, pod *podState) {
 		p.emit(model.PodEvent(model.PodEvicted, pod.Pod))
 	}
 	if count := node.returns[pod.Workload]; count != nil && count.mayReturn {
-		count.lastLeft = p.now
+		count.lastLeft = pod
 	}
 }
 
@@ -108,15 +118,7 @@ func (p *pass) limitReturns(node *nodeState, pod *podState) {
 	if !pod.Action.Removes() || count.returned <= returnsPerPod*count.original {
 		return
 	}
-	finding := model.Finding{
-		Severity: model.Risk, Reason: model.ReturnsToNode,
-		Nodes: []string{node.Node}, Pods: []string{pod.Pod.Path()}, Objects: []model.Ref{pod.Workload},
-		Message:  fmt.Sprintf("%s came back to the node after each of %d evictions", pod.Workload, returnsPerPod+1),
-		Fix:      fmt.Sprintf("kubectl edit %s, or pass %s", pod.Workload.Arguments(), model.AcceptFlag(model.ReturnsToNode, pod.Workload)),
-		Accepted: p.options.Accept.Cover(model.ReturnsToNode, pod.Workload),
-	}
-	node.findings = append(node.findings, finding)
-	count.mayReturn, count.lastLeft = false, time.Time{}
+	finding := p.reportReturn(node, pod, fmt.Sprintf("came back to the node after each of %d evictions", returnsPerPod+1))
 	if finding.Accepted {
 		pod.Action, pod.Why, pod.outcome = model.Skip, "keeps coming back, which is accepted", model.PodUntouched
 	} else {
@@ -124,15 +126,37 @@ func (p *pass) limitReturns(node *nodeState, pod *podState) {
 	}
 }
 
+// reportReturn records that a workload cannot be kept off the node, and stops looking out for it.
+func (p *pass) reportReturn(node *nodeState, pod *podState, what string) model.Finding {
+	finding := model.Finding{
+		Severity: model.Risk, Reason: model.ReturnsToNode,
+		Nodes: []string{node.Node}, Pods: []string{pod.Pod.Path()}, Objects: []model.Ref{pod.Workload},
+		Message:  fmt.Sprintf("%s %s", pod.Workload, what),
+		Fix:      fmt.Sprintf("kubectl edit %s, or pass %s", pod.Workload.Arguments(), model.AcceptFlag(model.ReturnsToNode, pod.Workload)),
+		Accepted: p.options.Accept.Cover(model.ReturnsToNode, pod.Workload),
+	}
+	node.findings = append(node.findings, finding)
+	count := node.returns[pod.Workload]
+	count.mayReturn, count.lastLeft = false, nil
+	return finding
+}
+
 // unplacedReplacements holds the node until replacements that could land on it have landed.
 func (p *pass) unplacedReplacements(node *nodeState) []hold {
 	var holds []hold
 	for _, workload := range sortedRefs(node.returns) {
 		lastLeft := node.returns[workload].lastLeft
-		if lastLeft.IsZero() || p.placedElsewhere(workload, node.Node) || !p.until(lastLeft.Add(returnWindow)) {
+		if lastLeft == nil || p.placedElsewhere(workload, node.Node) {
 			continue
 		}
-		holds = append(holds, hold{fmt.Sprintf("the replacement of %s to land, since it could come back", workload), true})
+		if p.until(lastLeft.ended.Add(returnWindow)) {
+			holds = append(holds, hold{fmt.Sprintf("the replacement of %s to land, since it could come back", workload), true})
+		} else if owner := p.OwnerOf(lastLeft.Pod); owner != nil && owner.Is(model.KindJob) && owner.TemplateNode == node.Node {
+			// A Job backs off for ten seconds or more before it replaces a pod.
+			if finding := p.reportReturn(node, lastLeft, "names the node in its template, and will come back"); !finding.Accepted {
+				node.lost = fmt.Sprintf("%s (ReturnsToNode); %s", finding.Message, finding.Fix)
+			}
+		}
 	}
 	return holds
 }

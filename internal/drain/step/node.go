@@ -23,6 +23,8 @@ type nodeState struct {
 	unjudged int
 	returns  map[model.Ref]*comings
 	findings model.Findings
+	// lost says why the node will not stay empty.
+	lost     string
 	deferred []model.Ref
 	// holds are what the node waits for besides its pods.
 	holds       []hold
@@ -72,6 +74,9 @@ func (p *pass) advance(node *nodeState) (model.Outcome, string) {
 	if failed := node.failure(pending); failed != nil {
 		return model.Failed, fmt.Sprintf("pod %s cannot be removed: %s", failed.Pod.Path(), failed.failure)
 	}
+	if node.lost != "" {
+		return model.Failed, node.lost
+	}
 	if len(pending) > 0 || node.unjudged > 0 || len(node.holds) > 0 {
 		node.verified = nil
 		return "", ""
@@ -119,7 +124,7 @@ func (n *nodeState) refuse(refused []*podState) (model.Outcome, string) {
 		verdicts[i] = pod.Verdict
 	}
 	n.findings = append(n.findings, plan.Refusals(verdicts)...)
-	return model.Refused, fmt.Sprintf("pod %s arrived during the drain, and %s", refused[0].Pod.Path(), refused[0].Why)
+	return model.Refused, fmt.Sprintf("pod %s arrived or changed during the drain, and %s", refused[0].Pod.Path(), refused[0].Why)
 }
 
 // failure returns a pod that cannot leave, once all others that can have left.
