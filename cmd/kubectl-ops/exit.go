@@ -13,6 +13,7 @@ import (
 
 	"github.com/kubectl-ops/kubectl-ops/internal/kube"
 	"github.com/kubectl-ops/kubectl-ops/internal/printers"
+	"github.com/kubectl-ops/kubectl-ops/internal/tokens"
 )
 
 type exitCode int
@@ -59,7 +60,8 @@ func reportExit(ctx context.Context, stderr io.Writer, command *cobra.Command, e
 		code = coded.code
 	}
 	if code == exitUsage {
-		printers.Line(stderr, "error: %v (see '%s --help')", err, command.CommandPath())
+		// These quote what was typed, which may be a token in the wrong place.
+		printers.Line(stderr, "error: %s (see '%s --help')", tokens.Redact(err.Error()), command.CommandPath())
 	} else {
 		printers.Line(stderr, "error: %v", err)
 	}

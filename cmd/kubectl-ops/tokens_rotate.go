@@ -32,7 +32,7 @@ func (a *app) tokensRotate() *cobra.Command {
 		Long: templates.LongDesc(`
 			Make a successor with the same type, TTL, audiences and labels under a new name, prove it, deliver it, and only then revoke the tokens before it.
 
-			The new token goes to stdout, to --output-file, or to the standard input of COMMAND, whose own output goes to stderr. If COMMAND fails, both tokens stay valid. Wherever a rotation stops, running it again finishes it.`),
+			The new token goes to stdout, to --output-file, or to the standard input of COMMAND, whose own output goes to stderr. If COMMAND fails, both tokens stay valid. Wherever the rotation of a series stops, running it again finishes it. By a Secret's name that works until the old Secret is deleted; after that, finish with "tokens revoke OLD".`),
 		Example: templates.Examples(`
 			# Renew a kubeconfig in place
 			kubectl ops tokens rotate ci -o kubeconfig --output-file ci.kubeconfig

@@ -68,11 +68,8 @@ func (m *maker) makeNamespace(ctx context.Context, name string) error {
 // taking with it a token that a parallel job has made there meanwhile.
 func (m *maker) checkUnshared(ctx context.Context, namespace, account string) error {
 	listing, err := m.List(ctx, Scope{Namespace: namespace}, Filter{ServiceAccount: account, Statuses: []Status{Valid}})
-	if apierrors.IsForbidden(err) {
-		return nil
-	}
 	if err != nil {
-		return err
+		return fmt.Errorf("cannot tell whether another token depends on it: %w", err)
 	}
 	for _, token := range listing.Tokens {
 		// Before 1.24 every account comes with a token, which has no record.

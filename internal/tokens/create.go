@@ -33,11 +33,11 @@ func (s *Service) Create(ctx context.Context, spec Spec, delivery Delivery) erro
 		return err
 	}
 	spec = spec.withDefaults()
-	unfinished, err := s.claimSeries(ctx, spec)
+	line, unfinished, err := s.claimSeries(ctx, spec)
 	if err != nil {
 		return err
 	}
-	if _, err := s.issue(ctx, spec, lineage{}, delivery); err != nil {
+	if _, err := s.issue(ctx, spec, line, delivery); err != nil {
 		return err
 	}
 	for _, token := range unfinished {
@@ -50,27 +50,32 @@ func (s *Service) Create(ctx context.Context, spec Spec, delivery Delivery) erro
 	return nil
 }
 
-// claimSeries refuses a series that is in use, and returns what killed runs have left in it.
-func (s *Service) claimSeries(ctx context.Context, spec Spec) (unfinished []*Token, err error) {
+// claimSeries refuses a series that is in use, and returns the new token's place in it and
+// what killed runs have left there.
+func (s *Service) claimSeries(ctx context.Context, spec Spec) (line lineage, unfinished []*Token, err error) {
 	if spec.Series == "" {
-		return nil, nil
+		return line, nil, nil
 	}
 	m, err := s.resolve(ctx, Scope{Namespace: spec.Namespace}, Name{text: spec.Series})
 	if err != nil {
-		return nil, err
+		return line, nil, err
+	}
+	if err := m.denialInNamespace(); err != nil {
+		return line, nil, fmt.Errorf("--name needs the right to list Secrets in namespace %s, to check that %q is free: %w", spec.Namespace, spec.Series, err)
 	}
 	for _, token := range m.tokens {
+		line.generation = max(line.generation, token.record.Generation+1)
 		switch {
 		case token.Series != spec.Series:
-			return nil, refusef("the name %q is taken by the token secret/%s; choose another --name", spec.Series, token.Name)
+			return line, nil, refusef("the name %q is taken by the token secret/%s; choose another --name", spec.Series, token.Name)
 		case token.Status == Valid:
-			return nil, refusef("series %q already has the token secret/%s; replace it with `kubectl ops tokens rotate %s -n %s`",
+			return line, nil, refusef("series %q already has the token secret/%s; replace it with `kubectl ops tokens rotate %s -n %s`",
 				spec.Series, token.Name, spec.Series, spec.Namespace)
 		case token.Status == Pending:
 			unfinished = append(unfinished, token)
 		}
 	}
-	return unfinished, nil
+	return line, unfinished, nil
 }
 
 // lineage ties a successor to the tokens before it.

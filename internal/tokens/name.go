@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"k8s.io/apimachinery/pkg/util/validation"
+	bootstraputil "k8s.io/cluster-bootstrap/token/util"
 )
 
 // Name is how a user refers to a token: a Secret's name, a bootstrap token's ID, or a series.
@@ -14,16 +15,16 @@ type Name struct {
 	text string
 	// secretOnly is set by the form secret/NAME.
 	secretOnly bool
+	// noSeries leaves the other two meanings.
+	noSeries bool
 }
 
 // ParseName reads NAME or secret/NAME. Its errors never quote the text, which may be a
 // token typed in the wrong place.
 func ParseName(text string) (Name, error) {
 	name, typed := trimType(text, "secret", "secrets")
-	if !typed {
-		if err := refuseToken(name); err != nil {
-			return Name{}, err
-		}
+	if err := refuseToken(name); err != nil {
+		return Name{}, err
 	}
 	if !areObjectNames(name) {
 		return Name{}, errors.New("NAME must be a Secret's name, secret/NAME, a bootstrap token's ID or a series: only a-z, 0-9, '-' and '.'")
@@ -32,6 +33,10 @@ func ParseName(text string) (Name, error) {
 }
 
 func (n Name) String() string { return n.text }
+
+func (n Name) looksLikeBootstrap() bool {
+	return bootstraputil.IsValidBootstrapTokenID(n.text) || bootstrapID(n.text) != ""
+}
 
 // ParseAccountName reads NAME, sa/NAME or serviceaccount/NAME, with ParseName's discretion.
 func ParseAccountName(text string) (string, error) {

@@ -43,7 +43,7 @@ func (n Name) places(scope Scope) []place {
 	if bootstraputil.IsValidBootstrapTokenID(n.text) {
 		places = append(places, place{namespace: metav1.NamespaceSystem, name: bootstraputil.BootstrapTokenSecretName(n.text)})
 	}
-	if len(validation.IsValidLabelValue(n.text)) > 0 {
+	if n.noSeries || len(validation.IsValidLabelValue(n.text)) > 0 {
 		return places
 	}
 	places = append(places, seriesPlace(scope.Namespace, n.text))

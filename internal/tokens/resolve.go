@@ -19,8 +19,8 @@ type match struct {
 	tokens []*Token
 	// other is set instead of tokens if the name is that of a Secret which is no token.
 	other *corev1.Secret
-	// denied is set if a place could not be read, so that finding nothing proves nothing.
-	denied error
+	// denied holds the places that could not be read, so that finding nothing proves nothing.
+	denied []reading
 }
 
 func (s *Service) resolve(ctx context.Context, scope Scope, name Name) (*match, error) {
@@ -36,9 +36,7 @@ func (s *Service) resolve(ctx context.Context, scope Scope, name Name) (*match, 
 		case err != nil:
 			return nil, err
 		case r.denied != nil:
-			if m.denied == nil {
-				m.denied = r.denied
-			}
+			m.denied = append(m.denied, r)
 		case len(tokens) > 0 && found != nil:
 			if bootstrapID(name.text) == "" {
 				return nil, refusef("%q means both %s and %s; choose one with secret/NAME or -n", name, found.place, r.place)
@@ -86,10 +84,25 @@ func (m *match) notFound() error {
 		return nil
 	}
 	text := fmt.Sprintf("no token %q in namespace %s", m.name, m.readings[0].namespace)
-	if m.denied != nil {
-		return fmt.Errorf("%s, as far as you may see: %w", text, m.denied)
+	if len(m.denied) > 0 {
+		return fmt.Errorf("%s, as far as you may see: %w", text, m.denied[0].denied)
 	}
 	return fmt.Errorf("%s; `kubectl ops tokens list -A` shows them all", text)
+}
+
+// denialInNamespace returns the refusal to read a place in the scope's own namespace, if any.
+func (m *match) denialInNamespace() error {
+	for _, r := range m.denied {
+		if r.namespace == m.scope.Namespace {
+			return r.denied
+		}
+	}
+	return nil
+}
+
+// mayBeHidden reports whether a place that could not be read is a likely one for the name.
+func (m *match) mayBeHidden() bool {
+	return m.denialInNamespace() != nil || len(m.denied) > 0 && m.name.looksLikeBootstrap()
 }
 
 // current returns the newest token that works, or else the newest.

@@ -53,8 +53,12 @@ func (s *Service) Revoke(ctx context.Context, scope Scope, names []Name, options
 			return err
 		}
 		targets = append(targets, remains...)
-		if len(remains) == 0 && !options.IgnoreNotFound {
+		switch {
+		case len(remains) > 0:
+		case !options.IgnoreNotFound || m.mayBeHidden():
 			missing = append(missing, m.notFound().Error())
+		case len(m.denied) > 0:
+			s.warnf("%v", m.notFound())
 		}
 	}
 	if err := s.revoke(ctx, targets, options, nil); err != nil || len(missing) == 0 {

@@ -67,7 +67,8 @@ func (s *Service) Rotate(ctx context.Context, options RotateOptions) error {
 		}
 	}
 	if err := old.carryOut(ctx); err != nil {
-		return fmt.Errorf("the new token secret/%s is delivered, but revoking the old failed: %w", successor.Name, err)
+		return fmt.Errorf("the new token secret/%s is delivered, but revoking the old failed: %w; to finish, %s",
+			successor.Name, err, howToFinish(options.Name, predecessor, old.targets))
 	}
 	return nil
 }
@@ -92,15 +93,33 @@ func (s *Service) predecessor(ctx context.Context, scope Scope, name Name) (*Tok
 	return token, family, err
 }
 
-// mayBeInUse returns the predecessor and, if the rotation that made it was cut short, the
-// tokens that it was to replace: the holder may have any of them.
+// howToFinish names what ends a rotation's old tokens. Only a series is sure to be found again:
+// the predecessor's Secret may be gone by now.
+func howToFinish(name Name, predecessor *Token, old []*target) string {
+	if name.text == predecessor.Series {
+		return "run the same command again"
+	}
+	command := "kubectl ops tokens revoke"
+	for _, t := range old {
+		command += " secret/" + t.Name
+	}
+	return fmt.Sprintf("run `%s -n %s --ignore-not-found`", command, predecessor.Namespace)
+}
+
+// mayBeInUse returns the predecessor, the tokens that it was to replace if the rotation that
+// made it was cut short, and every later generation: the holder may have any of them.
 func mayBeInUse(predecessor *Token, family []*Token) sets.Set[types.UID] {
 	uids := sets.New(predecessor.UID)
-	replaced := predecessor.record.Replaces
+	oldest := predecessor
 	for _, token := range slices.Backward(family) {
-		if token.UID == replaced {
+		if token.UID == oldest.record.Replaces {
 			uids.Insert(token.UID)
-			replaced = token.record.Replaces
+			oldest = token
+		}
+	}
+	for _, token := range family {
+		if token.record.Generation > oldest.record.Generation {
+			uids.Insert(token.UID)
 		}
 	}
 	return uids

@@ -106,9 +106,6 @@ type Token struct {
 	resourceVersion string
 }
 
-// Key returns NAMESPACE/NAME.
-func (t *Token) Key() string { return t.Namespace + "/" + t.Name }
-
 // disqualify keeps the first cause found, so checks run from the most fundamental one down.
 func (t *Token) disqualify(status Status, reason string) {
 	if t.Status == Valid {

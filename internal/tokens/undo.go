@@ -61,9 +61,8 @@ func createOnce[T any, P object[T]](ctx context.Context, m *maker, kind ObjectKi
 	wanted.SetAnnotations(annotations)
 	isOurs := func(stored P) bool { return stored != nil && stored.GetAnnotations()[requestAnnotation] == request }
 
-	writing, cancel := context.WithCancel(context.WithoutCancel(ctx))
+	writing, cancel := kube.WithGrace(ctx, writeGrace)
 	defer cancel()
-	defer context.AfterFunc(ctx, func() { time.AfterFunc(writeGrace, cancel) })()
 	var stored P
 	mayExist := false
 	err := m.client.Retry(ctx, func() error {

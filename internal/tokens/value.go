@@ -4,9 +4,23 @@ import (
 	"crypto/subtle"
 	"fmt"
 	"io"
+	"regexp"
 )
 
 const redacted = "[redacted]"
+
+// Redact hides what looks like a token in a message that quotes the command line.
+func Redact(message string) string {
+	// A JWT or its base64, even a damaged one, or the secret half of a bootstrap token.
+	plain := regexp.MustCompile(`(?:eyJ|ZXlK)[\w.+/=-]{16,}|([a-z0-9]{6}\.)[a-z0-9]{16}\b`)
+	encoded := regexp.MustCompile(`[A-Za-z0-9+/]{31,}=*`)
+	return encoded.ReplaceAllStringFunc(plain.ReplaceAllString(message, "${1}"+redacted), func(word string) string {
+		if refuseToken(word) != nil {
+			return redacted
+		}
+		return word
+	})
+}
 
 // Value is a secret. However it is formatted, logged or marshalled, it shows as
 // "[redacted]"; only Reveal gives it away.

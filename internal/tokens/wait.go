@@ -46,7 +46,10 @@ func (s *Service) Wait(ctx context.Context, options WaitOptions) (*Credential, e
 func (w *waiter) start(ctx context.Context, options WaitOptions) ([]reading, error) {
 	namespace := options.Scope.Namespace
 	if w.account == "" {
-		m, err := w.resolve(ctx, options.Scope, options.Name)
+		name := options.Name
+		// Keys belong to one Secret, and a series would be ready without them.
+		name.noSeries = len(options.Keys) > 0
+		m, err := w.resolve(ctx, options.Scope, name)
 		if err != nil {
 			return nil, err
 		}
@@ -54,6 +57,9 @@ func (w *waiter) start(ctx context.Context, options WaitOptions) ([]reading, err
 		w.absent = "it does not exist; check the name and the namespace, and that whatever creates it has run"
 		if m.other == nil && len(m.tokens) == 0 {
 			w.noteMissingNamespace(ctx, m.readings[0].namespace)
+			if len(m.denied) > 0 {
+				w.unseen = fmt.Errorf("it may also mean %s, which you may not read: %w", m.denied[0].place, m.denied[0].denied)
+			}
 		}
 		return m.readings, nil
 	}

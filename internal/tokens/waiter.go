@@ -24,6 +24,8 @@ type waiter struct {
 
 	// subject is what is waited for, and absent what to say while there is no Secret at all.
 	subject, absent string
+	// unseen is a meaning of the name that could not be looked up.
+	unseen error
 	// missing is what was last announced; outage is set while the view is stale.
 	missing string
 	outage  error
@@ -147,6 +149,8 @@ func (w *waiter) explain(ctx context.Context, err error) error {
 		return fmt.Errorf("%w waiting for %s: %s", context.Cause(ctx), w.subject, w.outage.Error())
 	case w.missing == "":
 		return fmt.Errorf("%w waiting for %s", context.Cause(ctx), w.subject)
+	case w.missing == w.absent && w.unseen != nil:
+		return fmt.Errorf("%w waiting for %s: %s; %s", context.Cause(ctx), w.subject, w.missing, w.unseen.Error())
 	default:
 		return fmt.Errorf("%w waiting for %s: %s", context.Cause(ctx), w.subject, w.missing)
 	}

@@ -62,6 +62,9 @@ func TestBadInputIsRefusedBeforeAnyRequest(t *testing.T) {
 		"revoke a --stdin":                                "exactly one of",
 		"revoke --service-account=":                       "--service-account",
 		"revoke " + value:                                 "give its ID, abcdef",
+		"revoke secret/" + value:                          "give its ID, abcdef",
+		"revoke --stdin=" + value:                         "[redacted]",
+		value:                                             "unknown command",
 		"inspect " + value:                                "standard input",
 		"rotate a --":                                     "COMMAND",
 		"lsit":                                            "did you mean list",
@@ -74,4 +77,15 @@ func TestBadInputIsRefusedBeforeAnyRequest(t *testing.T) {
 		e.pasting(text).tokens("revoke", "--stdin").WantExit(1).WantStderr(want).WantNo(value)
 	}
 	harness.Equal(t, "requests", len(e.Requests()), 0)
+}
+
+func TestUsageErrorsHideAToken(t *testing.T) {
+	e := newEnv(t)
+	jwt := e.create("ci").Token
+	encode := base64.StdEncoding.EncodeToString
+	for _, value := range []string{jwt, encode([]byte(jwt)), encode([]byte("abcdef.0123456789abcdef"))} {
+		for _, args := range [][]string{{value}, {"tokens", "revoke", "--stdin=" + value}} {
+			e.Ops(args...).WantExit(2).WantStderr("[redacted]").WantNo(value[len(value)-16:])
+		}
+	}
 }

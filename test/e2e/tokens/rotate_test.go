@@ -5,6 +5,8 @@ import (
 	"testing"
 	"time"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
 	"github.com/kubectl-ops/kubectl-ops/test/harness"
 )
 
@@ -102,4 +104,28 @@ func TestRotateRefusalsAndDryRunChangeNothing(t *testing.T) {
 		WantStdout("created (server dry run)", "secret/mounted revoked (server dry run)")
 	e.wantStored("mounted")
 	e.wantStored(e.rotate("mounted", "--force").Name)
+}
+
+func TestRotateByNameSparesTheSuccessorsOfFailedRuns(t *testing.T) {
+	e := newEnv(t)
+	old := e.create(e.typeArgs("bound")...)
+	e.tokens("rotate", old.Name, "--keep-previous", "--", "sh", "-c", "cat >got; exit 7").WantExit(1)
+	mayBeHeld := e.stored()
+	harness.Equal(t, "Secrets", len(mayBeHeld), 2)
+	e.wantStored(append(mayBeHeld, e.rotate(old.Name, "--keep-previous").Name)...)
+}
+
+func TestRotateFollowsTheLatestCreateInASeriesOfDeadTokens(t *testing.T) {
+	e := newEnv(t)
+	orphanTokensOf := func(account string) {
+		e.Check(e.Client.CoreV1().ServiceAccounts(e.Namespace).Delete(t.Context(), account, metav1.DeleteOptions{}))
+		e.addAccount(account)
+	}
+	e.addAccount("former")
+	e.create("former", "--name=release")
+	e.rotate("release")
+	orphanTokensOf("former")
+	latest := e.create("ci", "--name=release")
+	orphanTokensOf("ci")
+	harness.Equal(t, "subject", e.rotate("release").Subject, latest.Subject)
 }

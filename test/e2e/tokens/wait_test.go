@@ -146,3 +146,11 @@ func TestWaitEndsBySayingWhatWasMissing(t *testing.T) {
 	harness.Equal(t, "stdout", result.Stdout, "")
 	e.tokens("wait", "stuck", "--timeout=300ms").WantExit(4).WantStderr("timed out after 300ms")
 }
+
+func TestWaitForAKeyIgnoresASeriesOfThatName(t *testing.T) {
+	e := newEnv(t)
+	e.create("ci", "--name=release")
+	wait := e.start("wait", "release", "--key=password").WaitFor("does not exist")
+	e.Kubectl("create", "secret", "generic", "release", "--from-literal=password=x").WantExit(0)
+	wait.Wait().WantExit(0).WantStdout("secret/release ready")
+}
