@@ -12,8 +12,9 @@ import (
 )
 
 const (
-	// concurrentWrites stands in for a rate limit: it keeps a server busy without queueing in it.
-	concurrentWrites = 32
+	// concurrentWrites stands in for a rate limit. With half as many, evictions queue behind the
+	// work that they set off; with over a hundred, they no longer fit in one connection.
+	concurrentWrites = 72
 	// changeBacklog is how many changes can gather while a step runs, to be taken in as one.
 	changeBacklog = 1024
 )
