@@ -26,6 +26,8 @@ type nodeState struct {
 	// lost says why the node will not stay empty.
 	lost     string
 	deferred []model.Ref
+	// recovered is when each owed workload was last seen whole without the node's pods.
+	recovered map[model.Ref]time.Time
 	// holds are what the node waits for besides its pods.
 	holds       []hold
 	announced   sets.Set[string]
@@ -37,7 +39,10 @@ type nodeState struct {
 }
 
 func newNodeState(task Task, now time.Time) *nodeState {
-	node := &nodeState{Task: task, started: now, pods: map[types.UID]*podState{}, returns: map[model.Ref]*comings{}, total: -1}
+	node := &nodeState{
+		Task: task, started: now, total: -1,
+		pods: map[types.UID]*podState{}, returns: map[model.Ref]*comings{}, recovered: map[model.Ref]time.Time{},
+	}
 	for _, verdict := range task.Planned {
 		node.admit(verdict, now)
 	}

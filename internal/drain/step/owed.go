@@ -37,19 +37,48 @@ func (p *pass) awaitOwed(node *nodeState, empty bool) {
 	}
 }
 
+// noteRecoveries looks for workloads that have made up for a node's pods. It runs ahead of all
+// evictions of a step, since under a budget the next one follows in the same instant.
+func (p *pass) noteRecoveries(node *nodeState) {
+	staying := sets.New[model.Ref]()
+	for _, pod := range node.pods {
+		if pod.pending() && !pod.removalAccepted() {
+			staying.Insert(pod.Workload)
+		}
+	}
+	for workload, before := range node.Owed.Ready {
+		if staying.Has(workload) {
+			delete(node.recovered, workload)
+		} else if p.HasPodsOf(workload) && p.readyPods(workload) >= p.wanted(workload, before) {
+			node.recovered[workload] = p.now
+		}
+	}
+}
+
+// passedOn reports whether a workload is short only because of what we have done on another
+// node since it recovered. That node then waits for it.
+func (p *pass) passedOn(node *nodeState, workload model.Ref) bool {
+	recovered, ok := node.recovered[workload]
+	return ok && !p.ledger.touched[workload].Before(recovered)
+}
+
+func (p *pass) readyPods(workload model.Ref) int {
+	return model.Count(p.PodsOf(workload), func(pod *model.Pod) bool { return pod.Serving() && !p.going(pod) })
+}
+
 func (p *pass) unreadyWorkloads(node *nodeState) []hold {
 	var holds []hold
 	node.deferred = nil
 	for _, workload := range sortedRefs(node.Owed.Ready) {
 		target := p.wanted(workload, node.Owed.Ready[workload])
-		if target == 0 {
+		if target == 0 || p.passedOn(node, workload) {
 			continue
 		}
 		if !p.follow(workload) {
 			holds = append(holds, hold{"the pods of " + workload.String(), true})
 			continue
 		}
-		ready := model.Count(p.PodsOf(workload), func(pod *model.Pod) bool { return pod.Serving() && !p.going(pod) })
+		ready := p.readyPods(workload)
 		if ready < target && (!p.homeless(workload) || !p.mayStayPending(node, workload)) {
 			holds = append(holds, p.replacementHold(workload, fmt.Sprintf("%s, with %d of %d pods ready", workload, ready, target)))
 		} else if ready < target {

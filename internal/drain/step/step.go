@@ -81,6 +81,9 @@ func (s *State) Begin(task Task, now time.Time) {
 // Step brings every task up to date with the snapshot and decides what to do.
 func (s *State) Step(snapshot *model.Snapshot, now time.Time) Decision {
 	p := &pass{State: s, Index: model.NewIndex(snapshot), now: now}
+	for _, node := range s.nodes {
+		p.noteRecoveries(node)
+	}
 	for _, node := range slices.Clone(s.nodes) {
 		if outcome, message := p.advance(node); outcome != "" {
 			ending, _ := s.End(node.Node, outcome, message, now)
