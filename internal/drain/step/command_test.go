@@ -25,6 +25,7 @@ type command struct {
 	start    *model.Snapshot
 	queued   []step.Task
 	running  []string
+	owed     map[string]model.Owed
 	outcomes map[string]model.Outcome
 	wake     time.Time
 
@@ -41,13 +42,13 @@ func controllerWatch() model.Ref { return model.Ref{Kind: model.KindReplicaSet} 
 func newCommand(t *rapid.T, c *cluster, options model.Options, parallel int) *command {
 	cmd := &command{
 		cluster: c, t: t, options: options, parallel: parallel,
-		state: step.New(options), start: c.fresh(),
+		state: step.New(options), start: c.fresh(), owed: map[string]model.Owed{},
 		outcomes: map[string]model.Outcome{}, watches: map[model.Ref]int{}, refusals: map[types.UID]refusal{},
 	}
 	judged, index := plan.Together(cmd.start, c.leaving, options), model.NewIndex(cmd.start)
 	for _, node := range c.leaving {
-		owed := index.OwedAfter(cmd.start.Nodes[node], judged.Verdicts[node], options.Wait)
-		cmd.queued = append(cmd.queued, step.Task{Node: node, Planned: judged.Verdicts[node], Owed: owed})
+		cmd.owed[node] = index.OwedAfter(cmd.start.Nodes[node], judged.Verdicts[node], options.Wait)
+		cmd.queued = append(cmd.queued, step.Task{Node: node, Planned: judged.Verdicts[node], Owed: cmd.owed[node]})
 	}
 	cmd.step()
 	return cmd
@@ -91,6 +92,22 @@ func (cmd *command) end(report model.NodeReport) {
 	delete(cmd.watches, model.KindNode.Named("", report.Name))
 	if left := cmd.podsWhere(func(p *pod) bool { return p.node == report.Name }); report.Outcome == model.Drained && len(left) > 0 {
 		cmd.t.Fatalf("node %s is reported drained, with pod %s on it", report.Name, left[0].name)
+	}
+	if report.Outcome == model.Drained {
+		cmd.checkRecovery(report.Name)
+	}
+}
+
+// checkRecovery is the promise of --wait-for-ready: a workload is whole, or another node owes it.
+func (cmd *command) checkRecovery(node string) {
+	for _, w := range cmd.workloads {
+		owedElsewhere := slices.ContainsFunc(cmd.leaving, func(other string) bool {
+			return cmd.owed[other].Ready[w.Ref] > 0 && cmd.outcomes[other] != model.Drained
+		})
+		ready := len(cmd.podsWhere(func(p *pod) bool { return p.workload == w && p.serving() }))
+		if owed := min(cmd.owed[node].Ready[w.Ref], w.replicas); ready < owed && !owedElsewhere && w.harmed == 0 {
+			cmd.t.Fatalf("node %s is reported drained, with %d of %d pods of %s ready", node, ready, owed, w.Name)
+		}
 	}
 }
 

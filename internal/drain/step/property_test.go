@@ -26,6 +26,7 @@ func TestMain(m *testing.M) {
 }
 
 // The simulated server checks each request as it arrives: see send, checkLastPod and checkBudget.
+// Each ending is checked too: see checkRecovery.
 func TestDrainIsSafeInAnyOrderAndFinishesWhenItCan(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		c := drawCluster(t)

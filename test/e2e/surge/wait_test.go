@@ -59,6 +59,23 @@ func TestWaitForReadyWantsNoMoreThanTheWorkloadDoes(t *testing.T) {
 	drain.Wait().WantExit(0)
 }
 
+func TestWaitForReadyIgnoresALaterEvictionFromAnotherNode(t *testing.T) {
+	var other string
+	s := newScene(t, 2, held, maxUnavailable("1"), func(s *scene) {
+		other = leavingNode(s.Env, "other")
+		s.web.On(s.old, other)
+	})
+	drain := s.Start("drain", s.old, other, "--parallel=2", "--wait-for-ready")
+	first := s.replacement()
+	s.release(first)
+	second := s.replacement(first)
+
+	drain.WaitFor(" drained").WaitFor("1 of 2 pods ready", second)
+	harness.Equal(t, "nodes drained", len(drain.Output().Lines(" drained")), 1)
+	s.release(second)
+	drain.Wait().WantExit(0)
+}
+
 func TestWaitForReadyGivesTheSchedulersMessage(t *testing.T) {
 	s := newScene(t, 1, crowded)
 	waitingFor(t, s.drainUntilReady(), "0 of 1 pods ready", "Insufficient cpu")
