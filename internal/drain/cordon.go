@@ -3,12 +3,9 @@ package drain
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"sync"
 	"time"
-
-	"golang.org/x/sync/errgroup"
 
 	"github.com/kubectl-ops/kubectl-ops/internal/drain/marks"
 	"github.com/kubectl-ops/kubectl-ops/internal/drain/model"
@@ -30,17 +27,22 @@ type Cordon struct {
 	// since goes into each mark, and so identifies our write even if its reply was lost.
 	since time.Time
 
-	lock sync.Mutex
-	// attempted holds the nodes that we tried to cordon, as they were before.
-	attempted map[string]*model.Node
-	placed    map[string]time.Time
+	lock   sync.Mutex
+	writes map[string]nodeWrite
+	placed map[string]time.Time
+}
+
+// nodeWrite is a write to a node that may have taken effect.
+type nodeWrite struct {
+	before *model.Node
+	mark   marks.Node
 }
 
 // NewCordon prepares to cordon nodes. Who did it is looked up and recorded only with a reason.
 func (d *Drainer) NewCordon(ctx context.Context, reason string, dryRun kube.DryRun) *Cordon {
 	c := &Cordon{
 		drainer: d, reason: reason, dryRun: dryRun, since: time.Now().UTC().Truncate(time.Millisecond),
-		attempted: map[string]*model.Node{}, placed: map[string]time.Time{},
+		writes: map[string]nodeWrite{}, placed: map[string]time.Time{},
 	}
 	if reason != "" && !dryRun.Active() {
 		c.by = d.WhoAmI(ctx)
@@ -51,12 +53,9 @@ func (d *Drainer) NewCordon(ctx context.Context, reason string, dryRun kube.DryR
 // Place cordons a node and marks it with what it will owe. It returns nil if the node is gone.
 func (c *Cordon) Place(ctx context.Context, node *model.Node, owed model.Owed) (*model.Node, error) {
 	cordoned, err := c.drainer.EditNode(ctx, node, c.dryRun, func(current *model.Node) NodeState {
-		if !current.Cordoned {
-			c.lock.Lock()
-			defer c.lock.Unlock()
-			c.attempted[current.Name] = current
-		}
-		return NodeState{Cordoned: true, Mark: marks.Node{Drain: c.mark(current, owed), Roll: cmp.Or(c.Roll, current.Mark.Roll)}}
+		mark := marks.Node{Drain: c.mark(current, owed), Roll: cmp.Or(c.Roll, current.Mark.Roll)}
+		c.remember(current, mark)
+		return NodeState{Cordoned: true, Mark: mark}
 	})
 	if err != nil {
 		return nil, fmt.Errorf("cannot cordon node %s: %w", node.Name, err)
@@ -66,10 +65,20 @@ func (c *Cordon) Place(ctx context.Context, node *model.Node, owed model.Owed) (
 	}
 	c.lock.Lock()
 	defer c.lock.Unlock()
-	if c.attempted[node.Name] != nil {
+	if !c.writes[node.Name].before.Cordoned {
 		c.placed[node.Name] = time.Now()
 	}
 	return cordoned, nil
+}
+
+func (c *Cordon) remember(node *model.Node, mark marks.Node) {
+	c.lock.Lock()
+	defer c.lock.Unlock()
+	// After a lost reply, the cordon that the node shows is our own.
+	if earlier, repeated := c.writes[node.Name]; repeated && node.Cordoned && node.Mark.Equal(earlier.mark) {
+		node = earlier.before
+	}
+	c.writes[node.Name] = nodeWrite{before: node, mark: mark}
 }
 
 func (c *Cordon) mark(node *model.Node, owed model.Owed) *marks.Drain {
@@ -106,47 +115,4 @@ func (c *Cordon) Task(judgement Judgement, node *model.Node, owed model.Owed) st
 		Owed:        owed,
 		NotBefore:   c.placed[node.Name].Add(bindWindow),
 	}
-}
-
-// Lift takes back the cordon on a node, if this command placed it.
-func (c *Cordon) Lift(ctx context.Context, name string) error {
-	c.lock.Lock()
-	before := c.attempted[name]
-	c.lock.Unlock()
-	if before == nil || c.dryRun.Active() {
-		return nil
-	}
-	ours := false
-	node, err := c.drainer.Node(ctx, name)
-	if node != nil {
-		_, err = c.drainer.EditNode(ctx, node, c.dryRun, func(current *model.Node) NodeState {
-			if mark := current.Mark.Drain; mark == nil || !mark.Since.Equal(c.since) {
-				return NodeState{current.Cordoned, current.Mark}
-			}
-			ours = true
-			return NodeState{Mark: marks.Node{Roll: before.Mark.Roll}}
-		})
-	}
-	if err != nil {
-		return fmt.Errorf("node %s may still be cordoned (%w); run: kubectl ops uncordon %s", name, err, name)
-	}
-	if ours {
-		c.drainer.Listen(model.Event{Kind: model.NodeUncordoned, Node: name})
-	}
-	return nil
-}
-
-// LiftAll is Lift for many nodes at once, since the time for undoing is short.
-func (c *Cordon) LiftAll(ctx context.Context, names []string) error {
-	failures := make([]error, len(names))
-	var group errgroup.Group
-	group.SetLimit(concurrentWrites)
-	for i, name := range names {
-		group.Go(func() error {
-			failures[i] = c.Lift(ctx, name)
-			return nil
-		})
-	}
-	_ = group.Wait()
-	return errors.Join(failures...)
 }

@@ -127,7 +127,7 @@ func (r *run) cordonAll(ctx context.Context, first Judgement) (Judgement, error)
 
 // retreat lifts the cordons just placed, when no pod has been touched yet.
 func (r *run) retreat(ctx, undo context.Context, cause error) model.Report {
-	liftErr := r.cordon.LiftAll(undo, r.report.NodeNames())
+	liftErr := undoAll(undo, r.report.NodeNames(), r.cordon.Withdraw)
 	if apierrors.IsForbidden(cause) && liftErr == nil {
 		finding := forbiddenFinding(r.report.NodeNames(), cause.Error(), "grant patch on nodes")
 		r.Listen(model.Event{Kind: model.Judged, Findings: model.Findings{finding}})
@@ -203,7 +203,7 @@ func (r *run) conclude(ctx, undo context.Context) {
 			undrained = append(undrained, node.Name)
 		}
 	}
-	if err := r.cordon.LiftAll(undo, undrained); err != nil {
+	if err := undoAll(undo, undrained, r.cordon.Lift); err != nil {
 		r.warn("", "%v", err)
 	}
 	r.report.Conclude(model.Drained)

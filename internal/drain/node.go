@@ -13,7 +13,6 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/utils/ptr"
 
 	"github.com/kubectl-ops/kubectl-ops/internal/drain/marks"
 	"github.com/kubectl-ops/kubectl-ops/internal/drain/model"
@@ -61,12 +60,11 @@ func (d *Drainer) EditNode(ctx context.Context, node *model.Node, dryRun kube.Dr
 }
 
 func (d *Drainer) patchNode(ctx context.Context, node *model.Node, state NodeState, dryRun kube.DryRun) (*model.Node, error) {
-	annotation := state.Mark.Annotation()
-	unchanged := state.Cordoned == node.Cordoned && ptr.Equal(annotation, node.Mark.Annotation()) && (node.MarkErr == nil || state.Cordoned)
+	unchanged := state.Cordoned == node.Cordoned && state.Mark.Equal(node.Mark) && (node.MarkErr == nil || state.Cordoned)
 	if unchanged || dryRun == kube.DryRunClient {
 		return node, nil
 	}
-	patch := nodePatch{Metadata: metadataPatch{ResourceVersion: node.ResourceVersion, Annotations: map[string]*string{marks.NodeKey: annotation}}}
+	patch := nodePatch{Metadata: metadataPatch{ResourceVersion: node.ResourceVersion, Annotations: map[string]*string{marks.NodeKey: state.Mark.Annotation()}}}
 	patch.Spec.Unschedulable = state.Cordoned
 	body, err := json.Marshal(patch)
 	if err != nil {

@@ -1,6 +1,10 @@
 package marks
 
-import "time"
+import (
+	"time"
+
+	"k8s.io/utils/ptr"
+)
 
 // NodeKey is the annotation that holds a Node mark.
 const NodeKey = "kubectl-ops/drain"
@@ -94,3 +98,6 @@ func (n Node) Annotation() *string {
 	n.Version = version
 	return new(encode(n))
 }
+
+// Equal reports whether two marks would be stored alike.
+func (n Node) Equal(other Node) bool { return ptr.Equal(n.Annotation(), other.Annotation()) }

@@ -76,7 +76,7 @@ func (t *turn) placeCordon() error {
 func (t *turn) retreat(cause error) error {
 	undo, cancel := t.briefly()
 	defer cancel()
-	if err := t.cordon.Lift(undo, t.report.Name); err != nil {
+	if err := t.cordon.Withdraw(undo, t.report.Name); err != nil {
 		t.touched = true
 		return errors.New(cause.Error() + "; " + err.Error())
 	}

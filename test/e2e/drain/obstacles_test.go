@@ -118,6 +118,22 @@ func TestBlockerThatLandsBeforeTheCordonChangesNothing(t *testing.T) {
 	harness.Equal(t, "ready pods", len(e.Pods().On(a).Ready()), 2)
 }
 
+func TestRefusalAfterTheCordonKeepsAnEarlierMark(t *testing.T) {
+	e, a, _ := twoNodes(t)
+	e.Ops("drain", a, "--reason=first").WantExit(0)
+	earlier := e.GetNode(a).Annotations["kubectl-ops/drain"]
+	held := holdBack(e, isNodeWrite)
+
+	drain := held.Start("drain", a, "--reason=second")
+	held.await()
+	e.Pod("late").On(a).Create()
+	held.open()
+
+	drain.Wait().WantExit(3).WantStderr("Unmanaged")
+	harness.Equal(t, "cordoned", e.Cordoned(a), true)
+	harness.Equal(t, "mark", e.GetNode(a).Annotations["kubectl-ops/drain"], earlier)
+}
+
 func TestFinalizerIsNamedAndNeverStripped(t *testing.T) {
 	e, a, _ := twoNodes(t)
 	const finalizer = "example.com/backup"
