@@ -15,8 +15,12 @@ const (
 	// concurrentWrites stands in for a rate limit. With half as many, evictions queue behind the
 	// work that they set off; with over a hundred, they no longer fit in one connection.
 	concurrentWrites = 72
-	// changeBacklog is how many changes can gather while a step runs, to be taken in as one.
+	// changeBacklog is how many changes can gather between steps, to be taken in as one.
 	changeBacklog = 1024
+	// A step costs as much for one change as for a hundred. Resting for a multiple of its time
+	// lets them gather, and keeps a busy loop to a small share of a core.
+	restFactor  = 15
+	longestRest = 25 * time.Millisecond
 )
 
 // Engine empties any number of nodes at once in one loop, which watches, answers and timers
@@ -135,10 +139,12 @@ func (e *Engine) loop(ctx context.Context) {
 		for range len(e.changes) {
 			(<-e.changes)()
 		}
+		started := time.Now()
 		alarm = nil
 		if wake := e.step(ctx); !wake.IsZero() {
 			alarm = time.After(time.Until(wake))
 		}
+		time.Sleep(min(restFactor*time.Since(started), longestRest))
 	}
 }
 
