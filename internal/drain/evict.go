@@ -17,6 +17,10 @@ import (
 	"github.com/kubectl-ops/kubectl-ops/internal/kube"
 )
 
+// evictionGrace lets an eviction under way end after a deadline or a signal. The server charges
+// the budget before it deletes the pod, and a cut in between blocks that budget for two minutes.
+const evictionGrace = 750 * time.Millisecond
+
 // outdatedError means that a fresh read no longer shows what an action was decided on.
 type outdatedError struct{ what string }
 
@@ -69,8 +73,13 @@ func (d *Drainer) remove(ctx context.Context, action step.Action, dryRun kube.Dr
 			VersionedParams(&metav1.CreateOptions{DryRun: dryRun.Options()}, scheme.ParameterCodec).
 			Body(&policyv1.Eviction{ObjectMeta: metav1.ObjectMeta{Namespace: pod.Namespace, Name: pod.Name}, DeleteOptions: options})
 	}
+	if err := ctx.Err(); err != nil {
+		return err
+	}
+	graceful, release := kube.WithGrace(ctx, evictionGrace)
+	defer release()
 	// Left to itself, client-go sits out ten Retry-After pauses in silence.
-	return request.MaxRetries(0).Do(ctx).Error()
+	return request.MaxRetries(0).Do(graceful).Error()
 }
 
 // recheck confirms the readiness on which an eviction was decided, since a watch may lag.

@@ -2,6 +2,8 @@ package model
 
 import (
 	"fmt"
+	"maps"
+	"slices"
 
 	policyv1 "k8s.io/api/policy/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
@@ -28,6 +30,8 @@ type Budget struct {
 	Status Account
 	// Current is false until that controller has seen the present spec.
 	Current bool
+	// Charged names the pods that it counts as evicted, though they are not yet seen to terminate.
+	Charged []string
 }
 
 // Account is a budget's numbers.
@@ -47,6 +51,7 @@ func NewBudget(pdb *policyv1.PodDisruptionBudget) *Budget {
 		MaxUnavailable:     pdb.Spec.MaxUnavailable,
 		AlwaysAllowUnready: ptr.Deref(pdb.Spec.UnhealthyPodEvictionPolicy, "") == policyv1.AlwaysAllow,
 		Current:            pdb.Status.ObservedGeneration >= pdb.Generation,
+		Charged:            slices.Collect(maps.Keys(pdb.Status.DisruptedPods)),
 		Status: Account{
 			Expected: int(pdb.Status.ExpectedPods),
 			Healthy:  int(pdb.Status.CurrentHealthy),

@@ -3,6 +3,7 @@ package step
 import (
 	"cmp"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -116,7 +117,7 @@ func pacing(a *attempt) hold {
 	switch last.Answer {
 	case OverBudget:
 		if budgets := a.BudgetsOf(a.pod.Pod); len(budgets) == 1 {
-			return budgetHold(budgets[0])
+			return a.budgetHold(budgets[0])
 		}
 		return hold{text: "a budget: " + last.Message}
 	case Denied:
@@ -175,15 +176,17 @@ func withinBudget(a *attempt) hold {
 		// Its numbers have yet to show our own eviction.
 		return hold{"its turn under budget " + budget.Path(), true}
 	}
-	return budgetHold(budget)
+	return a.budgetHold(budget)
 }
 
-func budgetHold(budget *model.Budget) hold {
+func (a *attempt) budgetHold(budget *model.Budget) hold {
 	switch {
 	case budget.Status.Broken != "":
 		return hold{text: fmt.Sprintf("budget %s, which cannot be computed: %s", budget.Path(), budget.Status.Broken)}
 	case !budget.Current:
 		return hold{text: fmt.Sprintf("the disruption controller to process budget %s", budget.Path())}
+	case a.pod.last.Answer == OverBudget && slices.Contains(budget.Charged, a.pod.Pod.Name):
+		return hold{text: budget.Describe(budget.Status) + " to forget an eviction that was cut short, which takes up to two minutes"}
 	default:
 		return hold{text: budget.Describe(budget.Status)}
 	}

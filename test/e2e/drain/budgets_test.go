@@ -1,13 +1,16 @@
 package drain_test
 
 import (
+	"fmt"
 	"net/http"
 	"strings"
 	"testing"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/kubectl-ops/kubectl-ops/test/harness"
 )
@@ -94,6 +97,24 @@ func TestBrokenBudgetIsExplained(t *testing.T) {
 			wantMention(t, "waitingFor", report.Pod(pod).WaitingFor, e.Namespace+"/work")
 		})
 	}
+}
+
+func TestEvictionThatWasCutShortIsExplained(t *testing.T) {
+	e, a, b := twoNodes(t)
+	pod := e.Deployment("web", 2).On(a, b).MaxUnavailable("1").Create().Pods().On(a)[0].Name
+	setStatus := func(status string) {
+		_, err := e.Client.PolicyV1().PodDisruptionBudgets(e.Namespace).
+			Patch(t.Context(), "web", types.MergePatchType, []byte(`{"status":`+status+`}`), metav1.PatchOptions{}, "status")
+		e.Check(err)
+	}
+	// The first of an eviction's two writes.
+	setStatus(fmt.Sprintf(`{"disruptionsAllowed":0,"disruptedPods":{%q:%q}}`, pod, time.Now().UTC().Format(time.RFC3339)))
+
+	drain := e.Start("drain", a).WaitFor(pod, "an eviction that was cut short")
+	setStatus(`{"disruptedPods":null}`)
+
+	drain.Wait().WantExit(0)
+	wantDrained(e, a)
 }
 
 func TestOverlappingBudgetsAreBothNamed(t *testing.T) {

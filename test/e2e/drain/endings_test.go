@@ -79,6 +79,22 @@ func TestSignalEndsWithAnExplanation(t *testing.T) {
 	}
 }
 
+func TestSignalLeavesAnEvictionTimeToEnd(t *testing.T) {
+	e, a, _ := twoNodes(t)
+	e.Deployment("web", 1).On(a).Create()
+	held := holdBack(e, func(r *http.Request) bool { return strings.HasSuffix(r.URL.Path, "/eviction") })
+	drain := held.Start("drain", a)
+	held.await()
+
+	signalled := time.Now()
+	drain.Interrupt().WantExit(130)
+
+	// Only a lower bound, which a slow machine cannot fail.
+	if waited := time.Since(signalled); waited < 500*time.Millisecond {
+		t.Errorf("the eviction was cut off after %s", waited)
+	}
+}
+
 func TestSecondSignalAbandonsTheUndo(t *testing.T) {
 	e, a, _ := twoNodes(t)
 	stuck(e, "web", a)

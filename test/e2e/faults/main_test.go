@@ -23,7 +23,9 @@ const (
 	faultShare = 0.3
 	// allowedOverrun is the second within which a deadline is kept, and the ten for undoing.
 	allowedOverrun = 11 * time.Second
-	exitDeadline   = 4
+	// ample outlasts the two minutes for which an eviction that was cut short blocks its budget.
+	ample        = 150 * time.Second
+	exitDeadline = 4
 )
 
 func TestMain(m *testing.M) { os.Exit(harness.Main(m, sandbox.Options{})) }
@@ -72,12 +74,12 @@ type tally struct {
 // first runs a command under faults. Half of the seeds get a deadline that may pass midway.
 func (t *trial) first(args ...string) *harness.Result {
 	t.T.Helper()
-	timeout := harness.Patience / 2
+	timeout := ample
 	if t.dice.IntN(2) == 0 {
 		timeout = time.Duration(50+t.dice.IntN(4000)) * time.Millisecond
 	}
 	result := t.run(timeout, args)
-	if result.Code != exitDeadline || timeout == harness.Patience/2 {
+	if result.Code != exitDeadline || timeout == ample {
 		result.WantExit(0)
 	}
 	t.totals.Lock()
@@ -89,7 +91,7 @@ func (t *trial) first(args ...string) *harness.Result {
 // second runs a command under faults, with time enough to succeed.
 func (t *trial) second(args ...string) *harness.Result {
 	t.T.Helper()
-	return t.run(harness.Patience/2, args).WantExit(0)
+	return t.run(ample, args).WantExit(0)
 }
 
 func (t *trial) run(timeout time.Duration, args []string) *harness.Result {
