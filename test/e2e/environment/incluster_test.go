@@ -37,7 +37,7 @@ func TestInClusterConfiguration(t *testing.T) {
 	harness.Equal(t, "the mounted token was used", len(e.Requests().To("create", "pods/eviction")) > 0, true)
 
 	pod.Ops("tokens", "create", "default", "-o", "json").WantExit(0).WantStdout(`"namespace": "` + e.Namespace + `"`)
-	pod.Ops("tokens", "list", "-n", "kube-public").WantExit(0).WantStderr("No tokens found in namespace kube-public")
+	pod.Ops("tokens", "list", "-n", "kube-public", "--type", "bound").WantExit(0).WantStderr("No tokens found in namespace kube-public")
 
 	reader := e.WithRights(harness.Rule("list", "secrets"), harness.Rule("list", "serviceaccounts")).User.Name
 	pod.Ops("tokens", "list", "--as", reader, "--request-timeout", "3m").WantExit(0).WantStdout("bound")

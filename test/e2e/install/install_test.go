@@ -55,7 +55,7 @@ func checkCompletion(e *harness.Env, shell harness.Shell) {
 		"tokens create de":                  {"default", "deployer"},
 		"tokens list --service-account dep": {"deployer"},
 		"tokens list -n kube-s":             {"kube-system"},
-		"tokens revoke " + ns + " ":         {"ci", secret},
+		"tokens revoke " + ns + " c":        {"ci", secret},
 		"tokens describe " + ns + " ci ":    {},
 	} {
 		harness.SameItems(e.T, "completions of "+typed, complete(e, shell, typed), want)

@@ -72,6 +72,9 @@ func wantComplete(result *harness.Result) *harness.Result {
 // those that the plugin tries and can do without.
 func (r role) wantExactly(manifest string, optional ...string) {
 	r.T.Helper()
+	if !r.e.AtLeast(28) { // older servers refuse to say who is asking, which the plugin can do without
+		optional = append(optional, "create selfsubjectreviews")
+	}
 	requests := r.Requests()
 	for _, request := range requests {
 		if request.Code == http.StatusForbidden && !slices.Contains(optional, request.Verb+" "+request.Resource) {
