@@ -10,6 +10,9 @@ import (
 	"github.com/kubectl-ops/kubectl-ops/test/harness"
 )
 
+// secondOpinion is tried whenever a token gets a 401, as even a new one may at first.
+const secondOpinion = "create tokenreviews"
+
 // addAccount adds an account as clusters before 1.24 made them, with references to its tokens.
 func addAccount(e *harness.Env) {
 	e.Add(&corev1.ServiceAccount{
@@ -74,7 +77,7 @@ func TestTokensCreate(t *testing.T) {
 	r, _ := tokenRole(t, "tokens-create")
 	r.succeeds("tokens", "create", "deployer", "-o", "kubeconfig").WantStdout("token: ey")
 	r.failsToDeliver("deployer")
-	r.wantExactly("tokens-create")
+	r.wantExactly("tokens-create", secondOpinion)
 }
 
 func TestTokensRotate(t *testing.T) {
@@ -84,7 +87,7 @@ func TestTokensRotate(t *testing.T) {
 	r.inNamespace("rotate", "ci", "--wait=false")
 	r.inNamespace("rotate", "deployer-token")
 	r.inNamespace("prune")
-	r.wantExactly("tokens-rotate", "create tokenreviews")
+	r.wantExactly("tokens-rotate", secondOpinion)
 }
 
 func TestTokensRevoke(t *testing.T) {
@@ -93,12 +96,12 @@ func TestTokensRevoke(t *testing.T) {
 	r.inNamespace("revoke", "ci", "--wait=false").WantStdout("secret/ci-")
 	wantComplete(r.WithStdin(token).Ops("tokens", "revoke", "--stdin")).WantStdout("secret/deployer-token")
 	r.inNamespace("prune")
-	r.wantExactly("tokens-revoke", "create tokenreviews")
+	r.wantExactly("tokens-revoke", secondOpinion)
 }
 
 func TestTokensBootstrap(t *testing.T) {
 	r := newRole(harness.New(t), "", "tokens-bootstrap")
 	r.succeeds("tokens", "create", "--type", "bootstrap", "-o", "join-command").WantStdout("kubeadm join")
 	r.failsToDeliver("--type bootstrap")
-	r.wantExactly("tokens-bootstrap")
+	r.wantExactly("tokens-bootstrap", secondOpinion)
 }
