@@ -3,6 +3,7 @@ package model
 import (
 	"maps"
 	"slices"
+	"sync"
 
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/selection"
@@ -16,7 +17,8 @@ type Index struct {
 	// budgets are filed under a label that they require, or under their namespace alone,
 	// so that matching stays linear where one namespace holds thousands.
 	budgets map[budgetKey][]*Budget
-	members map[*Budget][]*Pod
+	// members is worked out on first use, since a drain's steps seldom ask.
+	members func() map[*Budget][]*Pod
 }
 
 type budgetKey struct{ namespace, label, value string }
@@ -28,22 +30,30 @@ func NewIndex(snapshot *Snapshot) *Index {
 		byNode:     map[string][]*Pod{},
 		byWorkload: map[Ref][]*Pod{},
 		budgets:    map[budgetKey][]*Budget{},
-		members:    map[*Budget][]*Pod{},
 	}
 	for _, budget := range snapshot.Budgets {
 		label, value, _ := RequiredLabel(budget.Selector)
 		key := budgetKey{budget.Namespace, label, value}
 		index.budgets[key] = append(index.budgets[key], budget)
 	}
-	for _, pod := range snapshot.sortedPods() {
+	pods := snapshot.sortedPods()
+	for _, pod := range pods {
 		index.byNode[pod.Node] = append(index.byNode[pod.Node], pod)
 		workload := snapshot.WorkloadOf(pod)
 		index.byWorkload[workload] = append(index.byWorkload[workload], pod)
-		for _, budget := range index.BudgetsOf(pod) {
-			index.members[budget] = append(index.members[budget], pod)
+	}
+	index.members = sync.OnceValue(func() map[*Budget][]*Pod { return index.byBudget(pods) })
+	return index
+}
+
+func (x *Index) byBudget(pods []*Pod) map[*Budget][]*Pod {
+	members := map[*Budget][]*Pod{}
+	for _, pod := range pods {
+		for _, budget := range x.BudgetsOf(pod) {
+			members[budget] = append(members[budget], pod)
 		}
 	}
-	return index
+	return members
 }
 
 // sortedPods sorts one namespace at a time, which fits the processor's cache where a whole
@@ -82,7 +92,7 @@ func (x *Index) PodsOn(node string) []*Pod { return x.byNode[node] }
 func (x *Index) PodsOf(workload Ref) []*Pod { return x.byWorkload[workload] }
 
 // MembersOf lists the pods that a budget selects, as far as they have been read.
-func (x *Index) MembersOf(budget *Budget) []*Pod { return x.members[budget] }
+func (x *Index) MembersOf(budget *Budget) []*Pod { return x.members()[budget] }
 
 // BudgetsOf lists the budgets that select the pod, by name.
 func (x *Index) BudgetsOf(pod *Pod) []*Budget {

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"sync"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -14,6 +13,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/util/sets"
+	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
 
 	"github.com/kubectl-ops/kubectl-ops/internal/drain/model"
 	"github.com/kubectl-ops/kubectl-ops/internal/kube"
@@ -71,31 +72,27 @@ func (r *Reader) matchingNodes(ctx context.Context, selection Selection) ([]*mod
 }
 
 func (r *Reader) namedNodes(ctx context.Context, selection Selection) ([]*model.Node, error) {
-	var names []string
+	var refs []model.Ref
 	for _, name := range selection.Names {
-		if !slices.Contains(names, name) && !slices.Contains(selection.Exclude, name) {
-			names = append(names, name)
+		if ref := model.KindNode.Named("", name); !slices.Contains(refs, ref) && !slices.Contains(selection.Exclude, name) {
+			refs = append(refs, ref)
 		}
 	}
-	var lock sync.Mutex
-	found := map[string]*model.Node{}
-	err := each(ctx, names, func(ctx context.Context, name string) error {
-		node, err := r.Node(ctx, name)
-		lock.Lock()
-		defer lock.Unlock()
-		found[name] = node
-		return err
-	})
+	everywhere := func(string) corev1client.NodeInterface { return r.Client.Core.Nodes() }
+	readings, err := newSource(r.Client, model.KindNode, everywhere, model.NewNode).read(ctx, sets.New(refs...), r.PageSize)
 	if err != nil {
 		return nil, err
 	}
 	var nodes []*model.Node
 	var missing []string
-	for _, name := range names {
-		if found[name] == nil {
-			missing = append(missing, fmt.Sprintf("%q", name))
-		} else {
-			nodes = append(nodes, found[name])
+	for _, ref := range refs {
+		switch reading := readings[ref]; {
+		case reading.Err != nil:
+			return nil, fmt.Errorf("cannot read node %s: %w", ref.Name, reading.Err)
+		case reading.Absent:
+			missing = append(missing, fmt.Sprintf("%q", ref.Name))
+		default:
+			nodes = append(nodes, reading.Object)
 		}
 	}
 	if len(missing) > 0 && !selection.IgnoreNotFound {

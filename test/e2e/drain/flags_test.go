@@ -31,6 +31,17 @@ func TestWaysToSelectNodes(t *testing.T) {
 	}
 }
 
+func TestManyNamedNodesTakeOneRead(t *testing.T) {
+	e := harness.New(t)
+	drain := append([]string{"drain", "--dry-run", "missing"}, e.Nodes("pool", 4)...)
+
+	wantError(t, e.Ops(drain...), 1, `node "missing" not found`)
+	harness.Equal(t, "reads of a single node", len(e.Requests().To("get", "nodes")), 0)
+
+	mayOnlyGet := e.WithRights(harness.Rule("get", "nodes"))
+	wantError(t, mayOnlyGet.Ops(drain...), 1, `node "missing" not found`)
+}
+
 func TestPodSelectorLeavesOtherPods(t *testing.T) {
 	e, a, _ := twoNodes(t)
 	e.Create(e.Deployment("web", 2).On(a), e.Pod("bare").On(a))
