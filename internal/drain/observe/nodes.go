@@ -80,9 +80,7 @@ func (r *Reader) namedNodes(ctx context.Context, selection Selection) ([]*model.
 	}
 	everywhere := func(string) corev1client.NodeInterface { return r.Client.Core.Nodes() }
 	readings, err := newSource(r.Client, model.KindNode, everywhere, model.NewNode).read(ctx, sets.New(refs...), r.PageSize)
-	if err != nil {
-		return nil, err
-	}
+	// A reading's own error says more than that the command was ended, so it comes first.
 	var nodes []*model.Node
 	var missing []string
 	for _, ref := range refs {
@@ -94,6 +92,9 @@ func (r *Reader) namedNodes(ctx context.Context, selection Selection) ([]*model.
 		default:
 			nodes = append(nodes, reading.Object)
 		}
+	}
+	if err != nil {
+		return nil, err
 	}
 	if len(missing) > 0 && !selection.IgnoreNotFound {
 		return nil, fmt.Errorf("node %s not found; see kubectl get nodes, or pass --ignore-not-found", strings.Join(missing, ", "))
