@@ -8,9 +8,7 @@ import (
 	"strings"
 	"time"
 
-	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/util/sets"
@@ -78,8 +76,7 @@ func (r *Reader) namedNodes(ctx context.Context, selection Selection) ([]*model.
 			refs = append(refs, ref)
 		}
 	}
-	everywhere := func(string) corev1client.NodeInterface { return r.Client.Core.Nodes() }
-	readings, err := newSource(r.Client, model.KindNode, everywhere, model.NewNode).read(ctx, sets.New(refs...), r.PageSize)
+	readings, err := r.nodeSource().read(ctx, sets.New(refs...), r.PageSize)
 	// A reading's own error says more than that the command was ended, so it comes first.
 	var nodes []*model.Node
 	var missing []string
@@ -102,17 +99,20 @@ func (r *Reader) namedNodes(ctx context.Context, selection Selection) ([]*model.
 	return nodes, nil
 }
 
+func (r *Reader) nodeSource() source[model.Node] {
+	anywhere := func(string) corev1client.NodeInterface { return r.Client.Core.Nodes() }
+	return newSource(r.Client, model.KindNode, anywhere, model.NewNode)
+}
+
 // Node reads a node afresh, and returns nil if there is none.
 func (r *Reader) Node(ctx context.Context, name string) (*model.Node, error) {
-	node, err := kube.Fetch(ctx, r.Client, func() (*corev1.Node, error) {
-		return r.Client.Core.Nodes().Get(ctx, name, metav1.GetOptions{})
-	})
+	node, err := r.nodeSource().get(ctx, model.KindNode.Named("", name))
 	if apierrors.IsNotFound(err) {
 		return nil, nil
 	} else if err != nil {
 		return nil, fmt.Errorf("cannot read node %s: %w", name, err)
 	}
-	return model.NewNode(node), nil
+	return node, nil
 }
 
 // FollowNode reports each state of a node after the given one, and nil when it is deleted,
