@@ -3,8 +3,8 @@ package drain
 import (
 	"context"
 
-	"github.com/kubectl-ops/kubectl-ops/internal/drain/cluster"
-	"github.com/kubectl-ops/kubectl-ops/internal/drain/report"
+	"github.com/kubectl-ops/kubectl-ops/internal/cluster"
+	"github.com/kubectl-ops/kubectl-ops/internal/report"
 )
 
 // Cordon puts a hold on each node, and evicts nothing. A failure on one node does not stop the others.

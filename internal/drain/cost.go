@@ -1,6 +1,6 @@
 package drain
 
-import "github.com/kubectl-ops/kubectl-ops/internal/drain/report"
+import "github.com/kubectl-ops/kubectl-ops/internal/report"
 
 // Workloads says what the operation has cost the workloads whose pods it evicted. It is nil unless
 // the operation waits for readiness, since it has then watched none. Call it before Close.

@@ -6,9 +6,9 @@ import (
 	"slices"
 
 	"github.com/kubectl-ops/kubectl-ops/internal/drain/plan"
-	"github.com/kubectl-ops/kubectl-ops/internal/drain/report"
 	"github.com/kubectl-ops/kubectl-ops/internal/drain/step"
 	"github.com/kubectl-ops/kubectl-ops/internal/kube"
+	"github.com/kubectl-ops/kubectl-ops/internal/report"
 )
 
 // dryRunEvictions reports what a drain would, and under a server dry run tries each pod once. The

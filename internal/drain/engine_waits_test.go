@@ -15,8 +15,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/kubectl-ops/kubectl-ops/internal/drain/plan"
-	"github.com/kubectl-ops/kubectl-ops/internal/drain/report"
 	"github.com/kubectl-ops/kubectl-ops/internal/drain/step"
+	"github.com/kubectl-ops/kubectl-ops/internal/report"
 	"github.com/kubectl-ops/kubectl-ops/test/fakeapi"
 )
 

@@ -6,8 +6,8 @@ import (
 
 	"k8s.io/utils/ptr"
 
-	"github.com/kubectl-ops/kubectl-ops/internal/drain/cluster"
-	"github.com/kubectl-ops/kubectl-ops/internal/drain/marks"
+	"github.com/kubectl-ops/kubectl-ops/internal/cluster"
+	"github.com/kubectl-ops/kubectl-ops/internal/marks"
 )
 
 // NodeState is all that we ever write to a node. The taints, labels and annotations follow from

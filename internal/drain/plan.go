@@ -4,11 +4,11 @@ import (
 	"context"
 	"errors"
 
-	"github.com/kubectl-ops/kubectl-ops/internal/drain/cluster"
-	"github.com/kubectl-ops/kubectl-ops/internal/drain/observe"
+	"github.com/kubectl-ops/kubectl-ops/internal/cluster"
 	"github.com/kubectl-ops/kubectl-ops/internal/drain/plan"
-	"github.com/kubectl-ops/kubectl-ops/internal/drain/report"
 	"github.com/kubectl-ops/kubectl-ops/internal/kube"
+	"github.com/kubectl-ops/kubectl-ops/internal/observe"
+	"github.com/kubectl-ops/kubectl-ops/internal/report"
 )
 
 // PlanResult is a plan, with the nodes, observation and options that it was made from.

@@ -8,10 +8,10 @@ import (
 	authorizationv1 "k8s.io/api/authorization/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/kubectl-ops/kubectl-ops/internal/drain/cluster"
-	"github.com/kubectl-ops/kubectl-ops/internal/drain/report"
+	"github.com/kubectl-ops/kubectl-ops/internal/cluster"
 	"github.com/kubectl-ops/kubectl-ops/internal/drain/step"
 	"github.com/kubectl-ops/kubectl-ops/internal/kube"
+	"github.com/kubectl-ops/kubectl-ops/internal/report"
 )
 
 func rightToCordon() report.Right { return report.Right{Verb: "patch", Resource: "nodes"} }

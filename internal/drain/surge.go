@@ -13,10 +13,10 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/util/retry"
 
-	"github.com/kubectl-ops/kubectl-ops/internal/drain/cluster"
-	"github.com/kubectl-ops/kubectl-ops/internal/drain/marks"
+	"github.com/kubectl-ops/kubectl-ops/internal/cluster"
 	"github.com/kubectl-ops/kubectl-ops/internal/drain/step"
 	"github.com/kubectl-ops/kubectl-ops/internal/kube"
+	"github.com/kubectl-ops/kubectl-ops/internal/marks"
 )
 
 // patchGrace lets a surge's patch finish after a signal. Cut short, it could land after the

@@ -6,8 +6,8 @@ import (
 	"io"
 	"time"
 
-	"github.com/kubectl-ops/kubectl-ops/internal/drain/marks"
-	"github.com/kubectl-ops/kubectl-ops/internal/drain/report"
+	"github.com/kubectl-ops/kubectl-ops/internal/marks"
+	"github.com/kubectl-ops/kubectl-ops/internal/report"
 )
 
 // describeCordonHold says who holds a cordon, since when and why.

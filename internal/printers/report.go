@@ -10,7 +10,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/kubectl-ops/kubectl-ops/internal/drain/report"
+	"github.com/kubectl-ops/kubectl-ops/internal/report"
 )
 
 // Layout is the table that a report is shown as.

@@ -1,6 +1,6 @@
 package printers
 
-import "github.com/kubectl-ops/kubectl-ops/internal/drain/report"
+import "github.com/kubectl-ops/kubectl-ops/internal/report"
 
 // reportDocument is a report as JSON: its typed values, with their wording beside them.
 type reportDocument struct {

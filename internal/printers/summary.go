@@ -6,7 +6,7 @@ import (
 	"io"
 	"time"
 
-	"github.com/kubectl-ops/kubectl-ops/internal/drain/report"
+	"github.com/kubectl-ops/kubectl-ops/internal/report"
 )
 
 // printCost sums up a roll, or a drain that waited for its workloads.

@@ -5,7 +5,7 @@ import (
 	"time"
 
 	"github.com/kubectl-ops/kubectl-ops/internal/drain"
-	"github.com/kubectl-ops/kubectl-ops/internal/drain/report"
+	"github.com/kubectl-ops/kubectl-ops/internal/report"
 )
 
 // transientRefusalTimeout keeps a pod that someone else is restarting from ending a roll that is under way.

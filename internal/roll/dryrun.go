@@ -4,8 +4,8 @@ import (
 	"context"
 
 	"github.com/kubectl-ops/kubectl-ops/internal/drain"
-	"github.com/kubectl-ops/kubectl-ops/internal/drain/report"
 	"github.com/kubectl-ops/kubectl-ops/internal/kube"
+	"github.com/kubectl-ops/kubectl-ops/internal/report"
 )
 
 // warnOfLease says what would stop a real run. A dry run needs no Lease.

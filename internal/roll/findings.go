@@ -4,10 +4,10 @@ import (
 	"context"
 	"slices"
 
+	"github.com/kubectl-ops/kubectl-ops/internal/cluster"
 	"github.com/kubectl-ops/kubectl-ops/internal/drain"
-	"github.com/kubectl-ops/kubectl-ops/internal/drain/cluster"
-	"github.com/kubectl-ops/kubectl-ops/internal/drain/marks"
-	"github.com/kubectl-ops/kubectl-ops/internal/drain/report"
+	"github.com/kubectl-ops/kubectl-ops/internal/marks"
+	"github.com/kubectl-ops/kubectl-ops/internal/report"
 )
 
 // plan judges each node as leaving alone, and adds the findings that only a roll has.

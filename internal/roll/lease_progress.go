@@ -5,8 +5,8 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/kubectl-ops/kubectl-ops/internal/drain/marks"
-	"github.com/kubectl-ops/kubectl-ops/internal/drain/report"
+	"github.com/kubectl-ops/kubectl-ops/internal/marks"
+	"github.com/kubectl-ops/kubectl-ops/internal/report"
 )
 
 // waitsOnLease keeps the Lease small under a large --max-unavailable.

@@ -6,7 +6,7 @@ import (
 	"math"
 	"slices"
 
-	"github.com/kubectl-ops/kubectl-ops/internal/drain/report"
+	"github.com/kubectl-ops/kubectl-ops/internal/report"
 )
 
 // podCounts says how many pods must leave a node, and how many of those start again elsewhere.

@@ -1,8 +1,8 @@
 package roll
 
 import (
-	"github.com/kubectl-ops/kubectl-ops/internal/drain/cluster"
-	"github.com/kubectl-ops/kubectl-ops/internal/drain/marks"
+	"github.com/kubectl-ops/kubectl-ops/internal/cluster"
+	"github.com/kubectl-ops/kubectl-ops/internal/marks"
 )
 
 // progressOf returns how far the run has taken a node. Without an ID nothing is taken on trust,

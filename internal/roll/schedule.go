@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/kubectl-ops/kubectl-ops/internal/drain/report"
+	"github.com/kubectl-ops/kubectl-ops/internal/report"
 )
 
 // recheckInterval is how often what the node cache does not show is read again during a wait.

@@ -15,10 +15,10 @@ import (
 	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/kubectl-ops/kubectl-ops/internal/drain/cluster"
-	"github.com/kubectl-ops/kubectl-ops/internal/drain/observe"
-	"github.com/kubectl-ops/kubectl-ops/internal/drain/report"
+	"github.com/kubectl-ops/kubectl-ops/internal/cluster"
 	"github.com/kubectl-ops/kubectl-ops/internal/kube"
+	"github.com/kubectl-ops/kubectl-ops/internal/observe"
+	"github.com/kubectl-ops/kubectl-ops/internal/report"
 )
 
 const (

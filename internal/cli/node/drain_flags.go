@@ -11,7 +11,7 @@ import (
 	"github.com/kubectl-ops/kubectl-ops/internal/cli"
 	"github.com/kubectl-ops/kubectl-ops/internal/drain"
 	"github.com/kubectl-ops/kubectl-ops/internal/drain/plan"
-	"github.com/kubectl-ops/kubectl-ops/internal/drain/report"
+	"github.com/kubectl-ops/kubectl-ops/internal/report"
 )
 
 // drainFlags are the flags that plan, drain and roll share. A default is the field's value

@@ -8,9 +8,9 @@ import (
 	"sync"
 
 	"github.com/kubectl-ops/kubectl-ops/internal/cli"
-	"github.com/kubectl-ops/kubectl-ops/internal/drain/report"
 	"github.com/kubectl-ops/kubectl-ops/internal/kube"
 	"github.com/kubectl-ops/kubectl-ops/internal/printers"
+	"github.com/kubectl-ops/kubectl-ops/internal/report"
 )
 
 // observer follows a drain or a roll to its end.

@@ -10,8 +10,8 @@ import (
 	"github.com/kubectl-ops/kubectl-ops/internal/cli"
 	"github.com/kubectl-ops/kubectl-ops/internal/drain"
 	"github.com/kubectl-ops/kubectl-ops/internal/drain/plan"
-	"github.com/kubectl-ops/kubectl-ops/internal/drain/report"
 	"github.com/kubectl-ops/kubectl-ops/internal/printers"
+	"github.com/kubectl-ops/kubectl-ops/internal/report"
 	"github.com/kubectl-ops/kubectl-ops/internal/roll"
 )
 

@@ -9,7 +9,7 @@ import (
 
 	"github.com/kubectl-ops/kubectl-ops/internal/cli"
 	"github.com/kubectl-ops/kubectl-ops/internal/drain"
-	"github.com/kubectl-ops/kubectl-ops/internal/drain/observe"
+	"github.com/kubectl-ops/kubectl-ops/internal/observe"
 	"github.com/kubectl-ops/kubectl-ops/internal/printers"
 	"github.com/kubectl-ops/kubectl-ops/internal/roll"
 )

@@ -9,8 +9,8 @@ import (
 	"k8s.io/kubectl/pkg/util/templates"
 
 	"github.com/kubectl-ops/kubectl-ops/internal/cli"
-	"github.com/kubectl-ops/kubectl-ops/internal/drain/report"
 	"github.com/kubectl-ops/kubectl-ops/internal/printers"
+	"github.com/kubectl-ops/kubectl-ops/internal/report"
 	"github.com/kubectl-ops/kubectl-ops/internal/status"
 )
 

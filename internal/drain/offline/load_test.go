@@ -14,7 +14,7 @@ import (
 
 	"github.com/kubectl-ops/kubectl-ops/internal/drain/offline"
 	"github.com/kubectl-ops/kubectl-ops/internal/drain/plan"
-	"github.com/kubectl-ops/kubectl-ops/internal/drain/report"
+	"github.com/kubectl-ops/kubectl-ops/internal/report"
 )
 
 func toJSON(t *testing.T, manifest string) string {

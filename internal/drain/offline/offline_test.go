@@ -12,7 +12,7 @@ import (
 	"github.com/kubectl-ops/kubectl-ops/internal/drain"
 	"github.com/kubectl-ops/kubectl-ops/internal/drain/offline"
 	"github.com/kubectl-ops/kubectl-ops/internal/drain/plan"
-	"github.com/kubectl-ops/kubectl-ops/internal/drain/report"
+	"github.com/kubectl-ops/kubectl-ops/internal/report"
 )
 
 func deployment(name string, replicas int) string {

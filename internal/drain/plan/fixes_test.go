@@ -7,8 +7,8 @@ import (
 	policyv1 "k8s.io/api/policy/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
 
-	"github.com/kubectl-ops/kubectl-ops/internal/drain/cluster"
-	mt "github.com/kubectl-ops/kubectl-ops/internal/drain/cluster/clustertest"
+	"github.com/kubectl-ops/kubectl-ops/internal/cluster"
+	mt "github.com/kubectl-ops/kubectl-ops/internal/cluster/clustertest"
 )
 
 func TestFixesDoNoUnstatedHarm(t *testing.T) {

@@ -3,7 +3,7 @@ package plan
 import (
 	"slices"
 
-	"github.com/kubectl-ops/kubectl-ops/internal/drain/cluster"
+	"github.com/kubectl-ops/kubectl-ops/internal/cluster"
 )
 
 // Rank puts a node's ordinary pods first, then each step of --evict-last, and then the critical pods.

@@ -6,11 +6,11 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/kubectl-ops/kubectl-ops/internal/drain/cluster"
-	mt "github.com/kubectl-ops/kubectl-ops/internal/drain/cluster/clustertest"
+	"github.com/kubectl-ops/kubectl-ops/internal/cluster"
+	mt "github.com/kubectl-ops/kubectl-ops/internal/cluster/clustertest"
 	"github.com/kubectl-ops/kubectl-ops/internal/drain/plan"
-	"github.com/kubectl-ops/kubectl-ops/internal/drain/report"
 	"github.com/kubectl-ops/kubectl-ops/internal/printers"
+	"github.com/kubectl-ops/kubectl-ops/internal/report"
 )
 
 // scenario starts with the nodes a and b, and then a is judged.

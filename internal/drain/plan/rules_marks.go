@@ -1,6 +1,6 @@
 package plan
 
-import "github.com/kubectl-ops/kubectl-ops/internal/drain/report"
+import "github.com/kubectl-ops/kubectl-ops/internal/report"
 
 func unreadableMarks(s *simulation) {
 	for _, name := range s.nodes {

@@ -10,10 +10,10 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/util/intstr"
 
-	"github.com/kubectl-ops/kubectl-ops/internal/drain/cluster"
-	mt "github.com/kubectl-ops/kubectl-ops/internal/drain/cluster/clustertest"
+	"github.com/kubectl-ops/kubectl-ops/internal/cluster"
+	mt "github.com/kubectl-ops/kubectl-ops/internal/cluster/clustertest"
 	"github.com/kubectl-ops/kubectl-ops/internal/drain/plan"
-	"github.com/kubectl-ops/kubectl-ops/internal/drain/report"
+	"github.com/kubectl-ops/kubectl-ops/internal/report"
 )
 
 func zeroDowntime() plan.Options {

@@ -3,7 +3,7 @@ package plan
 import (
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/kubectl-ops/kubectl-ops/internal/drain/report"
+	"github.com/kubectl-ops/kubectl-ops/internal/report"
 )
 
 // Refusals returns the findings for pods that were refused after the plan was made.

@@ -4,8 +4,8 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/kubectl-ops/kubectl-ops/internal/drain/cluster"
-	"github.com/kubectl-ops/kubectl-ops/internal/drain/report"
+	"github.com/kubectl-ops/kubectl-ops/internal/cluster"
+	"github.com/kubectl-ops/kubectl-ops/internal/report"
 )
 
 // lastWebhookBackends finds the fail-closed webhooks that would be left with no ready backend.

@@ -9,10 +9,10 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 
-	"github.com/kubectl-ops/kubectl-ops/internal/drain/cluster"
-	mt "github.com/kubectl-ops/kubectl-ops/internal/drain/cluster/clustertest"
+	"github.com/kubectl-ops/kubectl-ops/internal/cluster"
+	mt "github.com/kubectl-ops/kubectl-ops/internal/cluster/clustertest"
 	"github.com/kubectl-ops/kubectl-ops/internal/drain/plan"
-	"github.com/kubectl-ops/kubectl-ops/internal/drain/report"
+	"github.com/kubectl-ops/kubectl-ops/internal/report"
 )
 
 func job(spec batchv1.JobSpec, failed int32, nodes ...string) func(*mt.Cluster) {

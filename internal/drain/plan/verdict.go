@@ -1,8 +1,8 @@
 package plan
 
 import (
-	"github.com/kubectl-ops/kubectl-ops/internal/drain/cluster"
-	"github.com/kubectl-ops/kubectl-ops/internal/drain/report"
+	"github.com/kubectl-ops/kubectl-ops/internal/cluster"
+	"github.com/kubectl-ops/kubectl-ops/internal/report"
 )
 
 // Verdict is what a drain does about one pod, and why.

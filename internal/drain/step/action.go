@@ -3,7 +3,7 @@ package step
 import (
 	"time"
 
-	"github.com/kubectl-ops/kubectl-ops/internal/drain/cluster"
+	"github.com/kubectl-ops/kubectl-ops/internal/cluster"
 )
 
 // Verb is what an Action asks of the server.

@@ -9,10 +9,10 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"pgregory.net/rapid"
 
-	"github.com/kubectl-ops/kubectl-ops/internal/drain/cluster"
+	"github.com/kubectl-ops/kubectl-ops/internal/cluster"
 	"github.com/kubectl-ops/kubectl-ops/internal/drain/plan"
-	"github.com/kubectl-ops/kubectl-ops/internal/drain/report"
 	"github.com/kubectl-ops/kubectl-ops/internal/drain/step"
+	"github.com/kubectl-ops/kubectl-ops/internal/report"
 )
 
 // command is one run of a drain: the stepper, with watches that lag and requests that take time.

@@ -4,8 +4,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/kubectl-ops/kubectl-ops/internal/drain/cluster"
-	"github.com/kubectl-ops/kubectl-ops/internal/drain/report"
+	"github.com/kubectl-ops/kubectl-ops/internal/cluster"
+	"github.com/kubectl-ops/kubectl-ops/internal/report"
 )
 
 // lastReadyPodTimeout is how long a replacement gets to start, if it may need a pod that awaits the uncordon.

@@ -10,9 +10,9 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 
-	"github.com/kubectl-ops/kubectl-ops/internal/drain/cluster"
+	"github.com/kubectl-ops/kubectl-ops/internal/cluster"
 	"github.com/kubectl-ops/kubectl-ops/internal/drain/plan"
-	"github.com/kubectl-ops/kubectl-ops/internal/drain/report"
+	"github.com/kubectl-ops/kubectl-ops/internal/report"
 )
 
 // nodeState is one Task in progress.

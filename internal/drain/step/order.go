@@ -3,7 +3,7 @@ package step
 import (
 	"math"
 
-	"github.com/kubectl-ops/kubectl-ops/internal/drain/report"
+	"github.com/kubectl-ops/kubectl-ops/internal/report"
 )
 
 // evictionTier says which of a node's pods may go now.

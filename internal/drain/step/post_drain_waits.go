@@ -5,8 +5,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/kubectl-ops/kubectl-ops/internal/drain/cluster"
-	"github.com/kubectl-ops/kubectl-ops/internal/drain/report"
+	"github.com/kubectl-ops/kubectl-ops/internal/cluster"
+	"github.com/kubectl-ops/kubectl-ops/internal/report"
 )
 
 // Once a workload awaits the uncordon, anything else may depend on it: it may be a webhook that

@@ -4,8 +4,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/kubectl-ops/kubectl-ops/internal/drain/cluster"
-	"github.com/kubectl-ops/kubectl-ops/internal/drain/report"
+	"github.com/kubectl-ops/kubectl-ops/internal/cluster"
+	"github.com/kubectl-ops/kubectl-ops/internal/report"
 )
 
 // retryInterval is the longest pause between two evictions that one budget or webhook is expected

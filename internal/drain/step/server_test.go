@@ -5,9 +5,9 @@ import (
 	"slices"
 	"time"
 
-	"github.com/kubectl-ops/kubectl-ops/internal/drain/cluster"
-	"github.com/kubectl-ops/kubectl-ops/internal/drain/marks"
+	"github.com/kubectl-ops/kubectl-ops/internal/cluster"
 	"github.com/kubectl-ops/kubectl-ops/internal/drain/step"
+	"github.com/kubectl-ops/kubectl-ops/internal/marks"
 )
 
 // pauseAfterRefusal is the least time between two evictions of a pod that a budget visibly forbids.

@@ -3,8 +3,8 @@ package step
 import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
-	"github.com/kubectl-ops/kubectl-ops/internal/drain/cluster"
-	"github.com/kubectl-ops/kubectl-ops/internal/drain/report"
+	"github.com/kubectl-ops/kubectl-ops/internal/cluster"
+	"github.com/kubectl-ops/kubectl-ops/internal/report"
 )
 
 // nodeWatches are the watches that a node has asked for. They last as long as its task.

@@ -8,7 +8,7 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/selection"
 
-	"github.com/kubectl-ops/kubectl-ops/internal/drain/cluster"
+	"github.com/kubectl-ops/kubectl-ops/internal/cluster"
 )
 
 // domainCounts counts some pods in each domain of a topology key, and stays current as they move.

@@ -4,8 +4,8 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/kubectl-ops/kubectl-ops/internal/drain/cluster"
-	"github.com/kubectl-ops/kubectl-ops/internal/drain/report"
+	"github.com/kubectl-ops/kubectl-ops/internal/cluster"
+	"github.com/kubectl-ops/kubectl-ops/internal/report"
 )
 
 // explain says why no node takes the pod. As in the scheduler's message, a node that lacks two

@@ -7,9 +7,9 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/kubectl-ops/kubectl-ops/internal/drain/cluster"
-	mt "github.com/kubectl-ops/kubectl-ops/internal/drain/cluster/clustertest"
-	"github.com/kubectl-ops/kubectl-ops/internal/drain/report"
+	"github.com/kubectl-ops/kubectl-ops/internal/cluster"
+	mt "github.com/kubectl-ops/kubectl-ops/internal/cluster/clustertest"
+	"github.com/kubectl-ops/kubectl-ops/internal/report"
 )
 
 func cpu(quantity string) corev1.ResourceList {

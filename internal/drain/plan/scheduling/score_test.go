@@ -5,7 +5,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	mt "github.com/kubectl-ops/kubectl-ops/internal/drain/cluster/clustertest"
+	mt "github.com/kubectl-ops/kubectl-ops/internal/cluster/clustertest"
 	"github.com/kubectl-ops/kubectl-ops/internal/drain/plan/scheduling"
 )
 

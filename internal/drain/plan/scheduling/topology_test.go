@@ -7,9 +7,9 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 
-	mt "github.com/kubectl-ops/kubectl-ops/internal/drain/cluster/clustertest"
+	mt "github.com/kubectl-ops/kubectl-ops/internal/cluster/clustertest"
 
-	"github.com/kubectl-ops/kubectl-ops/internal/drain/cluster"
+	"github.com/kubectl-ops/kubectl-ops/internal/cluster"
 )
 
 // zones puts a, b and so on in these zones.

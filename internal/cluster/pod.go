@@ -1,0 +1,236 @@
+package cluster
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/types"
+	schedulinghelpers "k8s.io/component-helpers/scheduling/corev1"
+	"k8s.io/component-helpers/storage/ephemeral"
+	"k8s.io/utils/ptr"
+
+	"github.com/kubectl-ops/kubectl-ops/internal/marks"
+)
+
+// TemplateHashLabel ties a Deployment's pod to one of its ReplicaSets.
+const TemplateHashLabel = appsv1.DefaultDeploymentUniqueLabelKey
+
+// criticalPriority is where the system-critical priority classes start.
+const criticalPriority = 2_000_000_000
+
+// Pod is what a drain needs to know of a pod. It is never modified once made.
+type Pod struct {
+	Namespace, Name string
+	UID             types.UID
+	Node            string
+	Labels          labels.Set
+	// Owner is the controller; for a surged pod, the ReplicaSet that it was taken from.
+	Owner *Owner
+	Phase corev1.PodPhase
+	// ReadySince is zero unless the pod is ready.
+	ReadySince time.Time
+	// Deletion is when the pod's grace period ends, and zero unless it is terminating.
+	Deletion   time.Time
+	Finalizers []string
+	Claims     []PodClaim
+	// DoNotDisrupt is the annotation, if any, that asks for the pod to be left alone.
+	DoNotDisrupt string
+	// ProtectedUntil is when that request ends, and zero if it does not.
+	ProtectedUntil time.Time
+	GracePeriod    time.Duration
+	// Trouble says why the pod is not ready, where the cluster gives a reason.
+	Trouble string
+	Surge   *marks.Surge
+	// MarkErr is set if the pod has a surge mark that cannot be read.
+	MarkErr error
+	// Requirements may be shared with other pods.
+	Requirements *Requirements
+	Priority     int32
+	Mirror       bool
+	LocalStorage bool
+	// RunsOnce is set if the pod's containers are not restarted once they have succeeded.
+	RunsOnce      bool
+	Unschedulable bool
+	// surgeOwner is the Deployment that controls a surged pod.
+	surgeOwner *Owner
+	// autoscaled is set if the VerticalPodAutoscaler gave the pod its requests, as it will the next.
+	autoscaled    bool
+	indexFailures int32
+}
+
+// PodClaim is a pod's use of a PersistentVolumeClaim.
+type PodClaim struct {
+	Name string
+	// Ephemeral claims are deleted with the pod; its replacement gets new ones.
+	Ephemeral bool
+}
+
+// NewPod keeps no pointer into its argument, so a page of pods can be freed.
+func NewPod(pod *corev1.Pod) *Pod {
+	_, mirror := pod.Annotations[corev1.MirrorPodAnnotationKey]
+	kept := &Pod{
+		Namespace:     pod.Namespace,
+		Name:          pod.Name,
+		UID:           pod.UID,
+		Node:          pod.Spec.NodeName,
+		Labels:        pod.Labels,
+		Owner:         controllerOf(pod),
+		Phase:         pod.Status.Phase,
+		Finalizers:    pod.Finalizers,
+		GracePeriod:   time.Duration(ptr.Deref(pod.Spec.TerminationGracePeriodSeconds, corev1.DefaultTerminationGracePeriodSeconds)) * time.Second,
+		RunsOnce:      pod.Spec.RestartPolicy == corev1.RestartPolicyNever || pod.Spec.RestartPolicy == corev1.RestartPolicyOnFailure,
+		Requirements:  requirementsOf(pod),
+		Priority:      schedulinghelpers.PodPriority(pod),
+		Mirror:        mirror,
+		autoscaled:    pod.Annotations["vpaUpdates"] != "",
+		indexFailures: indexFailuresOf(pod),
+	}
+	if pod.DeletionTimestamp != nil {
+		kept.Deletion = pod.DeletionTimestamp.Time
+	}
+	kept.readProtection(pod)
+	kept.readVolumes(pod)
+	kept.readStatus(&pod.Status)
+	// A mark on a pod that no Deployment controls was copied there, and means nothing.
+	if kept.Owner != nil && kept.Owner.Is(KindDeployment) {
+		kept.Surge, kept.MarkErr = marks.ReadSurge(pod.Annotations)
+	} else if kept.Owner == nil {
+		kept.Surge = marks.ReadOrphanedSurge(pod.Annotations, pod.UID)
+	}
+	if kept.Surge != nil {
+		kept.surgeOwner = kept.Owner
+		kept.Owner = &Owner{Ref: KindReplicaSet.Named(pod.Namespace, kept.Surge.ReplicaSet), UID: kept.Surge.ReplicaSetUID}
+	}
+	return kept
+}
+
+func (p *Pod) readProtection(pod *corev1.Pod) {
+	const karpenter, autoscaler = "karpenter.sh/do-not-disrupt", "cluster-autoscaler.kubernetes.io/safe-to-evict"
+	switch value := pod.Annotations[karpenter]; {
+	case value == "true":
+		p.DoNotDisrupt = karpenter + "=true"
+	case pod.Annotations[autoscaler] == "false":
+		p.DoNotDisrupt = autoscaler + "=false"
+	case value != "":
+		// Karpenter also takes a duration, which runs from the pod's start.
+		if duration, err := time.ParseDuration(value); err == nil && duration > 0 {
+			p.DoNotDisrupt = karpenter + "=" + value
+			if started := pod.Status.StartTime; started != nil {
+				p.ProtectedUntil = started.Add(duration)
+			}
+		}
+	}
+}
+
+func (p *Pod) readVolumes(pod *corev1.Pod) {
+	for i := range pod.Spec.Volumes {
+		switch volume := &pod.Spec.Volumes[i]; {
+		case volume.EmptyDir != nil:
+			p.LocalStorage = true
+		case volume.PersistentVolumeClaim != nil:
+			p.Claims = append(p.Claims, PodClaim{Name: volume.PersistentVolumeClaim.ClaimName})
+		case volume.Ephemeral != nil:
+			p.Claims = append(p.Claims, PodClaim{Name: ephemeral.VolumeClaimName(pod, volume), Ephemeral: true})
+		}
+	}
+}
+
+func (p *Pod) readStatus(status *corev1.PodStatus) {
+	for _, condition := range status.Conditions {
+		switch {
+		case condition.Type == corev1.PodReady && condition.Status == corev1.ConditionTrue:
+			p.ReadySince = cmp.Or(condition.LastTransitionTime.Time, time.Unix(0, 0))
+		case condition.Type == corev1.PodReady && p.Trouble == "":
+			p.Trouble = condition.Message
+		case condition.Type == corev1.PodScheduled && condition.Status == corev1.ConditionFalse:
+			p.Unschedulable = p.Node == "" && condition.Reason == corev1.PodReasonUnschedulable
+			p.Trouble = cmp.Or(condition.Message, condition.Reason)
+		}
+	}
+	if p.Ready() {
+		return
+	}
+	for _, container := range slices.Concat(status.InitContainerStatuses, status.ContainerStatuses) {
+		if waiting := container.State.Waiting; waiting != nil && waiting.Message != "" {
+			p.Trouble = fmt.Sprintf("container %s is in %s: %s", container.Name, waiting.Reason, waiting.Message)
+			return
+		} else if waiting != nil && waiting.Reason != "" && waiting.Reason != "PodInitializing" {
+			p.Trouble = fmt.Sprintf("container %s is in %s", container.Name, waiting.Reason)
+			return
+		} else if last := container.LastTerminationState.Terminated; last != nil && !container.Ready {
+			// A crash loop shows as such only between two attempts.
+			p.Trouble = fmt.Sprintf("container %s was restarted after exit code %d (%s)", container.Name, last.ExitCode, last.Reason)
+			return
+		}
+	}
+}
+
+// Ref names the pod.
+func (p *Pod) Ref() Ref { return KindPod.Named(p.Namespace, p.Name) }
+
+// Path is NAMESPACE/NAME.
+func (p *Pod) Path() string { return p.Namespace + "/" + p.Name }
+
+// Compare orders pods by namespace and name.
+func (p *Pod) Compare(other *Pod) int {
+	return cmp.Or(cmp.Compare(p.Namespace, other.Namespace), cmp.Compare(p.Name, other.Name), cmp.Compare(p.UID, other.UID))
+}
+
+// ClaimRefs names the pod's PersistentVolumeClaims.
+func (p *Pod) ClaimRefs() []Ref {
+	refs := make([]Ref, len(p.Claims))
+	for i, claim := range p.Claims {
+		refs[i] = KindClaim.Named(p.Namespace, claim.Name)
+	}
+	return refs
+}
+
+// LabelsWithoutHash are the labels that the pod has while it is surged.
+func (p *Pod) LabelsWithoutHash() labels.Set {
+	remaining := maps.Clone(p.Labels)
+	delete(remaining, TemplateHashLabel)
+	return remaining
+}
+
+// Ready reports the pod's Ready condition.
+func (p *Pod) Ready() bool { return !p.ReadySince.IsZero() }
+
+// Terminating reports whether the pod has been deleted and is on its way out.
+func (p *Pod) Terminating() bool { return !p.Deletion.IsZero() }
+
+// Finished reports whether the pod has ended for good.
+func (p *Pod) Finished() bool { return p.Phase == corev1.PodSucceeded || p.Phase == corev1.PodFailed }
+
+// Live reports whether the pod runs, or will.
+func (p *Pod) Live() bool { return !p.Terminating() && !p.Finished() }
+
+// Serving reports whether the pod counts as healthy for its budget and its Services.
+func (p *Pod) Serving() bool { return p.Ready() && p.Live() }
+
+// Budgeted reports whether the eviction API consults budgets for the pod.
+func (p *Pod) Budgeted() bool { return p.Live() && p.Phase != corev1.PodPending }
+
+// Protected reports whether an annotation asks, at this time, that the pod be left alone.
+func (p *Pod) Protected(now time.Time) bool {
+	return p.DoNotDisrupt != "" && (p.ProtectedUntil.IsZero() || now.Before(p.ProtectedUntil))
+}
+
+// Critical reports whether the node or the cluster depends on the pod.
+func (p *Pod) Critical() bool { return p.Priority >= criticalPriority }
+
+// ToleratesCordon reports whether the scheduler may place a copy of the pod on a cordoned node.
+func (p *Pod) ToleratesCordon() bool { return p.Requirements.ToleratesCordon() }
+
+// HeldBy lists the finalizers that may keep the pod after it has stopped. Those of the Job
+// controller and the garbage collector are left out, since they go by themselves.
+func (p *Pod) HeldBy() []string {
+	return slices.DeleteFunc(slices.Clone(p.Finalizers), func(finalizer string) bool {
+		return finalizer == "batch.kubernetes.io/job-tracking" || finalizer == "foregroundDeletion" || finalizer == "orphan"
+	})
+}

@@ -1,0 +1,97 @@
+package observe
+
+import (
+	"maps"
+	"slices"
+	"time"
+
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/kubectl-ops/kubectl-ops/internal/cluster"
+	"github.com/kubectl-ops/kubectl-ops/internal/report"
+)
+
+// availability is the history of a workload's ready pods. It takes in every event of the one watch
+// that has all of those pods, and so misses no dip, however short.
+type availability struct {
+	ready          sets.Set[types.UID]
+	before, lowest int
+	// downSince is zero unless the workload has lost its last ready pod.
+	downSince  time.Time
+	down       time.Duration
+	incomplete bool
+}
+
+// note follows a change in ready. A workload that wants no pods is not down.
+func (a *availability) note(workload cluster.Workload, at time.Time) {
+	a.lowest = min(a.lowest, len(a.ready))
+	switch down := len(a.ready) == 0 && workload.Wanted(a.before) > 0; {
+	case down && a.downSince.IsZero():
+		a.downSince = at
+	case !down && !a.downSince.IsZero():
+		a.down, a.downSince = a.down+at.Sub(a.downSince), time.Time{}
+	}
+}
+
+// countReady takes in a whole list of the workloads' pods.
+func (l *Live) countReady(workloads sets.Set[cluster.Ref], pods podSet, at time.Time) {
+	ready := map[cluster.Ref][]types.UID{}
+	for uid, pod := range pods {
+		if workload := l.snapshot.WorkloadOf(pod); pod.Serving() {
+			ready[workload] = append(ready[workload], uid)
+		}
+	}
+	for workload := range workloads {
+		if count := len(ready[workload]); l.availability[workload] == nil {
+			l.availability[workload] = &availability{before: count, lowest: count}
+		}
+		l.availability[workload].ready = sets.New(ready[workload]...)
+		l.availability[workload].note(l.snapshot.Workload(workload), at)
+	}
+}
+
+// countChange takes in one event of a scope's watch.
+func (l *Live) countChange(followed *followedScope, pod *cluster.Pod, at time.Time) {
+	workload := l.snapshot.WorkloadOf(pod)
+	if history := l.availability[workload]; history != nil && followed.covers.Has(workload) {
+		if history.ready.Delete(pod.UID); pod.Serving() && followed.pods[pod.UID] != nil {
+			history.ready.Insert(pod.UID)
+		}
+		history.note(l.snapshot.Workload(workload), at)
+	}
+}
+
+// workloadsDown lists those whose outage has yet to be seen to end.
+func (l *Live) workloadsDown() []cluster.Ref {
+	var down []cluster.Ref
+	for workload, history := range l.availability {
+		if history.downSince.IsZero() {
+			continue
+		}
+		if history.note(l.snapshot.Workload(workload), time.Now()); !history.downSince.IsZero() {
+			down = append(down, workload)
+		}
+	}
+	return down
+}
+
+// Costs says what the watches have seen of the workloads that had these numbers of evictions.
+func (l *Live) Costs(evictions map[cluster.Ref]int) []report.WorkloadCost {
+	costs := []report.WorkloadCost{}
+	for _, workload := range slices.SortedFunc(maps.Keys(evictions), cluster.Ref.Compare) {
+		cost := report.WorkloadCost{Namespace: workload.Namespace, Kind: workload.Kind, Name: workload.Name, Evictions: evictions[workload], Incomplete: true}
+		if history := l.availability[workload]; history != nil {
+			cost.ReadyBefore, cost.LowestReady, cost.Incomplete = history.before, history.lowest, history.incomplete
+			down := history.down
+			if cost.StillDown = !history.downSince.IsZero(); cost.StillDown {
+				down += time.Since(history.downSince)
+			}
+			if down > 0 {
+				cost.SecondsDown = report.SecondsOf(down)
+			}
+		}
+		costs = append(costs, cost)
+	}
+	return costs
+}

@@ -1,0 +1,94 @@
+package observe
+
+import (
+	"context"
+	"maps"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	networkingv1 "k8s.io/api/networking/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/kubectl-ops/kubectl-ops/internal/cluster"
+)
+
+// hashSelectors finds the Services and NetworkPolicies that a surge would take a pod out of. A
+// full plan reads them also without --zero-downtime, before it advises that flag.
+func (r *collector) hashSelectors(ctx context.Context, pods []*cluster.Pod) error {
+	hashed := sets.New[cluster.Ref]()
+	for _, pod := range pods {
+		if pod.Labels.Has(cluster.TemplateHashLabel) && (r.Options.ZeroDowntime || r.Whole && r.isOnlyReplica(pod)) {
+			hashed.Insert(pod.Ref())
+		}
+	}
+	if len(hashed) == 0 || r.HashSelectors != nil {
+		return nil
+	}
+	r.HashSelectors = []cluster.HashSelector{}
+	getters := r.hashSelectorGetters()
+	for _, resource := range slices.Sorted(maps.Keys(getters)) {
+		listing, err := getters[resource].cachedIn(r.caches.hashSelectors[resource]).in(sharedNamespace(hashed), r.PageSize).List(ctx)
+		if r.Options.ZeroDowntime {
+			err = r.tolerate(ctx, err, resource, cluster.CheckHashSelectors)
+		} else {
+			err = r.doWithout(ctx, err, resource)
+		}
+		if err != nil {
+			return err
+		}
+		for _, item := range listing.Items {
+			r.HashSelectors = append(r.HashSelectors, *item.object...)
+		}
+	}
+	slices.SortStableFunc(r.HashSelectors, func(a, b cluster.HashSelector) int { return a.Compare(b.Ref) })
+	return nil
+}
+
+// hashSelectorGetters are filed under the resources' names in RBAC.
+func (r *Reader) hashSelectorGetters() map[string]getter[[]cluster.HashSelector] {
+	return map[string]getter[[]cluster.HashSelector]{
+		"services":        newGetter(r.Client, cluster.KindService, r.Client.Core.Services, serviceSelectors),
+		"networkpolicies": newGetter(r.Client, cluster.KindNetworkPolicy, r.Client.Networking.NetworkPolicies, policySelectors),
+	}
+}
+
+func (r *collector) isOnlyReplica(pod *cluster.Pod) bool {
+	replicas, _ := r.Workload(r.WorkloadOf(pod)).Replicas()
+	return replicas == 1
+}
+
+func serviceSelectors(service *corev1.Service) *[]cluster.HashSelector {
+	return selectingOnHash(cluster.KindService.Named(service.Namespace, service.Name), &metav1.LabelSelector{MatchLabels: service.Spec.Selector})
+}
+
+func policySelectors(policy *networkingv1.NetworkPolicy) *[]cluster.HashSelector {
+	var peers []networkingv1.NetworkPolicyPeer
+	for _, rule := range policy.Spec.Ingress {
+		peers = append(peers, rule.From...)
+	}
+	for _, rule := range policy.Spec.Egress {
+		peers = append(peers, rule.To...)
+	}
+	selectors := []*metav1.LabelSelector{&policy.Spec.PodSelector}
+	for _, peer := range peers {
+		selectors = append(selectors, peer.PodSelector)
+	}
+	return selectingOnHash(cluster.KindNetworkPolicy.Named(policy.Namespace, policy.Name), selectors...)
+}
+
+func selectingOnHash(ref cluster.Ref, selectors ...*metav1.LabelSelector) *[]cluster.HashSelector {
+	var found []cluster.HashSelector
+	for _, written := range selectors {
+		selector, err := metav1.LabelSelectorAsSelector(written)
+		if err != nil {
+			continue
+		}
+		requirements, _ := selector.Requirements()
+		if slices.ContainsFunc(requirements, func(r labels.Requirement) bool { return r.Key() == cluster.TemplateHashLabel }) {
+			found = append(found, cluster.HashSelector{Ref: ref, Selector: selector})
+		}
+	}
+	return &found
+}

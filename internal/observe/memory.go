@@ -1,0 +1,53 @@
+package observe
+
+import (
+	"sync"
+	"time"
+
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/kubectl-ops/kubectl-ops/internal/cluster"
+)
+
+// webhooksFreshFor is how long the nodes of a roll share one list of the webhooks.
+const webhooksFreshFor = time.Minute
+
+// memory is what a Reader keeps from one read to the next, because it seldom changes.
+type memory struct {
+	lock         sync.Mutex
+	kinds        map[schema.GroupKind]customKind
+	webhooks     []*cluster.Webhook
+	webhooksRead time.Time
+}
+
+func (m *memory) kind(kind schema.GroupKind) (served customKind, known bool) {
+	m.lock.Lock()
+	defer m.lock.Unlock()
+	served, known = m.kinds[kind]
+	return served, known
+}
+
+func (m *memory) setKind(kind schema.GroupKind, served customKind) {
+	m.lock.Lock()
+	defer m.lock.Unlock()
+	if m.kinds == nil {
+		m.kinds = map[schema.GroupKind]customKind{}
+	}
+	m.kinds[kind] = served
+}
+
+// freshWebhooks is nil if they must be listed again.
+func (m *memory) freshWebhooks() []*cluster.Webhook {
+	m.lock.Lock()
+	defer m.lock.Unlock()
+	if time.Since(m.webhooksRead) > webhooksFreshFor {
+		return nil
+	}
+	return m.webhooks
+}
+
+func (m *memory) setWebhooks(webhooks []*cluster.Webhook) {
+	m.lock.Lock()
+	defer m.lock.Unlock()
+	m.webhooks, m.webhooksRead = webhooks, time.Now()
+}

@@ -1,0 +1,222 @@
+// Package observe makes every read of a drain: once, into a Snapshot, or continuously, into a
+// Live view.
+package observe
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/kubectl-ops/kubectl-ops/internal/cluster"
+	"github.com/kubectl-ops/kubectl-ops/internal/drain/plan"
+	"github.com/kubectl-ops/kubectl-ops/internal/kube"
+)
+
+// concurrentReads bounds each fan-out, in place of a rate limit.
+const concurrentReads = 16
+
+// Source is where a plan's input comes from. A Reader is one, and reads it from a server.
+type Source interface {
+	// Select returns the nodes to plan for.
+	Select(context.Context, Selection) ([]*cluster.Node, error)
+	// Read returns a snapshot with those nodes, their pods, and what the pods refer to.
+	Read(context.Context, []*cluster.Node, Depth) (Observation, error)
+}
+
+// Reader reads as much of a cluster as the options call for.
+type Reader struct {
+	Client   *kube.Client
+	Options  plan.Options
+	PageSize int64
+
+	caches caches
+	memory memory
+	// nodeCache is nil unless FollowNodes has been called.
+	nodeCache *NodeCache
+}
+
+// Depth says how much of the cluster a read takes in.
+type Depth int
+
+const (
+	// Nearby reads the nodes' pods and what they refer to, at a cost that does not grow
+	// with the cluster.
+	Nearby Depth = iota
+	// Everything reads all nodes and pods as well, for the room check.
+	Everything
+)
+
+// Observation is a snapshot of some nodes, and the point from which to follow them.
+type Observation struct {
+	*cluster.Snapshot
+	// podVersions holds the resource version at which each node's pods were listed.
+	podVersions map[string]string
+	// started is by our own clock, where the snapshot's time is by the server's.
+	started time.Time
+}
+
+// Age is how long ago the read of the nodes' pods began.
+func (o Observation) Age() time.Duration { return time.Since(o.started) }
+
+// collector builds an Observation out of concurrent reads.
+type collector struct {
+	*Reader
+	Observation
+	lock sync.Mutex
+}
+
+func (r *collector) update(change func()) {
+	r.lock.Lock()
+	defer r.lock.Unlock()
+	change()
+}
+
+// Read observes the nodes. Only their pods are essential: anything else that cannot be read
+// is recorded as such in the snapshot.
+func (r *Reader) Read(ctx context.Context, nodes []*cluster.Node, depth Depth) (Observation, error) {
+	read := &collector{Reader: r, Observation: Observation{cluster.NewSnapshot(r.Client.Now()), map[string]string{}, time.Now()}}
+	if len(nodes) == 0 {
+		return read.Observation, nil
+	}
+	group, groupCtx := errgroup.WithContext(ctx)
+	group.Go(func() error { return read.budgets(groupCtx) })
+	group.Go(func() error { return read.webhooks(groupCtx) })
+	if depth == Everything {
+		read.Whole = true
+		group.Go(func() error { return read.allNodes(groupCtx) })
+		group.Go(func() error { return read.allPods(groupCtx) })
+	} else {
+		group.Go(func() error { return read.podsOn(groupCtx, nodes) })
+	}
+	if err := group.Wait(); err != nil {
+		return Observation{}, err
+	}
+	return read.complete(ctx, nodes)
+}
+
+// Reread reads the nodes' pods again, and reads only what the earlier observation lacks.
+func (r *Reader) Reread(ctx context.Context, earlier Observation, nodes []*cluster.Node) (Observation, error) {
+	read := &collector{Reader: r, Observation: Observation{earlier.Clone(), map[string]string{}, time.Now()}}
+	read.Taken = r.Client.Now()
+	for _, node := range nodes {
+		read.podVersions[node.Name] = ""
+	}
+	maps.DeleteFunc(read.Pods, func(_ types.UID, pod *cluster.Pod) bool {
+		_, relisted := read.podVersions[pod.Node]
+		return relisted
+	})
+	if err := read.podsOn(ctx, nodes); err != nil {
+		return Observation{}, err
+	}
+	return read.complete(ctx, nodes)
+}
+
+// complete reads what the nodes' pods refer to.
+func (r *collector) complete(ctx context.Context, nodes []*cluster.Node) (Observation, error) {
+	index := cluster.NewIndex(r.Snapshot)
+	var pods []*cluster.Pod
+	for _, node := range nodes {
+		r.Nodes[node.Name] = node
+		r.Listed.Insert(node.Ref())
+		pods = append(pods, index.PodsOn(node.Name)...)
+	}
+	for _, stage := range []func() error{
+		func() error { return r.budgetMembers(ctx, index, pods) },
+		func() error { return r.owners(ctx, nodes, pods) },
+		func() error { return r.workloadPods(ctx, pods) },
+		func() error { return r.operatorPods(ctx, index, pods) },
+		func() error { return r.webhookBackends(ctx, pods) },
+		func() error { return r.storage(ctx, nodes, pods) },
+		func() error { return r.hashSelectors(ctx, pods) },
+		func() error { return r.namespaces(ctx, pods) },
+	} {
+		if err := stage(); err != nil {
+			return Observation{}, err
+		}
+	}
+	return r.Observation, nil
+}
+
+func (r *collector) allNodes(ctx context.Context) error {
+	if r.nodeCache != nil {
+		if view, err := r.nodeCache.Sync(ctx); err == nil && !view.NamedOnly {
+			r.update(func() { r.Nodes = view.Nodes })
+			return nil
+		}
+	}
+	listing, err := r.nodeQuery(kube.Selection{}).List(ctx)
+	r.update(func() {
+		r.Whole = err == nil
+		for _, node := range listing.Items {
+			r.Nodes[node.Name] = node
+		}
+	})
+	return r.tolerate(ctx, err, "nodes", cluster.CheckRoom)
+}
+
+func (r *collector) allPods(ctx context.Context) error {
+	listing, err := r.caches.pods.all(r.allPodsQuery()).List(ctx)
+	if err != nil {
+		return fmt.Errorf("cannot list pods: %w", err)
+	}
+	r.addPods(listing.Items)
+	return nil
+}
+
+func (r *collector) podsOn(ctx context.Context, nodes []*cluster.Node) error {
+	return each(ctx, nodes, func(ctx context.Context, node *cluster.Node) error {
+		listing, err := r.listPodsOn(ctx, node.Name)
+		r.addPods(listing.Items)
+		r.update(func() { r.podVersions[node.Name] = listing.ResourceVersion })
+		return err
+	})
+}
+
+func (r *collector) addPods(pods []*cluster.Pod) {
+	r.update(func() {
+		for _, pod := range pods {
+			r.Pods[pod.UID] = pod
+		}
+	})
+}
+
+// tolerate records a failed read as a gap, unless the whole command is ending.
+func (r *collector) tolerate(ctx context.Context, err error, resource string, check cluster.Check) error {
+	if err == nil || ctx.Err() != nil {
+		return err
+	}
+	r.update(func() {
+		if !slices.ContainsFunc(r.Gaps, func(gap cluster.Gap) bool { return gap.Resource == resource }) {
+			r.Gaps = append(r.Gaps, cluster.Gap{Resource: resource, Check: check, Err: err})
+		}
+	})
+	return nil
+}
+
+// doWithout lets a read fail that only refines a plan, unless the whole command is ending.
+func (r *collector) doWithout(ctx context.Context, err error, resource string) error {
+	if ctx.Err() != nil {
+		return err
+	}
+	if apierrors.IsForbidden(err) {
+		r.update(func() { r.Forbidden = append(r.Forbidden, resource) })
+	}
+	return nil
+}
+
+// each runs read on every item, a few at a time, until one fails.
+func each[T any](ctx context.Context, items []T, read func(context.Context, T) error) error {
+	group, ctx := errgroup.WithContext(ctx)
+	group.SetLimit(concurrentReads)
+	for _, item := range items {
+		group.Go(func() error { return read(ctx, item) })
+	}
+	return group.Wait()
+}

@@ -1,0 +1,247 @@
+package observe
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"k8s.io/apimachinery/pkg/fields"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/kubectl-ops/kubectl-ops/internal/cluster"
+	"github.com/kubectl-ops/kubectl-ops/internal/kube"
+)
+
+// ownerPollInterval is how often an owner that is awaited, and not watched, is read again.
+const ownerPollInterval = 5 * time.Second
+
+// Watch starts the requested reads and watches, and ends those that are no longer requested.
+// Nothing is watched before it matters, so a simple drain stays at a handful of requests.
+func (l *Live) Watch(ctx context.Context, requests cluster.WatchRequests) {
+	l.followWorkloads(ctx, sets.New(requests.Workloads...).Insert(l.workloadsDown()...))
+	l.readReferences(ctx, requests.OwnersOf)
+	if requests.Budgets {
+		l.followBudgets(ctx)
+	}
+	if requests.Attachments {
+		l.followAttachments(ctx)
+	}
+	if requests.CordonedNodes {
+		l.followCordonedNodes(ctx)
+	}
+	for _, owner := range requests.Owners {
+		l.pollOwner(ctx, owner)
+	}
+	for _, pod := range requests.EventsOf {
+		l.followScaleUp(ctx, pod)
+	}
+	l.shared.sweep(idleWatches)
+	l.single.sweep(0)
+}
+
+func (l *Live) followWorkloads(ctx context.Context, workloads sets.Set[cluster.Ref]) {
+	var uncovered []cluster.Ref
+	for workload := range workloads {
+		if followed := l.scopeOf[workload]; followed != nil {
+			l.shared.keep(followed.key())
+		} else {
+			uncovered = append(uncovered, workload)
+		}
+		if workload.Scalable() {
+			l.followControllers(ctx, workload.Kind.Named(workload.Namespace, ""))
+		}
+		if workload.Is(cluster.KindDeployment) {
+			l.followControllers(ctx, cluster.KindReplicaSet.Named(workload.Namespace, ""))
+		}
+	}
+	for _, s := range workloadScopes(l.snapshot, uncovered) {
+		l.followScope(ctx, s)
+	}
+}
+
+func (s scope) key() cluster.Ref { return cluster.KindPod.Named(s.namespace, s.labels) }
+
+// followScope shares one watch among the workloads that have the same selector, or none.
+func (l *Live) followScope(ctx context.Context, s scope) {
+	followed := l.scopes[s.key()]
+	if followed == nil {
+		followed = &followedScope{scope: s}
+		l.scopes[s.key()] = followed
+	}
+	for workload := range s.covers {
+		followed.covers.Insert(workload)
+		l.scopeOf[workload] = followed
+	}
+	if followed.pods != nil {
+		l.countReady(s.covers, followed.pods, time.Now())
+		// No event will wake the loop for pods that are listed already.
+		go l.post(func() {})
+	}
+	l.shared.need(ctx, s.key(), func(ctx context.Context, post func(func())) {
+		err := l.reader.scopeQuery(s).Follow(ctx, "", func(update kube.Update[*cluster.Pod]) {
+			at := time.Now()
+			post(func() { l.applyScope(followed, update, at) })
+		})
+		post(func() { l.err = fmt.Errorf("cannot follow the pods in namespace %s: %w", s.namespace, err) })
+	}, func() {
+		delete(l.scopes, s.key())
+		for workload := range followed.covers {
+			delete(l.scopeOf, workload)
+		}
+	})
+}
+
+func (l *Live) applyScope(followed *followedScope, update kube.Update[*cluster.Pod], at time.Time) {
+	listed := followed.pods != nil
+	apply(&followed.pods, update, podUID)
+	switch update.Change {
+	case kube.Changed, kube.Removed:
+		l.countChange(followed, update.Items[0], at)
+		return
+	case kube.Replaced:
+		l.countReady(followed.covers, followed.pods, at)
+	case kube.Interrupted:
+	}
+	// A second list follows a break in the watch, or takes its place where watching is forbidden.
+	if listed {
+		for workload := range followed.covers {
+			l.availability[workload].incomplete = true
+		}
+	}
+}
+
+// followControllers follows one kind in one namespace. Where that is forbidden, what was read
+// at the start is kept.
+func (l *Live) followControllers(ctx context.Context, all cluster.Ref) {
+	l.shared.need(ctx, all, func(ctx context.Context, post func(func())) {
+		query := l.reader.controllerGetters()[all.Kind].in(all.Namespace, l.reader.PageSize)
+		_ = query.Follow(ctx, "", func(update kube.Update[named[cluster.Controller]]) {
+			post(func() { l.applyControllers(all, update) })
+		})
+	}, func() { l.synced.Delete(all) })
+}
+
+func (l *Live) applyControllers(all cluster.Ref, update kube.Update[named[cluster.Controller]]) {
+	known, absent := l.snapshot.Controllers, cluster.Reading[cluster.Controller]{Absent: true}
+	if update.Change == kube.Replaced {
+		l.synced.Insert(all)
+		for ref := range known {
+			if ref.Is(all.Kind) && ref.Namespace == all.Namespace {
+				known[ref] = absent
+			}
+		}
+	}
+	for _, item := range update.Items {
+		known[item.Ref] = cluster.Reading[cluster.Controller]{Object: item.object}
+		if update.Change == kube.Removed {
+			known[item.Ref] = absent
+		}
+	}
+}
+
+// watched reports whether a watch keeps the controller current.
+func (l *Live) watched(controller cluster.Ref) bool {
+	controller.Name = ""
+	return l.synced.Has(controller)
+}
+
+// pollOwner is for a custom resource, and for a role that may get owners but not list them.
+func (l *Live) pollOwner(ctx context.Context, ref cluster.Ref) {
+	controller := l.snapshot.Controllers[ref].Object
+	if controller == nil || l.watched(ref) {
+		return
+	}
+	l.single.need(ctx, ref, func(ctx context.Context, post func(func())) {
+		for kube.Sleep(ctx, ownerPollInterval) == nil {
+			if reading := l.reader.rereadOwner(ctx, controller); reading.Object != nil || reading.Absent {
+				post(func() { l.snapshot.Controllers[ref] = reading })
+			}
+		}
+	}, func() {})
+}
+
+func (l *Live) followBudgets(ctx context.Context) {
+	all := cluster.KindBudget.Named("", "")
+	l.shared.need(ctx, all, func(ctx context.Context, post func(func())) {
+		_ = l.reader.caches.budgets.all(l.reader.budgetQuery()).Follow(ctx, "", func(update kube.Update[*cluster.Budget]) {
+			post(func() {
+				l.synced.Insert(all)
+				apply(&l.snapshot.Budgets, update, func(budget *cluster.Budget) cluster.Ref { return budget.Ref })
+			})
+		})
+		// Numbers that can no longer change would hold pods back for ever; the server will decide.
+		post(func() {
+			l.synced.Insert(all)
+			clear(l.snapshot.Budgets)
+		})
+	}, func() { l.synced.Delete(all) })
+}
+
+func (l *Live) followAttachments(ctx context.Context) {
+	l.shared.need(ctx, cluster.KindVolume.Named("", ""), func(ctx context.Context, post func(func())) {
+		err := l.reader.caches.attachments.all(l.reader.attachmentQuery()).Follow(ctx, "", func(update kube.Update[*cluster.Attachment]) {
+			post(func() {
+				apply(&l.snapshot.Attachments, update, func(attachment *cluster.Attachment) string { return attachment.Name })
+			})
+		})
+		post(func() { l.snapshot.Attachments, l.snapshot.AttachmentsErr = nil, err })
+	}, func() { l.snapshot.Attachments, l.snapshot.AttachmentsErr = nil, nil })
+}
+
+func (l *Live) followCordonedNodes(ctx context.Context) {
+	l.shared.need(ctx, cluster.KindNode.Named("", ""), func(ctx context.Context, post func(func())) {
+		query := l.reader.nodeQuery(kube.Selection{Fields: fields.OneTermEqualSelector("spec.unschedulable", "true").String()})
+		_ = query.Follow(ctx, "", func(update kube.Update[*cluster.Node]) {
+			post(func() { apply(&l.snapshot.CordonedNodes, update, func(node *cluster.Node) string { return node.Name }) })
+		})
+		// The read before each eviction makes up for nodes that cannot be listed.
+		post(func() { l.snapshot.CordonedNodes = map[string]*cluster.Node{} })
+	}, func() { l.snapshot.CordonedNodes = nil })
+}
+
+// followScaleUp keeps the latest of an autoscaler's Events on a pod.
+func (l *Live) followScaleUp(ctx context.Context, pod *cluster.Pod) {
+	l.single.need(ctx, cluster.KindPod.Named(pod.Namespace, string(pod.UID)), func(ctx context.Context, post func(func())) {
+		selection := kube.Selection{Fields: fields.OneTermEqualSelector("involvedObject.uid", string(pod.UID)).String()}
+		query := kube.NewQuery(l.reader.Client, l.reader.Client.Core.Events(pod.Namespace), l.reader.paged(selection), cluster.NewScaleUpEvent)
+		var latest *cluster.ScaleUpEvent
+		err := query.Follow(ctx, "", func(update kube.Update[*cluster.ScaleUpEvent]) {
+			for _, event := range update.Items {
+				if event != nil && (latest == nil || !event.Time.Before(latest.Time)) {
+					latest = event
+					post(func() { l.snapshot.ScaleUps[pod.UID] = cluster.Reading[cluster.ScaleUpEvent]{Object: event} })
+				}
+			}
+		})
+		post(func() { l.snapshot.ScaleUps[pod.UID] = cluster.Reading[cluster.ScaleUpEvent]{Err: err} })
+	}, func() { delete(l.snapshot.ScaleUps, pod.UID) })
+}
+
+// readReferences reads the owners and claims of pods that landed after the plan was made.
+func (l *Live) readReferences(ctx context.Context, pods []*cluster.Pod) {
+	requested := l.referencesRequested
+	l.referencesRequested = map[types.UID]*cluster.Pod{}
+	for _, pod := range pods {
+		l.referencesRequested[pod.UID] = pod
+	}
+	pods = slices.DeleteFunc(slices.Collect(maps.Values(l.referencesRequested)), func(pod *cluster.Pod) bool { return requested[pod.UID] != nil })
+	if len(pods) == 0 {
+		return
+	}
+	go func() {
+		read := &collector{Reader: l.reader, Observation: Observation{Snapshot: cluster.NewSnapshot(time.Now())}}
+		if read.ownersOf(ctx, pods, nil) == nil && read.storage(ctx, nil, pods) == nil {
+			l.post(func() { l.Merge(read.Observation) })
+		}
+	}()
+}
+
+func (r *Reader) rereadOwner(ctx context.Context, controller *cluster.Controller) cluster.Reading[cluster.Controller] {
+	read := &collector{Reader: r, Observation: Observation{Snapshot: cluster.NewSnapshot(time.Now())}}
+	// A failure leaves the reading untried.
+	_ = read.ownersOf(ctx, nil, []cluster.Ref{controller.Ref})
+	return read.Controllers[controller.Ref]
+}

@@ -1,0 +1,101 @@
+package observe
+
+import (
+	"context"
+	"maps"
+	"slices"
+
+	"k8s.io/apimachinery/pkg/fields"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/kubectl-ops/kubectl-ops/internal/cluster"
+	"github.com/kubectl-ops/kubectl-ops/internal/kube"
+)
+
+// webhooks lists the admission webhooks. They stay nil if no validating one could be read.
+func (r *collector) webhooks(ctx context.Context) error {
+	if known := r.memory.freshWebhooks(); known != nil {
+		r.Webhooks = known
+		return nil
+	}
+	const validating, mutating = "validatingwebhookconfigurations", "mutatingwebhookconfigurations"
+	admission, all := r.Client.Admission, r.paged(kube.Selection{})
+	queries := map[string]kube.Query[[]*cluster.Webhook]{
+		validating: kube.NewQuery(r.Client, admission.ValidatingWebhookConfigurations(), all, cluster.FromValidatingWebhooks),
+		mutating:   kube.NewQuery(r.Client, admission.MutatingWebhookConfigurations(), all, cluster.FromMutatingWebhooks),
+	}
+	found := map[string][]*cluster.Webhook{}
+	err := each(ctx, []string{validating, mutating}, func(ctx context.Context, resource string) error {
+		listing, err := queries[resource].List(ctx)
+		if err == nil {
+			r.update(func() { found[resource] = slices.Concat(listing.Items...) })
+		}
+		return r.doWithout(ctx, err, resource)
+	})
+	if _, read := found[validating]; read {
+		r.Webhooks = append([]*cluster.Webhook{}, slices.Concat(found[validating], found[mutating])...)
+		r.memory.setWebhooks(r.Webhooks)
+	}
+	return err
+}
+
+// webhookBackends reads the Services of the fail-closed webhooks that could have a backend among
+// these pods, and all backends of those that do.
+func (r *collector) webhookBackends(ctx context.Context, pods []*cluster.Pod) error {
+	namespaces, wanted := namespacesOf(pods), sets.New[cluster.Ref]()
+	for _, webhook := range r.Webhooks {
+		if _, read := r.Services[webhook.Service]; webhook.FailsClosed && namespaces.Has(webhook.Service.Namespace) && !read {
+			wanted.Insert(webhook.Service)
+		}
+	}
+	err := each(ctx, wanted.UnsortedList(), func(ctx context.Context, ref cluster.Ref) error {
+		listing, err := kube.NewQuery(r.Client, r.Client.Core.Services(ref.Namespace), onlyNamed(ref.Name), cluster.NewService).List(ctx)
+		r.update(func() {
+			r.Services[ref] = nil
+			for _, service := range listing.Items {
+				r.Services[service.Ref] = service
+			}
+		})
+		return r.doWithout(ctx, err, "services")
+	})
+	if err != nil {
+		return err
+	}
+	selectors := map[cluster.Ref]labels.Selector{}
+	for service := range maps.Values(r.Services) {
+		if service != nil && !r.HasPodsOf(service.Ref) && slices.ContainsFunc(pods, service.Selects) {
+			selectors[service.Ref] = service.Selector
+		}
+	}
+	return r.podsInScopes(ctx, scopesFor(selectors))
+}
+
+// onlyNamed reads one object by a list, since the roles in deploy/rbac have no get for its kind.
+func onlyNamed(name string) kube.Selection {
+	return kube.Selection{Fields: fields.OneTermEqualSelector("metadata.name", name).String()}
+}
+
+func namespacesOf(pods []*cluster.Pod) sets.Set[string] {
+	namespaces := sets.New[string]()
+	for _, pod := range pods {
+		namespaces.Insert(pod.Namespace)
+	}
+	return namespaces
+}
+
+// namespacesForWebhooks lists the namespaces whose labels decide whether a webhook is called for
+// the eviction of one of these pods, or for the replacement of its own backend.
+func (r *collector) namespacesForWebhooks(pods []*cluster.Pod) sets.Set[string] {
+	wanted := sets.New[string]()
+	for _, webhook := range r.Webhooks {
+		switch service := r.Services[webhook.Service]; {
+		case !webhook.NeedsNamespaceLabels():
+		case webhook.OnEvictions:
+			return namespacesOf(pods)
+		case webhook.OnPods && service != nil && slices.ContainsFunc(pods, service.Selects):
+			wanted.Insert(service.Namespace)
+		}
+	}
+	return wanted
+}

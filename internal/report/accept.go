@@ -1,0 +1,71 @@
+package report
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/kubectl-ops/kubectl-ops/internal/cluster"
+)
+
+// Acceptance is one --accept: a reason, optionally narrowed to a namespace, or to a workload
+// or budget in it.
+type Acceptance struct {
+	Reason          Reason
+	Namespace, Name string
+}
+
+// AcceptableReasons lists what --accept takes.
+func AcceptableReasons() []Reason { return slices.Concat(Stall.Reasons(), Risk.Reasons()) }
+
+// ParseAcceptance reads REASON[=NAMESPACE[/NAME]].
+func ParseAcceptance(text string) (Acceptance, error) {
+	word, scope, scoped := strings.Cut(text, "=")
+	namespace, name, named := strings.Cut(scope, "/")
+	if scoped && namespace == "" || named && (name == "" || strings.Contains(name, "/")) {
+		return Acceptance{}, errors.New("use REASON, REASON=NAMESPACE or REASON=NAMESPACE/NAME")
+	}
+	typed := func(reason Reason) bool { return strings.EqualFold(string(reason), word) }
+	if slices.ContainsFunc(Blocker.Reasons(), typed) {
+		return Acceptance{}, fmt.Errorf("%s is a Blocker, which cannot be accepted; its finding names the fix", word)
+	}
+	reasons := AcceptableReasons()
+	i := slices.IndexFunc(reasons, typed)
+	if i < 0 {
+		return Acceptance{}, fmt.Errorf("unknown reason %q; use one of %s", word, strings.Trim(fmt.Sprint(reasons), "[]"))
+	}
+	return Acceptance{reasons[i], namespace, name}, nil
+}
+
+func (a Acceptance) String() string {
+	switch {
+	case a.Name != "":
+		return fmt.Sprintf("%s=%s/%s", a.Reason, a.Namespace, a.Name)
+	case a.Namespace != "":
+		return fmt.Sprintf("%s=%s", a.Reason, a.Namespace)
+	default:
+		return string(a.Reason)
+	}
+}
+
+// Acceptances are all of a command's --accept flags.
+type Acceptances []Acceptance
+
+// Cover reports whether a finding with this reason about these objects is accepted.
+func (list Acceptances) Cover(reason Reason, objects ...cluster.Ref) bool {
+	return slices.ContainsFunc(list, func(a Acceptance) bool {
+		return a.Reason == reason && (a.Namespace == "" || slices.ContainsFunc(objects, func(object cluster.Ref) bool {
+			return object.Namespace == a.Namespace && (a.Name == "" || a.Name == object.Name)
+		}))
+	})
+}
+
+// Apply returns the finding, marked as accepted if the list covers it.
+func (list Acceptances) Apply(finding Finding) Finding {
+	finding.Accepted = list.Cover(finding.Reason, finding.Objects...)
+	if managed, ok := finding.Cause.(OperatorReleases); ok {
+		finding.Accepted = finding.Accepted || list.Cover(managed.Stall, finding.Objects...)
+	}
+	return finding
+}

@@ -1,0 +1,90 @@
+package report
+
+import (
+	"time"
+
+	"github.com/kubectl-ops/kubectl-ops/internal/cluster"
+	"github.com/kubectl-ops/kubectl-ops/internal/marks"
+)
+
+// EventKind says what an Event reports. It is the type of a line of --events.
+type EventKind string
+
+// The kinds of events.
+const (
+	// FindingsAdded carries Findings that have not been told yet.
+	FindingsAdded         EventKind = "FindingsAdded"
+	NodeCordoned          EventKind = "NodeCordoned"
+	NodeAlreadyCordoned   EventKind = "NodeAlreadyCordoned"
+	NodeUncordoned        EventKind = "NodeUncordoned"
+	NodeAlreadyUncordoned EventKind = "NodeAlreadyUncordoned"
+	NodeDrained           EventKind = "NodeDrained"
+	NodeGone              EventKind = "NodeGone"
+	// HoldsReleased carries the Holds of other people that an uncordon has released.
+	HoldsReleased EventKind = "HoldsReleased"
+	// ProgressForgotten carries a roll's Progress, which an uncordon has removed.
+	ProgressForgotten EventKind = "ProgressForgotten"
+	// NodeStopped carries the Report of a node that was not drained.
+	NodeStopped EventKind = "NodeStopped"
+	// PodEvicting is sent once for a pod, however often its eviction is attempted.
+	PodEvicting EventKind = "PodEvicting"
+	PodEvicted  EventKind = "PodEvicted"
+	PodDeleted  EventKind = "PodDeleted"
+	PodSurging  EventKind = "PodSurging"
+	PodRestored EventKind = "PodRestored"
+	// PodLeft is a pod that was to go and is left on its node, for the ActionReason.
+	PodLeft EventKind = "PodLeft"
+	// PodOverdue is a pod that --delete-after is about to delete.
+	PodOverdue EventKind = "PodOverdue"
+	// WaitSkipped says in Wait what is not awaited after all, and why.
+	WaitSkipped EventKind = "WaitSkipped"
+	// Waiting says in Wait what the Pods, or else the Node, or else the roll, have begun to wait for.
+	Waiting EventKind = "Waiting"
+	// Progressed counts a node's pods in Done and Total. Wait and Pods are as in the first of the
+	// node's Waiting events that still holds.
+	Progressed EventKind = "Progressed"
+	// Warned carries a Text that changes no outcome.
+	Warned EventKind = "Warned"
+	// PlanWarned carries a plan's Warning.
+	PlanWarned EventKind = "PlanWarned"
+
+	// RollPlanned carries the Nodes of a roll in their order, its limit in Total, and its Moves.
+	RollPlanned EventKind = "RollPlanned"
+	// RollProgressed carries the Counts, whenever a node starts or ends.
+	RollProgressed EventKind = "RollProgressed"
+	// PhaseStarted carries a node's next Phase.
+	PhaseStarted EventKind = "PhaseStarted"
+	// RollStopping says in Text why a roll starts no more nodes.
+	RollStopping EventKind = "RollStopping"
+	// NodeFinished carries the Report of a node whose part in a roll is over, and the Counts.
+	NodeFinished EventKind = "NodeFinished"
+)
+
+// Event is news of a drain under way.
+type Event struct {
+	Kind         EventKind
+	Time         time.Time
+	Node         string
+	Pods         []cluster.Ref
+	Text         string
+	Warning      Warning
+	Wait         *Wait
+	ActionReason ActionReason
+	Findings     Findings
+	Report       NodeReport
+	Done, Total  int
+	Phase        Phase
+	Nodes        []NodeReport
+	Counts       NodeCounts
+	Moves        Moves
+	Holds        []marks.Hold
+	Progress     *marks.Roll
+}
+
+// PodEvent is an event about one pod.
+func PodEvent(kind EventKind, pod *cluster.Pod) Event {
+	return Event{Kind: kind, Node: pod.Node, Pods: []cluster.Ref{pod.Ref()}}
+}
+
+// Listener receives events, from several goroutines.
+type Listener func(Event)

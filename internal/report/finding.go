@@ -1,0 +1,220 @@
+package report
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/kubectl-ops/kubectl-ops/internal/cluster"
+)
+
+// Severity says how badly a finding affects a drain.
+type Severity string
+
+// The severities, worst first.
+const (
+	// Blocker means that the drain cannot succeed as asked.
+	Blocker Severity = "Blocker"
+	// Stall means that it will wait until someone else acts.
+	Stall Severity = "Stall"
+	// Risk means that it can go ahead, at a cost.
+	Risk Severity = "Risk"
+)
+
+// Compare orders severities, worst first.
+func (s Severity) Compare(other Severity) int {
+	order := []Severity{Blocker, Stall, Risk}
+	return slices.Index(order, s) - slices.Index(order, other)
+}
+
+// AtLeast reports whether the severity is as bad as the other, or worse.
+func (s Severity) AtLeast(other Severity) bool { return s.Compare(other) <= 0 }
+
+// Reason is the kind of a finding.
+type Reason string
+
+// The reasons for findings.
+const (
+	DaemonSet          Reason = "DaemonSet"
+	LocalStorage       Reason = "LocalStorage"
+	Unmanaged          Reason = "Unmanaged"
+	Orphaned           Reason = "Orphaned"
+	SelfEviction       Reason = "Self"
+	OverlappingBudgets Reason = "OverlappingBudgets"
+	Forbidden          Reason = "Forbidden"
+
+	BudgetNeverAllows Reason = "BudgetNeverAllows"
+	BudgetBroken      Reason = "BudgetBroken"
+	BudgetUnhealthy   Reason = "BudgetUnhealthy"
+	BudgetNeedsRoom   Reason = "BudgetNeedsRoom"
+	NodeNotReady      Reason = "NodeNotReady"
+	Finalizer         Reason = "Finalizer"
+	EvictionDenied    Reason = "EvictionDenied"
+	EndlessWait       Reason = "EndlessWait"
+
+	Downtime           Reason = "Downtime"
+	WorkLost           Reason = "WorkLost"
+	OperatorManaged    Reason = "OperatorManaged"
+	LastWebhookBackend Reason = "LastWebhookBackend"
+	NoRoom             Reason = "NoRoom"
+	PinnedToNode       Reason = "PinnedToNode"
+	ReturnsToNode      Reason = "ReturnsToNode"
+	DoNotDisrupt       Reason = "DoNotDisrupt"
+	LeftoverSurge      Reason = "LeftoverSurge"
+	HeldByOther        Reason = "HeldByOther"
+	UnreadableMark     Reason = "UnreadableMark"
+	NotChecked         Reason = "NotChecked"
+)
+
+// Reasons lists the reasons whose findings usually have this severity.
+func (s Severity) Reasons() []Reason {
+	switch s {
+	case Blocker:
+		return []Reason{DaemonSet, LocalStorage, Unmanaged, Orphaned, SelfEviction, OverlappingBudgets, Forbidden}
+	case Stall:
+		return []Reason{BudgetNeverAllows, BudgetBroken, BudgetUnhealthy, BudgetNeedsRoom, NodeNotReady, Finalizer, EvictionDenied, EndlessWait}
+	default:
+		return []Reason{Downtime, WorkLost, OperatorManaged, LastWebhookBackend, NoRoom, PinnedToNode, ReturnsToNode, DoNotDisrupt, LeftoverSurge, HeldByOther, UnreadableMark, NotChecked}
+	}
+}
+
+// Severity is the reason's usual severity. A rule may give a finding another.
+func (r Reason) Severity() Severity {
+	for _, severity := range []Severity{Blocker, Stall} {
+		if slices.Contains(severity.Reasons(), r) {
+			return severity
+		}
+	}
+	return Risk
+}
+
+// Finding is something that an operator should know before a drain.
+type Finding struct {
+	Severity Severity
+	Reason   Reason
+	Cause    Cause
+	// Fixes are alternatives, the best first.
+	Fixes []Fix
+	Nodes []string
+	// Pods are NAMESPACE/NAME.
+	Pods []string
+	// Objects are what an --accept can name.
+	Objects  []cluster.Ref
+	Accepted bool
+	// DeleteAfter is set if the pods are deleted after that long, whatever holds them.
+	DeleteAfter time.Duration
+}
+
+// NewFinding returns a finding of the usual severity for its cause.
+func NewFinding(cause Cause, fixes ...Fix) Finding {
+	return Finding{Severity: cause.Reason().Severity(), Reason: cause.Reason(), Cause: cause, Fixes: fixes}
+}
+
+// OnNodes returns the finding with these nodes added.
+func (f Finding) OnNodes(nodes ...string) Finding {
+	f.Nodes = append(f.Nodes, nodes...)
+	return f
+}
+
+// OnPod returns the finding with a pod added, and with its node and, unless that is zero, its workload.
+func (f Finding) OnPod(pod *cluster.Pod, workload cluster.Ref) Finding {
+	if f.Pods = append(f.Pods, pod.Path()); workload != (cluster.Ref{}) {
+		f.Objects = append(f.Objects, workload)
+	}
+	return f.OnNodes(pod.Node)
+}
+
+// causeKey is equal for causes of one type with the same objects and numbers.
+func (f Finding) causeKey() string { return fmt.Sprintf("%T%+[1]v", f.Cause) }
+
+// Fails reports whether the finding refuses a drain at this threshold.
+func (f Finding) Fails(failOn Severity) bool { return !f.Accepted && f.Severity.AtLeast(failOn) }
+
+// Findings is a list of findings.
+type Findings []Finding
+
+// Failing keeps the findings that refuse a drain at this threshold.
+func (f Findings) Failing(failOn Severity) Findings {
+	return slices.DeleteFunc(slices.Clone(f), func(finding Finding) bool { return !finding.Fails(failOn) })
+}
+
+// Unaccepted keeps the findings with this reason that have not been accepted.
+func (f Findings) Unaccepted(reason Reason) Findings {
+	return slices.DeleteFunc(slices.Clone(f), func(finding Finding) bool { return finding.Accepted || finding.Reason != reason })
+}
+
+// About returns the objects of the findings with these reasons.
+func (f Findings) About(reasons ...Reason) sets.Set[cluster.Ref] {
+	objects := sets.New[cluster.Ref]()
+	for _, finding := range f {
+		if slices.Contains(reasons, finding.Reason) {
+			objects.Insert(finding.Objects...)
+		}
+	}
+	return objects
+}
+
+// Nodes returns the nodes of all the findings.
+func (f Findings) Nodes() sets.Set[string] {
+	nodes := sets.New[string]()
+	for _, finding := range f {
+		nodes.Insert(finding.Nodes...)
+	}
+	return nodes
+}
+
+// Beyond keeps the findings whose causes the earlier ones did not have.
+func (f Findings) Beyond(earlier Findings) Findings {
+	known := sets.New[string]()
+	for _, finding := range earlier {
+		known.Insert(finding.causeKey())
+	}
+	return slices.DeleteFunc(slices.Clone(f), func(finding Finding) bool { return known.Has(finding.causeKey()) })
+}
+
+// Merged sorts the findings, worst first, and makes one of those that differ only in their nodes,
+// pods and objects.
+func (f Findings) Merged() Findings {
+	merged, positions := Findings{}, map[string]int{}
+	for _, finding := range f {
+		key := fmt.Sprint(finding.causeKey(), finding.Severity, finding.Fixes, finding.Accepted)
+		if _, seen := positions[key]; !seen {
+			first := finding
+			first.Nodes, first.Pods, first.Objects = []string{}, []string{}, []cluster.Ref{}
+			positions[key], merged = len(merged), append(merged, first)
+		}
+		same := &merged[positions[key]]
+		same.Nodes = append(same.Nodes, finding.Nodes...)
+		same.Pods = append(same.Pods, finding.Pods...)
+		same.Objects = append(same.Objects, finding.Objects...)
+	}
+	slices.SortStableFunc(merged, func(a, b Finding) int { return cmp.Or(a.Severity.Compare(b.Severity), cmp.Compare(a.Reason, b.Reason)) })
+	for i := range merged {
+		finding := &merged[i]
+		slices.Sort(finding.Nodes)
+		slices.Sort(finding.Pods)
+		slices.SortFunc(finding.Objects, cluster.Ref.Compare)
+		finding.Nodes, finding.Pods, finding.Objects = slices.Compact(finding.Nodes), slices.Compact(finding.Pods), slices.Compact(finding.Objects)
+	}
+	return merged
+}
+
+// Summary counts the findings by reason, as in "2 LocalStorage, 1 Unmanaged".
+func (f Findings) Summary() string {
+	var order []Reason
+	counts := map[Reason]int{}
+	for _, finding := range f {
+		if counts[finding.Reason]++; counts[finding.Reason] == 1 {
+			order = append(order, finding.Reason)
+		}
+	}
+	parts := make([]string, len(order))
+	for i, reason := range order {
+		parts[i] = fmt.Sprintf("%d %s", counts[reason], reason)
+	}
+	return strings.Join(parts, ", ")
+}

@@ -1,0 +1,215 @@
+// Package report holds what a drain tells: findings, events and the final report.
+package report
+
+import (
+	"fmt"
+	"math"
+	"slices"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/kubectl-ops/kubectl-ops/internal/cluster"
+)
+
+// Outcome is how a command, or its work on one node, ended.
+type Outcome string
+
+// The outcomes of commands and nodes.
+const (
+	Planned     Outcome = "Planned"
+	Drained     Outcome = "Drained"
+	Rolled      Outcome = "Rolled"
+	Cordoned    Outcome = "Cordoned"
+	Uncordoned  Outcome = "Uncordoned"
+	Skipped     Outcome = "Skipped"
+	Gone        Outcome = "Gone"
+	Refused     Outcome = "Refused"
+	TimedOut    Outcome = "TimedOut"
+	Failed      Outcome = "Failed"
+	Interrupted Outcome = "Interrupted"
+	// Stopped is a roll that was asked to start no more nodes, and has some left.
+	Stopped Outcome = "Stopped"
+)
+
+// Unsuccessful reports whether the work was tried or judged, and was not completed.
+func (o Outcome) Unsuccessful() bool {
+	return slices.Contains([]Outcome{Refused, TimedOut, Failed, Interrupted, Stopped}, o)
+}
+
+// PodOutcome is what became of a pod.
+type PodOutcome string
+
+// The outcomes of pods.
+const (
+	// PodUntouched is a pod that was to stay, or whose turn never came.
+	PodUntouched PodOutcome = "Untouched"
+	PodGone      PodOutcome = "Gone"
+	// PodFinished is a pod that was waited for, and ended by itself.
+	PodFinished  PodOutcome = "Finished"
+	PodRemaining PodOutcome = "Remaining"
+	// PodUnconfirmed is a pod that may be going, or gone, but was not seen to.
+	PodUnconfirmed PodOutcome = "Unconfirmed"
+)
+
+// Report is the result of plan, drain and roll.
+type Report struct {
+	Outcome Outcome `json:"outcome"`
+	// Message says why the outcome is unsuccessful.
+	Message  string       `json:"message,omitempty"`
+	Nodes    []NodeReport `json:"nodes"`
+	Findings Findings     `json:"findings"`
+	// ExpectedMoves is set for a roll.
+	ExpectedMoves *Moves `json:"expectedMoves,omitempty"`
+	// Input is set for a plan from files.
+	Input *Input `json:"input,omitempty"`
+	// Workloads is what the command cost. It is nil unless the command waits for readiness.
+	Workloads []WorkloadCost `json:"workloads,omitzero"`
+}
+
+// New returns a report with no nodes and no findings.
+func New() Report { return Report{Nodes: []NodeReport{}, Findings: Findings{}} }
+
+// Node returns a node's part of the report, which is zero if it has none.
+func (r *Report) Node(name string) NodeReport {
+	if i, present := r.indexOf(name); present {
+		return r.Nodes[i]
+	}
+	return NodeReport{}
+}
+
+func (r *Report) indexOf(name string) (int, bool) {
+	return slices.BinarySearchFunc(r.Nodes, name, func(n NodeReport, name string) int { return strings.Compare(n.Name, name) })
+}
+
+// NodeNames lists the report's nodes.
+func (r *Report) NodeNames() []string {
+	names := make([]string, len(r.Nodes))
+	for i, node := range r.Nodes {
+		names[i] = node.Name
+	}
+	return names
+}
+
+// Update puts in a node's result, in place of any earlier one, and the findings that came with it.
+func (r *Report) Update(node NodeReport, findings Findings) {
+	if node.Pods == nil {
+		node.Pods = []PodReport{}
+	}
+	if i, present := r.indexOf(node.Name); present {
+		r.Nodes[i] = node
+	} else {
+		r.Nodes = slices.Insert(r.Nodes, i, node)
+	}
+	if len(findings) > 0 {
+		r.Findings = append(r.Findings, findings...).Merged()
+	}
+}
+
+// EndAll gives the command and all of its nodes one outcome.
+func (r *Report) EndAll(outcome Outcome, message string) {
+	r.Outcome, r.Message = outcome, message
+	for i := range r.Nodes {
+		r.Nodes[i].Outcome = outcome
+	}
+}
+
+// AsRefusal is the report of a command that has changed nothing, because it was refused.
+func (r Report) AsRefusal() Report {
+	r.Outcome, r.Message = Refused, "refused, and nothing was changed: "+r.Message
+	for i := range r.Nodes {
+		if node := &r.Nodes[i]; node.Outcome == Planned {
+			node.Outcome, node.Message = Skipped, "the command was refused"
+		}
+	}
+	return r
+}
+
+// Conclude derives the command's outcome from that of its worst node. A node that was refused
+// this late fails the command, since something has been changed.
+func (r *Report) Conclude(success Outcome) {
+	r.Outcome, r.Message = success, ""
+	for _, worst := range []Outcome{Interrupted, Failed, Refused, TimedOut} {
+		i := slices.IndexFunc(r.Nodes, func(node NodeReport) bool { return node.Outcome == worst })
+		if i < 0 {
+			continue
+		}
+		r.Outcome, r.Message = worst, fmt.Sprintf("node %s: %s", r.Nodes[i].Name, r.Nodes[i].Message)
+		if worst == Refused {
+			r.Outcome = Failed
+		}
+		unfinished := slices.DeleteFunc(slices.Clone(r.Nodes), func(node NodeReport) bool { return !node.Outcome.Unsuccessful() })
+		if len(unfinished) > 1 {
+			r.Message += fmt.Sprintf(" (%d of %d nodes did not finish)", len(unfinished), len(r.Nodes))
+		}
+		return
+	}
+}
+
+// NodeReport is one node's part of a Report.
+type NodeReport struct {
+	Name    string  `json:"name"`
+	Outcome Outcome `json:"outcome"`
+	Message string  `json:"message,omitempty"`
+	Seconds Seconds `json:"seconds,omitempty"`
+	// Cordoned is set if the command leaves the node cordoned.
+	Cordoned bool `json:"cordoned,omitempty"`
+	RollDetails
+	// Waits lists what held the node up apart from its pods, such as workloads and volumes.
+	Waits []*Wait `json:"waits,omitempty"`
+	// Wait is the first of the Waits, and WaitingFor their text. Package printers fills both in.
+	Wait       *Wait    `json:"wait,omitempty"`
+	WaitingFor []string `json:"waitingFor,omitempty"`
+	// Holds is set by plan, for a node that is cordoned.
+	Holds []Hold `json:"holds,omitempty"`
+	// Requests is the sum over the listed pods, under --required.
+	Requests corev1.ResourceList `json:"requests,omitempty"`
+	Pods     []PodReport         `json:"pods"`
+}
+
+// HasPod reports whether the pod is among the node's.
+func (n NodeReport) HasPod(uid types.UID) bool {
+	return slices.ContainsFunc(n.Pods, func(pod PodReport) bool { return pod.UID == uid })
+}
+
+// PodReport is one pod's part of a Report.
+type PodReport struct {
+	Namespace    string       `json:"namespace"`
+	Name         string       `json:"name"`
+	UID          types.UID    `json:"uid"`
+	Class        Class        `json:"class"`
+	Owner        *OwnerName   `json:"owner,omitempty"`
+	LocalStorage bool         `json:"localStorage"`
+	Critical     bool         `json:"critical"`
+	Action       Action       `json:"action"`
+	ActionReason ActionReason `json:"-"`
+	// Reason is the text of the ActionReason, which package printers fills in.
+	Reason string `json:"reason,omitempty"`
+	// Webhooks names those that are called for the pod's eviction.
+	Webhooks []string   `json:"webhooks,omitempty"`
+	Outcome  PodOutcome `json:"outcome"`
+	Seconds  Seconds    `json:"seconds,omitempty"`
+	// MovedTo is the node of the pod's replacement, where that is known.
+	MovedTo string `json:"movedTo,omitempty"`
+	Wait    *Wait  `json:"wait,omitempty"`
+	// WaitingFor is the text of the Wait, which package printers fills in.
+	WaitingFor string `json:"waitingFor,omitempty"`
+	// Requests is set under --required.
+	Requests corev1.ResourceList `json:"requests,omitempty"`
+}
+
+// OwnerName names a pod's controller.
+type OwnerName struct {
+	Kind cluster.Kind `json:"kind"`
+	Name string       `json:"name"`
+}
+
+// Seconds is a duration in a report.
+type Seconds float64
+
+// SecondsOf rounds up to milliseconds, so that nothing which happened took no time.
+func SecondsOf(duration time.Duration) Seconds {
+	return Seconds(math.Max(1, math.Ceil(duration.Seconds()*1000)) / 1000)
+}
