@@ -6,9 +6,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
-
-	"github.com/kubectl-ops/kubectl-ops/test/sandbox"
+	"k8s.io/apimachinery/pkg/util/uuid"
 )
 
 const (
@@ -45,8 +43,8 @@ func Capacity(name corev1.ResourceName, quantity string) NodeOption {
 // 32 CPUs, 128 GiB and room for 250 pods.
 func (e *Env) Node(shortName string, options ...NodeOption) string {
 	e.T.Helper()
-	node, err := e.Client.CoreV1().Nodes().Create(e.T.Context(), e.NewNode(shortName, options...), metav1.CreateOptions{})
-	e.Check(err)
+	node := e.NewNode(shortName, options...)
+	e.Check(e.Register(e.T.Context(), node))
 	return node.Name
 }
 
@@ -59,11 +57,10 @@ func (e *Env) NewNode(shortName string, options ...NodeOption) *corev1.Node {
 		}},
 		Status: corev1.NodeStatus{
 			Allocatable: corev1.ResourceList{"cpu": resource.MustParse("32"), "memory": resource.MustParse("128Gi"), "pods": resource.MustParse("250")},
-			NodeInfo:    corev1.NodeSystemInfo{BootID: "boot-0"},
-			Conditions: []corev1.NodeCondition{{
-				Type: corev1.NodeReady, Status: corev1.ConditionTrue, Reason: "KubeletReady",
-				LastHeartbeatTime: metav1.Now(), LastTransitionTime: metav1.Now(),
-			}},
+			NodeInfo: corev1.NodeSystemInfo{
+				BootID: "boot-0", MachineID: string(uuid.NewUUID()), SystemUUID: string(uuid.NewUUID()),
+			},
+			Conditions: []corev1.NodeCondition{KubeletReady()},
 		},
 	}
 	for _, option := range options {
@@ -71,6 +68,14 @@ func (e *Env) NewNode(shortName string, options ...NodeOption) *corev1.Node {
 	}
 	node.Status.Capacity = node.Status.Allocatable
 	return node
+}
+
+// KubeletReady is the condition of a node that has just turned Ready.
+func KubeletReady() corev1.NodeCondition {
+	return corev1.NodeCondition{
+		Type: corev1.NodeReady, Status: corev1.ConditionTrue, Reason: "KubeletReady",
+		LastHeartbeatTime: metav1.Now(), LastTransitionTime: metav1.Now(),
+	}
 }
 
 // Nodes adds n nodes, named in order: PREFIX-00, PREFIX-01 and so on.
@@ -103,8 +108,7 @@ func (e *Env) Cordoned(name string) bool {
 // PatchNode applies a strategic merge patch to a node, or to its "status".
 func (e *Env) PatchNode(name, patch string, subresource ...string) {
 	e.T.Helper()
-	_, err := e.Client.CoreV1().Nodes().Patch(e.T.Context(), name, types.StrategicMergePatchType, []byte(patch), metav1.PatchOptions{}, subresource...)
-	e.Check(err)
+	e.Check(e.patchNode(e.T.Context(), name, patch, subresource...))
 }
 
 // Cordon cordons a node as someone other than the plugin would.
@@ -117,18 +121,4 @@ func (e *Env) Cordon(name string) {
 func (e *Env) DeleteNode(name string) {
 	e.T.Helper()
 	e.Check(e.Client.CoreV1().Nodes().Delete(e.T.Context(), name, metav1.DeleteOptions{}))
-}
-
-// KillKubelet makes a node's readiness Unknown. Its pods no longer start or stop.
-func (e *Env) KillKubelet(name string) {
-	e.T.Helper()
-	e.PatchNode(name, fmt.Sprintf(`{"metadata":{"labels":{%q:"true"}}}`, sandbox.DeadKubeletLabel))
-	e.PatchNode(name, `{"status":{"conditions":[{"type":"Ready","status":"Unknown",
-		"reason":"NodeStatusUnknown","message":"Kubelet stopped posting node status."}]}}`, "status")
-}
-
-// ReviveKubelet undoes KillKubelet; the node turns ready a moment later.
-func (e *Env) ReviveKubelet(name string) {
-	e.T.Helper()
-	e.PatchNode(name, fmt.Sprintf(`{"metadata":{"labels":{%q:null}}}`, sandbox.DeadKubeletLabel))
 }

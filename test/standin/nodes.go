@@ -2,8 +2,8 @@ package standin
 
 import (
 	"context"
-	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"time"
 
@@ -11,6 +11,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/uuid"
 
 	"github.com/kubectl-ops/kubectl-ops/test/harness"
 	"github.com/kubectl-ops/kubectl-ops/test/sandbox"
@@ -50,7 +51,7 @@ func ControlPlane(e *harness.Env, shortName string, options ...harness.NodeOptio
 // stays Terminating. Env.ReviveKubelet turns it on again.
 func DeadNode(e *harness.Env, node string) {
 	e.T.Helper()
-	e.Check(stopKubelet(e.T.Context(), e, node))
+	e.KillKubelet(node)
 	e.Eventually("the pods of "+node+" to be unready", func() bool {
 		// kwok may make a pod ready again before it learns that the node is not its own.
 		ready := e.Pods().On(node).Ready()
@@ -61,14 +62,6 @@ func DeadNode(e *harness.Env, node string) {
 	})
 }
 
-func stopKubelet(ctx context.Context, e *harness.Env, node string) error {
-	return errors.Join(
-		patchNode(ctx, e, node, fmt.Sprintf(`{"metadata":{"labels":{%q:"true"}}}`, sandbox.DeadKubeletLabel)),
-		patchNode(ctx, e, node, fmt.Sprintf(`{"status":{"conditions":[{"type":"Ready","status":"Unknown","lastTransitionTime":%q,
-			"reason":"NodeStatusUnknown","message":"Kubelet stopped posting node status."}]}}`, now()), "status"),
-	)
-}
-
 func readyCondition(status corev1.ConditionStatus) string {
 	return fmt.Sprintf(`{"status":{"conditions":[{"type":"Ready","status":%q,"lastTransitionTime":%q}]}}`, status, now())
 }
@@ -76,7 +69,8 @@ func readyCondition(status corev1.ConditionStatus) string {
 func now() string { return time.Now().UTC().Format(time.RFC3339) }
 
 func patchNode(ctx context.Context, e *harness.Env, name, patch string, subresource ...string) error {
-	_, err := e.Client.CoreV1().Nodes().Patch(ctx, name, types.StrategicMergePatchType, []byte(patch), metav1.PatchOptions{}, subresource...)
+	_, err := e.Client.CoreV1().Nodes().
+		Patch(ctx, name, types.StrategicMergePatchType, []byte(patch), metav1.PatchOptions{}, subresource...)
 	return err
 }
 
@@ -87,9 +81,21 @@ func isNodeReady(node *corev1.Node) bool {
 }
 
 func addNode(ctx context.Context, e *harness.Env, node *corev1.Node) error {
-	_, err := e.Client.CoreV1().Nodes().Create(ctx, node, metav1.CreateOptions{})
+	err := e.Register(ctx, node)
 	if apierrors.IsAlreadyExists(err) {
 		return nil
 	}
 	return err
+}
+
+// freshNode is what a machine that is set up like the old one registers.
+func freshNode(e *harness.Env, old *corev1.Node, name string) *corev1.Node {
+	return e.NewNode("", func(node *corev1.Node) {
+		maps.Copy(node.Labels, old.Labels)
+		node.Name, node.Labels[corev1.LabelHostname] = name, name
+		node.Status.Allocatable, node.Status.NodeInfo.BootID = old.Status.Allocatable, string(uuid.NewUUID())
+		// These were put on the old node after it joined.
+		delete(node.Labels, corev1.LabelNodeExcludeBalancers)
+		delete(node.Labels, sandbox.DeadKubeletLabel)
+	})
 }

@@ -184,6 +184,39 @@ func TestRebootGoesOnAfterTheCommand(t *testing.T) {
 	e.Eventually("the node to go down", func() bool { return !isReady(e.GetNode(a)) })
 }
 
+func renewed(e *harness.Env, node string) time.Time {
+	e.T.Helper()
+	lease, err := e.Client.CoordinationV1().Leases(corev1.NamespaceNodeLease).Get(e.T.Context(), node, metav1.GetOptions{})
+	e.Check(err)
+	return lease.Spec.RenewTime.Time
+}
+
+func TestAQuickRebootShowsOnlyInTheLease(t *testing.T) {
+	e := harness.New(t)
+	a, b, c := e.Node("a"), e.Node("b"), e.Node("c")
+	e.DaemonSet("agent").Create()
+	run(e, standin.Reboot{QuietFor: time.Hour}.Start(e), a)
+	e.Eventually("the kubelet to stop", func() bool { return e.GetNode(a).Labels[sandbox.DeadKubeletLabel] != "" })
+	stopped := time.Now()
+	run(e, standin.Reboot{PostsIn: time.Hour}.Start(e), b)
+
+	e.Eventually("two heartbeats", func() bool { return renewed(e, b).After(stopped) && renewed(e, c).After(stopped) })
+	harness.Equal(t, "the Lease of a machine that is down is renewed", renewed(e, a).After(stopped), false)
+	harness.Equal(t, "it is Ready", isReady(e.GetNode(a)), true)
+	harness.Equal(t, "the boot ID beside the first fresh Lease", e.GetNode(b).Status.NodeInfo.BootID, "boot-0")
+	harness.Equal(t, "ready pods", len(e.Pods().Ready()), 3)
+}
+
+func TestRebootThatRegistersAgain(t *testing.T) {
+	e := harness.New(t)
+	old := e.GetNode(e.Node("a"))
+	run(e, standin.Reboot{Registers: true, Wait: true}.Start(e), old.Name)
+	node := e.GetNode(old.Name)
+	harness.Equal(t, "the same object", node.UID == old.UID, false)
+	harness.Equal(t, "the same boot", node.Status.NodeInfo.BootID == old.Status.NodeInfo.BootID, false)
+	harness.Equal(t, "the machine ID", node.Status.NodeInfo.MachineID, old.Status.NodeInfo.MachineID)
+}
+
 func TestCloudReplacesANode(t *testing.T) {
 	e := harness.New(t)
 	a := e.Node("a", harness.Zone("one"))
