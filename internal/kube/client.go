@@ -55,7 +55,12 @@ func NewClient(config *rest.Config) (*Client, error) {
 		return nil, fmt.Errorf("cannot use the kubeconfig's credentials: %w", err)
 	}
 	withDeadlines := *httpClient
-	withDeadlines.Transport = &deadlineTransport{next: httpClient.Transport, timeout: config.Timeout, health: client.health, plugin: config.ExecProvider}
+	withDeadlines.Transport = &deadlineTransport{
+		next:    newRefusalTransport(httpClient.Transport, client.health),
+		timeout: config.Timeout,
+		health:  client.health,
+		plugin:  config.ExecProvider,
+	}
 
 	if client.Groups, err = newGroups(tuned, &withDeadlines); err != nil {
 		return nil, fmt.Errorf("cannot use the kubeconfig: %w", err)

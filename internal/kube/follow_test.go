@@ -105,13 +105,13 @@ func TestFollowListsAgainAfterABreak(t *testing.T) {
 func TestFollowPollsWhereItMayNotWatch(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		client, _ := serve(t, rest.Config{}, func(n int, w http.ResponseWriter, r *http.Request) {
-			if isWatch(r) || n == 5 {
+			if isWatch(r) || n >= 5 {
 				fail(w, http.StatusForbidden)
 			} else {
 				sendList(w, "1", "", fmt.Sprint(n))
 			}
 		})
-		if got, err := follow(t, client, "", time.Minute); got != "replaced[1] replaced[3] replaced[4]" || !apierrors.IsForbidden(err) {
+		if got, err := follow(t, client, "", time.Minute); !strings.HasPrefix(got, "replaced[1] replaced[3] replaced[4] interrupted[]") || !apierrors.IsForbidden(err) {
 			t.Errorf("got %s, and then %v", got, err)
 		}
 	})

@@ -43,7 +43,7 @@ func TestRotatedTokenFileIsReadAgain(t *testing.T) {
 		client, _ := serve(t, rest.Config{Host: "http://cluster.invalid", BearerToken: "old", BearerTokenFile: file}, func(n int, w http.ResponseWriter, r *http.Request) {
 			switch {
 			case n == 1: // even this answer shows that the token worked
-				fail(w, http.StatusNotFound)
+				fail(w, http.StatusConflict)
 			case r.Header.Get("Authorization") == "Bearer new":
 				send(w, node("a", "1"))
 			default:

@@ -14,7 +14,7 @@ import (
 )
 
 func TestRetryRepeatsOnlyWhatMayPass(t *testing.T) {
-	for code, repeated := range map[int]bool{408: true, 429: true, 500: true, 503: true, 400: false, 401: false, 403: false, 404: false, 409: false} {
+	for code, repeated := range map[int]bool{408: true, 429: true, 500: true, 503: true, 400: false, 401: false, 403: false, 404: true, 409: false} {
 		synctest.Test(t, func(t *testing.T) {
 			client, _ := serve(t, rest.Config{}, func(n int, w http.ResponseWriter, _ *http.Request) {
 				if n == 1 {
@@ -45,7 +45,7 @@ func TestRestartIsRiddenOutAndReportedOnce(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		client, server := serve(t, rest.Config{}, func(n int, w http.ResponseWriter, _ *http.Request) {
 			w.Header().Set("Connection", "close")
-			if n == 2 || n == 4 {
+			if n == 2 || n >= 4 {
 				fail(w, http.StatusForbidden) // at first, because RBAC's rules are not loaded yet
 			} else {
 				send(w, node("a", "1"))

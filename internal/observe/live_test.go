@@ -36,7 +36,7 @@ func runLiveTest(t *testing.T, test func(*liveTest)) {
 		server := fakeapi.New(t, fakeapi.Node("a", true), deployment, set, fakeapi.Pod("web", "0", "a"), fakeapi.Pod("web", "1", "b"),
 			&policyv1.PodDisruptionBudget{ObjectMeta: fakeapi.Named("web")})
 		ctx, cancel := context.WithCancel(t.Context())
-		l := &liveTest{t: t, ctx: ctx, server: server, changes: make(chan func(), 100)}
+		l := &liveTest{t: t, ctx: ctx, server: server, changes: make(chan func(), 1000)}
 		reader := &observe.Reader{Client: server.Client}
 		node, err := reader.Node(ctx, "a")
 		if err == nil {
@@ -147,6 +147,7 @@ func TestLiveDropsBudgetsThatItCannotWatch(t *testing.T) {
 		before := len(l.snapshot().Budgets)
 		l.forbid("poddisruptionbudgets")
 		l.live.Watch(l.ctx, cluster.WatchRequests{Budgets: true})
+		time.Sleep(time.Minute) // a refusal is believed once it has lasted
 		if after := len(l.snapshot().Budgets); before != 1 || after != 0 {
 			l.t.Errorf("got %d budgets and then %d, want 1 and then 0", before, after)
 		}
@@ -170,6 +171,7 @@ func TestLiveFailsWithoutPods(t *testing.T) {
 	runLiveTest(t, func(l *liveTest) {
 		l.forbid("pods")
 		l.live.AddNode(l.ctx, "a", l.seed)
+		time.Sleep(time.Minute) // a refusal is believed once it has lasted
 		if l.snapshot(); !apierrors.IsForbidden(l.live.Err()) {
 			l.t.Errorf("got %v, want Forbidden", l.live.Err())
 		}

@@ -117,6 +117,7 @@ func TestForbiddenReadsAreRecordedAndOnlyPodsAreEssential(t *testing.T) {
 		t.Errorf("an unreadable owner is recorded as %+v", set)
 	}
 
+	server = twoNodes(t, "web")
 	deny(server, "list pods")
 	_, err := (&observe.Reader{Client: server.Client}).Read(t.Context(), []*cluster.Node{observation.Nodes["a"]}, observe.Nearby)
 	if !apierrors.IsForbidden(err) {

@@ -6,6 +6,7 @@ import (
 	"math/rand/v2"
 	"net/http"
 	"slices"
+	"strings"
 	"sync"
 )
 
@@ -26,6 +27,9 @@ func (f Fault) Fits(r *http.Request) bool {
 		return IsWatch(r)
 	case LoseReply:
 		return IsWrite(r)
+	case NoRoute:
+		// Elsewhere a 404 is believed, since a gateway may serve nothing but the API.
+		return strings.HasPrefix(r.URL.Path, "/api")
 	default:
 		return true
 	}
@@ -33,7 +37,7 @@ func (f Fault) Fits(r *http.Request) bool {
 
 // All returns the faults that any request should survive.
 func All() []Fault {
-	return []Fault{Drop, Throttle, InternalError, Unavailable, LoseReply, CutWatch, ExpireWatch}
+	return []Fault{Drop, Throttle, InternalError, Unavailable, NoRoute, LoseReply, CutWatch, ExpireWatch}
 }
 
 // maxStreak bounds bad luck: a client that tries one request often enough gets through.

@@ -28,6 +28,8 @@ const (
 	InternalError Fault = "500"
 	// Unavailable answers 503 in plain text, as a load balancer does.
 	Unavailable Fault = "503"
+	// NoRoute answers 404 in plain text, as a proxy does while it reloads its routes.
+	NoRoute Fault = "404"
 	// LoseReply lets a write take effect, and closes the connection instead of answering.
 	LoseReply Fault = "lose reply"
 	// CutWatch forwards a watch for a moment, and then closes its connection.
@@ -52,6 +54,8 @@ func (p *Proxy) inject(fault Fault, w http.ResponseWriter, r *http.Request) {
 		writeJSON(w, http.StatusUnauthorized, statusJSON(apierrors.NewUnauthorized("Unauthorized")))
 	case Unavailable:
 		http.Error(w, "no healthy upstream", http.StatusServiceUnavailable)
+	case NoRoute:
+		http.NotFound(w, r)
 	case ExpireWatch:
 		expired := runtime.RawExtension{Raw: statusJSON(apierrors.NewResourceExpired("too old resource version"))}
 		event, _ := json.Marshal(metav1.WatchEvent{Type: string(watch.Error), Object: expired})

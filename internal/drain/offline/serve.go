@@ -4,9 +4,11 @@ import (
 	"bytes"
 	"encoding/binary"
 	"errors"
+	"fmt"
 	"io"
 	"net/http"
 	"net/url"
+	"path"
 	"slices"
 	"sort"
 	"strconv"
@@ -121,7 +123,7 @@ func (r *responder) RoundTrip(sent *http.Request) (*http.Response, error) {
 }
 
 func respond(sent *http.Request, code int, contentType string, body []byte) *http.Response {
-	return &http.Response{Request: sent, StatusCode: code, Header: http.Header{"Content-Type": {contentType}}, Body: io.NopCloser(bytes.NewReader(body))}
+	return &http.Response{Request: sent, StatusCode: code, Header: http.Header{"Content-Type": {contentType}, "Audit-Id": {"files"}}, Body: io.NopCloser(bytes.NewReader(body))}
 }
 
 func (r *responder) answerCustom(at customPath) (code int, body []byte) {
@@ -131,7 +133,8 @@ func (r *responder) answerCustom(at customPath) (code int, body []byte) {
 		return http.StatusOK, text
 	}
 	if r.store.complete.HasAny(string(at), at.collection()) {
-		return http.StatusNotFound, nil
+		name := path.Base(strings.TrimSuffix(string(at), "/scale"))
+		return http.StatusNotFound, fmt.Appendf(nil, `{"apiVersion":"v1","kind":"Status","status":"Failure","code":404,"details":{"name":%q}}`, name)
 	}
 	r.lock.Lock()
 	defer r.lock.Unlock()

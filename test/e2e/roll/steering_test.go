@@ -107,6 +107,7 @@ func TestRefusedTaintsAndAnnotationsAreDoneWithout(t *testing.T) {
 			body, _ := io.ReadAll(r.Body)
 			r.Body = io.NopCloser(bytes.NewReader(body))
 			if r.Method == http.MethodPatch && (bytes.Contains(body, []byte("PreferNoSchedule")) || bytes.Contains(body, []byte(doNotDisrupt))) {
+				w.Header().Set("Audit-Id", "admission")
 				http.Error(w, "denied by policy", http.StatusForbidden)
 				return
 			}
