@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -38,9 +39,12 @@ type Env struct {
 	Pool string
 	// Sandbox is nil unless the Env is Private.
 	Sandbox *sandbox.Sandbox
+	// RealLeases, if set before the first node, has every Lease renewed no faster than a kubelet does.
+	RealLeases bool
 
-	dynamic dynamic.Interface
-	mapper  meta.RESTMapper
+	hurriedPools *sync.Map
+	dynamic      dynamic.Interface
+	mapper       meta.RESTMapper
 }
 
 func newEnv(t testing.TB, cluster *sandbox.Cluster, plugin string) *Env {
@@ -49,7 +53,7 @@ func newEnv(t testing.TB, cluster *sandbox.Cluster, plugin string) *Env {
 	check(t, err)
 	// The name holds no word of the test's, which an assertion on output could match by accident.
 	namespace := strings.Replace(admin.Name, "admin-", "t", 1)
-	e := &Env{Namespace: namespace, Pool: poolLabel + "=" + namespace}
+	e := &Env{Namespace: namespace, Pool: poolLabel + "=" + namespace, hurriedPools: &sync.Map{}}
 	e.Shell = newShell(t, cluster, admin, namespace, plugin)
 	e.Client, err = kubernetes.NewForConfig(cluster.Config())
 	check(t, err)

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -22,6 +23,9 @@ const (
 	renewEvery   = 10 * time.Second
 )
 
+// hurryEvery spares tests the ten seconds for which a roll may await a renewal.
+const hurryEvery = 300 * time.Millisecond
+
 // Register creates a Node, whose kubelet then renews its Lease unless it is dead. kwok could do
 // that, but would go on for the nodes of every finished test, and for the thousands of a benchmark.
 // Register and RenewLease may be called from any goroutine.
@@ -31,6 +35,9 @@ func (e *Env) Register(ctx context.Context, node *corev1.Node) error {
 		return err
 	}
 	go e.heartbeat(e.T.Context(), node)
+	if _, hurrying := e.hurriedPools.LoadOrStore(e.Pool, true); !hurrying && !e.RealLeases {
+		go e.hurryLeases(e.T.Context())
+	}
 	if node.Labels[sandbox.DeadKubeletLabel] != "" {
 		return nil
 	}
@@ -51,6 +58,24 @@ func (e *Env) heartbeat(ctx context.Context, registered *corev1.Node) {
 		}
 		if err == nil && node.Labels[sandbox.DeadKubeletLabel] == "" {
 			_ = e.RenewLease(ctx, node)
+		}
+	}
+}
+
+// hurryLeases renews the Leases of the nodes that a roll has cordoned.
+func (e *Env) hurryLeases(ctx context.Context) {
+	cordoned := metav1.ListOptions{
+		LabelSelector: e.Pool + ",!" + sandbox.DeadKubeletLabel, FieldSelector: "spec.unschedulable=true",
+	}
+	for ; ctx.Err() == nil; time.Sleep(hurryEvery) {
+		nodes, err := e.Client.CoreV1().Nodes().List(ctx, cordoned)
+		if err != nil {
+			continue
+		}
+		for _, node := range nodes.Items {
+			if strings.Contains(node.Annotations["kubectl-ops/drain"], `"roll"`) {
+				_ = e.RenewLease(ctx, &node)
+			}
 		}
 	}
 }
