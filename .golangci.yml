@@ -1,5 +1,8 @@
 version: "2"
 
+run:
+  build-tags: [machines]
+
 linters:
   default: standard
   enable:

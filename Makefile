@@ -17,11 +17,11 @@ STAMP = -ldflags '-X main.stampedVersion=$(VERSION)'
 INSTALL_DIR = $(or $(GOBIN),$(shell go env GOBIN),$(firstword $(subst :, ,$(shell go env GOPATH)))/bin)
 GORELEASER = goreleaser=$$($(PROVISION) goreleaser) && VERSION='$(VERSION)' "$$goreleaser"
 
-.PHONY: faults soak help build install demo picture sandbox test lint vet unit e2e e2e-race bench programs docs snapshot release
+.PHONY: test-machines faults soak help build install demo picture sandbox test lint vet unit e2e e2e-race bench programs docs snapshot release
 .NOTPARALLEL:
 
 help: ## List the targets
-	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / {printf "  make %-10s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
+	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / {printf "  make %-14s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
 
 build: ## Build the plugin into bin/
 	go build $(STAMP) -o bin/ ./cmd/kubectl-ops
@@ -51,7 +51,7 @@ lint: ## Run golangci-lint, goreleaser check and actionlint
 	linter=$$($(PROVISION) actionlint) && "$$linter" .github/workflows/*.yml
 
 vet: ## Run go vet
-	go vet ./...
+	go vet -tags machines ./...
 
 unit: ## Run the unit tests under the race detector
 	@echo "go test -race (the packages that need no cluster)"
@@ -71,6 +71,9 @@ faults: programs ## Run each job under faults; FAULT_SEEDS=7,20-29 picks seeds
 
 soak: programs ## Roll 300 generated clusters under faults, kills and resumes; SOAK_SEEDS=7,20-29 picks seeds
 	SOAK_SEEDS='$(or $(SOAK_SEEDS),1-300)' go test -count=1 -timeout 0 -v ./test/e2e/soak -parallel 12
+
+test-machines: programs ## Run the tests on real nodes in QEMU, as root on Debian; RUN=Name picks some
+	go test -tags machines -count=1 -timeout 0 -v ./test/machines -run 'TestMachines/($(RUN))'
 
 programs: ## Install the sandbox's programs
 	@$(PROVISION) kube-apiserver etcd kwok >/dev/null

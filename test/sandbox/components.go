@@ -39,6 +39,7 @@ func (s *Sandbox) apiServerFlags() []string {
 		"--tls-private-key-file=" + s.path(keyFile),
 		"--token-auth-file=" + s.path(tokensFile),
 		"--authorization-mode=RBAC",
+		"--allow-privileged",
 		"--enable-bootstrap-token-auth",
 		"--service-account-issuer=https://kubernetes.default.svc.cluster.local",
 		"--service-account-key-file=" + s.path(keyFile),
@@ -70,14 +71,14 @@ func (s *Sandbox) startControllers(ctx context.Context) error {
 		controllers += ",tokencleaner"
 	}
 	for path, flags := range map[string][]string{
-		s.Program("kube-controller-manager"): unthrottled(
+		s.Program("kube-controller-manager"): append(unthrottled(
 			controllers,
 			"--service-account-private-key-file="+s.path(keyFile),
 			"--root-ca-file="+s.path(caFile),
 			"--flex-volume-plugin-dir="+s.path("volume-plugins"),
 			// The simulated kubelets send no heartbeats.
 			"--node-monitor-grace-period=1000h",
-		),
+		), s.options.ControllerManagerFlags...),
 		s.Program("kube-scheduler"): unthrottled(),
 		s.kwokPath: {
 			kubeconfig,

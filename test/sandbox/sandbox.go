@@ -36,6 +36,10 @@ type Options struct {
 	TokenCleaner bool
 	// APIServerFlags come last, so they override the sandbox's own.
 	APIServerFlags []string
+	// ControllerManagerFlags do the same.
+	ControllerManagerFlags []string
+	// KubeletNetwork is the CIDR of real kubelets, which the API server calls for a pod's log.
+	KubeletNetwork string
 }
 
 // Sandbox is a Cluster together with the processes that serve it.
@@ -111,7 +115,8 @@ func (s *Sandbox) StopAPIServer() {
 // informers would back off for up to a minute.
 func (s *Sandbox) StartAPIServer(ctx context.Context) (err error) {
 	s.stopControllers()
-	if s.apiServer, err = s.launch(s.Program("kube-apiserver"), s.apiServerFlags(), "HTTPS_PROXY=http://"+s.serviceProxy.Addr); err != nil {
+	proxy := []string{"HTTPS_PROXY=http://" + s.serviceProxy.Addr, "NO_PROXY=" + s.options.KubeletNetwork}
+	if s.apiServer, err = s.launch(s.Program("kube-apiserver"), s.apiServerFlags(), proxy...); err != nil {
 		return err
 	}
 	err = s.await(ctx, "the API server", func(ctx context.Context) error {
