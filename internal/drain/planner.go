@@ -3,8 +3,10 @@ package drain
 import (
 	"context"
 	"fmt"
+	"maps"
 	"slices"
 
+	"github.com/kubectl-ops/kubectl-ops/internal/cluster"
 	"github.com/kubectl-ops/kubectl-ops/internal/drain/plan"
 	"github.com/kubectl-ops/kubectl-ops/internal/observe"
 	"github.com/kubectl-ops/kubectl-ops/internal/report"
@@ -48,14 +50,17 @@ func (p Planner) Plan(ctx context.Context, request PlanRequest) report.Report {
 		return FailureReport(ctx, err)
 	}
 	planned.Plan = planned.InNamespaces(request.Namespaces)
+	var input *report.Input
 	if p.FullStrength != nil {
-		findings, err := p.planWorkloads(ctx, request.Namespaces)
+		workloads, err := p.planWorkloads(ctx, request.Namespaces)
 		if err != nil {
 			return FailureReport(ctx, err)
 		}
-		planned.Findings = slices.Concat(planned.Findings, findings).Merged()
+		planned.Findings = slices.Concat(planned.Findings, workloads.Findings).Merged()
+		input = &report.Input{Webhooks: workloadsByWebhook(workloads)}
 	}
 	result := planned.Report()
+	result.Input = input
 	holds := map[string][]report.Hold{}
 	for _, node := range planned.Nodes {
 		holds[node.Name] = report.HoldsOf(node)
@@ -67,13 +72,26 @@ func (p Planner) Plan(ctx context.Context, request PlanRequest) report.Report {
 }
 
 // planWorkloads returns findings that name no placeholder, neither a node nor a pod.
-func (p Planner) planWorkloads(ctx context.Context, namespaces []string) (report.Findings, error) {
+func (p Planner) planWorkloads(ctx context.Context, namespaces []string) (plan.Plan, error) {
 	planned, err := Planner{Source: p.FullStrength, Options: p.Options}.selectAndPlan(ctx, Selection{}, observe.Everything, plan.EachAlone)
-	findings := planned.InNamespaces(namespaces).Findings
-	for i := range findings {
-		findings[i].Nodes, findings[i].Pods = nil, nil
+	workloads := planned.InNamespaces(namespaces)
+	for i := range workloads.Findings {
+		workloads.Findings[i].Nodes, workloads.Findings[i].Pods = nil, nil
 	}
-	return findings, err
+	return workloads, err
+}
+
+// workloadsByWebhook stands in for the rows of pods, which name their webhooks.
+func workloadsByWebhook(planned plan.Plan) map[string][]cluster.Ref {
+	called := map[string][]cluster.Ref{}
+	for _, node := range slices.Sorted(maps.Keys(planned.Verdicts)) {
+		for _, verdict := range planned.Verdicts[node] {
+			for _, webhook := range verdict.Webhooks {
+				called[webhook] = append(called[webhook], verdict.Workload)
+			}
+		}
+	}
+	return called
 }
 
 // withFailureIfNotChecked keeps a gate from passing on what it could not see.

@@ -5,10 +5,18 @@ import (
 	"fmt"
 	"regexp"
 	"strings"
+
+	"github.com/mattn/go-runewidth"
 )
 
-// markdownRows keeps a document within the 65,536 characters of a comment on GitHub.
-const markdownRows = 100
+const (
+	markdownRows = 100
+	// markdownSize is what rows and paragraphs may fill of the 65,536 characters of a comment on GitHub.
+	// The rest is for headings, and for saying what was left out.
+	markdownSize = 62_000
+	// paragraphLength keeps one paragraph from taking the room of all tables.
+	paragraphLength = 2000
+)
 
 // markdown is a document in GitHub's and GitLab's Markdown. All text that goes in is escaped.
 type markdown struct {
@@ -38,7 +46,17 @@ func (m *markdown) heading(level int, text string) {
 
 // paragraph needs a label, which keeps the text from the start of a line, where it could open a list.
 func (m *markdown) paragraph(label, text string) {
-	fmt.Fprintf(m, "**%s:** %s\n\n", label, m.escape(text))
+	text = m.escape(runewidth.Truncate(text, paragraphLength, "..."))
+	m.writeWithin(markdownSize, fmt.Sprintf("**%s:** %s\n\n", label, text))
+}
+
+// writeWithin reports whether the text was written, which it is unless the document would outgrow the size.
+func (m *markdown) writeWithin(size int, text string) bool {
+	fits := m.Len()+len(text) <= size
+	if fits {
+		m.WriteString(text)
+	}
+	return fits
 }
 
 // table writes nothing if there are no rows.
@@ -51,20 +69,24 @@ func (m *markdown) table(title string, table Table) {
 	for i, header := range table.Headers {
 		headers[i] = header[:1] + strings.ToLower(strings.ReplaceAll(header[1:], "-", " "))
 	}
-	m.row(headers)
-	fmt.Fprintln(m, strings.Repeat("|---", len(headers))+"|")
+	fmt.Fprintln(m, m.row(headers)+strings.Repeat("|---", len(headers))+"|")
+	// A quarter of the room is left for what follows.
+	size, hidden := markdownSize-(markdownSize-m.Len())/4, len(table.Rows)
 	for _, row := range table.Rows[:min(len(table.Rows), markdownRows)] {
-		m.row(row)
+		if m.writeWithin(size, m.row(row)) {
+			hidden--
+		}
 	}
 	fmt.Fprintln(m)
-	if hidden := len(table.Rows) - markdownRows; hidden > 0 {
+	if hidden > 0 {
 		fmt.Fprintf(m, "And %d more, which `-o json` lists.\n\n", hidden)
 	}
 }
 
-func (m *markdown) row(cells []string) {
+func (m *markdown) row(cells []string) string {
+	var row strings.Builder
 	for _, cell := range cells {
-		fmt.Fprintf(m, "| %s ", m.escape(cell))
+		fmt.Fprintf(&row, "| %s ", m.escape(cell))
 	}
-	fmt.Fprintln(m, "|")
+	return row.String() + "|\n"
 }

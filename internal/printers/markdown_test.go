@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"html"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 
@@ -55,6 +56,20 @@ func TestALongMarkdownReportKeepsWhatFailed(t *testing.T) {
 	for _, want := range []string{"## kubectl ops: Failed", "| last | - | Failed |", "| it broke |", "And 4900 more", "| Deployment shop/web | 2 | 1 | 0 | 4.5s |"} {
 		if !strings.Contains(out.String(), want) || out.Len() > 65536 {
 			t.Fatalf("no %q, or too long:\n%s", want, &out)
+		}
+	}
+}
+
+func TestMarkdownFitsACommentWhateverTheNames(t *testing.T) {
+	for _, length := range []int{60, 253, 100_000} {
+		name := strings.Repeat("<", length)
+		document := newMarkdown()
+		for range 5 {
+			document.paragraph("Warning", name)
+			document.table("Title", Table{Headers: []string{"A", "B"}, Rows: slices.Repeat([][]string{{name, name}}, 1+20_000/length)})
+		}
+		if document.Len() > 65536 || !strings.Contains(document.String(), "more, which") {
+			t.Errorf("names of %d characters give %d", length, document.Len())
 		}
 	}
 }

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"fmt"
 	"io"
+	"maps"
 	"slices"
 	"strings"
 
@@ -69,6 +70,14 @@ func inputWarnings(input *report.Input) []string {
 	var warnings []string
 	if len(input.Missing) > 0 {
 		warnings = append(warnings, fmt.Sprintf("the input has no %s; if the cluster has some, they were not checked", strings.Join(input.Missing, ", ")))
+	}
+	if len(input.Skipped) > 0 {
+		warnings = append(warnings, "skipped, for holding no Kubernetes objects: "+listOf(input.Skipped, false)+
+			"; render a chart or a kustomization first")
+	}
+	for _, name := range slices.Sorted(maps.Keys(input.Webhooks)) {
+		warnings = append(warnings, fmt.Sprintf("webhook %s is called for the evictions of %s, and may deny them",
+			name, listOfRefs(input.Webhooks[name])))
 	}
 	if len(input.UnusedBudgets) > 0 {
 		warnings = append(warnings, "not checked, for selecting no pod in the input: "+listOfRefs(input.UnusedBudgets))

@@ -11,6 +11,10 @@ type Input struct {
 	Namespaces []string `json:"namespaces"`
 	// Missing lists the resources of which there were none, so that the plan took the cluster to have none.
 	Missing []string `json:"missing"`
+	// Skipped are the files in a directory that hold no Kubernetes objects.
+	Skipped []string `json:"skipped,omitempty"`
+	// Webhooks has, for each webhook, the workloads at full strength for whose evictions it is called.
+	Webhooks map[string][]cluster.Ref `json:"webhooks,omitempty"`
 	// UnusedBudgets select no pod in the input.
 	UnusedBudgets []cluster.Ref `json:"unusedBudgets,omitempty"`
 	// Replaced objects came twice, with a difference. The later one counts.

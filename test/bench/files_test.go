@@ -29,25 +29,30 @@ func BenchmarkPlanDump(b *testing.B) {
 	}))
 }
 
-// BenchmarkPlanDumpSizes shows how the cost grows with the dump.
+// BenchmarkPlanDumpSizes shows how the cost grows with the dump, also where no replacement has a node to go to.
 func BenchmarkPlanDumpSizes(b *testing.B) {
 	e := harness.Private(b, sandbox.Options{})
-	var rows []measurement
-	for _, cluster := range []bigcluster.Cluster{{Nodes: size(500, 30)}, {Nodes: size(5000, 300)}} {
-		file, err := os.Create(filepath.Join(e.Dir, "dump.json"))
-		e.Check(err)
-		e.Check(cluster.Dump(file))
-		e.Check(file.Close())
-		rows = append(rows, planDump(b, e, cluster))
+	compare := func(title string, clusters ...bigcluster.Cluster) {
+		var rows []measurement
+		for _, cluster := range clusters {
+			file, err := os.Create(filepath.Join(e.Dir, "dump.json"))
+			e.Check(err)
+			e.Check(cluster.Dump(file))
+			e.Check(file.Close())
+			rows = append(rows, planDump(b, e, cluster))
+		}
+		printTable(b, title, rows...)
 	}
-	printTable(b, "Plan: every node of a generated dump", rows...)
+	compare("Plan: every node of a generated dump", bigcluster.Cluster{Nodes: size(500, 30)}, bigcluster.Cluster{Nodes: size(5000, 300)})
+	compare("Plan: ten workloads with a replica on every node",
+		bigcluster.Cluster{Nodes: size(200, 20), OnEveryNode: true}, bigcluster.Cluster{Nodes: size(2000, 200), OnEveryNode: true})
 }
 
 func planDump(b *testing.B, e *harness.Env, cluster bigcluster.Cluster) measurement {
 	info, err := os.Stat(filepath.Join(e.Dir, "dump.json"))
 	e.Check(err)
 	reload(e, e.Plugin)
-	return median(b, fmt.Sprintf("kubectl ops plan -f, %d nodes and %d pods", cluster.Nodes, cluster.Nodes*bigcluster.PodsPerNode), func() measurement {
+	return median(b, fmt.Sprintf("kubectl ops plan -f, %d nodes and %d pods", cluster.Nodes, cluster.Pods()), func() measurement {
 		m := measure(e.Shell, "kubectl", "ops", "plan", "-f", "dump.json")
 		m.output.WantStdout(bigcluster.NodeName(cluster.Nodes - 1))
 		return m.with("FILE", fmt.Sprintf("%d MiB", info.Size()>>20))

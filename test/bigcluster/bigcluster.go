@@ -22,10 +22,30 @@ const (
 )
 
 // Cluster is a cluster of some size.
-type Cluster struct{ Nodes int }
+type Cluster struct {
+	Nodes int
+	// OnEveryNode makes it ten apps, each with a budget, and with a replica on every node by required anti-affinity.
+	OnEveryNode bool
+}
+
+// replicas is the size of each Deployment.
+func (c Cluster) replicas() int {
+	if c.OnEveryNode {
+		return c.Nodes
+	}
+	return Replicas
+}
+
+// Pods is the number of pods.
+func (c Cluster) Pods() int { return c.Apps() * c.replicas() }
 
 // Apps is the number of Deployments.
-func (c Cluster) Apps() int { return c.Nodes * PodsPerNode / Replicas }
+func (c Cluster) Apps() int {
+	if c.OnEveryNode {
+		return 10
+	}
+	return c.Nodes * PodsPerNode / Replicas
+}
 
 // NodeName names a node.
 func NodeName(i int) string { return fmt.Sprintf("node-%04d", i) }
@@ -60,12 +80,12 @@ func (c Cluster) Deployment(app int) *appsv1.Deployment {
 			},
 		}}},
 	}
-	switch app % 4 {
-	case 0:
+	switch {
+	case app%4 == 0 || c.OnEveryNode:
 		spec.Affinity = &corev1.Affinity{PodAntiAffinity: &corev1.PodAntiAffinity{
 			RequiredDuringSchedulingIgnoredDuringExecution: []corev1.PodAffinityTerm{{LabelSelector: selector, TopologyKey: corev1.LabelHostname}},
 		}}
-	case 1:
+	case app%4 == 1:
 		spec.TopologySpreadConstraints = []corev1.TopologySpreadConstraint{{
 			MaxSkew: 1, TopologyKey: corev1.LabelTopologyZone, WhenUnsatisfiable: corev1.DoNotSchedule, LabelSelector: selector,
 		}}
@@ -73,7 +93,7 @@ func (c Cluster) Deployment(app int) *appsv1.Deployment {
 	labels := map[string]string{"app.kubernetes.io/name": name, "app.kubernetes.io/version": "1.0", "team": Namespace(app)}
 	return &appsv1.Deployment{
 		ObjectMeta: metav1.ObjectMeta{Namespace: Namespace(app), Name: name},
-		Spec: appsv1.DeploymentSpec{Replicas: new(int32(Replicas)), Selector: selector, Template: corev1.PodTemplateSpec{
+		Spec: appsv1.DeploymentSpec{Replicas: new(int32(c.replicas())), Selector: selector, Template: corev1.PodTemplateSpec{
 			ObjectMeta: metav1.ObjectMeta{Labels: labels}, Spec: spec,
 		}},
 	}
@@ -81,7 +101,7 @@ func (c Cluster) Deployment(app int) *appsv1.Deployment {
 
 // Budget describes the budget that every third app has, and is nil for the others.
 func (c Cluster) Budget(app int) *policyv1.PodDisruptionBudget {
-	if app%3 != 0 {
+	if app%3 != 0 && !c.OnEveryNode {
 		return nil
 	}
 	deployment := c.Deployment(app)
@@ -106,7 +126,7 @@ func ReplicaSet(deployment *appsv1.Deployment) *appsv1.ReplicaSet {
 // threes on a node, so that their budgets come into play.
 func (c Cluster) Pod(app int, set *appsv1.ReplicaSet, replica int) *corev1.Pod {
 	slot := replica
-	if app%4 > 1 {
+	if app%4 > 1 && !c.OnEveryNode {
 		slot = replica/3*3 + app%3
 	}
 	pod := &corev1.Pod{

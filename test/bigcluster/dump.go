@@ -42,7 +42,7 @@ func (c Cluster) Dump(w io.Writer) error {
 		write(deployment)
 		set := ReplicaSet(deployment)
 		write(set)
-		for replica := range Replicas {
+		for replica := range c.replicas() {
 			write(c.Pod(app, set, replica))
 		}
 		if budget := c.Budget(app); budget != nil {

@@ -3,6 +3,7 @@ package offline
 import (
 	"bufio"
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -10,24 +11,37 @@ import (
 	"regexp"
 	"strings"
 
+	"go.yaml.in/yaml/v3"
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	utilyaml "k8s.io/apimachinery/pkg/util/yaml"
-	"sigs.k8s.io/yaml"
 )
 
-const readBuffer = 64 << 10
+const (
+	readBuffer = 64 << 10
+	// maxNesting bounds lists in lists, each of which is one more copy of its items.
+	maxNesting = 4
+)
 
-// documentReader splits one file into objects. apimachinery's decoders hold a whole list in
-// memory, several times over, so this one walks a JSON list and decodes an item at a time.
+// foreignError is a document that is well formed, and no Kubernetes object.
+type foreignError struct{}
+
+func (foreignError) Error() string {
+	return "it is not a Kubernetes object, which has an apiVersion and a kind; render a chart or a kustomization first"
+}
+
+// documentReader splits one file into objects. apimachinery's decoder holds a whole list in memory
+// several times over, and does not bound aliases. This one decodes a JSON list an item at a time.
 type documentReader struct {
 	// object receives each object, and list the members of each list apart from its items.
 	object func(metav1.TypeMeta, json.RawMessage) error
 	list   func(members map[string]json.RawMessage) error
+	yaml   *yamlValues
 
 	limit    *limitedReader
 	document int
+	// foreign is the first foreignError. Reading goes on after it, to tell whether there is anything else.
+	foreign error
 }
 
 // read takes JSON documents, YAML documents, or the first followed by the second.
@@ -44,22 +58,22 @@ func (r *documentReader) read(file io.Reader) error {
 	} else if err != nil {
 		return fmt.Errorf("document %d: %w", r.document, err)
 	}
-	return nil
+	return r.foreign
 }
 
 // readJSON returns what follows the last JSON document.
 func (r *documentReader) readJSON(input *bufio.Reader) (io.Reader, error) {
 	// YAML's flow style also opens with a brace, but seldom quotes its keys.
-	if start, _ := input.Peek(readBuffer); !regexp.MustCompile(`^\s*\{\s*"`).Match(start) {
+	if start, _ := input.Peek(readBuffer); !regexp.MustCompile(`^[\s[]*\{\s*"`).Match(start) {
 		return input, nil
 	}
 	decoder := json.NewDecoder(input)
 	for next := make([]byte, 1); decoder.More(); r.document++ {
-		if _, err := decoder.Buffered().Read(next); err != nil || next[0] != '{' {
+		if _, err := decoder.Buffered().Read(next); err != nil || next[0] != '{' && next[0] != '[' {
 			break
 		}
 		r.limit.left = maxDocument
-		if err := r.readDocument(decoder); err != nil {
+		if err := r.readDocument(decoder, 0); err != nil {
 			return nil, err
 		}
 	}
@@ -67,31 +81,22 @@ func (r *documentReader) readJSON(input *bufio.Reader) (io.Reader, error) {
 }
 
 func (r *documentReader) readYAML(input io.Reader) error {
-	documents := utilyaml.NewYAMLReader(bufio.NewReader(input))
-	for {
+	for decoder := yaml.NewDecoder(input); ; {
 		r.limit.left = maxDocument
-		text, err := documents.Read()
-		if errors.Is(err, io.EOF) {
+		var document yaml.Node
+		if err := decoder.Decode(&document); errors.Is(err, io.EOF) {
 			return nil
 		} else if err != nil {
 			return err
 		}
-		// In both cases the parser would keep one object, and say nothing of the others.
-		if bytes.Contains(text, []byte("\r---")) {
-			return errors.New("its lines end with a carriage return alone; save it with LF or CRLF")
-		}
-		if bytes.Count(append([]byte{'\n'}, text...), []byte("\nkind:")) > 1 {
-			return errors.New(`it has more than one kind; put a line with "---" between objects`)
-		}
-		converted, err := yaml.YAMLToJSON(text)
+		value, err := r.yaml.of(document.Content[0], 0)
 		if err != nil {
 			return err
+		} else if value == nil {
+			continue // a document of nothing but comments is not counted
 		}
-		// A document of nothing but comments is not counted.
-		if string(converted) == "null" {
-			continue
-		}
-		if err := r.readDocument(json.NewDecoder(bytes.NewReader(converted))); err != nil {
+		text, err := json.Marshal(value)
+		if err = cmp.Or(err, r.readDocument(json.NewDecoder(bytes.NewReader(text)), 0)); err != nil {
 			return err
 		}
 		r.document++
@@ -104,8 +109,23 @@ type item struct {
 	text  json.RawMessage
 }
 
-// readDocument reads an object or a list.
-func (r *documentReader) readDocument(decoder *json.Decoder) error {
+// readDocument reads an object, a list, or an array such as jq makes of a list's items.
+func (r *documentReader) readDocument(decoder *json.Decoder, nesting int) error {
+	switch opening, err := decoder.Token(); {
+	case err != nil:
+		return err
+	case nesting > maxNesting:
+		return fmt.Errorf("its lists are nested more than %d deep", maxNesting)
+	case opening == json.Delim('['):
+		return r.eachItem(decoder, func(i item) error { return r.readItem(i, metav1.TypeMeta{}, nesting) })
+	case opening == json.Delim('{'):
+		return r.readMembers(decoder, nesting)
+	default:
+		return r.readObject(metav1.TypeMeta{}, nil)
+	}
+}
+
+func (r *documentReader) readMembers(decoder *json.Decoder, nesting int) error {
 	members, isList := map[string]json.RawMessage{}, false
 	// The items of a PodList name no kind, and sorted keys put the list's kind after them.
 	var untyped []item
@@ -117,41 +137,42 @@ func (r *documentReader) readDocument(decoder *json.Decoder) error {
 			return err
 		}
 		isList = true
+		if opening, err := decoder.Token(); err != nil || opening == nil {
+			return err
+		} else if opening != json.Delim('[') && members["apiVersion"] == nil {
+			return foreignError{}
+		} else if opening != json.Delim('[') {
+			return errors.New("its items are not a list")
+		}
 		return r.eachItem(decoder, func(i item) error {
 			listType := typeIn(members)
-			if typeOf(i.text).Kind == "" && (listType.Kind == "" || listType.APIVersion == "") {
+			if (listType.Kind == "" || listType.APIVersion == "") && typeOf(i.text).Kind == "" {
 				untyped = append(untyped, i)
 				return nil
 			}
-			return r.readItem(i, listType)
+			return r.readItem(i, listType, nesting)
 		})
 	})
+	typed := typeIn(members)
 	switch {
 	case err != nil:
 		return err
+	case isList && typed.Kind == "" && typed.APIVersion != "":
+		return errors.New("it has items but no kind; is it cut short?")
 	case !isList:
 		text, err := json.Marshal(members)
-		if err != nil {
-			return err
-		}
-		return r.object(typeIn(members), text)
-	case typeIn(members).Kind == "":
-		return errors.New("it has items but no kind; is it cut short?")
+		return cmp.Or(err, r.readObject(typed, text))
 	}
 	for _, i := range untyped {
-		if err := r.readItem(i, typeIn(members)); err != nil {
+		if err := r.readItem(i, typed, nesting); err != nil {
 			return err
 		}
 	}
 	return r.list(members)
 }
 
+// eachItem visits the elements of an array that has been opened.
 func (r *documentReader) eachItem(decoder *json.Decoder, visit func(item) error) error {
-	if opening, err := decoder.Token(); err != nil || opening == nil {
-		return err
-	} else if opening != json.Delim('[') {
-		return errors.New("its items are not a list")
-	}
 	for place := 1; decoder.More(); place++ {
 		r.limit.left = maxDocument
 		next := item{place: place}
@@ -166,14 +187,15 @@ func (r *documentReader) eachItem(decoder *json.Decoder, visit func(item) error)
 	return err
 }
 
-func (r *documentReader) readItem(i item, listType metav1.TypeMeta) (err error) {
-	switch itemType := typeOf(i.text); {
-	case strings.HasSuffix(itemType.Kind, "List"):
-		err = r.readDocument(json.NewDecoder(bytes.NewReader(i.text)))
-	case itemType.Kind == "":
-		err = r.object(metav1.TypeMeta{APIVersion: listType.APIVersion, Kind: strings.TrimSuffix(listType.Kind, "List")}, i.text)
+func (r *documentReader) readItem(i item, listType metav1.TypeMeta, nesting int) (err error) {
+	switch typed := typeOf(i.text); {
+	case strings.HasSuffix(typed.Kind, "List"):
+		err = r.readDocument(json.NewDecoder(bytes.NewReader(i.text)), nesting+1)
+	case typed.Kind == "" && listType.Kind != "":
+		listType.Kind = strings.TrimSuffix(listType.Kind, "List")
+		err = r.readObject(listType, i.text)
 	default:
-		err = r.object(itemType, i.text)
+		err = r.readObject(typed, i.text)
 	}
 	if err != nil {
 		return fmt.Errorf("item %d: %w", i.place, err)
@@ -181,14 +203,17 @@ func (r *documentReader) readItem(i item, listType metav1.TypeMeta) (err error) 
 	return nil
 }
 
-// eachMember calls visit with each key of a JSON object, for it to decode the value. An io.EOF
-// from visit is returned like any other error.
-func eachMember(decoder *json.Decoder, visit func(key string) error) error {
-	if opening, err := decoder.Token(); err != nil {
+func (r *documentReader) readObject(typed metav1.TypeMeta, text json.RawMessage) error {
+	err := r.object(typed, text)
+	if !errors.Is(err, foreignError{}) {
 		return err
-	} else if opening != json.Delim('{') {
-		return errors.New("it is not a Kubernetes object; pass manifests, or the output of kubectl get -o yaml or -o json")
 	}
+	r.foreign = cmp.Or(r.foreign, fmt.Errorf("document %d: %w", r.document, err))
+	return nil
+}
+
+// eachMember calls visit with each key of a JSON object that has been opened, for it to decode the value.
+func eachMember(decoder *json.Decoder, visit func(key string) error) error {
 	for decoder.More() {
 		key, err := decoder.Token()
 		if err == nil {
@@ -205,10 +230,12 @@ func eachMember(decoder *json.Decoder, visit func(key string) error) error {
 // typeOf stops as soon as it has both fields, which mostly come first. What is malformed has no type.
 func typeOf(text json.RawMessage) metav1.TypeMeta {
 	decoder, members := json.NewDecoder(bytes.NewReader(text)), map[string]json.RawMessage{}
+	_, _ = decoder.Token()
 	_ = eachMember(decoder, func(key string) error {
 		var value json.RawMessage
 		err := decoder.Decode(&value)
-		if members[key] = value; members["apiVersion"] != nil && members["kind"] != nil {
+		members[key] = value
+		if members["apiVersion"] != nil && members["kind"] != nil {
 			return io.EOF
 		}
 		return err

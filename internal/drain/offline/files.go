@@ -6,11 +6,12 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
+
+	"k8s.io/apimachinery/pkg/util/sets"
 )
 
 // Stdin is the path that stands for standard input.
@@ -22,6 +23,8 @@ const (
 	// maxDocument bounds what is decoded in one piece, which for YAML takes some thirty times
 	// its size in memory. The items of a JSON list are decoded one by one.
 	maxDocument = 64 << 20
+	// maxParts is more than fit into an object that the API server would take.
+	maxParts = 200_000
 )
 
 func inputTooLarge() error {
@@ -32,61 +35,97 @@ func documentTooLarge() error {
 	return fmt.Errorf("it is over the limit of %d MiB for one YAML document or one object; a list in JSON (kubectl get -o json) may be larger", maxDocument>>20)
 }
 
-// expand replaces each directory by the YAML and JSON files below it, and refuses too many bytes
+// file is one to read.
+type file struct {
+	path string
+	// found is set if it was not named itself, so that it may well be something else.
+	found bool
+}
+
+func (f file) String() string {
+	if f.path == Stdin {
+		return "standard input"
+	}
+	return f.path
+}
+
+// fileList collects the files that some paths stand for.
+type fileList struct {
+	files []file
+	// skipped have the name of a manifest, or may be directories, and were not read.
+	skipped []string
+	// entered holds the real paths of directories, since links may lead to one many times.
+	entered sets.Set[string]
+	size    int64
+}
+
+// listFiles replaces each directory by the YAML and JSON files below it, and refuses too many bytes
 // before any is read.
-func expand(paths []string) ([]string, error) {
-	var files []string
+func listFiles(paths []string) (*fileList, error) {
+	list := &fileList{}
 	for _, path := range paths {
-		if info, err := os.Stat(path); path == Stdin || err != nil || !info.IsDir() {
-			files = append(files, path)
-			continue
-		}
-		found, err := filesBelow(path)
-		if err != nil {
+		before := len(list.files)
+		list.entered = sets.New[string]()
+		if err := list.add(file{path: path}); err != nil {
 			return nil, err
+		} else if len(list.files) == before {
+			return nil, fmt.Errorf("%s has no .yaml, .yml or .json files with objects", path)
 		}
-		files = append(files, found...)
 	}
-	var size int64
-	for _, file := range files {
-		if file == Stdin {
+	return list, nil
+}
+
+func (l *fileList) add(f file) error {
+	if f == (file{path: Stdin}) {
+		l.files = append(l.files, f)
+		return nil
+	}
+	info, err := os.Stat(f.path)
+	switch unwanted := f.found && !HasManifestExtension(f.path); {
+	case err != nil && unwanted:
+		l.skipped = append(l.skipped, f.path)
+	case err != nil:
+		return fmt.Errorf("cannot read %s: %w", f, errors.Unwrap(err))
+	case info.IsDir():
+		return l.addDirectory(f.path)
+	case unwanted:
+	case f.found && (!info.Mode().IsRegular() || strings.HasPrefix(info.Name(), "kustomization.y")):
+		l.skipped = append(l.skipped, f.path)
+	case l.size+info.Size() > maxInput:
+		return fmt.Errorf("%s: %w", f, inputTooLarge())
+	default:
+		l.files = append(l.files, f)
+		l.size += info.Size()
+	}
+	return nil
+}
+
+// addDirectory leaves out hidden files and directories, such as .git and editors' copies.
+func (l *fileList) addDirectory(path string) error {
+	absolute, _ := filepath.Abs(path)
+	target, _ := filepath.EvalSymlinks(absolute) // ReadDir meets the same errors
+	if l.entered.Has(target) {
+		return nil
+	}
+	l.entered.Insert(target)
+	entries, err := os.ReadDir(path)
+	if err != nil {
+		return fmt.Errorf("cannot read %s: %w", path, errors.Unwrap(err))
+	}
+	for _, entry := range entries {
+		if strings.HasPrefix(entry.Name(), ".") {
 			continue
 		}
-		info, err := os.Stat(file)
-		if err != nil {
-			return nil, fmt.Errorf("cannot read %s: %w", file, errors.Unwrap(err))
-		}
-		if size += info.Size(); size > maxInput {
-			return nil, fmt.Errorf("%s: %w", file, inputTooLarge())
+		if err := l.add(file{path: filepath.Join(path, entry.Name()), found: true}); err != nil {
+			return err
 		}
 	}
-	return files, nil
+	return nil
 }
 
 // HasManifestExtension reports whether a file of this name is read when its directory is.
 func HasManifestExtension(path string) bool {
 	return slices.Contains([]string{".json", ".yaml", ".yml"}, strings.ToLower(filepath.Ext(path)))
-}
-
-// filesBelow leaves out hidden files and directories, such as .git and editors' copies.
-func filesBelow(directory string) ([]string, error) {
-	var files []string
-	err := fs.WalkDir(os.DirFS(directory), ".", func(path string, entry fs.DirEntry, err error) error {
-		hidden := err == nil && path != "." && strings.HasPrefix(entry.Name(), ".")
-		switch {
-		case err != nil:
-			return fmt.Errorf("cannot read %s: %w", directory, err)
-		case hidden && entry.IsDir():
-			return fs.SkipDir
-		case !hidden && !entry.IsDir() && HasManifestExtension(path):
-			files = append(files, filepath.Join(directory, path))
-		}
-		return nil
-	})
-	if err == nil && len(files) == 0 {
-		err = fmt.Errorf("%s has no .yaml, .yml or .json files", directory)
-	}
-	return files, err
 }
 
 // limitedReader fails with an error of its own, where an io.LimitedReader would end the input.

@@ -22,6 +22,10 @@ import (
 const (
 	// maxReplicas is the most pods that Kubernetes supports in a cluster.
 	maxReplicas = 150_000
+	// maxPodBytes bounds what the names and labels of those pods may take.
+	maxPodBytes = 128 << 20
+	// labelBytes is what a label takes in a map, apart from its text.
+	labelBytes = 32
 	// placeholderHash stands for the hash of a Deployment's template.
 	placeholderHash = "template"
 	// The placeholders for nodes are spelled as no node can be.
@@ -112,36 +116,46 @@ func (in *Input) workloadsWithoutPods() ([]workload, error) {
 // atFullStrength returns a store in which each workload has all of its pods, ready. The first pod
 // of each is alone on a placeholder node, and it returns the names of those nodes.
 func (in *Input) atFullStrength(workloads []workload) (*store, []string, error) {
-	minimums, err := in.autoscalerMinimums()
+	autoscaled, err := in.autoscalers()
 	if err != nil {
 		return nil, nil, err
 	}
-	full, total := in.store.clone(), 0
-	var drained []string
-	for i, w := range workloads {
-		ref := w.kind.refOf(w.object)
-		replicas := max(ptr.Deref(*w.replicas, 1), minimums[ref])
-		if total += int(replicas); replicas < 0 {
-			return nil, nil, fmt.Errorf("%s has a negative number of replicas", ref)
-		} else if total > maxReplicas {
-			return nil, nil, fmt.Errorf("with the %d replicas of %s, the workloads are over the limit of %d pods", replicas, ref, maxReplicas)
+	var total, size int
+	for _, w := range workloads {
+		ref, replicas := w.kind.refOf(w.object), ptr.Deref(*w.replicas, 1)
+		if bounds, found := autoscaled[ref]; found {
+			replicas = max(min(replicas, cmp.Or(bounds.MaxReplicas, replicas)), ptr.Deref(bounds.MinReplicas, 1))
 		}
 		*w.replicas = &replicas
-		node := drainedNodePrefix + strconv.Itoa(i)
-		drained = append(drained, node)
-		if err := cmp.Or(full.addPods(w, int(replicas), node), full.addPlaceholderNodes(node)); err != nil {
+		sample := w.child("")
+		sample.Labels = w.template.Labels
+		total += int(replicas)
+		size += int(replicas) * (sample.Size() + labelBytes*len(sample.Labels))
+		switch {
+		case replicas < 0:
+			return nil, nil, fmt.Errorf("%s has a negative number of replicas", ref)
+		case total > maxReplicas || size > maxPodBytes:
+			return nil, nil, fmt.Errorf("with the %d replicas of %s, the workloads are over the limit of %d pods, "+
+				"or of %d MiB for their names and labels", replicas, ref, maxReplicas, maxPodBytes>>20)
+		}
+	}
+	full := in.store.clone()
+	drained := make([]string, len(workloads))
+	for i, w := range workloads {
+		drained[i] = drainedNodePrefix + strconv.Itoa(i)
+		if err := full.addPods(w, int(**w.replicas), drained[i]); err != nil {
 			return nil, nil, err
 		}
 	}
-	return full, drained, full.addPlaceholderNodes(otherNode)
+	return full, drained, cmp.Or(full.addPlaceholderNodes(drained...), full.addPlaceholderNodes(otherNode))
 }
 
-// autoscalerMinimums gives the fewest replicas that a HorizontalPodAutoscaler leaves each workload.
-func (in *Input) autoscalerMinimums() (map[cluster.Ref]int32, error) {
-	minimums := map[cluster.Ref]int32{}
-	return minimums, in.store.each(kindOf(autoscalers), func(o object) error {
+// autoscalers finds the HorizontalPodAutoscaler of each workload that has one.
+func (in *Input) autoscalers() (map[cluster.Ref]autoscalingv1.HorizontalPodAutoscalerSpec, error) {
+	specs := map[cluster.Ref]autoscalingv1.HorizontalPodAutoscalerSpec{}
+	return specs, in.store.each(kindOf(autoscalers), func(o object) error {
 		spec := o.(*autoscalingv1.HorizontalPodAutoscaler).Spec
-		minimums[cluster.Kind(spec.ScaleTargetRef.Kind).Named(o.GetNamespace(), spec.ScaleTargetRef.Name)] = ptr.Deref(spec.MinReplicas, 1)
+		specs[cluster.Kind(spec.ScaleTargetRef.Kind).Named(o.GetNamespace(), spec.ScaleTargetRef.Name)] = spec
 		return nil
 	})
 }
@@ -159,13 +173,15 @@ func (s *store) addPods(w workload, replicas int, firstNode string) error {
 	}
 	podKind := kindOf(pods)
 	for i := range replicas {
-		pod := &corev1.Pod{ObjectMeta: w.child(strconv.Itoa(i)), Spec: w.template.Spec}
-		pod.Labels, pod.Annotations = w.podLabels(pod.Name, i), w.template.Annotations
+		// Of the pods that stay, only their number matters, and a template may be large.
+		pod := &corev1.Pod{ObjectMeta: w.child(strconv.Itoa(i)), Spec: corev1.PodSpec{NodeName: otherNode}}
+		pod.Labels = w.podLabels(pod.Name, i)
+		if i == 0 {
+			pod.Annotations, pod.Spec = w.template.Annotations, w.template.Spec
+			pod.Spec.NodeName = firstNode
+		}
 		if w.kind.resource == pods {
 			pod.ObjectMeta = w.template.ObjectMeta
-		}
-		if pod.Spec.NodeName = otherNode; i == 0 {
-			pod.Spec.NodeName = firstNode
 		}
 		now := metav1.Now()
 		pod.Status = corev1.PodStatus{Phase: corev1.PodRunning, StartTime: &now, Conditions: []corev1.PodCondition{{Type: corev1.PodReady, Status: corev1.ConditionTrue}}}

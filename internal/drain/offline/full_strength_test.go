@@ -29,6 +29,10 @@ webhooks:
   rules: [{operations: [CREATE], apiGroups: [""], apiVersions: [v1], resources: [pods]}]
 `
 
+func hook(manifest, events string) string {
+	return strings.Replace(manifest, "metadata: {", "metadata: {annotations: {helm.sh/hook: '"+events+"'}, ", 1)
+}
+
 func asKind(manifest, kind string) string {
 	return strings.Replace(manifest, "kind: Deployment", "kind: "+kind, 1)
 }
@@ -56,6 +60,10 @@ func TestWorkloadsAreJudgedAtFullStrength(t *testing.T) {
 		"webhook's only backend": {deployment("web", 1) + webhook, []report.Reason{report.LastWebhookBackend, report.Downtime}},
 		"webhook with backends":  {web + webhook, nil},
 		"bare pod":               {"{apiVersion: v1, kind: Pod, metadata: {name: debug}}", []report.Reason{report.Unmanaged}},
+		"Helm's test":            {web + "---\n{apiVersion: v1, kind: Pod, metadata: {name: check, annotations: {helm.sh/hook: test}}}", nil},
+		"Helm 2's test":          {web + "---\n" + hook(job, "test-success, test-failure"), nil},
+		"not only a test":        {hook(job, "test,pre-upgrade"), []report.Reason{report.WorkLost}},
+		"scaled down":            {deployment("web", 10) + autoscaler + budget("web", "app: web", "minAvailable: 9"), []report.Reason{report.BudgetNeverAllows}},
 		"later one wins":         {deployment("web", 1) + web, nil},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -100,6 +108,16 @@ func TestOnlyADumpHasFixesToRunAndIsExpectedToHaveWebhooks(t *testing.T) {
 		}
 		if missing := result.Input.Missing; (len(missing) > 0) != dumped {
 			t.Errorf("dump %t: %v are said to be missing", dumped, missing)
+		}
+	}
+}
+
+func TestWebhooksOnEvictionsAreNamed(t *testing.T) {
+	const namespace = "---\n{apiVersion: v1, kind: Namespace, metadata: {name: shop, labels: {guarded: 'yes'}}}\n"
+	for selector, want := range map[string]int{"guarded: 'yes', kubernetes.io/metadata.name: shop": 1, "guarded: 'no'": 0} {
+		guard := strings.Replace(webhook, "[pods]", "[pods/eviction]", 1) + "  namespaceSelector: {matchLabels: {" + selector + "}}\n"
+		if got := mustJudge(t, deployment("web", 3)+namespace+guard).Input.Webhooks; len(got["policy.example.test"]) != want {
+			t.Errorf("%s: got %v", selector, got)
 		}
 	}
 }

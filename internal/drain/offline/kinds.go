@@ -18,6 +18,7 @@ import (
 // The resources that this package refers to by name.
 const (
 	nodes       = "nodes"
+	namespaces  = "namespaces"
 	pods        = "pods"
 	budgets     = "poddisruptionbudgets"
 	replicaSets = "replicasets"
@@ -43,7 +44,7 @@ func kinds() kindList {
 	admission := admissionv1.SchemeGroupVersion
 	return kindList{
 		{GroupVersionKind: core.WithKind("Node"), resource: nodes, clusterScoped: true, unreferenced: true},
-		{GroupVersionKind: core.WithKind("Namespace"), resource: "namespaces", clusterScoped: true},
+		{GroupVersionKind: core.WithKind("Namespace"), resource: namespaces, clusterScoped: true},
 		{GroupVersionKind: core.WithKind("Pod"), resource: pods, unreferenced: true},
 		{GroupVersionKind: apps.WithKind("Deployment"), resource: "deployments"},
 		{GroupVersionKind: apps.WithKind("ReplicaSet"), resource: replicaSets},
@@ -71,10 +72,11 @@ func (list kindList) find(matches func(kind) bool) (kind, bool) {
 }
 
 // named also finds a kind that is spelled in another case or put in another built-in group, so
-// that it is refused and not skipped. A custom resource's group always has a dot.
+// that it is refused and not skipped. A custom resource's group always has a dot, and none is a budget.
 func (list kindList) named(name schema.GroupKind) (kind, bool) {
 	return list.find(func(k kind) bool {
-		return strings.EqualFold(k.Kind, name.Kind) && (k.Group == name.Group || !strings.Contains(name.Group, "."))
+		return strings.EqualFold(k.Kind, name.Kind) &&
+			(k.Group == name.Group || !strings.Contains(name.Group, ".") || k.resource == budgets)
 	})
 }
 

@@ -10,15 +10,19 @@ import (
 	"io"
 	"maps"
 	"os"
+	"slices"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/intstr"
 	utiljson "k8s.io/apimachinery/pkg/util/json"
 	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/client-go/kubernetes/scheme"
 
 	"github.com/kubectl-ops/kubectl-ops/internal/cluster"
 	"github.com/kubectl-ops/kubectl-ops/internal/report"
@@ -42,6 +46,8 @@ type Input struct {
 	podOwners  sets.Set[cluster.Ref]
 	ownerKinds sets.Set[schema.GroupKind]
 
+	yaml             yamlValues
+	skipped          []string
 	withoutNamespace int
 	replaced         []cluster.Ref
 }
@@ -66,18 +72,24 @@ func Load(ctx context.Context, paths []string, stdin io.Reader) (*Input, error) 
 }
 
 func (in *Input) load(paths []string, stdin io.Reader) error {
-	files, err := expand(paths)
+	list, err := listFiles(paths)
 	if err != nil {
 		return err
 	}
+	in.skipped = list.skipped
 	limit := &limitedReader{left: maxInput, exceeded: inputTooLarge()}
-	for _, file := range files {
-		if err := in.loadFile(file, stdin, limit); err != nil {
+	var foreign error
+	for _, f := range list.files {
+		before := in.objects
+		err := in.loadFile(f, stdin, limit)
+		if errors.Is(err, foreignError{}) && f.found && in.objects == before {
+			in.skipped, foreign = append(in.skipped, f.path), cmp.Or(foreign, err)
+		} else if err != nil {
 			return err
 		}
 	}
 	if in.objects == 0 && !in.saved {
-		return fmt.Errorf("%s has no objects", nameOf(files[0]))
+		return cmp.Or(foreign, fmt.Errorf("%s has no objects", list.files[0]))
 	}
 	if !in.saved {
 		in.assumeComplete()
@@ -85,24 +97,18 @@ func (in *Input) load(paths []string, stdin io.Reader) error {
 	return in.custom.serve(in.store, in.ownerKinds.Has)
 }
 
-func nameOf(file string) string {
-	if file == Stdin {
-		return "standard input"
-	}
-	return file
-}
-
-func (in *Input) loadFile(file string, stdin io.Reader, limit *limitedReader) error {
-	if limit.Reader = stdin; file != Stdin {
-		opened, err := os.Open(file)
+func (in *Input) loadFile(f file, stdin io.Reader, limit *limitedReader) error {
+	limit.Reader = stdin
+	if f.path != Stdin {
+		opened, err := os.Open(f.path)
 		if err != nil {
-			return fmt.Errorf("cannot read %s: %w", file, errors.Unwrap(err))
+			return fmt.Errorf("cannot read %s: %w", f, errors.Unwrap(err))
 		}
 		defer opened.Close()
 		limit.Reader = opened
 	}
-	if err := (&documentReader{object: in.addObject, list: in.addList}).read(limit); err != nil {
-		return fmt.Errorf("%s: %w", nameOf(file), err)
+	if err := (&documentReader{object: in.addObject, list: in.addList, yaml: &in.yaml}).read(limit); err != nil {
+		return fmt.Errorf("%s: %w", f, err)
 	}
 	return nil
 }
@@ -135,14 +141,24 @@ func (in *Input) assumeComplete() {
 }
 
 func (in *Input) addObject(typed metav1.TypeMeta, text json.RawMessage) error {
-	if typed.Kind == "" || typed.APIVersion == "" {
-		return errors.New("it is not a Kubernetes object, which has an apiVersion and a kind; render a chart or a kustomization first")
-	}
-	in.objects++
 	found := typed.GroupVersionKind()
 	k, read := in.kinds.named(found.GroupKind())
-	if !read {
+	if typed.Kind == "" || typed.APIVersion == "" {
+		var header struct{ Metadata, Spec json.RawMessage }
+		if json.Unmarshal(text, &header) == nil && header.Spec != nil && (read || header.Metadata != nil && typed.APIVersion != "") {
+			return errors.New("it needs both an apiVersion and a kind")
+		}
+		return foreignError{}
+	}
+	in.objects++
+	if !read && slices.Contains([]string{"apps/v1", "policy/v1"}, typed.APIVersion) && !scheme.Scheme.Recognizes(found) {
+		return fmt.Errorf("%s has no kind %q", typed.APIVersion, typed.Kind)
+	} else if !read {
 		return in.custom.add(found.GroupKind(), text)
+	}
+	// Three bytes of input can decode to a struct of hundreds.
+	if bytes.Count(text, []byte("{")) > maxParts {
+		return fmt.Errorf("a %s is over the limit of %d nested objects", k.Kind, maxParts)
 	}
 	o := k.new()
 	err := utiljson.Unmarshal(text, o)
@@ -150,7 +166,7 @@ func (in *Input) addObject(typed metav1.TypeMeta, text json.RawMessage) error {
 	switch {
 	case !k.decodes(found):
 		err = fmt.Errorf("Kubernetes does not serve it as %s %s; use %s %s", typed.APIVersion, typed.Kind, k.GroupVersion(), k.Kind) //nolint:staticcheck // a proper noun
-	case err == nil:
+	case err == nil && !isHelmTest(o):
 		err = cmp.Or(validate(o), in.add(k, o))
 	}
 	if err != nil && o.GetName() == "" {
@@ -159,6 +175,14 @@ func (in *Input) addObject(typed metav1.TypeMeta, text json.RawMessage) error {
 		return fmt.Errorf("%s %q: %w", k.Kind, o.GetName(), err)
 	}
 	return nil
+}
+
+// isHelmTest reports whether the object is a manifest that is applied only by helm test.
+func isHelmTest(o object) bool {
+	events := strings.Split(strings.ToLower(o.GetAnnotations()["helm.sh/hook"]), ",")
+	return o.GetUID() == "" && !slices.ContainsFunc(events, func(event string) bool {
+		return !strings.HasPrefix(strings.TrimSpace(event), "test") // Helm 2 had test-success and test-failure
+	})
 }
 
 // validate refuses what the server would refuse and the rules would misread.
@@ -187,6 +211,9 @@ func (in *Input) add(k kind, o object) error {
 	} else if o.GetNamespace() == "" {
 		o.SetNamespace(metav1.NamespaceDefault)
 		in.withoutNamespace++
+	}
+	if k.resource == namespaces {
+		o.SetLabels(labels.Merge(o.GetLabels(), labels.Set{corev1.LabelMetadataName: o.GetName()}))
 	}
 	at := k.addressOf(o)
 	earlier, err := in.store.get(k, at)
@@ -231,13 +258,14 @@ func (k kind) refOf(o object) cluster.Ref {
 // summary says what was read, and what was assumed on the way.
 func (in *Input) summary() report.Input {
 	summary := report.Input{Nodes: len(in.store.objects[nodes]), Pods: len(in.store.objects[pods]), Replaced: in.replaced}
-	namespaces := sets.New[string]()
+	summary.Skipped = in.skipped
+	named := sets.New[string]()
 	for _, objects := range in.store.objects {
 		for at := range objects {
-			namespaces.Insert(at.namespace)
+			named.Insert(at.namespace)
 		}
 	}
-	summary.Namespaces = sets.List(namespaces.Delete(""))
+	summary.Namespaces = sets.List(named.Delete(""))
 	if len(summary.Namespaces) > 1 {
 		summary.WithoutNamespace = in.withoutNamespace
 	}

@@ -152,6 +152,9 @@ func (s *store) list() ([]byte, error) {
 	for _, k := range kinds() {
 		err := s.each(k, func(o object) error {
 			o.GetObjectKind().SetGroupVersionKind(k.GroupVersionKind)
+			if string(o.GetUID()) == k.addressOf(o).String() {
+				o.SetUID("") // a manifest stays one
+			}
 			fields, err := runtime.DefaultUnstructuredConverter.ToUnstructured(o)
 			if err != nil {
 				return err

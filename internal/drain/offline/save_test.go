@@ -175,3 +175,14 @@ spec:
 		t.Errorf("saved (%v):\n%s", err, saved)
 	}
 }
+
+func TestSavedManifestsAreJudgedAsBefore(t *testing.T) {
+	input, err := offline.Load(t.Context(), []string{offline.Stdin}, strings.NewReader(deployment("web", 1)))
+	if err != nil {
+		t.Fatal(err)
+	}
+	saved, err := input.List()
+	if wantReasons(t, mustJudge(t, string(saved)), report.Downtime); err != nil {
+		t.Error(err)
+	}
+}

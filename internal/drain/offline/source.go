@@ -3,6 +3,7 @@ package offline
 import (
 	"context"
 	"errors"
+	"fmt"
 	"maps"
 	"slices"
 
@@ -17,8 +18,12 @@ import (
 	"github.com/kubectl-ops/kubectl-ops/internal/report"
 )
 
-// pageSize bounds how many objects are decoded at once.
-const pageSize = 500
+const (
+	// pageSize bounds how many objects are decoded at once.
+	pageSize = 500
+	// maxOverlaps bounds the pairs of a pod and a second budget, which grow with the square of the input.
+	maxOverlaps = 500_000
+)
 
 // Judge gives a planner for the input to judge, and adds to its report what the input had and lacked.
 func (in *Input) Judge(ctx context.Context, options plan.Options, judge func(context.Context, drain.Planner) report.Report) (report.Report, error) {
@@ -45,6 +50,9 @@ func (in *Input) Judge(ctx context.Context, options plan.Options, judge func(con
 	}
 
 	result := judge(ctx, planner)
+	if result.Input != nil {
+		summary.Webhooks = result.Input.Webhooks
+	}
 	summary.Missing, result.Input = in.missing(sources, len(workloads) > 0), &summary
 	for _, finding := range result.Findings {
 		for i, fix := range finding.Fixes {
@@ -124,9 +132,16 @@ func (in *Input) unusedBudgets(full *store) ([]cluster.Ref, error) {
 		return nil, err
 	}
 	index, unused := cluster.NewIndex(snapshot), sets.KeySet(snapshot.Budgets)
+	overlaps := 0
 	err = full.each(kindOf(pods), func(pod object) error {
-		for _, budget := range index.BudgetsOf(&cluster.Pod{Namespace: pod.GetNamespace(), Labels: pod.GetLabels()}) {
+		selecting := index.BudgetsOf(&cluster.Pod{Namespace: pod.GetNamespace(), Labels: pod.GetLabels()})
+		for _, budget := range selecting {
 			unused.Delete(budget.Ref)
+		}
+		overlaps += max(0, len(selecting)-1)
+		if overlaps > maxOverlaps {
+			return fmt.Errorf("%d budgets select the same pods in namespace %s, which is too many to judge; "+
+				"a pod with more than one cannot be evicted", len(selecting), pod.GetNamespace())
 		}
 		return nil
 	})

@@ -67,3 +67,20 @@ func TestAFileInPlaceOfANode(t *testing.T) {
 	first, second := writeFile(e, "first.yaml", ""), writeFile(e, "second.YML", "")
 	e.Ops("plan", "-f", first, second).WantExit(2).WantStderr(second + " is a file, not a node")
 }
+
+func TestAFolderOfManifests(t *testing.T) {
+	e := harness.New(t)
+	writeFile(e, "version.json", `{"major": "1"}`)
+	writeFile(e, "web.yaml", `
+{apiVersion: apps/v1, kind: Deployment, metadata: {name: web}, spec: {replicas: 2}}
+---
+{apiVersion: v1, kind: Pod, metadata: {name: check, annotations: {helm.sh/hook: test}}}
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingWebhookConfiguration
+metadata: {name: guard}
+webhooks: [{name: guard.example.test, rules: [{operations: [CREATE], apiGroups: [""], resources: [pods/eviction]}]}]
+`)
+	e.Ops("plan", "-f", ".").WantExit(0).WantStderr("skipped", "version.json", "webhook guard.example.test", "Deployment default/web")
+	e.Ops("plan", "-f", "web.yaml", "-f", "version.json").WantExit(1).WantStderr("version.json: document 1: it is not a Kubernetes object")
+}

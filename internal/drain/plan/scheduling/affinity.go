@@ -1,6 +1,7 @@
 package scheduling
 
 import (
+	"fmt"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
@@ -95,7 +96,7 @@ func podAffinity(_ *clusterState, p *pendingPod) []filter {
 	first := !slices.ContainsFunc(p.affinity, func(t *domainCounts) bool { return len(t.byDomain) > 0 || !slices.Contains(p.counts, t) })
 	var filters []filter
 	for _, t := range p.affinity {
-		filters = append(filters, filter{report.PodAffinity, t.key, func(n *node) bool {
+		filters = append(filters, filter{report.PodAffinity, t.key, fmt.Sprintf("%p %t", t, first), func(n *node) bool {
 			count, inDomain := t.inDomainOf(n)
 			return count > 0 || first && inDomain
 		}})
@@ -114,7 +115,7 @@ func existingPodsAntiAffinity(_ *clusterState, p *pendingPod) []filter {
 func antiAffinityFilters(kind report.Filter, counts []*domainCounts) []filter {
 	var filters []filter
 	for _, t := range counts {
-		filters = append(filters, filter{kind, t.key, func(n *node) bool {
+		filters = append(filters, filter{kind, t.key, fmt.Sprintf("%p", t), func(n *node) bool {
 			count, _ := t.inDomainOf(n)
 			return count == 0
 		}})

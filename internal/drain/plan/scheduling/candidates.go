@@ -32,6 +32,7 @@ type match struct {
 type nodeGroup struct {
 	nodes    []*node
 	rankings map[rankedBy]ranking
+	searches map[string]*search
 }
 
 type rankedBy struct {
@@ -63,7 +64,7 @@ func (c *clusterState) candidatesFor(requirements *cluster.Requirements, selecto
 			}
 			domains := n.domains(groupKeys)
 			if groups[domains] == nil {
-				groups[domains] = &nodeGroup{rankings: map[rankedBy]ranking{}}
+				groups[domains] = &nodeGroup{rankings: map[rankedBy]ranking{}, searches: map[string]*search{}}
 				p.groups = append(p.groups, groups[domains])
 			}
 			groups[domains].nodes = append(groups[domains].nodes, n)

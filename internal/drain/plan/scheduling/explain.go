@@ -35,8 +35,15 @@ func (c *clusterState) explain(p *pendingPod) report.Scheduling {
 			continue
 		}
 		open = append(open, group)
-		for n := range c.nodesWithRoom(group, p, noPreemption) {
+		search := group.searchFor(p, noPreemption, perNode)
+		for n := range c.nodesWithRoom(search, p) {
 			rejected[perNode.firstFailed(n)]++
+		}
+		for failed, nodes := range search.failures {
+			rejected[failed] += nodes
+		}
+		for _, n := range c.changed {
+			rejected[search.failed[n]]--
 		}
 	}
 	for _, failed := range slices.Sorted(maps.Keys(rejected)) {

@@ -2,6 +2,7 @@ package scheduling
 
 import (
 	"cmp"
+	"fmt"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
@@ -14,7 +15,9 @@ type filter struct {
 	kind report.Filter
 	// topologyKey names the domains within which all nodes get the same answer.
 	topologyKey string
-	passes      func(*node) bool
+	// id is equal for filters that give the same answer for a node that no estimate has changed.
+	id     string
+	passes func(*node) bool
 }
 
 type filters []filter
@@ -29,7 +32,7 @@ func (c *clusterState) filtersFor(p *pendingPod) (perGroup, perNode filters) {
 		existingPodsAntiAffinity,
 	} {
 		for _, found := range rule(c, p) {
-			if spansNodes(found.topologyKey) {
+			if c.spansNodes(found.topologyKey) {
 				perGroup = append(perGroup, found)
 			} else {
 				perNode = append(perNode, found)
@@ -52,7 +55,7 @@ func (list filters) firstFailed(n *node) report.Filter {
 func hostPorts(_ *clusterState, p *pendingPod) []filter {
 	var filters []filter
 	for _, port := range p.Requirements.HostPorts {
-		filters = append(filters, filter{report.HostPortInUse, corev1.LabelHostname, func(n *node) bool {
+		filters = append(filters, filter{report.HostPortInUse, corev1.LabelHostname, fmt.Sprint(port), func(n *node) bool {
 			return !slices.ContainsFunc(n.current.withHostPorts, func(r *podInfo) bool {
 				return slices.ContainsFunc(r.Requirements.HostPorts, func(used corev1.ContainerPort) bool { return portsConflict(port, used) })
 			})

@@ -37,7 +37,7 @@ func (c *clusterState) newPendingPod(r *podInfo) *pendingPod {
 	p.spread, p.affinity, p.antiAffinity = c.spreadOf(r, own), c.affinityOf(r), c.antiAffinityOf(r)
 	p.siblingsByZone = c.siblingsByZone(r)
 	p.selectors = slices.Concat(own, volumes)
-	p.candidates = c.candidatesFor(r.Requirements, p.selectors, p.groupKeys())
+	p.candidates = c.candidatesFor(r.Requirements, p.selectors, c.groupKeys(p))
 
 	p.unknown = cmp.Or(unread, report.Unknown{Unmodelled: r.Requirements.Unmodelled}, p.deviceClass(),
 		report.Unknown{Namespaces: r.Requirements.SelectsNamespaces() && c.index.Namespaces == nil})
@@ -75,7 +75,7 @@ func (p *pendingPod) tiedTo(home *node) bool {
 }
 
 // groupKeys lists the topology keys whose domains hold many nodes, such as zones.
-func (p *pendingPod) groupKeys() []string {
+func (c *clusterState) groupKeys(p *pendingPod) []string {
 	var keys []string
 	for _, s := range p.spread {
 		keys = append(keys, s.domainCounts.key)
@@ -84,10 +84,15 @@ func (p *pendingPod) groupKeys() []string {
 		keys = append(keys, t.key)
 	}
 	slices.Sort(keys)
-	return slices.DeleteFunc(slices.Compact(keys), func(key string) bool { return !spansNodes(key) })
+	return slices.DeleteFunc(slices.Compact(keys), func(key string) bool { return !c.spansNodes(key) })
 }
 
-func spansNodes(topologyKey string) bool { return topologyKey != corev1.LabelHostname }
+// spansNodes is false for the hostname, and for a label like it, which would make a group of every node.
+func (c *clusterState) spansNodes(topologyKey string) bool {
+	const manyDomains = 50
+	domains := len(c.nodesWithLabel(topologyKey))
+	return topologyKey != corev1.LabelHostname && (domains < manyDomains || domains < len(c.nodes))
+}
 
 // dependsOnPods reports whether the moves of other pods could open a node to this one.
 func (p *pendingPod) dependsOnPods() bool {
@@ -105,6 +110,12 @@ func (f *cacheKey) addText(texts ...string) {
 	}
 }
 
+func (f *cacheKey) addNumbers(numbers ...int64) {
+	for _, number := range numbers {
+		*f = binary.AppendVarint(*f, number)
+	}
+}
+
 func (f *cacheKey) add(m message) {
 	// API types always encode, and sort their maps as they do.
 	encoded, _ := m.Marshal()
@@ -118,7 +129,7 @@ func (f *cacheKey) addTolerations(tolerations []corev1.Toleration) {
 }
 
 // cached returns what the cache has for the key, and builds it the first time.
-func cached[T candidates | spreadDomains | domainCounts](cache map[string]*T, id cacheKey, build func() *T) *T {
+func cached[T candidates | spreadDomains | domainCounts | search](cache map[string]*T, id cacheKey, build func() *T) *T {
 	value := cache[string(id)]
 	if value == nil {
 		value = build()

@@ -1,6 +1,7 @@
 package scheduling
 
 import (
+	"fmt"
 	"maps"
 	"slices"
 	"strconv"
@@ -138,7 +139,8 @@ func topologySpread(c *clusterState, p *pendingPod) []filter {
 		if slices.Contains(p.counts, s.domainCounts) {
 			limit--
 		}
-		filters = append(filters, filter{report.TopologySpread, s.domainCounts.key, func(n *node) bool {
+		id := fmt.Sprintf("%p %d", s.domainCounts, limit)
+		filters = append(filters, filter{report.TopologySpread, s.domainCounts.key, id, func(n *node) bool {
 			count, inDomain := s.domainCounts.inDomainOf(n)
 			return inDomain && count <= limit
 		}})
