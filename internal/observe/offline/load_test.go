@@ -14,8 +14,8 @@ import (
 	"golang.org/x/text/encoding/unicode"
 	"sigs.k8s.io/yaml"
 
-	"github.com/kubectl-ops/kubectl-ops/internal/drain/offline"
 	"github.com/kubectl-ops/kubectl-ops/internal/drain/plan"
+	"github.com/kubectl-ops/kubectl-ops/internal/observe/offline"
 	"github.com/kubectl-ops/kubectl-ops/internal/report"
 )
 

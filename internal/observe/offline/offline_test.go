@@ -10,8 +10,8 @@ import (
 	"testing"
 
 	"github.com/kubectl-ops/kubectl-ops/internal/drain"
-	"github.com/kubectl-ops/kubectl-ops/internal/drain/offline"
 	"github.com/kubectl-ops/kubectl-ops/internal/drain/plan"
+	"github.com/kubectl-ops/kubectl-ops/internal/observe/offline"
 	"github.com/kubectl-ops/kubectl-ops/internal/report"
 )
 
