@@ -1,5 +1,5 @@
 # What kubectl ops roll needs beside drain-zero-downtime.yaml: the Lease that keeps a second
-# roll out. Bind it with a RoleBinding in kube-system.
+# roll out, and those of the kubelets. Bind each Role with a RoleBinding in its namespace.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata:
@@ -14,3 +14,14 @@ rules:
     resources: [leases]
     resourceNames: [kubectl-ops-roll]
     verbs: [get, update]
+---
+# Optional: without it, a node whose kubelet has stopped counts as in service until it is NotReady.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: kubectl-ops-roll
+  namespace: kube-node-lease
+rules:
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    verbs: [list, watch]

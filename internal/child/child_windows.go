@@ -21,3 +21,5 @@ func send(process *os.Process, _ bool, signal syscall.Signal) {
 }
 
 func stopGroupIfWeDie(*os.Process) (release func()) { return func() {} }
+
+func removeIfWeDie(string) (release func()) { return func() {} }

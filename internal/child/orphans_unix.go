@@ -3,18 +3,24 @@
 package child
 
 import (
-	"fmt"
 	"os"
 	"os/exec"
+	"strconv"
 	"syscall"
 )
 
-// stopGroupIfWeDie has the process group stopped if this process dies before it calls release,
-// as after kill -9. The kernel can signal only our own child, so a shell waits for that: its
-// stdin ends when we do.
+// stopGroupIfWeDie has the process group stopped. The kernel can signal only our own child.
 func stopGroupIfWeDie(leader *os.Process) (release func()) {
-	script := fmt.Sprintf("read line; kill -s TERM -- -%[1]d && sleep %[2]d && kill -s KILL -- -%[1]d", leader.Pid, int(stopTime.Seconds()))
-	shell := exec.Command("/bin/sh", "-c", script)
+	const script = `kill -s TERM -- "-$1" && sleep "$2" && kill -s KILL -- "-$1"`
+	return ifWeDie(script, strconv.Itoa(leader.Pid), strconv.Itoa(int(stopTime.Seconds())))
+}
+
+func removeIfWeDie(folder string) (release func()) { return ifWeDie(`rm -rf -- "$1"`, folder) }
+
+// ifWeDie runs a script if this process dies before it calls release, as after kill -9. A shell
+// waits for that: its stdin ends when we do.
+func ifWeDie(script string, args ...string) (release func()) {
+	shell := exec.Command("/bin/sh", append([]string{"-c", "read line; " + script, "sh"}, args...)...)
 	// In a session of its own, it is spared by whatever kills our process group.
 	shell.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
 	if _, err := shell.StdinPipe(); err != nil || shell.Start() != nil {

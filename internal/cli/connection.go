@@ -32,6 +32,7 @@ type Factory struct {
 	// overlay holds --as and --request-timeout apart from the loader, which gives up on
 	// in-cluster configuration as soon as either is set.
 	overlay *genericclioptions.ConfigFlags
+	flagSet *pflag.FlagSet
 	kuberc  string
 }
 
@@ -47,7 +48,7 @@ func newFactory(set *pflag.FlagSet, unbuffered genericiooptions.IOStreams, conso
 	overlay.ImpersonateGroup, flags.ImpersonateGroup = flags.ImpersonateGroup, nil
 	overlay.ImpersonateUserExtra, flags.ImpersonateUserExtra = flags.ImpersonateUserExtra, nil
 	streams := genericiooptions.IOStreams{In: unbuffered.In, Out: console.Stdout(), ErrOut: console.Stderr()}
-	factory := &Factory{IOStreams: streams, Files: unbuffered, Console: console, flags: flags, overlay: overlay}
+	factory := &Factory{IOStreams: streams, Files: unbuffered, Console: console, flags: flags, overlay: overlay, flagSet: set}
 	set.StringVar(&factory.kuberc, "kuberc", "", "Path to the kuberc file, of which only the policy for credential plugins applies")
 	return factory
 }

@@ -20,7 +20,7 @@ func NewDaemonPod(pod *corev1.Pod) DaemonPod {
 	kept := DaemonPod{Pod: NewPod(pod)}
 	switch owner := kept.Pod.Owner; {
 	case kept.Pod.Mirror:
-		kept.Daemon = marks.Daemon{Namespace: pod.Namespace, Name: strings.TrimSuffix(pod.Name, "-"+pod.Spec.NodeName), Mirror: true}
+		kept.Daemon = kept.Pod.MirrorDaemon()
 	case owner != nil && owner.Is(KindDaemonSet):
 		kept.Daemon = marks.Daemon{Namespace: pod.Namespace, Name: owner.Name}
 	default:
@@ -37,4 +37,9 @@ func NewDaemonPod(pod *corev1.Pod) DaemonPod {
 		kept.Daemon.ReadySince = since.UTC()
 	}
 	return kept
+}
+
+// MirrorDaemon names a mirror pod as a daemon.
+func (p *Pod) MirrorDaemon() marks.Daemon {
+	return marks.Daemon{Namespace: p.Namespace, Name: strings.TrimSuffix(p.Name, "-"+p.Node), Mirror: p.Mirror}
 }

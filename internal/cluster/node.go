@@ -25,7 +25,10 @@ type Node struct {
 	Trouble string
 	// ReadySince is zero unless the node is Ready.
 	ReadySince time.Time
-	BootID     string
+	// NetworkUnavailable is the node's condition of that name.
+	NetworkUnavailable bool
+	marks.NodeInfo
+	MachineID, ProviderID, InternalIP string
 	// Attached holds the unique names of the volumes in the node's status.
 	Attached []string
 	Mark     marks.Node
@@ -39,6 +42,7 @@ type Node struct {
 
 // NewNode reduces a node.
 func NewNode(node *corev1.Node) *Node {
+	info := node.Status.NodeInfo
 	kept := &Node{
 		Name:            node.Name,
 		UID:             node.UID,
@@ -49,7 +53,17 @@ func NewNode(node *corev1.Node) *Node {
 		Taints:          node.Spec.Taints,
 		Allocatable:     NewResources(node.Status.Allocatable),
 		Cordoned:        node.Spec.Unschedulable,
-		BootID:          node.Status.NodeInfo.BootID,
+		MachineID:       info.MachineID,
+		ProviderID:      node.Spec.ProviderID,
+		NodeInfo: marks.NodeInfo{
+			KubeletVersion: info.KubeletVersion, KernelVersion: info.KernelVersion,
+			OSImage: info.OSImage, BootID: info.BootID,
+		},
+	}
+	for _, address := range node.Status.Addresses {
+		if address.Type == corev1.NodeInternalIP && kept.InternalIP == "" {
+			kept.InternalIP = address.Address
+		}
 	}
 	for _, volume := range node.Status.VolumesAttached {
 		kept.Attached = append(kept.Attached, string(volume.Name))
@@ -63,6 +77,8 @@ func (n *Node) readConditions(conditions []corev1.NodeCondition) {
 	n.Trouble = "it has never reported a status"
 	for _, condition := range conditions {
 		switch {
+		case condition.Type == corev1.NodeNetworkUnavailable:
+			n.NetworkUnavailable = condition.Status == corev1.ConditionTrue
 		case condition.Type != corev1.NodeReady:
 		case condition.Status == corev1.ConditionTrue:
 			n.Trouble, n.ReadySince = "", condition.LastTransitionTime.Time
@@ -74,9 +90,10 @@ func (n *Node) readConditions(conditions []corev1.NodeCondition) {
 	}
 }
 
-// ControlPlane reports whether the node has that role, under its present label or its old one.
+// ControlPlane reports whether the node has the label of that role, its old label, or that of etcd.
 func (n *Node) ControlPlane() bool {
-	return n.Labels.Has("node-role.kubernetes.io/control-plane") || n.Labels.Has("node-role.kubernetes.io/master")
+	const role = "node-role.kubernetes.io/"
+	return n.Labels.Has(role+"control-plane") || n.Labels.Has(role+"master") || n.Labels.Has(role+"etcd")
 }
 
 // Ready reports the node's Ready condition.

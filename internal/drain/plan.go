@@ -36,9 +36,12 @@ func (p PlanResult) InGroups(groups [][]string) plan.Plan {
 	return plan.InGroups(p.Observation.Snapshot, groups, p.options)
 }
 
-// PlanEachAlone plans for nodes that are drained one after the other.
-func (d *Drainer) PlanEachAlone(ctx context.Context, dryRun kube.DryRun, nodes ...*cluster.Node) (PlanResult, error) {
-	return d.Planner().planNodes(ctx, nodes, d.depth(dryRun), plan.EachAlone)
+// PlanEachAlone plans for nodes that are drained one after the other. That they are replaced may become
+// known only in the course of a roll.
+func (d *Drainer) PlanEachAlone(ctx context.Context, dryRun kube.DryRun, replaced bool, nodes ...*cluster.Node) (PlanResult, error) {
+	planner := d.Planner()
+	planner.Options.ReplacesNodes = replaced
+	return planner.planNodes(ctx, nodes, d.depth(dryRun), plan.EachAlone)
 }
 
 // planFunc is plan.Together or plan.EachAlone.

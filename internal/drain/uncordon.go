@@ -56,7 +56,11 @@ func (o *Operation) uncordon(ctx context.Context, node *cluster.Node, result *re
 		if state.Cordoned {
 			before = state.Node
 		}
+		progress := state.Mark.Roll
 		state.Cordoned, state.Mark = false, marks.Node{}
+		if progress.IsDone() {
+			state.Mark.Roll = progress
+		}
 	})
 	if err != nil {
 		return nil, fmt.Errorf("cannot lift the cordon: %w", err)
@@ -87,7 +91,7 @@ func (o *Operation) announceReleases(node *cluster.Node) {
 	if len(others) > 0 {
 		o.drainer.Listen(report.Event{Kind: report.HoldsReleased, Node: node.Name, Holds: others})
 	}
-	if node.Mark.Roll != nil {
+	if node.Mark.Roll != nil && !node.Mark.Roll.IsDone() {
 		o.drainer.Listen(report.Event{Kind: report.ProgressForgotten, Node: node.Name, Progress: node.Mark.Roll})
 	}
 }

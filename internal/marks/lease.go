@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"slices"
 	"time"
+
+	"k8s.io/apimachinery/pkg/types"
 )
 
 // What a roll puts on its Lease.
@@ -22,14 +24,29 @@ type Run struct {
 	RunID string `json:"runID,omitempty"`
 	// AcquireTime is the Lease's, unless a release that knows no Run has taken it since.
 	AcquireTime time.Time `json:"acquireTime"`
-	// NewestNode is when the newest node was created, at the start of a run that replaces nodes.
-	// Any later one is a replacement.
+	// NewestNode is when the newest node was created, at the start of the run. Any later one is new.
 	NewestNode time.Time `json:"newestNode,omitzero"`
-	// Replacing lists the nodes for which COMMAND may have run, and no replacement is known yet.
+	// Replacement is read as ReplacementExpected if only NewestNode is stored.
+	Replacement Replacement `json:"replacement,omitempty"`
+	// Replacing lists the nodes for which COMMAND may have run, and that are not back in any form.
 	Replacing []ReplacedNode `json:"replacing,omitempty"`
+	// Gone lists the nodes that were named on the command line, and that the run has seen go.
+	Gone []string `json:"gone,omitempty"`
+	// Finished is set while a run without a --run-id takes its marks off the nodes.
+	Finished bool `json:"finished,omitempty"`
 	// Progress is for status only. No roll reads it.
 	Progress RunProgress `json:"progress,omitzero"`
 }
+
+// Replacement says whether a run's COMMAND replaces nodes.
+type Replacement string
+
+// What a run can know of that.
+const (
+	ReplacementNotSeen  Replacement = "NotSeen"
+	ReplacementSeen     Replacement = "Seen"
+	ReplacementExpected Replacement = "Expected"
+)
 
 // RunProgress is how far a roll had come when it last wrote its Lease.
 type RunProgress struct {
@@ -47,10 +64,13 @@ type RunWait struct {
 
 // ReplacedNode is what a roll must remember of a node that may be gone.
 type ReplacedNode struct {
-	Name         string   `json:"name"`
-	Zone         string   `json:"zone,omitempty"`
-	ControlPlane bool     `json:"controlPlane,omitempty"`
-	Daemons      []Daemon `json:"daemons,omitempty"`
+	Name string    `json:"name"`
+	UID  types.UID `json:"uid,omitempty"`
+	Zone string    `json:"zone,omitempty"`
+	// ControlPlane and Karpenter are as the node's labels say.
+	ControlPlane bool `json:"controlPlane,omitempty"`
+	Karpenter    bool `json:"karpenter,omitempty"`
+	Baseline
 }
 
 // ReadRun returns the mark among a Lease's annotations, or nil if there is none.
@@ -60,6 +80,9 @@ func ReadRun(annotations map[string]string) (*Run, error) {
 		return node.Name == "" || slices.ContainsFunc(node.Daemons, Daemon.invalid)
 	}) {
 		return nil, fmt.Errorf("annotation %s is damaged: it has an invalid name for a node or a daemon", RunKey)
+	}
+	if mark != nil && mark.Replacement == "" && !mark.NewestNode.IsZero() {
+		mark.Replacement = ReplacementExpected
 	}
 	return mark, err
 }

@@ -22,8 +22,11 @@ func TestHeldNodeVersion1(t *testing.T) {
 	mark := marks.Node{
 		Drain: marks.Drain{OwnCordon: true}.WithHolds(holds).OrNil(),
 		Roll: &marks.Roll{
-			RunID: "r", Phase: marks.CommandStarted, BootID: "b", Message: "exit status 7",
-			Daemons: []marks.Daemon{{Namespace: "kube-system", Name: "etcd", Mirror: true, ReadySince: at(1)}},
+			RunID: "r", Phase: marks.CommandStarted, Message: "exit status 7",
+			Baseline: marks.Baseline{
+				NodeInfo: marks.NodeInfo{BootID: "b"},
+				Daemons:  []marks.Daemon{{Namespace: "kube-system", Name: "etcd", Mirror: true, ReadySince: at(1)}},
+			},
 		},
 		Holder: &marks.Holder{Lease: "kube-system/kubectl-ops-roll", AcquireTime: at(4)},
 		Added:  []marks.Key{marks.DoNotDisrupt},

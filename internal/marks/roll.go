@@ -28,16 +28,38 @@ const (
 type Roll struct {
 	RunID string `json:"runID,omitempty"`
 	Phase Phase  `json:"phase"`
-	// BootID is the one that the node had before COMMAND.
-	BootID string `json:"bootID,omitempty"`
+	Baseline
 	// CommandFailed is set if COMMAND is known to have failed, so that a new boot ID proves nothing.
 	CommandFailed bool `json:"commandFailed,omitempty"`
-	// Daemons are those that were ready before COMMAND.
-	Daemons []Daemon `json:"daemons,omitempty"`
+	// ConnectionLost is set if COMMAND exited 255, which is a success only if the node reboots.
+	ConnectionLost bool `json:"connectionLost,omitempty"`
 	// Message says why the node stopped in this phase.
 	Message string `json:"message,omitempty"`
 	// Replaces names the node whose place this one has taken.
 	Replaces string `json:"replaces,omitempty"`
+	// Updated is when the node's last turn began. Only a run without a --run-id has it, and expires.
+	Updated time.Time `json:"updated,omitzero"`
+}
+
+// IsDone reports whether a roll has finished the node. The receiver may be nil.
+func (r *Roll) IsDone() bool { return r != nil && r.Phase == Done }
+
+// Baseline is a node as it was before COMMAND.
+type Baseline struct {
+	NodeInfo
+	MachineID string `json:"machineID,omitempty"`
+	// Daemons are those that were ready.
+	Daemons []Daemon `json:"daemons,omitempty"`
+	// Taints are KEY:EFFECT. Nil, as opposed to empty, means that they were not recorded.
+	Taints []string `json:"taints,omitzero"`
+}
+
+// NodeInfo is the part of a node's status that maintenance changes.
+type NodeInfo struct {
+	KubeletVersion string `json:"kubeletVersion,omitempty"`
+	KernelVersion  string `json:"kernelVersion,omitempty"`
+	OSImage        string `json:"osImage,omitempty"`
+	BootID         string `json:"bootID,omitempty"`
 }
 
 // Daemon is a DaemonSet's pod or a mirror pod, under a name that is the same on every node.
@@ -54,6 +76,12 @@ type Daemon struct {
 func (d Daemon) Is(other Daemon) bool {
 	return d.Namespace == other.Namespace && d.Name == other.Name && d.Mirror == other.Mirror
 }
+
+// Equal reports whether the two are the same daemon, and ready since the same time.
+func (d Daemon) Equal(other Daemon) bool { return d.Is(other) && d.ReadySince.Equal(other.ReadySince) }
+
+// IsEtcd reports whether the daemon is a member of etcd, as kubeadm, kops and RKE2 name one.
+func (d Daemon) IsEtcd() bool { return d.Mirror && strings.HasPrefix(d.Name, "etcd") }
 
 func (d Daemon) invalid() bool { return !isObjectName(d.Namespace, d.Name) }
 

@@ -16,8 +16,8 @@ func TestRollMarkFormat(t *testing.T) {
 		`{"version":1,"drain":{"ownCordon":true,"forRoll":true,"since":"2026-01-02T03:04:05Z",` +
 			`"ready":[{"group":"apps","kind":"Deployment","namespace":"shop","name":"web","pods":3}]},` +
 			`"roll":{"phase":"Drain"}}`: {Drain: cordon, Roll: &Roll{Phase: Draining}},
-		`{"version":1,"roll":{"runID":"r","phase":"Command","bootID":"b"}}`: {Roll: &Roll{RunID: "r", Phase: CommandStarted, BootID: "b"}},
-		`{"version":1,"roll":{"runID":"r","phase":"Ready","bootID":"b"}}`:   {Roll: &Roll{RunID: "r", Phase: CommandSucceeded, BootID: "b"}},
+		`{"version":1,"roll":{"runID":"r","phase":"Command","bootID":"b"}}`: {Roll: &Roll{RunID: "r", Phase: CommandStarted, Baseline: Baseline{NodeInfo: NodeInfo{BootID: "b"}}}},
+		`{"version":1,"roll":{"runID":"r","phase":"Ready","bootID":"b"}}`:   {Roll: &Roll{RunID: "r", Phase: CommandSucceeded, Baseline: Baseline{NodeInfo: NodeInfo{BootID: "b"}}}},
 		`{"version":1,"roll":{"runID":"r","phase":"Verify"}}`:               {Roll: &Roll{RunID: "r", Phase: Verifying}},
 		`{"version":1,"roll":{"runID":"r","phase":"Done"}}`:                 {Roll: &Roll{RunID: "r", Phase: Done}},
 	} {

@@ -3,14 +3,12 @@ package observe
 import (
 	"context"
 	"fmt"
-	"maps"
 	"slices"
 
 	appsv1 "k8s.io/api/apps/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/fields"
-	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/kubectl-ops/kubectl-ops/internal/cluster"
 	"github.com/kubectl-ops/kubectl-ops/internal/kube"
@@ -36,26 +34,6 @@ func (r *Reader) DaemonsOn(ctx context.Context, node string) ([]cluster.DaemonPo
 		return nil, fmt.Errorf("cannot list the pods on node %s: %w", node, err)
 	}
 	return sortedDaemons(listing.Items), nil
-}
-
-// FollowDaemons reports all of them after each change, until ctx ends or they can no longer be read.
-func (r *Reader) FollowDaemons(ctx context.Context, node string, report func([]cluster.DaemonPod)) error {
-	pods := map[types.UID]cluster.DaemonPod{}
-	err := r.daemonQuery(node).Follow(ctx, "", func(update kube.Update[cluster.DaemonPod]) {
-		if update.Change == kube.Interrupted {
-			return
-		}
-		if update.Change == kube.Replaced {
-			clear(pods)
-		}
-		for _, pod := range update.Items {
-			if pods[pod.Pod.UID] = pod; update.Change == kube.Removed {
-				delete(pods, pod.Pod.UID)
-			}
-		}
-		report(sortedDaemons(slices.Collect(maps.Values(pods))))
-	})
-	return fmt.Errorf("cannot follow the pods on node %s: %w", node, err)
 }
 
 // DaemonSetLacksPods reports whether the DaemonSet exists, and has yet to start a pod on some node.

@@ -28,9 +28,10 @@ type Selection struct {
 // All reports whether the selection names no nodes in particular.
 func (s Selection) All() bool { return len(s.Names) == 0 && s.Selector == nil }
 
-// MatchesLabels reports whether the selection has a Selector that picks the node.
-func (s Selection) MatchesLabels(node *cluster.Node) bool {
-	return s.Selector != nil && s.Selector.Matches(node.Labels) && !slices.Contains(s.Exclude, node.Name)
+// Matches reports whether the selection picks the node.
+func (s Selection) Matches(node *cluster.Node) bool {
+	picked := s.All() || slices.Contains(s.Names, node.Name) || s.Selector != nil && s.Selector.Matches(node.Labels)
+	return picked && !slices.Contains(s.Exclude, node.Name)
 }
 
 // Select returns the nodes in the order in which they were named, or else by name.
@@ -55,6 +56,18 @@ func (r *Reader) Select(ctx context.Context, selection Selection) ([]*cluster.No
 	default:
 		return nil, fmt.Errorf("no nodes match -l %s; see kubectl get nodes --show-labels", selection.Selector)
 	}
+}
+
+// UnknownExcluded returns the names in Exclude that the cluster is known to have no node for.
+func (r *Reader) UnknownExcluded(ctx context.Context, selection Selection) []string {
+	if len(selection.Exclude) == 0 || selection.IgnoreNotFound {
+		return nil
+	}
+	// The command's own first read reports any error.
+	nodes, err := r.Select(ctx, Selection{Names: selection.Exclude, IgnoreNotFound: true})
+	return slices.DeleteFunc(slices.Clone(selection.Exclude), func(name string) bool {
+		return err != nil || slices.ContainsFunc(nodes, func(node *cluster.Node) bool { return node.Name == name })
+	})
 }
 
 func (r *Reader) matchingNodes(ctx context.Context, selection Selection) ([]*cluster.Node, error) {

@@ -53,3 +53,9 @@ func (r *Reader) PodsOn(ctx context.Context, node string) ([]*cluster.Pod, error
 	listing, err := r.uncached().listPodsOn(ctx, node)
 	return listing.Items, err
 }
+
+// AllPods reads every pod. A roll lists them only once, for this and for its plans.
+func (r *Reader) AllPods(ctx context.Context) ([]*cluster.Pod, error) {
+	listing, err := r.caches.pods.all(r.allPodsQuery()).List(ctx)
+	return listing.Items, err
+}

@@ -17,6 +17,9 @@ func printMarkdownReport(w io.Writer, result report.Report, layout Layout) error
 	if result.Message != "" {
 		document.paragraph("Why", result.Message)
 	}
+	if result.Cluster.Server != "" {
+		document.paragraph("Cluster", strings.TrimSpace(result.Cluster.Context+" "+result.Cluster.Server))
+	}
 	if cordoned := cordonedNodes(result); len(cordoned) > 0 && result.Outcome.Unsuccessful() {
 		document.paragraph("Left cordoned", listOf(cordoned, true))
 	}
@@ -37,6 +40,7 @@ func printMarkdownReport(w io.Writer, result report.Report, layout Layout) error
 		document.WriteString("No findings.\n\n")
 	}
 	document.table("Findings", findingTable(findings))
+	document.table("Changes", changeTable(result))
 	document.table("Workloads", costTable(result.Workloads))
 
 	if layout == RequiredRows {

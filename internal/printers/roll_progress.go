@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"io"
+	"maps"
 	"slices"
 	"strconv"
 	"strings"
@@ -22,6 +23,8 @@ func (p RollProgress) Listen(event report.Event) {
 	switch {
 	case event.Kind == report.RollPlanned:
 		p.printOrder(event.Nodes, event.Total, event.Moves)
+	case event.Kind == report.RollResumed:
+		Line(p.Messages, "resuming the unfinished run %s; to start afresh, pass a new --run-id", event.Text)
 	case event.Kind == report.RollProgressed:
 		p.printCounts(event.Counts)
 	case event.Kind == report.PhaseStarted:
@@ -66,6 +69,11 @@ func (p RollProgress) printOrder(nodes []report.NodeReport, limit int, moves rep
 	Line(p.Messages, "expected moves: about %s for %s", countOf(moves.Evictions, "eviction"), countOf(moves.Pods, "pod"))
 }
 
+// PrintCluster says where a roll acts.
+func PrintCluster(w io.Writer, cluster report.Cluster) {
+	Line(w, "cluster: %s%s", cluster.Server, textIf(cluster.Context != "", " (context "+cluster.Context+")"))
+}
+
 // PrintStopRequested is the result of roll stop.
 func PrintStopRequested(w io.Writer, holder string) {
 	Line(w, "the roll of %s will finish its nodes in progress, and start no more", holder)
@@ -91,8 +99,10 @@ func (p RollProgress) printPhase(node string, phase report.Phase) {
 // printResult prints a node's result.
 func (p RollProgress) printResult(node report.NodeReport, stopping bool) {
 	switch {
-	case node.Outcome == report.Skipped:
+	case node.AlreadyRolled:
 		p.result("node/%s already rolled", node.Name)
+	case node.Outcome == report.Skipped:
+		Line(p.Messages, "node %s is not rolled: %s", node.Name, node.Message)
 	case node.Outcome == report.Rolled:
 		p.result("node/%s rolled", node.Name)
 		if node.Message != "" {
@@ -100,6 +110,8 @@ func (p RollProgress) printResult(node report.NodeReport, stopping bool) {
 		}
 	case node.Outcome == report.Gone && node.ReplacedBy != "":
 		Line(p.Messages, "node %s was replaced by %s", node.Name, node.ReplacedBy)
+	case node.Outcome.Unsuccessful() && len(node.Phases) == 0:
+		Line(p.Messages, "node %s: %s", node.Name, node.Message)
 	case node.Outcome.Unsuccessful():
 		phase := node.Phases[len(node.Phases)-1].Name
 		if stopping {
@@ -118,6 +130,44 @@ func (p RollProgress) printResult(node report.NodeReport, stopping bool) {
 // Output puts the node's name before each line of a program's output.
 func (p RollProgress) Output(node string, retried bool) io.WriteCloser {
 	return newLabelledLines(p.Messages, node, retried)
+}
+
+// describeChanges says what a roll has changed on a node, and is empty if nothing shows.
+func describeChanges(node report.NodeReport) string {
+	before, after := node.Before, node.After
+	if before == nil || after == nil {
+		return ""
+	}
+	var changes []string
+	if node.ReplacedBy != "" {
+		changes = append(changes, "replaced")
+	} else if before.BootID != after.BootID {
+		changes = append(changes, "rebooted")
+	}
+	add := func(what, from, to string) {
+		if from != to && from != "" {
+			changes = append(changes, fmt.Sprintf("%s %s -> %s", what, from, to))
+		}
+	}
+	add("kernel", before.KernelVersion, after.KernelVersion)
+	add("kubelet", before.KubeletVersion, after.KubeletVersion)
+	add("OS", before.OSImage, after.OSImage)
+	return strings.Join(changes, ", ")
+}
+
+// changeTable has a row for each set of nodes that changed alike.
+func changeTable(result report.Report) Table {
+	nodes := map[string][]string{}
+	for _, node := range result.Nodes {
+		if changes := describeChanges(node); changes != "" {
+			nodes[changes] = append(nodes[changes], node.Name)
+		}
+	}
+	table := Table{Headers: []string{"NODES", "CHANGES"}}
+	for _, changes := range slices.Sorted(maps.Keys(nodes)) {
+		table.Rows = append(table.Rows, []string{listOf(nodes[changes], false), changes})
+	}
+	return table
 }
 
 // phaseTable lists a roll's nodes in its order.

@@ -25,6 +25,13 @@ func rollWaitText(wait *report.Wait, details string) string {
 			return "a reboot: its boot ID has not changed"
 		}
 		return "a reboot: it is not Ready" + inBrackets
+	case report.WaitPossibleReboot:
+		return fmt.Sprintf("a reboot that COMMAND may have scheduled, for %.0fs (--expect-reboot=false skips this)",
+			wait.Duration.Seconds())
+	case report.WaitNetwork:
+		return "its network: it has the condition NetworkUnavailable"
+	case report.WaitNodeLease:
+		return "its kubelet: it has not renewed its Lease"
 	case report.WaitKubelet:
 		return "its kubelet: it is not Ready" + inBrackets
 	case report.WaitDaemon:
@@ -39,11 +46,14 @@ func rollWaitText(wait *report.Wait, details string) string {
 	case report.WaitNodeDeletion:
 		return "its deletion, which COMMAND was to bring about"
 	case report.WaitNewNode:
-		return "a new node" + textIf(details != "", " that matches -l "+details)
+		lost := namesOf(wait.Objects)
+		return "a new node" + textIf(details != "", " that matches -l "+details) +
+			textIf(lost != "", ", besides one for each other that was lost: "+lost) +
+			" (--expect-replacement=false lets the pool shrink)"
 	case report.WaitNewNodeReady:
 		return fmt.Sprintf("the new node %s: it is not Ready%s", object.Name, inBrackets)
 	case report.WaitTaint:
-		return "the removal of taint " + details
+		return fmt.Sprintf("the removal of taint %s from node %s", details, object.Name)
 	case report.WaitSoak:
 		return fmt.Sprintf("the end of --soak=%s", wait.Duration)
 	case report.WaitMaxUnavailable:
@@ -52,11 +62,21 @@ func rollWaitText(wait *report.Wait, details string) string {
 		return "the rest of the control plane: " + troublesText(wait.Troubles...)
 	case report.WaitOtherRoll:
 		return fmt.Sprintf("another roll to finish node %s: Lease %s is held by %s", object.Name, wait.Objects[1].Path(), details)
+	case report.WaitFindings:
+		return fmt.Sprintf("the plan of %s to pass, for up to %s%s", namesOf(wait.Objects), wait.Duration, inBrackets)
 	case report.WaitLease:
 		return fmt.Sprintf("Lease %s to expire in %s, since %s has stopped renewing it", object.Path(), wait.Duration, details)
 	default:
 		return string(wait.Reason)
 	}
+}
+
+func namesOf(nodes []cluster.Ref) string {
+	names := make([]string, len(nodes))
+	for i, node := range nodes {
+		names[i] = node.Name
+	}
+	return listOf(names, false)
 }
 
 func troublesText(troubles ...report.NodeTrouble) string {

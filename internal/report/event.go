@@ -50,6 +50,8 @@ const (
 
 	// RollPlanned carries the Nodes of a roll in their order, its limit in Total, and its Moves.
 	RollPlanned EventKind = "RollPlanned"
+	// RollResumed names in Text the unfinished run that a roll without a --run-id goes on with.
+	RollResumed EventKind = "RollResumed"
 	// RollProgressed carries the Counts, whenever a node starts or ends.
 	RollProgressed EventKind = "RollProgressed"
 	// PhaseStarted carries a node's next Phase.

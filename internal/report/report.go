@@ -61,8 +61,7 @@ type Report struct {
 	Message  string       `json:"message,omitempty"`
 	Nodes    []NodeReport `json:"nodes"`
 	Findings Findings     `json:"findings"`
-	// ExpectedMoves is set for a roll.
-	ExpectedMoves *Moves `json:"expectedMoves,omitempty"`
+	RollSummary
 	// Input is set for a plan from files.
 	Input *Input `json:"input,omitempty"`
 	// Workloads is what the command cost. It is nil unless the command waits for readiness.

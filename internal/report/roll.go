@@ -1,6 +1,10 @@
 package report
 
-import "time"
+import (
+	"time"
+
+	"github.com/kubectl-ops/kubectl-ops/internal/marks"
+)
 
 // Phase is one stretch of a node's way through a roll.
 type Phase string
@@ -34,8 +38,29 @@ type RollDetails struct {
 	Group  int           `json:"group,omitempty"`
 	Zone   string        `json:"zone,omitempty"`
 	Phases []PhaseReport `json:"phases,omitempty"`
-	// ReplacedBy names the new node, under --expect-replacement.
+	// ReplacedBy names the node's successor.
 	ReplacedBy string `json:"replacedBy,omitempty"`
+	// Before is from before COMMAND, and After is the node's or its successor's when the roll ends.
+	Before *marks.NodeInfo `json:"before,omitempty"`
+	After  *marks.NodeInfo `json:"after,omitempty"`
+	// AlreadyRolled is set if the node is skipped because an earlier run has finished it.
+	AlreadyRolled bool `json:"-"`
+}
+
+// RollSummary is what a roll adds to a Report.
+type RollSummary struct {
+	Cluster  Cluster   `json:"cluster,omitzero"`
+	RunID    string    `json:"runID,omitempty"`
+	Started  time.Time `json:"started,omitzero"`
+	Finished time.Time `json:"finished,omitzero"`
+	// ExpectedMoves is nil if no node is to be rolled.
+	ExpectedMoves *Moves `json:"expectedMoves,omitempty"`
+}
+
+// Cluster says where a command acts. Context is empty without a kubeconfig.
+type Cluster struct {
+	Context string `json:"context"`
+	Server  string `json:"server"`
 }
 
 // PhaseReport is a phase that a node entered. If the node did not succeed, it ended in the last.

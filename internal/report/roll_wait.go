@@ -13,6 +13,12 @@ const (
 	WaitCommand WaitReason = "Command"
 	// WaitReboot names a node whose boot ID has not changed. Details: its condition, if not Ready.
 	WaitReboot WaitReason = "Reboot"
+	// WaitPossibleReboot names a node to which nothing has happened, and that must stay in service for Duration.
+	WaitPossibleReboot WaitReason = "PossibleReboot"
+	// WaitNetwork names a node with the condition NetworkUnavailable.
+	WaitNetwork WaitReason = "Network"
+	// WaitNodeLease names a node whose kubelet has not been seen to renew its Lease.
+	WaitNodeLease WaitReason = "NodeLease"
 	// WaitKubelet names a node that is not Ready after COMMAND. Details: its condition.
 	WaitKubelet WaitReason = "Kubelet"
 	// WaitDaemon names a DaemonSet or mirror pod that is not ready. Details: why.
@@ -23,11 +29,12 @@ const (
 	WaitDaemonPod WaitReason = "DaemonPod"
 	// WaitNodeDeletion names a node that COMMAND is to have replaced.
 	WaitNodeDeletion WaitReason = "NodeDeletion"
-	// WaitNewNode is a replacement that has not joined. Details: the selector that it must match.
+	// WaitNewNode is a successor that has not joined. It names the other nodes that were lost, and that
+	// each need one too. Details: the selector that it must match.
 	WaitNewNode WaitReason = "NewNode"
 	// WaitNewNodeReady names one that has. Details: its condition.
 	WaitNewNodeReady WaitReason = "NewNodeReady"
-	// WaitTaint names a node that still has a taint of the node controller. Details: its key.
+	// WaitTaint names a node with a taint that it lacked before COMMAND. Details: its key.
 	WaitTaint WaitReason = "Taint"
 	// WaitSoak names a node that must stay healthy for the Duration.
 	WaitSoak WaitReason = "Soak"
@@ -42,6 +49,8 @@ const (
 	// WaitOtherRoll names a node that a roll under another Lease has in progress, and that Lease.
 	// Details: its holder.
 	WaitOtherRoll WaitReason = "OtherRoll"
+	// WaitFindings names the nodes that were refused in their turn, and have Duration to pass. Details: why.
+	WaitFindings WaitReason = "Findings"
 	// WaitLease names a Lease that expires after Duration. Details: its holder.
 	WaitLease WaitReason = "Lease"
 )

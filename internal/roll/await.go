@@ -1,7 +1,6 @@
 package roll
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -11,55 +10,164 @@ import (
 	"github.com/kubectl-ops/kubectl-ops/internal/cluster"
 	"github.com/kubectl-ops/kubectl-ops/internal/drain"
 	"github.com/kubectl-ops/kubectl-ops/internal/kube"
+	"github.com/kubectl-ops/kubectl-ops/internal/marks"
 	"github.com/kubectl-ops/kubectl-ops/internal/report"
 )
 
-// await calls pending after each change to a node, and each time that wake fires, until it has
-// no wait left to name.
-func (n *nodeRun) await(wake <-chan struct{}, pending func() (*report.Wait, error)) error {
-	var wait *report.Wait
-	for {
-		node, changed, err := n.roller.nodes.Get(n.name)
-		if err != nil {
-			return err
+const (
+	// daemonSetLag is how long a DaemonSet's controller gets to notice that a node lacks its pod.
+	daemonSetLag = 10 * time.Second
+	// daemonsHeadStart is how long daemons may hold up an uncordon that other pods await. They may
+	// need one of those pods, such as a webhook's.
+	daemonsHeadStart = 15 * time.Second
+)
+
+// pendingFunc returns what is still awaited, or nil.
+type pendingFunc func() (*report.Wait, error)
+
+// awaitReturn waits until nothing more is to come of COMMAND, and the node is fit to be uncordoned.
+func (t *turn) awaitReturn() error {
+	t.evidence.renewalAfter = time.Now()
+	var readySince time.Time
+	err := t.awaitConfirmed(func() (*report.Wait, error) {
+		missing := t.missing()
+		if !t.node.Ready() || readySince.IsZero() {
+			readySince = time.Now()
 		}
-		n.node = n.roller.operation.WithUnwrittenMark(node)
-		now, err := pending()
-		if now == nil || err != nil {
-			return err
+		// What lifts a taint, or what a daemon needs, may be a pod that awaits the uncordon.
+		daemons := []report.WaitReason{report.WaitDaemon, report.WaitDaemonPod, report.WaitDaemonRestart}
+		daemonsLate := t.hasDeferredWorkloads() && min(time.Since(readySince), time.Since(t.evidence.bootSeen)) > daemonsHeadStart
+		if missing != nil && (missing.Reason == report.WaitTaint || daemonsLate && slices.Contains(daemons, missing.Reason)) {
+			missing = nil
 		}
-		wait = n.announceChange(wait, now)
-		select {
-		case <-changed:
-		case <-wake:
-		case <-n.ctx.Done():
-			return n.endedWhileWaiting(context.Cause(n.ctx), wait)
-		}
+		return t.evidence.awaitedEffect(t.roller.request, t.progress, missing)
+	})
+	// A node that is still up has not had what COMMAND was for.
+	if drain.FailureOutcome(t.ctx) == report.TimedOut && err != nil && t.wait != nil && t.node != nil && t.node.Ready() &&
+		!t.node.Terminating && (t.wait.Reason == report.WaitReboot || t.wait.Reason == report.WaitNodeDeletion) {
+		return noEffectError{err}
 	}
+	return err
 }
 
-// awaitNode is await for a wait that ends if the node is deleted.
-func (n *nodeRun) awaitNode(wake <-chan struct{}, pending func() (*report.Wait, error)) error {
-	return n.await(wake, func() (*report.Wait, error) {
-		if n.node == nil {
-			return nil, goneError{}
+// awaitService keeps the node's place taken until it is in service.
+func (t *turn) awaitService() error {
+	return t.awaitNode(nil, func() (*report.Wait, error) { return t.missing(), nil })
+}
+
+// soak keeps the node in progress for --soak, and fails if it or its daemons go unready meanwhile.
+func (t *turn) soak() error {
+	if err := t.look(); err != nil {
+		return err
+	}
+	t.progress.Daemons = withReadyDaemons(t.progress.Daemons, t.evidence.health.Daemons)
+	// From here on, a status from before the boot is the one that has just been accepted.
+	t.progress.NodeInfo, t.evidence.bootSeen = t.node.NodeInfo, time.Time{}
+	readySince, started, length := t.node.ReadySince, time.Now(), t.roller.request.Soak
+	return t.awaitConfirmed(func() (*report.Wait, error) {
+		missing := t.missing()
+		restarted := slices.IndexFunc(t.evidence.health.Daemons, func(pod cluster.DaemonPod) bool {
+			awaited := t.progress.Daemons
+			return pod.Pod.Live() && slices.ContainsFunc(awaited, pod.Daemon.Is) && !slices.ContainsFunc(awaited, pod.Daemon.Equal)
+		})
+		switch {
+		case !t.node.Ready():
+			return nil, fmt.Errorf("it went unready during --soak (%s)", t.node.Trouble)
+		case !t.node.ReadySince.Equal(readySince) || rebooted(t.node, t.progress.Baseline):
+			return nil, errors.New("it was down for a moment during --soak")
+		case restarted >= 0:
+			pod := t.evidence.health.Daemons[restarted].Pod
+			return nil, fmt.Errorf("it failed --soak, because its daemon %s went unready or was restarted", pod.Path())
+		case missing != nil || time.Since(started) >= length:
+			return missing, nil
 		}
+		return &report.Wait{Reason: report.WaitSoak, Objects: []cluster.Ref{t.node.Ref()}, Duration: length}, nil
+	})
+}
+
+// missing is the evidence's, once the DaemonSets that no longer want a pod on the node are set aside.
+func (t *turn) missing() *report.Wait {
+	d, wait := t.roller.drainer, t.evidence.missing()
+	// A new taint may be why a DaemonSet wants no pod here.
+	if wait == nil || wait.Object().Kind != cluster.KindDaemonSet || t.evidence.taintWait() != nil {
+		t.podMissingSince = time.Time{}
+		return wait
+	}
+	if t.podMissingSince.IsZero() {
+		t.podMissingSince = time.Now()
+	}
+	if time.Since(t.podMissingSince) < daemonSetLag {
+		return wait
+	}
+	set := wait.Object()
+	daemon := marks.Daemon{Namespace: set.Namespace, Name: set.Name}
+	switch lacksPods, err := d.DaemonSetLacksPods(t.ctx, daemon); {
+	case lacksPods || t.ctx.Err() != nil || d.Client.Transient(err):
+		t.podMissingSince = time.Now()
+		return wait
+	case err != nil:
+		d.Warn(t.name, "not waiting for %s, which has no pod on node %s and cannot be read: %v", set, t.name, err)
+	default:
+		d.Warn(t.name, "not waiting for %s, which no longer wants a pod on node %s", set, t.name)
+	}
+	t.progress.Daemons = slices.DeleteFunc(slices.Clone(t.progress.Daemons), daemon.Is)
+	t.evidence.before = t.progress.Baseline
+	return t.missing()
+}
+
+// awaitConfirmed is awaitNode, but ends only if a fresh read agrees. The watches may lag, or be broken.
+func (t *turn) awaitConfirmed(pending pendingFunc) error {
+	r := t.roller
+	return t.awaitNode(nil, func() (*report.Wait, error) {
+		if wait, err := pending(); wait != nil || err != nil {
+			return wait, err
+		}
+		health := t.evidence.health
+		if len(t.progress.Daemons) > 0 {
+			var err error
+			if health.Daemons, err = r.daemonsOn(t.ctx, t.name); err != nil {
+				return nil, err
+			}
+		}
+		view, err := r.nodes.Sync(t.ctx)
+		if err == nil {
+			err = t.see(view.Nodes[t.name])
+		}
+		if err != nil {
+			return nil, err
+		}
+		t.evidence.observe(time.Now(), t.node, health, t.progress.Baseline)
 		return pending()
 	})
 }
 
-// awaitCordoned is await for the time in which the node may go down at any moment. If someone
-// uncordons it, it is cordoned again. It fails if pods have landed on it, and the wait goes on.
-func (n *nodeRun) awaitCordoned(wake <-chan struct{}, pending func() *report.Wait) error {
-	return n.await(wake, func() (*report.Wait, error) {
-		if n.node == nil || n.node.Cordoned || n.node.UID != n.first.UID {
-			return pending(), nil
+// awaitNode is await with the evidence kept up to date. It ends if the node is gone. While the node may go
+// down at any moment, it is cordoned again if someone uncordons it, and fails if a pod has landed on it.
+func (t *turn) awaitNode(wake <-chan struct{}, pending pendingFunc) error {
+	r := t.roller
+	if t.watch == nil {
+		t.watch = r.drainer.WatchHealth(t.ctx, t.name)
+	}
+	return t.await(wake, func() (*report.Wait, error) {
+		node, _, _ := r.nodes.Get(t.name)
+		if err := t.see(node); err != nil {
+			return nil, err
 		}
-		landed, err := n.cordonAgain()
-		if errors.Is(err, goneError{}) {
-			err = nil
+		health, err := t.watch.Get()
+		if err != nil || !health.Listed() {
+			return report.NewWait(report.WaitPodList, node.Ref()).RoutineIf(true), err
 		}
-		wait := pending()
+		if health.LeaseErr != nil {
+			r.warnOfNodeLeases.Do(func() {
+				r.drainer.Warn("", "a node that has gone silent counts as in service until it is NotReady: %v", health.LeaseErr)
+			})
+		}
+		landed, err := t.keepCordoned()
+		if err != nil {
+			return nil, err
+		}
+		t.evidence.observe(time.Now(), t.node, health, t.progress.Baseline)
+		wait, err := pending()
 		if wait != nil && landed != nil {
 			return nil, fmt.Errorf("someone uncordoned it during its maintenance, and pod %s landed on it", landed.Path())
 		}
@@ -67,45 +175,111 @@ func (n *nodeRun) awaitCordoned(wake <-chan struct{}, pending func() *report.Wai
 	})
 }
 
-// cordonAgain returns a pod that has landed on the node since it was drained, if there is one.
-func (n *nodeRun) cordonAgain() (*cluster.Pod, error) {
-	d := n.roller.drainer
-	err := n.edit(n.ctx, func(state *drain.NodeState) {
-		state.Hold(n.hold)
-		state.SetWaits(n.deferred)
+// look brings the evidence up to date.
+func (t *turn) look() error {
+	return t.awaitNode(nil, func() (*report.Wait, error) { return nil, nil })
+}
+
+// see takes in the node that now has the name.
+func (t *turn) see(node *cluster.Node) error {
+	if t.node == nil || node == nil || node.UID != t.node.UID {
+		t.node = nil
+		return goneError{}
+	}
+	t.node = node
+	if t.admitted && t.progress.Phase != marks.Draining && machineReplaced(node, t.progress.Baseline) {
+		return goneError{}
+	}
+	return nil
+}
+
+// keepCordoned returns a pod that has landed on the node since it was drained, if there is one.
+func (t *turn) keepCordoned() (*cluster.Pod, error) {
+	d := t.roller.drainer
+	if t.node.Cordoned || !commandInEffect(t.progress.Phase) {
+		return nil, nil
+	}
+	err := t.edit(t.ctx, func(state *drain.NodeState) {
+		state.Hold(t.roller.operation.NewHold())
+		state.SetWaits(t.deferred)
 	})
 	if err != nil {
 		return nil, fmt.Errorf("someone uncordoned it during its maintenance: %w", err)
 	}
-	d.Warn(n.name, "someone uncordoned node %s during its maintenance; it is cordoned again", n.name)
-	if err := kube.Sleep(n.ctx, drain.BindWindow); err != nil {
+	d.Warn(t.name, "someone uncordoned node %s during its maintenance; it is cordoned again", t.name)
+	if err := kube.Sleep(t.ctx, drain.BindWindow); err != nil {
 		return nil, err
 	}
-	pods, err := d.PodsOn(n.ctx, n.name)
-	i := slices.IndexFunc(pods, func(pod *cluster.Pod) bool {
-		return pod.Live() && !pod.Mirror && !pod.ToleratesCordon() && !n.report.HasPod(pod.UID)
+	pods, err := d.PodsOn(t.ctx, t.name)
+	for _, pod := range pods {
+		if pod.Live() && !pod.Mirror && !pod.ToleratesCordon() && !t.report.HasPod(pod.UID) {
+			return pod, nil
+		}
+	}
+	return nil, err
+}
+
+// await calls pending after each change to a node or its health, once a second, and when wake fires.
+func (t *turn) await(wake <-chan struct{}, pending pendingFunc) error {
+	var healthChanged <-chan struct{}
+	if t.watch != nil {
+		healthChanged = t.watch.Changed
+	}
+	for tick := time.Tick(time.Second); ; {
+		_, nodesChanged, err := t.roller.nodes.Get(t.name)
+		if err != nil {
+			return err
+		}
+		wait, err := pending()
+		if wait == nil || err != nil {
+			return err
+		}
+		t.announceWait(wait)
+		select {
+		case <-nodesChanged:
+		case <-healthChanged:
+		case <-tick:
+		case <-wake:
+		case <-t.ctx.Done():
+			return t.endedWhileWaiting(context.Cause(t.ctx))
+		}
+	}
+}
+
+// announceWait says what the node waits for, unless that is the same as before.
+func (t *turn) announceWait(wait *report.Wait) {
+	if wait.Same(t.wait) && wait.Routine == t.wait.Routine {
+		return
+	}
+	wait.Since = time.Now()
+	if t.wait != nil && t.wait.Reason == wait.Reason {
+		wait.Since = t.wait.Since
+	}
+	t.wait = wait
+	if !wait.Routine {
+		t.roller.drainer.Listen(report.Event{Kind: report.Waiting, Node: t.member.name, Wait: wait})
+	}
+}
+
+func (t *turn) endedWhileWaiting(cause error) error {
+	t.report.Waits = []*report.Wait{t.wait}
+	return t.roller.whileWaiting(cause, t.wait)
+}
+
+func (r *roller) daemonsOn(ctx context.Context, node string) (pods []cluster.DaemonPod, err error) {
+	err = retryThroughOutages(ctx, r.drainer.Client, func() error {
+		pods, err = r.drainer.DaemonsOn(ctx, node)
+		return err
 	})
-	if i < 0 {
-		return nil, err
-	}
-	return pods[i], nil
+	return pods, err
 }
 
-// announceChange says what the node waits for, unless that is the same as before.
-func (n *nodeRun) announceChange(before, now *report.Wait) *report.Wait {
-	if now.Same(before) {
-		return before
+// retryThroughOutages repeats a request through an outage of any length: the node that COMMAND
+// reboots may be the one that runs the API server.
+func retryThroughOutages(ctx context.Context, client *kube.Client, request func() error) error {
+	for {
+		if err := request(); ctx.Err() != nil || !client.Transient(err) {
+			return err
+		}
 	}
-	if now.Since = cmp.Or(now.Since, time.Now()); before != nil && before.Reason == now.Reason {
-		now.Since = before.Since
-	}
-	if !now.Routine {
-		n.roller.drainer.Listen(report.Event{Kind: report.Waiting, Node: n.member.name, Wait: now})
-	}
-	return now
-}
-
-func (n *nodeRun) endedWhileWaiting(cause error, wait *report.Wait) error {
-	n.report.Waits = []*report.Wait{wait}
-	return n.roller.whileWaiting(cause, wait)
 }

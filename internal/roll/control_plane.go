@@ -2,8 +2,12 @@ package roll
 
 import (
 	"context"
+	"fmt"
 	"slices"
 	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/kubectl-ops/kubectl-ops/internal/cluster"
 	"github.com/kubectl-ops/kubectl-ops/internal/kube"
@@ -15,7 +19,7 @@ import (
 func (p *pool) nextControlPlane() (member, bool) {
 	down := p.controlPlanesDown()
 	var allowed []member
-	for _, queued := range p.queue {
+	for _, queued := range p.candidates() {
 		if queued.controlPlane && (p.lostToQuorum(queued) || len(otherThan(queued.name, down)) == 0) {
 			allowed = append(allowed, queued)
 		}
@@ -32,7 +36,7 @@ func (p *pool) lostToQuorum(m member) bool {
 
 // controlPlanesDown lists those that are unhealthy or that a roll has in progress, selected or not.
 func (p *pool) controlPlanesDown() []report.NodeTrouble {
-	down := unhealthyControlPlanes(p.nodes, p.unreadyMirrorPods)
+	down := p.unhealthyControlPlanes(p.nodes, p.unreadyMirrorPods)
 	addInProgress := func(name string) {
 		if !slices.ContainsFunc(down, func(trouble report.NodeTrouble) bool { return trouble.Node == name }) {
 			down = append(down, report.NodeTrouble{Node: name, Kind: report.TroubleInProgress})
@@ -45,16 +49,18 @@ func (p *pool) controlPlanesDown() []report.NodeTrouble {
 	}
 	for name, node := range p.nodes {
 		// A holder under our own Lease is dead, and someone has uncordoned its node if it is open.
-		if holder := node.Mark.Holder; node.ControlPlane() && holder != nil && !holder.Waiting && (node.Cordoned || holder.LeaseName() != p.request.Lease) {
+		holder := node.Mark.Holder
+		held := holder != nil && !holder.Waiting && (node.Cordoned || holder.LeaseName() != p.request.Lease)
+		if held && p.isControlPlane(node) {
 			addInProgress(name)
 		}
 	}
 	return sortedByNode(down)
 }
 
-func unhealthyControlPlanes(nodes map[string]*cluster.Node, unreadyMirrorPods map[string]report.NodeTrouble) (down []report.NodeTrouble) {
+func (p *pool) unhealthyControlPlanes(nodes map[string]*cluster.Node, unreadyMirrorPods map[string]report.NodeTrouble) (down []report.NodeTrouble) {
 	for name, node := range nodes {
-		if trouble, unready := unreadyMirrorPods[name]; node.ControlPlane() && !node.Ready() {
+		if trouble, unready := unreadyMirrorPods[name]; p.isControlPlane(node) && !node.Ready() {
 			down = append(down, report.NodeTrouble{Node: name, Kind: report.TroubleNotReady, Details: node.Trouble})
 		} else if unready {
 			down = append(down, trouble)
@@ -99,40 +105,59 @@ func (r *roller) readControlPlanes(ctx context.Context) (err error) {
 func (r *roller) unreadyMirrorPods(ctx context.Context, nodes map[string]*cluster.Node) (map[string]report.NodeTrouble, error) {
 	found := map[string]report.NodeTrouble{}
 	for name, node := range nodes {
-		if !r.request.WaitForDaemons || !node.ControlPlane() || !node.Ready() {
+		if !r.request.WaitForDaemons || !r.pool.isControlPlane(node) || !node.Ready() {
 			continue
 		}
 		pods, err := r.daemonsOn(ctx, name)
 		if err != nil {
 			return nil, err
 		}
-		if i := slices.IndexFunc(pods, func(d cluster.DaemonPod) bool { return d.Daemon.Mirror && d.Pod.Live() && !d.Pod.Ready() }); i >= 0 {
-			found[name] = report.NodeTrouble{Node: name, Kind: report.TroubleMirrorPodNotReady, Pod: pods[i].Pod.Ref(), Details: pods[i].Pod.Trouble}
+		if i := slices.IndexFunc(pods, isUnreadyMirrorPod); i >= 0 {
+			pod := pods[i].Pod
+			found[name] = report.NodeTrouble{Node: name, Kind: report.TroubleMirrorPodNotReady, Pod: pod.Ref(), Details: pod.Trouble}
 		}
 	}
 	return found, nil
 }
 
-// waitForControlPlanes comes before a control-plane node's COMMAND, since another may have gone
+// isUnreadyMirrorPod passes over a static pod that has done its work, unless that is etcd.
+func isUnreadyMirrorPod(d cluster.DaemonPod) bool {
+	return d.Daemon.Mirror && !d.Pod.Serving() && (d.Pod.Phase != corev1.PodSucceeded || d.Daemon.IsEtcd())
+}
+
+// etcdNodes finds the control-plane nodes that need not have a label to say so.
+func (r *roller) etcdNodes(ctx context.Context) (sets.Set[string], error) {
+	nodes := sets.New[string]()
+	pods, err := r.drainer.AllPods(ctx)
+	for _, pod := range pods {
+		if pod.MirrorDaemon().IsEtcd() {
+			nodes.Insert(pod.Node)
+		}
+	}
+	if err != nil {
+		return nil, fmt.Errorf("cannot list pods: %w", err)
+	}
+	return nodes, nil
+}
+
+// awaitControlPlanes comes before a control-plane node's COMMAND, since another may have gone
 // down during its drain. A node that is down itself costs the quorum nothing more.
-func (n *nodeRun) waitForControlPlanes() error {
-	ctx, cancel := n.untilLeaseIsLost()
+func (t *turn) awaitControlPlanes() error {
+	ctx, cancel := t.untilLeaseIsLost()
 	defer cancel()
-	var wait *report.Wait
-	for n.member.controlPlane {
-		view, err := n.roller.nodes.Sync(ctx)
-		if node := view.Nodes[n.name]; err != nil || node == nil || !node.Ready() {
+	for {
+		view, err := t.roller.nodes.Sync(ctx)
+		if node := view.Nodes[t.name]; err != nil || node == nil || !node.Ready() {
 			return err
 		}
-		unready, err := n.roller.unreadyMirrorPods(ctx, view.Nodes)
-		down := otherThan(n.node.Name, unhealthyControlPlanes(view.Nodes, unready))
+		unready, err := t.roller.unreadyMirrorPods(ctx, view.Nodes)
+		down := otherThan(t.name, t.roller.pool.unhealthyControlPlanes(view.Nodes, unready))
 		if err != nil || len(down) == 0 {
 			return err
 		}
-		wait = n.announceChange(wait, report.NewTroubleWait(report.WaitControlPlane, down))
+		t.announceWait(report.NewTroubleWait(report.WaitControlPlane, down))
 		if err := kube.Sleep(ctx, recheckInterval); err != nil {
-			return n.endedWhileWaiting(err, wait)
+			return t.endedWhileWaiting(err)
 		}
 	}
-	return nil
 }

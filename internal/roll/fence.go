@@ -3,10 +3,6 @@ package roll
 import (
 	"context"
 	"fmt"
-	"sync"
-
-	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/kubectl-ops/kubectl-ops/internal/cluster"
 	"github.com/kubectl-ops/kubectl-ops/internal/report"
@@ -37,26 +33,11 @@ func (r *roller) fence(ctx context.Context, node *cluster.Node) error {
 		return err
 	}
 	// The Lease may be lost, however recently it was renewed, if a later roll has the node or has had it.
-	holder, takenBefore := node.Mark.Holder, !r.taken.insert(node.UID)
-	if takenBefore || holder != nil && holder.AcquireTime.After(r.lease.holder().AcquireTime) {
+	_, takenBefore := r.taken.LoadOrStore(node.UID, true)
+	if holder := node.Mark.Holder; takenBefore || holder != nil && holder.AcquireTime.After(r.lease.holder().AcquireTime) {
 		return r.lease.renew(ctx)
 	}
 	return r.lease.confirm(ctx)
-}
-
-// takenNodes are those of which the roll has made itself the holder, or tried to.
-type takenNodes struct {
-	lock sync.Mutex
-	uids sets.Set[types.UID]
-}
-
-// insert reports whether the node is new.
-func (t *takenNodes) insert(uid types.UID) bool {
-	t.lock.Lock()
-	defer t.lock.Unlock()
-	isNew := !t.uids.Has(uid)
-	t.uids.Insert(uid)
-	return isNew
 }
 
 // checkOtherRolls returns a takenError if the node is not ours to take.

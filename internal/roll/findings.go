@@ -4,18 +4,19 @@ import (
 	"context"
 	"slices"
 
+	"k8s.io/apimachinery/pkg/util/sets"
+
 	"github.com/kubectl-ops/kubectl-ops/internal/cluster"
 	"github.com/kubectl-ops/kubectl-ops/internal/drain"
-	"github.com/kubectl-ops/kubectl-ops/internal/marks"
 	"github.com/kubectl-ops/kubectl-ops/internal/report"
 )
 
 // plan judges each node as leaving alone, and adds the findings that only a roll has.
 func (r *roller) plan(ctx context.Context, nodes ...*cluster.Node) (drain.PlanResult, error) {
-	planned, err := r.drainer.PlanEachAlone(ctx, r.request.Settings.DryRun, nodes...)
+	planned, err := r.drainer.PlanEachAlone(ctx, r.request.Settings.DryRun, r.replacesNodes(), nodes...)
 	for i, finding := range planned.Findings {
 		// What only the old node can run is awaited in vain once it has been replaced.
-		if r.request.ExpectReplacement && finding.Reason == report.PinnedToNode {
+		if r.replacesNodes() && finding.Reason == report.PinnedToNode {
 			planned.Findings[i].Severity = report.Stall
 		}
 	}
@@ -39,29 +40,52 @@ func (r *roller) findSharedDowntime(planned drain.PlanResult, groups [][]string)
 	})
 }
 
-// findDowntimeBeside is findSharedDowntime for a node whose turn has come, and those in progress.
-func (r *roller) findDowntimeBeside(ctx context.Context, node *cluster.Node) (report.Findings, error) {
-	nodes, names := []*cluster.Node{node}, []string{node.Name}
-	for name := range r.pool.inProgress {
-		if other, _, _ := r.nodes.Get(name); other != nil && other.Mark.Roll != nil && other.Mark.Roll.Phase == marks.Draining {
-			nodes, names = append(nodes, other), append(names, name)
+func (r *roller) replacesNodes() bool { return r.run.replacesNodes(r.pool.nodes) }
+
+// planTurn judges a node whose turn has come. If the first plan had to set findings aside, all the
+// untouched nodes are judged again before the first of them.
+func (r *roller) planTurn(ctx context.Context, m member, node *cluster.Node) (drain.PlanResult, error) {
+	if r.unjudged && !r.pool.halfDone(m) {
+		planned, err := r.plan(ctx, r.nodesToDrain()...)
+		if err != nil || planned.Refusal() != nil {
+			return planned, err
 		}
+		r.unjudged = false
 	}
-	if r.drainer.Options.ZeroDowntime || len(nodes) == 1 {
-		return nil, nil
-	}
-	planned, err := r.drainer.PlanEachAlone(ctx, r.request.Settings.DryRun, nodes...)
-	if err != nil {
-		return nil, err
-	}
-	return r.findSharedDowntime(planned, [][]string{names}), nil
+	return r.plan(ctx, node)
 }
 
-// isTransientRefusal reports whether a refusal may be due to no more than nodes or pods that are
-// out of service for the moment.
-func (r *roller) isTransientRefusal(finding report.Finding) bool {
-	passing := []report.Reason{report.Downtime, report.NoRoom, report.BudgetUnhealthy, report.BudgetNeedsRoom, report.BudgetNeverAllows, report.LastWebhookBackend}
-	return finding.Fails(r.drainer.Options.FailOn) && slices.Contains(passing, finding.Reason)
+func (r *roller) nodesToDrain() (nodes []*cluster.Node) {
+	for _, queued := range r.pool.queue {
+		if !r.pool.commandHasSucceeded(queued) {
+			nodes = append(nodes, r.pool.nodes[queued.name])
+		}
+	}
+	return nodes
+}
+
+// setAside drops the refusals that may be due to no more than the nodes that an earlier run has left out
+// of service, and the pods that they owe. To refuse for those would keep the nodes from ever coming back.
+func (r *roller) setAside(findings report.Findings) report.Findings {
+	if !slices.ContainsFunc(r.pool.queue, r.pool.halfDone) {
+		return findings
+	}
+	owed := sets.New[cluster.Ref]()
+	for _, queued := range r.pool.queue {
+		if !queued.deleted && r.pool.halfDone(queued) {
+			owed = owed.Union(sets.KeySet(cluster.PostDrainWaitsIn(r.pool.nodes[queued.name].Mark.Drain).Ready))
+		}
+	}
+	passing := []report.Reason{
+		report.Downtime, report.NoRoom, report.BudgetUnhealthy, report.BudgetNeedsRoom, report.LastWebhookBackend,
+	}
+	kept := slices.DeleteFunc(slices.Clone(findings), func(finding report.Finding) bool {
+		// An operator may close its budget while one of its pods is missing.
+		closed := finding.Reason == report.BudgetNeverAllows && owed.HasAny(finding.Objects...)
+		return finding.Fails(r.drainer.Options.FailOn) && (closed || slices.Contains(passing, finding.Reason))
+	})
+	r.unjudged = len(kept) < len(findings)
+	return kept
 }
 
 func (r *roller) findHolds(node *cluster.Node) (findings report.Findings) {
@@ -76,12 +100,12 @@ func (r *roller) findHolds(node *cluster.Node) (findings report.Findings) {
 
 // findOwnPod covers our own pod where a drain would leave it running, as with a DaemonSet's.
 func (r *roller) findOwnPod(planned drain.PlanResult, node *cluster.Node) report.Findings {
-	if !r.request.ExpectReboot && !r.request.ExpectReplacement {
+	if r.request.ExpectReboot == No && r.request.ExpectReplacement != Yes {
 		return nil
 	}
 	for _, verdict := range planned.Verdicts[node.Name] {
 		if pod := verdict.Pod; verdict.Action == report.ActionSkip && r.drainer.Options.Self.Is(pod) {
-			cause := report.OwnPod{Pod: pod.Ref(), ByReboot: r.request.ExpectReboot}
+			cause := report.OwnPod{Pod: pod.Ref(), ByReboot: r.request.ExpectReplacement != Yes}
 			return report.Findings{report.NewFinding(cause, report.OwnPodFixes(node.Name)...).OnPod(pod, cluster.Ref{})}
 		}
 	}

@@ -41,9 +41,8 @@ type lease struct {
 	seen *coordinationv1.Lease
 	// claim is the spec that we wrote, whose holder and time of acquisition no other roll shares.
 	claim coordinationv1.LeaseSpec
-	run   marks.Run
-	// progress is asked at each write.
-	progress func() marks.RunProgress
+	// mark is asked at each write.
+	mark func() marks.Run
 	// renewed is when the last write that succeeded was sent.
 	renewed time.Time
 	// stopBy is nil until someone has asked the roll to stop.
@@ -85,13 +84,13 @@ func (l *lease) holder() marks.Holder {
 	return marks.Holder{Lease: l.name.String(), AcquireTime: ptr.Deref(l.claim.AcquireTime, metav1.MicroTime{}).UTC()}
 }
 
-// lastRun returns the mark of the last roll that left one, or nil.
-func (l *lease) lastRun() *marks.Run {
-	if l.seen == nil {
-		return nil
+// runOn returns the mark of the last roll that left one on a Lease, which may be nil.
+func runOn(lease *coordinationv1.Lease) marks.Run {
+	if lease == nil {
+		return marks.Run{}
 	}
-	run, _ := marks.ReadRun(l.seen.Annotations)
-	return run
+	run, _ := marks.ReadRun(lease.Annotations)
+	return ptr.Deref(run, marks.Run{})
 }
 
 // stopRequest says who has asked the roll to stop, as of the last renewal.
@@ -161,8 +160,8 @@ func (l *lease) waitUntilFree(ctx context.Context, announce func(*report.Wait)) 
 }
 
 // take claims the Lease as waitUntilFree left it, and fails if another roll has come in between.
-func (l *lease) take(ctx context.Context, holder string, run marks.Run, dryRun kube.DryRun) error {
-	if l.run = run; l.seen != nil {
+func (l *lease) take(ctx context.Context, holder string, dryRun kube.DryRun) error {
+	if l.seen != nil {
 		delete(l.seen.Annotations, marks.StopKey)
 	}
 	l.claim = coordinationv1.LeaseSpec{
@@ -194,9 +193,10 @@ func (l *lease) write(ctx context.Context, spec coordinationv1.LeaseSpec, dryRun
 	if l.seen != nil {
 		l.seen.ObjectMeta.DeepCopyInto(&object.ObjectMeta)
 	}
-	l.run.AcquireTime, l.run.Progress = l.holder().AcquireTime, l.progress()
+	run := l.mark()
+	run.AcquireTime = l.holder().AcquireTime
 	metav1.SetMetaDataLabel(&object.ObjectMeta, marks.LeaseLabel, "true")
-	metav1.SetMetaDataAnnotation(&object.ObjectMeta, marks.RunKey, l.run.Annotation())
+	metav1.SetMetaDataAnnotation(&object.ObjectMeta, marks.RunKey, run.Annotation())
 	var sent time.Time
 	written, err := kube.Fetch(ctx, l.client, func() (*coordinationv1.Lease, error) {
 		sent, object.Spec.RenewTime = time.Now(), &metav1.MicroTime{Time: l.client.Now()}
@@ -260,14 +260,6 @@ func (l *lease) confirm(ctx context.Context) error {
 		if l.ours() && time.Since(l.renewed.Round(0)).Abs() < renewInterval {
 			return nil
 		}
-		return l.rewrite(ctx, l.claim)
-	})
-}
-
-// record is renew with a new mark, which is made under the lock so that no later one is overwritten.
-func (l *lease) record(ctx context.Context, run func() marks.Run) error {
-	return l.locked(ctx, func() error {
-		l.run = run()
 		return l.rewrite(ctx, l.claim)
 	})
 }

@@ -22,7 +22,7 @@ func (p *pool) sort(pods map[string]podCounts) {
 		if !queued.controlPlane {
 			class += 2
 		}
-		if !p.isOut(queued) && !p.commandHasSucceeded(queued) {
+		if !p.isOut(queued) {
 			class++
 		}
 		classes[class] = append(classes[class], queued)
@@ -85,7 +85,8 @@ func (p *pool) heal(name string, keepHolds bool) {
 	delete(p.unreadyMirrorPods, name)
 	if node := p.nodes[name]; node != nil {
 		healed := *node
-		healed.Cordoned, healed.Trouble, healed.Mark.Holder = keepHolds && node.HeldApartFromRolls(), "", nil
+		healed.Cordoned, healed.Mark.Holder = keepHolds && node.HeldApartFromRolls(), nil
+		healed.Trouble, healed.NetworkUnavailable = "", false
 		p.nodes[name] = &healed
 	}
 }

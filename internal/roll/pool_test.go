@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 
@@ -31,8 +32,8 @@ func testPool(limit int, selected []*cluster.Node, others ...*cluster.Node) *poo
 	for _, node := range others {
 		all[node.Name] = node
 	}
-	request := Request{MaxUnavailable: Limit{amount: limit}}
-	return newPool(request, selected, all, newReplacements(request, nil))
+	request := Request{MaxUnavailable: Limit{amount: limit}, RunID: "r"}
+	return newPool(request, newRun(request, nil, all, time.Now()), selected, all, nil)
 }
 
 func testNodes(names string) (nodes []*cluster.Node) {

@@ -5,10 +5,13 @@ import (
 	"errors"
 	"slices"
 
+	"k8s.io/apimachinery/pkg/util/sets"
+
 	"github.com/kubectl-ops/kubectl-ops/internal/cluster"
 	"github.com/kubectl-ops/kubectl-ops/internal/drain"
 	"github.com/kubectl-ops/kubectl-ops/internal/drain/plan"
 	"github.com/kubectl-ops/kubectl-ops/internal/kube"
+	"github.com/kubectl-ops/kubectl-ops/internal/marks"
 	"github.com/kubectl-ops/kubectl-ops/internal/report"
 )
 
@@ -24,23 +27,38 @@ func (r *roller) prepare(ctx, undoCtx context.Context) error {
 	if err != nil {
 		return err
 	}
-	r.pool = newPool(r.request, selected, view.Nodes, r.replacements)
-	r.drainer.CacheReads(undoCtx, len(r.pool.queue), view)
+	r.drainer.CacheReads(undoCtx, len(selected), view)
+	etcd, err := r.etcdNodes(ctx)
+	if err != nil {
+		return err
+	}
+	r.pool = newPool(r.request, r.run, selected, view.Nodes, etcd)
+	r.skipUnqueued(selected)
+	r.askNodes(ctx)
 	planned, groups, err := r.planAll(ctx)
 	if err != nil {
 		return err
 	}
 	r.reportPlan(ctx, planned)
-	r.skipFinished(selected)
+	r.report.RunID = r.run.id
+	for _, result := range r.withoutTurn {
+		r.count(result)
+		r.record(result, nil)
+	}
+	for _, node := range selected {
+		result := r.reportOf(node.Name)
+		result.Before = &node.NodeInfo
+		r.report.Update(result, nil)
+	}
 	order := r.numberNodes(groups)
-	if r.report.Outcome.Unsuccessful() {
+	if r.report.Outcome.Unsuccessful() || r.counts.Failed > r.request.MaxFailures {
 		return nil
 	}
 	if err := r.pool.checkEarlierCordons(); err != nil {
 		return drain.RefusedError{Cause: err}
 	}
 	if len(order) > 0 {
-		moves := expectedMoves(groups, r.request.AvoidWaitingNodes)
+		moves := expectedMoves(groups, r.request.AvoidWaitingNodes == Yes)
 		r.report.ExpectedMoves = &moves
 		r.drainer.Listen(report.Event{Kind: report.RollPlanned, Nodes: order, Total: r.pool.limit, Moves: moves})
 		r.warnOfLimits(view)
@@ -48,18 +66,12 @@ func (r *roller) prepare(ctx, undoCtx context.Context) error {
 	return nil
 }
 
-// selectNodes returns the nodes of the roll, and all nodes.
+// selectNodes finds out which run this is, and returns its nodes, and all nodes.
 func (r *roller) selectNodes(ctx context.Context) ([]*cluster.Node, drain.NodeView, error) {
-	last := r.lease.lastRun()
-	if r.replacements = newReplacements(r.request, last); last != nil && !r.replacements.resumed() {
-		for _, old := range last.Replacing {
-			r.drainer.Warn("", "run %q still awaits a replacement for node %s; a roll under the same Lease forgets that", last.RunID, old.Name)
-		}
-	}
-	selection := r.request.Nodes
 	// The nodes that an earlier run has replaced are gone.
-	selection.IgnoreNotFound = selection.IgnoreNotFound || r.replacements.resumed()
-	selected, err := r.drainer.Select(ctx, selection)
+	lenient := r.request.Nodes
+	lenient.IgnoreNotFound = true
+	selected, err := r.drainer.Select(ctx, lenient)
 	if err != nil {
 		return nil, drain.NodeView{}, err
 	}
@@ -67,28 +79,74 @@ func (r *roller) selectNodes(ctx context.Context) ([]*cluster.Node, drain.NodeVi
 		r.drainer.Latest(node)
 	}
 	view, err := r.nodes.Sync(ctx)
-	switch {
-	case err != nil || !r.request.ExpectReplacement:
-	case view.NamedOnly:
-		err = errors.New("--expect-replacement needs the right to list nodes, to see the new ones")
-	case !r.replacements.resumed():
-		err = r.replacements.begin(ctx, r.drainer.Client, view.Nodes)
+	if err != nil {
+		return nil, view, err
+	} else if view.NamedOnly && r.request.ExpectReplacement == Yes {
+		return nil, view, errors.New("--expect-replacement needs the right to list nodes, to see the new ones")
 	}
-	return selected, view, err
+	r.begin(selected, view.Nodes)
+	for _, node := range view.Nodes {
+		// The same selection has picked it before, and COMMAND may have changed its labels.
+		picked := r.request.Nodes.Matches(node) || slices.Contains(r.request.Nodes.Exclude, node.Name)
+		if r.run.derived && r.run.inProgress(node) && !r.run.isNew(node) && !picked {
+			selected = append(selected, node)
+		}
+	}
+	if err := r.checkSelection(ctx, selected, view.Nodes); err != nil {
+		return nil, view, err
+	}
+	return selected, view, r.waitOutSecond(ctx, r.run.snapshot().NewestNode)
+}
+
+// begin settles the run, and what its flags leave open.
+func (r *roller) begin(selected []*cluster.Node, all map[string]*cluster.Node) {
+	r.run = newRun(r.request, r.lease.seen, all, r.drainer.Client.Now())
+	if r.run.resumed {
+		r.drainer.Listen(report.Event{Kind: report.RollResumed, Text: r.run.id})
+	}
+	if last := runOn(r.lease.seen); last.RunID != r.run.id {
+		for _, old := range last.Replacing {
+			if all[old.Name] == nil || last.Replacement == marks.ReplacementExpected {
+				r.drainer.Warn("", "run %q still awaits a replacement for node %s; a roll under the same Lease forgets that",
+					last.RunID, old.Name)
+			}
+		}
+	}
+	if r.run.snapshot().Replacement == marks.ReplacementExpected {
+		r.request.ExpectReplacement = Yes
+	}
+	if r.request.AvoidWaitingNodes == Unstated && taintIsHarmless(selected, all) {
+		r.request.AvoidWaitingNodes = Yes
+	}
+}
+
+// checkSelection fails for a selection that picks nothing, or names a missing node, unless the run explains that.
+func (r *roller) checkSelection(ctx context.Context, selected []*cluster.Node, all map[string]*cluster.Node) error {
+	mark := r.run.snapshot()
+	gone := sets.New(mark.Gone...)
+	for _, old := range mark.Replacing {
+		gone.Insert(old.Name)
+	}
+	for _, node := range all {
+		gone.Insert(r.run.progressOf(node).Replaces)
+	}
+	strict := r.request.Nodes
+	strict.Names = slices.DeleteFunc(slices.Clone(strict.Names), gone.Has)
+	isMissing := func(name string) bool { return all[name] == nil }
+	explained := len(mark.Replacing) > 0 || len(strict.Names) < len(r.request.Nodes.Names)
+	if (len(selected) > 0 || explained) && !slices.ContainsFunc(strict.Names, isMissing) {
+		return nil
+	}
+	_, err := r.drainer.Select(ctx, strict)
+	return err
 }
 
 // planAll judges each node that is yet to be drained as leaving alone, since the others will
 // be back by then, and orders the nodes.
 func (r *roller) planAll(ctx context.Context) (planned drain.PlanResult, groups [][]member, err error) {
-	var nodes []*cluster.Node
-	for _, queued := range r.pool.queue {
-		if !r.pool.commandHasSucceeded(queued) {
-			nodes = append(nodes, r.pool.nodes[queued.name])
-		}
-	}
 	resumed := slices.ContainsFunc(r.pool.queue, r.pool.halfDone)
 	r.drainer.Options.RollUnderWay = resumed || len(r.pool.queue) < len(r.pool.selected)
-	if planned, err = r.plan(ctx, nodes...); err != nil {
+	if planned, err = r.plan(ctx, r.nodesToDrain()...); err != nil {
 		return planned, nil, err
 	}
 	r.operation.NoteTolerations(planned)
@@ -106,9 +164,7 @@ func (r *roller) planAll(ctx context.Context) (planned drain.PlanResult, groups 
 		}
 	}
 	planned.Findings = slices.Concat(planned.Findings, r.findSharedDowntime(planned, drainedTogether), r.findControlPlanesDown())
-	if resumed {
-		planned.Findings = slices.DeleteFunc(planned.Findings, r.isTransientRefusal)
-	}
+	planned.Findings = r.setAside(planned.Findings)
 	// What a later run finds may be an earlier one's doing, and nobody may be there to read it.
 	if !r.drainer.Options.RollUnderWay {
 		r.operation.SetReportedFindings(planned.Findings)
@@ -146,18 +202,22 @@ func podsToMove(planned drain.PlanResult) map[string]podCounts {
 	return counts
 }
 
-// skipFinished reports the selected nodes that have no turn.
-func (r *roller) skipFinished(selected []*cluster.Node) {
+// skipUnqueued notes why some of the selected nodes have no turn.
+func (r *roller) skipUnqueued(selected []*cluster.Node) {
 	for _, node := range selected {
+		result := report.NodeReport{Name: node.Name, Outcome: report.Skipped}
 		switch {
-		case r.replacements.hasGone(node.Name, r.pool.nodes):
+		case r.run.hasGone(node.Name, r.pool.nodes):
 			// It has the name of the node that it replaces, which still has a turn.
-		case r.request.finished(node):
-			r.counts.Done++
-			r.record(report.NodeReport{Name: node.Name, Outcome: report.Skipped, Message: "already rolled by run " + r.request.RunID}, nil)
-		case r.replacements.isNew(node):
-			r.report.Update(report.NodeReport{Name: node.Name, Outcome: report.Skipped, Message: "it joined after the start of run " + r.request.RunID}, nil)
+			continue
+		case r.run.finished(node):
+			result.AlreadyRolled, result.Message = true, "already rolled by run "+r.run.id
+		case r.run.isNew(node):
+			result.Message = "it joined after the start of run " + r.run.id
+		default:
+			continue
 		}
+		r.withoutTurn = append(r.withoutTurn, result)
 	}
 }
 

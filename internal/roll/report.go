@@ -8,7 +8,7 @@ import (
 	"maps"
 	"slices"
 
-	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/kubectl-ops/kubectl-ops/internal/cluster"
 	"github.com/kubectl-ops/kubectl-ops/internal/drain"
@@ -29,11 +29,40 @@ func (r *roller) record(node report.NodeReport, findings report.Findings) {
 	r.drainer.Listen(report.Event{Kind: report.NodeFinished, Node: node.Name, Report: node, Counts: r.counts})
 }
 
-// recordGone is for a node that was deleted before its turn.
-func (r *roller) recordGone(name string) {
-	r.counts.Done++
-	r.drainer.Listen(report.Event{Kind: report.NodeGone, Node: name})
-	r.record(report.NodeReport{Name: name, Outcome: report.Gone, RollDetails: r.reportOf(name).RollDetails}, nil)
+// count adds a node's result to the progress.
+func (r *roller) count(node report.NodeReport) {
+	if node.Outcome.Unsuccessful() {
+		r.counts.Failed++
+	} else {
+		r.counts.Done++
+	}
+}
+
+// recordDropped is for a node that was deleted, or left the selection, before its turn.
+func (r *roller) recordDropped(name string) {
+	result := report.NodeReport{Name: name, Outcome: report.Gone, RollDetails: r.reportOf(name).RollDetails}
+	if r.pool.nodes[name] == nil {
+		r.drainer.Listen(report.Event{Kind: report.NodeGone, Node: name})
+	} else {
+		result.Outcome, result.Message = report.Skipped, "it left the selection before its turn"
+	}
+	r.count(result)
+	r.record(result, nil)
+}
+
+// recordJoined names the nodes that have joined the selection, and are no successors.
+func (r *roller) recordJoined() {
+	successors := sets.New[string]()
+	for _, result := range r.report.Nodes {
+		successors.Insert(result.ReplacedBy)
+	}
+	for _, name := range slices.Sorted(maps.Keys(r.pool.nodes)) {
+		known := r.report.Node(name)
+		unnamed := known.Name == "" || known.Outcome == report.Gone && known.ReplacedBy == ""
+		if unnamed && !successors.Has(name) && r.request.Nodes.Matches(r.pool.nodes[name]) {
+			r.record(report.NodeReport{Name: name, Outcome: report.Skipped, Message: "it joined during the roll"}, nil)
+		}
+	}
 }
 
 // addFindings reports the findings that a later plan has added.
@@ -71,6 +100,7 @@ func (r *roller) skipQueue(cause error) {
 // conclude gives the outcome of the whole. stopErr is why nodes are left, if any are.
 func (r *roller) conclude(ctx context.Context, stopErr error) {
 	r.skipQueue(stopErr)
+	r.recordJoined()
 	r.checkNodesAtExit()
 	r.report.Workloads = r.operation.Workloads()
 	r.report.Conclude(report.Rolled)
@@ -88,23 +118,18 @@ func (r *roller) conclude(ctx context.Context, stopErr error) {
 	case stopErr != nil:
 		r.report.Outcome, r.report.Message = drain.FailureOutcome(ctx), stopErr.Error()
 	}
-	if r.report.Outcome.Unsuccessful() && r.request.RunID != "" {
+	if r.report.Outcome.Unsuccessful() {
 		r.report.Message += "; the same command goes on from here"
 	}
 }
 
 // failForLeftovers adds to the conclusion that the nodes could not be released.
 func (r *roller) failForLeftovers(ctx context.Context, err error) {
-	// Without a run ID, the same command would roll every node again.
-	remedy := "kubectl ops uncordon NODE"
-	if r.request.RunID != "" {
-		remedy = "the same command"
-	}
 	if r.report.Outcome == report.Rolled || r.report.Outcome == report.Stopped {
 		r.report.Outcome = drain.FailureOutcome(ctx)
 	}
-	r.report.Message = fmt.Sprintf("%s; nodes may keep this roll's taints and annotations (%v); kubectl ops status lists them, and %s removes them",
-		cmp.Or(r.report.Message, "every node was rolled"), err, remedy)
+	r.report.Message = fmt.Sprintf("%s; nodes may keep this roll's taints and annotations (%v); "+
+		"the same command removes them", cmp.Or(r.report.Message, "every node was rolled"), err)
 }
 
 // checkNodesAtExit notes which nodes the roll leaves cordoned, and fails those that have gone
@@ -117,9 +142,12 @@ func (r *roller) checkNodesAtExit() {
 			continue
 		}
 		hadTurn := len(result.Phases) > 0
+		result.After = &node.NodeInfo
 		result.Cordoned = node.Cordoned && (hadTurn || slices.ContainsFunc(node.Holds(), isRollHold))
-		if (hadTurn || r.request.finished(node)) && !result.Outcome.Unsuccessful() && !node.Ready() && !beingRemoved(node) {
-			result.Outcome, result.Message = report.Failed, fmt.Sprintf("its turn went well, but %s is not Ready now (%s)", node.Name, node.Trouble)
+		wentWell := (hadTurn || result.AlreadyRolled) && !result.Outcome.Unsuccessful()
+		if wentWell && !node.Ready() && !node.Terminating && !beingRemoved(node) {
+			result.Outcome = report.Failed
+			result.Message = fmt.Sprintf("its turn went well, but %s is not Ready now (%s)", node.Name, node.Trouble)
 		}
 	}
 }
@@ -134,9 +162,4 @@ func (r *roller) currentNode(result report.NodeReport) *cluster.Node {
 	}
 	node, _, _ := r.nodes.Get(name)
 	return node
-}
-
-// beingRemoved reports whether an autoscaler is scaling the node down.
-func beingRemoved(node *cluster.Node) bool {
-	return node.Terminating || slices.ContainsFunc(node.Taints, func(taint corev1.Taint) bool { return taint.Key == "ToBeDeletedByClusterAutoscaler" })
 }

@@ -8,14 +8,25 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"sync"
 	"time"
 
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/kubectl-ops/kubectl-ops/internal/drain"
 	"github.com/kubectl-ops/kubectl-ops/internal/kube"
+	"github.com/kubectl-ops/kubectl-ops/internal/marks"
 	"github.com/kubectl-ops/kubectl-ops/internal/report"
+)
+
+// Choice is a flag that may be left out.
+type Choice int
+
+// The values of a Choice.
+const (
+	Unstated Choice = iota
+	Yes
+	No
 )
 
 // Request is what one roll command is asked to do.
@@ -23,17 +34,18 @@ type Request struct {
 	Nodes          drain.Selection
 	MaxUnavailable Limit
 	MaxFailures    int
-	// StopAfter and Soak are 0 for none.
-	StopAfter, Soak time.Duration
-	Command         []string
-	// Gate and Verify are command lines, or empty for none.
-	Gate, Verify      []string
-	ExpectReboot      bool
-	ExpectReplacement bool
-	WaitForDaemons    bool
-	AvoidWaitingNodes bool
-	RunID             string
-	Lease             types.NamespacedName
+	// StopAt and Soak are zero for none. StopAfter is StopAt as the user gave it.
+	StopAt    time.Time
+	StopAfter string
+	Soak      time.Duration
+
+	Command, If, Gate, Verify Program
+
+	ExpectReboot, ExpectReplacement, AvoidWaitingNodes Choice
+	WaitForDaemons                                     bool
+	// RunID is empty to have one derived.
+	RunID string
+	Lease types.NamespacedName
 	// Settings.NodeTimeout covers all of a node's phases.
 	Settings drain.Settings
 
@@ -45,34 +57,42 @@ type Request struct {
 // roller is one roll command. The pool and the report belong to the goroutine that called Run;
 // each node in progress has a goroutine of its own.
 type roller struct {
-	request      Request
-	started      time.Time
-	drainer      *drain.Drainer
-	operation    *drain.Operation
-	nodes        *drain.NodeCache
-	lease        *lease
-	replacements *replacements
-	taken        takenNodes
+	request   Request
+	drainer   *drain.Drainer
+	operation *drain.Operation
+	nodes     *drain.NodeCache
+	lease     *lease
+	run       *run
 	// leaseCtx ends with the command's context, or when the Lease is lost.
 	leaseCtx context.Context
+	// taken holds the UIDs of the nodes of which the roll has made itself the holder, or tried to.
+	taken            sync.Map
+	warnOfNodeLeases sync.Once
 
 	pool   *pool
 	report report.Report
 	counts report.NodeCounts
+	// withoutTurn holds the results of the selected nodes that were never queued, or that --if has taken out.
+	withoutTurn []report.NodeReport
 	// touched is set once a node may have been cordoned.
 	touched bool
+	// unjudged is set until the untouched nodes have been judged with an earlier run's nodes back.
+	unjudged bool
 }
 
 // Run plans for every node, takes the Lease, and rolls the nodes.
 func Run(ctx context.Context, drainer *drain.Drainer, request Request) report.Report {
-	r := &roller{
-		request: request, started: time.Now(), drainer: drainer, lease: newLease(drainer.Client, request.Lease),
-		taken: takenNodes{uids: sets.New[types.UID]()}, report: report.New(),
-	}
-	progress, listen := &progressRecorder{describe: drainer.DescribeWait, waits: map[string]*report.Wait{}}, drainer.Listen
-	r.lease.progress, drainer.Listen = progress.mark, func(event report.Event) {
+	r := &roller{request: request, drainer: drainer, lease: newLease(drainer.Client, request.Lease), report: report.New()}
+	progress := &progressRecorder{describe: drainer.DescribeWait, waits: map[string]*report.Wait{}}
+	listen := drainer.Listen
+	drainer.Listen = func(event report.Event) {
 		progress.listen(event)
 		listen(event)
+	}
+	r.lease.mark = func() marks.Run {
+		mark := r.run.snapshot()
+		mark.Progress = progress.mark()
+		return mark
 	}
 	// The undo after a signal or a deadline needs the nodes and the Lease too.
 	undoCtx, cancel := kube.WithGrace(ctx, kube.UndoTime)
@@ -85,12 +105,14 @@ func Run(ctx context.Context, drainer *drain.Drainer, request Request) report.Re
 	case err != nil:
 		r.endUnchanged(ctx, err)
 	case r.report.Outcome.Unsuccessful():
+	case r.counts.Failed > request.MaxFailures:
+		r.conclude(ctx, errors.New("--if gave no answer for some nodes"))
 	case request.Settings.DryRun.Active():
+		r.report.Conclude(report.Planned)
 		r.tryLease(ctx)
-	// A roll that was cut off after its last node may have left its Lease or its taints to be released.
-	case len(r.pool.queue) == 0 && holderOf(r.lease.seen) == "" && len(r.leftovers()) == 0:
-		r.checkNodesAtExit()
-		r.report.Conclude(report.Rolled)
+	// A roll that was cut off after its last node may have left its Lease, taints or marks to be removed.
+	case len(r.pool.queue) == 0 && holderOf(r.lease.seen) == "" && len(r.leftovers()) == 0 && !r.run.resumed:
+		r.conclude(ctx, nil)
 	default:
 		r.rollUnderLease(ctx, undoCtx)
 	}
@@ -131,6 +153,9 @@ func (r *roller) rollUnderLease(ctx, undoCtx context.Context) {
 	stopErr := scheduler.run()
 	leftoverErr := r.removeLeftovers(undoCtx)
 	r.conclude(ctx, stopErr)
+	if leftoverErr == nil && r.run.derived && r.report.Outcome == report.Rolled {
+		leftoverErr = r.forgetRun(undoCtx)
+	}
 	if leftoverErr != nil {
 		r.failForLeftovers(ctx, leftoverErr)
 	}
@@ -139,17 +164,8 @@ func (r *roller) rollUnderLease(ctx, undoCtx context.Context) {
 // takeLease names the holder so that the user of a second roll knows whom to ask, and where to look.
 func (r *roller) takeLease(ctx context.Context) error {
 	host, _ := os.Hostname()
-	details := fmt.Sprintf("pid %d", os.Getpid())
-	if r.request.RunID != "" {
-		details += ", run " + r.request.RunID
-	}
-	holder := fmt.Sprintf("%s on %s (%s)", r.operation.User(), host, details)
-	return r.lease.take(ctx, holder, r.replacements.mark(), r.request.Settings.DryRun)
-}
-
-// recordReplacements renews the Lease, with the nodes that await a replacement.
-func (r *roller) recordReplacements(ctx context.Context) error {
-	return r.lease.record(ctx, r.replacements.mark)
+	holder := fmt.Sprintf("%s on %s (pid %d, run %s)", r.operation.User(), host, os.Getpid(), r.run.id)
+	return r.lease.take(ctx, holder, r.request.Settings.DryRun)
 }
 
 // endUnchanged ends a roll that has changed no node.

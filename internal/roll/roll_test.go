@@ -35,6 +35,8 @@ type rollTest struct {
 	failOn  report.Severity
 	// duringCommand plays the machine, or a second person. It may be nil.
 	duringCommand func(node string)
+	exitCodes     map[string]int
+	answer        func(node string) int
 
 	lock     sync.Mutex
 	commands []string
@@ -56,14 +58,10 @@ func runRollTest(t *testing.T, test func(*rollTest)) {
 	synctest.Test(t, func(t *testing.T) {
 		r := &rollTest{t: t, failOn: report.Blocker, server: fakeapi.New(t, poolNode("a"), poolNode("b"), poolNode("c"))}
 		r.request = Request{
-			Nodes: drain.Selection{Selector: labels.SelectorFromSet(labels.Set{"pool": "x"})}, Command: []string{"true"}, RunID: "r",
-			WaitForDaemons: true, AvoidWaitingNodes: true, Lease: types.NamespacedName{Namespace: "ops", Name: "roll"},
-			Output: func(node string, retried bool) io.WriteCloser {
-				if !retried {
-					r.command(node)
-				}
-				return discard{io.Discard}
-			},
+			Nodes:   drain.Selection{Selector: labels.SelectorFromSet(labels.Set{"pool": "x"})},
+			Command: r.program("command"), RunID: "r", ExpectReboot: No, WaitForDaemons: true,
+			Lease:  types.NamespacedName{Namespace: "ops", Name: "roll"},
+			Output: func(string, bool) io.WriteCloser { return discard{io.Discard} },
 		}
 		test(r)
 		time.Sleep(time.Minute)
@@ -73,13 +71,23 @@ func runRollTest(t *testing.T, test func(*rollTest)) {
 	})
 }
 
-func (r *rollTest) command(node string) {
+func (r *rollTest) program(name string) Program { return Program{Args: []string{name}, Runner: r} }
+
+// Run plays COMMAND, --if, and a program that fails.
+func (r *rollTest) Run(_ context.Context, node string, argv, _ []string, _ io.Writer) (int, error) {
+	switch argv[0] {
+	case "false":
+		return 1, nil
+	case "if":
+		return r.answer(node), nil
+	}
 	r.lock.Lock()
 	r.commands = append(r.commands, node)
 	r.lock.Unlock()
 	if r.duringCommand != nil {
 		r.duringCommand(node)
 	}
+	return r.exitCodes[node], nil
 }
 
 func (r *rollTest) drainer() *drain.Drainer {
@@ -135,7 +143,7 @@ func mirrorPod(node string, readySince time.Time) *corev1.Pod {
 
 func TestNodeIsBackAfterItsRebootAndItsDaemons(t *testing.T) {
 	runRollTest(t, func(r *rollTest) {
-		r.request.ExpectReboot, r.request.Nodes = true, drain.Selection{Names: []string{"a"}}
+		r.request.ExpectReboot, r.request.Nodes = Yes, drain.Selection{Names: []string{"a"}}
 		r.server.Put(mirrorPod("a", time.Now()))
 		r.duringCommand = func(node string) {
 			time.AfterFunc(time.Minute, func() { r.edit(node, func(n *corev1.Node) { n.Status.NodeInfo.BootID = "second" }) })
@@ -169,11 +177,11 @@ func TestSoakNoticesABriefOutage(t *testing.T) {
 
 func TestStopsLeaveNodesForTheNextRun(t *testing.T) {
 	runRollTest(t, func(r *rollTest) {
-		r.request.Soak, r.request.StopAfter = time.Minute, 30*time.Second
+		r.request.Soak, r.request.StopAt = time.Minute, time.Now().Add(30*time.Second)
 		r.want("Stopped: Rolled Skipped Skipped", "a")
 		r.wantReleased("a", "b", "c")
 
-		r.request.StopAfter = 0
+		r.request.StopAt = time.Time{}
 		time.AfterFunc(30*time.Second, func() {
 			if _, err := Stop(r.t.Context(), r.drainer(), r.request.Lease); err != nil {
 				r.t.Error(err)
@@ -217,7 +225,7 @@ func TestNoWriteToANodeThatAnotherRollHasTaken(t *testing.T) {
 
 func TestReplacementIsAwaitedAcrossRuns(t *testing.T) {
 	runRollTest(t, func(r *rollTest) {
-		r.request.ExpectReplacement, r.request.Settings.NodeTimeout = true, 10*time.Minute
+		r.request.ExpectReplacement, r.request.Settings.NodeTimeout = Yes, 10*time.Minute
 		r.duringCommand = func(name string) { time.AfterFunc(time.Minute, func() { r.server.Delete(poolNode(name)) }) }
 		r.want("TimedOut: TimedOut Skipped Skipped", "a")
 		r.want("TimedOut: TimedOut Skipped Skipped", "a")
@@ -236,7 +244,7 @@ func TestReplacementIsAwaitedAcrossRuns(t *testing.T) {
 
 func TestGateThatNeverPassesTouchesNoNode(t *testing.T) {
 	runRollTest(t, func(r *rollTest) {
-		r.request.Gate, r.request.MaxFailures, r.request.Settings.NodeTimeout = []string{"false"}, 1, 2*time.Second
+		r.request.Gate, r.request.MaxFailures, r.request.Settings.NodeTimeout = r.program("false"), 1, 2*time.Second
 		r.want("TimedOut: TimedOut TimedOut Skipped", "")
 		r.wantReleased("a", "b", "c")
 	})
@@ -277,10 +285,10 @@ func TestNodeThatFailsAfterAResumeIsCordonedAgain(t *testing.T) {
 
 func TestNodeThatGoesAtItsGateIsStillReplaced(t *testing.T) {
 	runRollTest(t, func(r *rollTest) {
-		r.request.ExpectReplacement, r.request.Settings.NodeTimeout, r.request.Nodes = true, time.Minute, drain.Selection{Names: []string{"a"}}
+		r.request.ExpectReplacement, r.request.Settings.NodeTimeout, r.request.Nodes = Yes, time.Minute, drain.Selection{Names: []string{"a"}}
 		r.want("TimedOut: TimedOut", "a")
 
-		r.request.Gate = []string{"false"}
+		r.request.Gate = r.program("false")
 		time.AfterFunc(time.Second, func() {
 			r.server.Delete(poolNode("a"))
 			r.server.Put(poolNode("new-a"))
@@ -307,7 +315,7 @@ func TestControlPlaneThatRecoversInItsDrainAwaitsTheOthers(t *testing.T) {
 func TestLoadBalancerLabelGoesWithACordonThatSomeoneLifts(t *testing.T) {
 	runRollTest(t, func(r *rollTest) {
 		r.request.Settings.LeaveLoadBalancers = time.Minute
-		time.AfterFunc(time.Second, func() { r.edit("a", func(node *corev1.Node) { node.Spec.Unschedulable = false }) })
+		time.AfterFunc(5*time.Second, func() { r.edit("a", func(node *corev1.Node) { node.Spec.Unschedulable = false }) })
 		r.want("Failed: Failed Skipped Skipped", "")
 		r.wantReleased("a", "b", "c")
 	})
@@ -369,10 +377,10 @@ func TestRollThatCannotTakeItsTaintsBackFails(t *testing.T) {
 	})
 }
 
-func TestRollUnderWayGivesAnUnreadyPodAMinute(t *testing.T) {
+func TestRefusedNodeGetsTwoMinutes(t *testing.T) {
 	for readyAfter, want := range map[time.Duration][2]string{
-		30 * time.Second: {"Rolled: Rolled Rolled", "a b"},
-		2 * time.Minute:  {"Failed: Rolled Refused", "a"},
+		90 * time.Second: {"Rolled: Rolled Rolled", "a b"},
+		3 * time.Minute:  {"Failed: Rolled Refused", "a"},
 	} {
 		runRollTest(t, func(r *rollTest) {
 			r.failOn, r.request.Nodes = report.Risk, drain.Selection{Names: []string{"a", "b"}}

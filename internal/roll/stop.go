@@ -47,9 +47,6 @@ func (l *lease) requestStop(ctx context.Context, by string) error {
 		if l.remaining() <= 0 {
 			return fmt.Errorf("no roll is running: nobody holds Lease %s; for a roll with a --lease of its own, pass the same", l.name)
 		}
-		if run := l.lastRun(); run == nil || !run.AcquireTime.Equal(acquireTimeOf(l.seen)) {
-			return fmt.Errorf("%w, whose release of kubectl ops cannot be asked to stop; interrupt it instead", heldError{l.seen})
-		}
 		asking := l.seen.DeepCopy()
 		metav1.SetMetaDataAnnotation(&asking.ObjectMeta, marks.StopKey, by)
 		written, err := kube.Fetch(ctx, l.client, func() (*coordinationv1.Lease, error) {

@@ -14,6 +14,17 @@ import (
 	"github.com/kubectl-ops/kubectl-ops/internal/marks"
 )
 
+// taintIsHarmless reports whether the waiting taint can leave no workload in fewer zones. It outweighs soft
+// rules for spreading, and would draw replicas into the zones that are finished first.
+func taintIsHarmless(selected []*cluster.Node, all map[string]*cluster.Node) bool {
+	zones := sets.New[string]()
+	for _, node := range all {
+		zones.Insert(zoneOf(node))
+	}
+	hasZone := func(node *cluster.Node) bool { return zoneOf(node) != "" }
+	return len(zones.Delete("")) < 2 || !slices.ContainsFunc(selected, hasZone)
+}
+
 // taintWaitingNodes steers evicted pods to the nodes that are finished, so that they move once.
 // Writes are made under undoCtx, so that none is still in flight when leftovers are removed.
 func (r *roller) taintWaitingNodes(ctx, undoCtx context.Context) {
@@ -21,8 +32,8 @@ func (r *roller) taintWaitingNodes(ctx, undoCtx context.Context) {
 	for _, queued := range r.pool.queue {
 		// The first group is about to be cordoned, unless a gate holds up its later nodes.
 		place := r.reportOf(queued.name)
-		first := place.Order == 1 || place.Group == 1 && len(r.request.Gate) == 0
-		if r.request.AvoidWaitingNodes && !first && !r.pool.commandHasSucceeded(queued) {
+		first := place.Order == 1 || place.Group == 1 && !r.request.Gate.given()
+		if r.request.AvoidWaitingNodes == Yes && !first && !r.pool.commandHasSucceeded(queued) {
 			waiting = append(waiting, r.pool.nodes[queued.name])
 		}
 	}
@@ -56,7 +67,7 @@ func (r *roller) isLeftover(node *cluster.Node) bool {
 
 func (r *roller) leftovers() []*cluster.Node {
 	var nodes []*cluster.Node
-	for _, name := range sets.List(r.pool.selected) {
+	for _, name := range sets.List(r.pool.selected.Union(r.pool.deselected)) {
 		if node := r.pool.nodes[name]; node != nil && r.isLeftover(node) {
 			nodes = append(nodes, node)
 		}
@@ -78,6 +89,34 @@ func (r *roller) removeLeftovers(undoCtx context.Context) error {
 		}
 	})
 	return cmp.Or(firstOwnError(errs), syncErr)
+}
+
+// forgetRun takes the marks of a finished run off the nodes, so that the same command starts afresh.
+// Meanwhile the Lease says that all nodes are finished, since some no longer show it.
+func (r *roller) forgetRun(undoCtx context.Context) error {
+	ctx, cancel := context.WithTimeout(undoCtx, kube.MaxOutage)
+	defer cancel()
+	r.run.update(func(mark *marks.Run) { mark.Finished = true })
+	if err := r.lease.renew(ctx); err != nil {
+		return firstOwnError([]error{err})
+	}
+	r.taken.Clear()
+	isDone := func(node *cluster.Node) bool { return r.run.progressOf(node).Phase == marks.Done }
+	var done []*cluster.Node
+	for _, node := range r.pool.nodes {
+		if isDone(node) {
+			done = append(done, node)
+		}
+	}
+	err := firstOwnError(r.operation.EditNodes(ctx, done, func(state *drain.NodeState) {
+		if isDone(state.Node) {
+			state.Mark.Roll = nil
+		}
+	}))
+	if err == nil {
+		r.run.update(func(mark *marks.Run) { *mark = marks.Run{} })
+	}
+	return err
 }
 
 // firstOwnError passes over the nodes that another roll has taken, and now looks after.

@@ -96,7 +96,7 @@ func (c *cluster) startMaintenance() {
 		c.command = append([]string{"--expect-reboot", "--"}, reboot.Start(c.Env).Args()...)
 	case RebootAndWait:
 		reboot.Wait = true
-		c.command = append([]string{"--"}, reboot.Start(c.Env).Args()...)
+		c.command = append([]string{"--expect-reboot=false", "--"}, reboot.Start(c.Env).Args()...)
 	case Replace:
 		cloud := standin.Cloud{DeleteIn: d.upTo(2 * delay), JoinIn: d.upTo(2 * delay), Wait: d.oneIn(4)}
 		c.command = append([]string{"--expect-replacement", "--"}, cloud.Start(c.Env).Args()...)

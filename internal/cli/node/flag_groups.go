@@ -8,7 +8,7 @@ import (
 
 // groupFlags arranges the help of a command on nodes. A flag is in the same group in all of them.
 func groupFlags(command *cobra.Command) {
-	cli.GroupFlags(command, "Node Selection", "selector", "exclude", "ignore-not-found")
+	cli.GroupFlags(command, "Node Selection", "selector", "all", "exclude", "if", "ignore-not-found")
 	cli.GroupFlags(command, "Plan", "each", "only-namespace", "required", "filename", "save")
 	cli.GroupFlags(command, "Pace", "max-unavailable", "parallel", "max-failures", "stop-after", "avoid-waiting-nodes", "run-id", "lease")
 	cli.GroupFlags(command, "Node Health", "gate", "expect-reboot", "expect-replacement", "wait-for-daemons", "verify", "soak")

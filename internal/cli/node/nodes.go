@@ -138,6 +138,11 @@ func (r nodeRun) execute(ctx context.Context, options plan.Options, listen repor
 			options.Timeout = min(r.timeout, cmp.Or(options.Timeout, r.timeout))
 		}
 		reader := &observe.Reader{Client: client, Options: options, PageSize: r.chunkSize}
+		if unknown := reader.UnknownExcluded(ctx, r.selection); len(unknown) > 0 {
+			err := cli.UsageErrorf("--exclude %s names no node; see kubectl get nodes, or pass --ignore-not-found", unknown[0])
+			result = drain.FailureReport(ctx, err)
+			return err
+		}
 		result = work(ctx, &drain.Drainer{Reader: reader, Listen: events.Send, DescribeWait: printers.DescribeWait})
 		return nil
 	})

@@ -1,12 +1,18 @@
 package node
 
 import (
+	"cmp"
 	"context"
+	"io"
+	"maps"
+	"slices"
 	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
 	"k8s.io/kubectl/pkg/util/templates"
 
+	"github.com/kubectl-ops/kubectl-ops/internal/child"
 	"github.com/kubectl-ops/kubectl-ops/internal/cli"
 	"github.com/kubectl-ops/kubectl-ops/internal/drain"
 	"github.com/kubectl-ops/kubectl-ops/internal/drain/plan"
@@ -18,39 +24,27 @@ import (
 const longestRunID = 253
 
 type rollFlags struct {
-	nodes        nodeFlags
-	drain        drainFlags
-	request      roll.Request
-	gate, verify string
+	nodes   nodeFlags
+	drain   drainFlags
+	request roll.Request
+	all     bool
 }
 
 func rollCommand(factory *cli.Factory) *cobra.Command {
 	var flags rollFlags
 	command := &cobra.Command{
-		Use:   "roll (NODE... | -l SELECTOR) -- COMMAND [ARG...]",
+		Use:   "roll (NODE... | -l SELECTOR | --all) -- COMMAND [ARG...]",
 		Short: "Drain, maintain and uncordon nodes, a few at a time",
 		Long: templates.LongDesc(`
-			For each node: plan again, drain it, run COMMAND, wait until the node and its daemons are
-			ready, uncordon it, and verify it. Every node is judged before the first is touched.
-			Control-plane nodes go first, one at a time.
-
-			COMMAND runs on this machine, without a shell, with the node's name in the environment
-			variable NODE_NAME. It may reboot, replace or delete the node. It must be safe to repeat.
-
-			After a failure no new node starts, and the failed one stays cordoned. With --run-id,
-			the same command then goes on from where it stopped.`),
+			Drain each node, run COMMAND with NODE_NAME set, and wait until the node or its successor
+			is in service. COMMAND may reboot the machine, replace it or do neither, and must be safe
+			to repeat. After a failure or a stop, the same command goes on from there.`),
 		Example: templates.Examples(`
-			# See the order and the findings
-			kubectl ops roll -l pool=workers --ignore-daemonsets --dry-run -- ./patch.sh
+			# Patch a pool; put --dry-run before the -- to see the plan first
+			kubectl ops roll -l pool=workers -- ./patch.sh
 
-			# Patch and reboot a pool overnight, a tenth at a time, and keep every workload up
-			kubectl ops roll -l pool=workers --max-unavailable 10% --ignore-daemonsets --zero-downtime --run-id kernel-6.12 --expect-reboot --gate ./no-alerts.sh --node-timeout 30m --stop-after 6h -- ./patch-and-reboot.sh
-
-			# Have a cloud replace each machine, and wait for the new node
-			kubectl ops roll -l pool=workers --ignore-daemonsets --run-id image-42 --expect-replacement -- ./terminate.sh
-
-			# Ask for a shell where the command line needs NODE_NAME
-			kubectl ops roll worker-1 worker-2 --ignore-daemonsets --expect-reboot -- sh -c 'ssh "$NODE_NAME" sudo reboot'`),
+			# Reboot over ssh, a tenth at a time, until five in the morning
+			kubectl ops roll --all --max-unavailable 10% --stop-after 05:00 -- sh -c 'ssh "$NODE_NAME" sudo reboot'`),
 		RunE: func(command *cobra.Command, args []string) error { return flags.run(factory, command, args) },
 	}
 	flags.addTo(factory, command)
@@ -59,27 +53,28 @@ func rollCommand(factory *cli.Factory) *cobra.Command {
 }
 
 func (f *rollFlags) addTo(factory *cli.Factory, command *cobra.Command) {
-	f.drain.options = plan.Options{FailOn: report.Blocker, Wait: plan.Waits{Ready: true, Volumes: true}, Uncordons: true}
+	f.drain.options = plan.Options{FailOn: report.Stall, Wait: plan.Waits{Ready: true, Volumes: true}, Uncordons: true}
 	f.request.Lease = defaultLease()
 	f.nodes.addTo(factory, command)
 	f.drain.addTo(command)
 	cli.AddDryRunFlag(command, &f.drain.settings.DryRun)
 
 	flags, r := command.Flags(), &f.request
-	flags.Var(limitValue{&r.MaxUnavailable}, "max-unavailable", "How many of the nodes may be out at once, those that are cordoned or not Ready included; a percentage rounds down, to at least 1")
-	flags.StringVar(&r.RunID, "run-id", "", "Name this run, so that repeating it skips the nodes that it has finished")
-	flags.BoolVar(&r.ExpectReboot, "expect-reboot", false, "After COMMAND, wait for a new boot ID, and take exit 255 for a connection that the reboot dropped")
-	flags.BoolVar(&r.ExpectReplacement, "expect-replacement", false, "COMMAND makes the node go: never uncordon it, and wait until it is gone and a new node that matches -l is ready")
-	flags.BoolVar(&r.WaitForDaemons, "wait-for-daemons", true, "After COMMAND, wait for the node's DaemonSet and mirror pods that were ready before")
-	flags.BoolVar(&r.AvoidWaitingNodes, "avoid-waiting-nodes", true, "Taint the nodes that await their turn with PreferNoSchedule, so that pods move once")
-	flags.StringVar(&f.gate, "gate", "", "A `program`, with any arguments, to run before each cordon, with NODE_NAME set, until it exits 0")
-	flags.StringVar(&f.verify, "verify", "", "A `program`, with any arguments, to run after each uncordon, with NODE_NAME set, until it exits 0")
-	flags.Var(cli.DurationValue(&r.Soak), "soak", "Keep a node in progress for this long after it is back, and fail it if it or its daemons go unready")
-	flags.IntVar(&r.MaxFailures, "max-failures", 0, "Go on past this many failed nodes; they count as unavailable, and the exit code is still 1")
-	flags.Var(cli.DurationValue(&r.StopAfter), "stop-after", "Start no node after this long, finish those in progress, and exit 5 if any are left; 0 never stops")
-	flags.Var(leaseValue{&r.Lease}, "lease", "The Lease that keeps a second roll out; rolls with different ones can run side by side")
-	flags.Lookup("node-timeout").Usage = "A deadline for each node, from its --gate to the end of its --soak; 0 means none"
-	flags.Lookup("uncordon-on-failure").Usage = "Lift the cordon from a node that fails in any phase, unless it was there before"
+	f.drain.options.IgnoreDaemonSets, flags.Lookup("ignore-daemonsets").DefValue = true, "true"
+	flags.BoolVar(&f.all, "all", false, "Select every node")
+	flags.String("if", "", "Roll a node if this `program` exits 0, and skip it on exit 1")
+	flags.Var(limitValue{&r.MaxUnavailable}, "max-unavailable", "How many nodes may be out of service at once")
+	flags.StringVar(&r.RunID, "run-id", "", "Name the run, so that its nodes stay finished for good")
+	addChoiceFlag(flags, &r.ExpectReboot, "expect-reboot", "Insist on a reboot; =false skips the 90s wait for one")
+	addChoiceFlag(flags, &r.ExpectReplacement, "expect-replacement", "Insist on a new node; =false lets the pool shrink")
+	flags.BoolVar(&r.WaitForDaemons, "wait-for-daemons", true, "Wait for DaemonSet and mirror pods")
+	addChoiceFlag(flags, &r.AvoidWaitingNodes, "avoid-waiting-nodes", "Steer pods to finished nodes; on if there is one zone")
+	flags.String("gate", "", "Before each cordon, run this `program` until it exits 0")
+	flags.String("verify", "", "After each uncordon, run this `program` until it exits 0")
+	flags.Var(cli.DurationValue(&r.Soak), "soak", "Fail a node that goes unready this soon after it is back")
+	flags.IntVar(&r.MaxFailures, "max-failures", 0, "Go on past this many failed nodes")
+	flags.Var(stopValue{r}, "stop-after", "Start no node after this long, or this local time")
+	flags.Var(leaseValue{&r.Lease}, "lease", "Keeps other rolls out")
 	flags.Int("parallel", 0, "")
 	flags.Lookup("parallel").Hidden = true
 
@@ -97,57 +92,99 @@ func (f *rollFlags) run(factory *cli.Factory, command *cobra.Command, args []str
 	if dash < 0 || dash == len(args) {
 		return cli.UsageErrorf("no COMMAND; put it last, after --")
 	}
-	run, err := f.nodes.toRunOnSome(factory, args[:dash])
-	if err != nil {
+	run, err := f.nodes.toRun(factory, args[:dash])
+	switch {
+	case err != nil:
 		return err
+	case f.all && !run.selection.All():
+		return cli.UsageErrorf("--all cannot be combined with named nodes or -l")
+	case !f.all && run.selection.All():
+		return cli.UsageErrorf("name the nodes, or select them with -l or --all")
 	}
+	request, runner := f.request, &localRunner{}
+	request.Nodes, request.Settings = run.selection, f.drain.settings
+	request.Command = roll.Program{Args: args[dash:], Runner: runner}
 	options, err := f.drain.toOptions(command)
-	if err != nil {
+	if err := cmp.Or(err, checkRoll(command, request), findPrograms(command, &request)); err != nil {
 		return err
 	}
-	request := f.request
-	options.ReplacesNodes = request.ExpectReplacement
-	request.Nodes, request.Command = run.selection, args[dash:]
-	request.Settings = f.drain.settings
-	if err := checkRoll(command, request); err != nil {
-		return err
-	}
-	if command.Flags().Changed("gate") {
-		if request.Gate, err = splitProgram("--gate", f.gate); err != nil {
-			return err
-		}
-	}
-	if command.Flags().Changed("verify") {
-		if request.Verify, err = splitProgram("--verify", f.verify); err != nil {
-			return err
-		}
-	}
+	options.ReplacesNodes = request.ExpectReplacement == roll.Yes
 	if run, err = run.monitored(f.drain.events, request.Settings.DryRun); err != nil {
 		return err
 	}
 	progress := printers.RollProgress{DrainProgress: run.progress(request.Settings.DryRun)}
 	request.Output = progress.Output
+	started := time.Now()
 	result, err := run.execute(command.Context(), options, progress.Listen,
 		func(ctx context.Context, drainer *drain.Drainer) report.Report {
-			return roll.Run(ctx, drainer, request)
+			pinned, err := factory.PinContext(drainer.Client.Config)
+			if err != nil {
+				return drain.FailureReport(ctx, err)
+			}
+			defer pinned.Close()
+			runner.pinned = pinned
+			printers.PrintCluster(factory.ErrOut, pinned.Cluster)
+			result := roll.Run(ctx, drainer, request)
+			result.Cluster = pinned.Cluster
+			return result
 		})
+	result.Started, result.Finished = started.Truncate(time.Millisecond).UTC(), time.Now().Truncate(time.Millisecond).UTC()
 	return run.finishChange(result, printers.PhaseRows, err)
 }
 
 func checkRoll(command *cobra.Command, request roll.Request) error {
-	given := command.Flags().Changed
-	switch {
+	given, args := command.Flags().Changed, request.Command.Args
+	last, _, _ := strings.Cut(args[len(args)-1], "=")
+	switch id := request.RunID; {
+	case last == "--dry-run":
+		return cli.UsageErrorf("--dry-run would go to COMMAND, and the roll would be a real one; " +
+			"write kubectl ops roll ... --dry-run -- COMMAND, or wrap COMMAND in sh -c if it is meant for that")
 	case given("parallel"):
 		return cli.UsageErrorf("roll takes --max-unavailable in place of --parallel")
 	// An empty value is most likely an unset variable in a script.
-	case given("run-id") && (request.RunID == "" || len(request.RunID) > longestRunID || printers.Clean(request.RunID) != request.RunID):
+	case given("run-id") && (id == "" || len(id) > longestRunID || printers.Clean(id) != id):
 		return cli.UsageErrorf("--run-id must have from 1 to %d printable characters", longestRunID)
-	case request.ExpectReboot && request.ExpectReplacement:
+	case request.ExpectReboot == roll.Yes && request.ExpectReplacement == roll.Yes:
 		return cli.UsageErrorf("--expect-reboot cannot be combined with --expect-replacement: a node either comes back or goes")
 	case request.MaxFailures < 0:
 		return cli.UsageErrorf("--max-failures cannot be negative")
 	case request.Settings.NodeTimeout > 0 && request.Soak >= request.Settings.NodeTimeout:
 		return cli.UsageErrorf("--node-timeout includes --soak, so it must be longer than %s", request.Soak)
 	}
-	return cli.CheckProgram("COMMAND", request.Command[0])
+	return nil
+}
+
+// findPrograms reads the flags that name a program, and checks that these and COMMAND can be run.
+func findPrograms(command *cobra.Command, request *roll.Request) error {
+	programs := map[string]*roll.Program{"if": &request.If, "gate": &request.Gate, "verify": &request.Verify}
+	for _, name := range slices.Sorted(maps.Keys(programs)) {
+		flag := command.Flags().Lookup(name)
+		if !flag.Changed {
+			continue
+		}
+		args, err := splitProgram("--"+name, flag.Value.String())
+		if err != nil {
+			return err
+		}
+		if err := cli.CheckProgram("--"+name, args[0]); err != nil {
+			return err
+		}
+		*programs[name] = roll.Program{Args: args, Runner: request.Command.Runner}
+	}
+	return cli.CheckProgram("COMMAND", request.Command.Args[0])
+}
+
+// localRunner runs a roll's programs on this machine.
+type localRunner struct{ pinned *cli.PinnedContext }
+
+func (l *localRunner) Run(ctx context.Context, _ string, argv, env []string, output io.Writer) (int, error) {
+	kubeconfig, err := l.pinned.Environment()
+	if err != nil {
+		return 0, err
+	}
+	err = child.Program{Args: argv, Env: slices.Concat(env, kubeconfig), Output: output, Detached: true}.Run(ctx)
+	if code := child.ExitCode(err); code > 0 {
+		return code, nil
+	}
+	return 0, err
 }

@@ -22,8 +22,8 @@ func rollStopCommand(factory *cli.Factory) *cobra.Command {
 		Short: "Ask the running roll to finish its nodes in progress, and start no more",
 		Long: templates.LongDesc(`
 			Ask the roll that is running, on whatever machine, to finish the nodes in progress and
-			start no more. If nodes are left, that roll exits 5, and the same command with its
-			--run-id goes on from there.
+			start no more. If nodes are left, that roll exits 5, and the same command
+			goes on from there.
 
 			This returns once the roll has seen the request. It exits 1 if no roll is running.`),
 		Example: templates.Examples(`

@@ -19,7 +19,7 @@ echo "installing updates"
 sleep 3
 `
 
-const rollArgs = "ops roll -l pool=workers --max-unavailable=2 --ignore-daemonsets --delete-emptydir-data --zero-downtime -- ./patch.sh"
+const rollArgs = "ops roll -l pool=workers --max-unavailable=2 --delete-emptydir-data --expect-reboot=false -- ./patch.sh"
 
 // fill waits for ready nodes before it adds the shop, so that the scheduler has all to choose from.
 func fill(ctx context.Context, t *terminal) error {

@@ -28,6 +28,7 @@ func normalize(e *harness.Env, text string) string {
 		{`[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}`, "UID"},
 		{`\d{4}-\d\d-\d\d(T[\d:.]+Z)?`, "TIME"},
 		{`("seconds": |seconds: )[\d.]+`, "${1}0"},
+		{`\b[0-9a-f]{10}-\d{8}-\d{6}\b`, "RUN"},
 		{`\b(admin|user)-\d+\b`, "USER"},
 		{`\b` + e.Namespace + `\b`, "NS"},
 		{`-` + generated + `{6,10}\b`, "-HASH"},

@@ -63,7 +63,7 @@ func TestPromiseMarkOfADrain(t *testing.T) {
 	})
 	e.Ops("drain", a).WantExit(0).WantStdout("node/" + a + " already cordoned").WantNo("UnreadableMark")
 	// The cordon is a drain's, so a roll keeps it.
-	e.Ops(words(e, "roll NS-a --lease NS/roll -- true")...).WantExit(0)
+	e.Ops(words(e, "roll NS-a --lease NS/roll --expect-reboot=false -- true")...).WantExit(0)
 	harness.Equal(t, "cordoned after a roll", e.Cordoned(a), true)
 	e.Ops("uncordon", a).WantExit(0).WantStdout("node/" + a + " uncordoned")
 	wantOpenAndUnmarked(e, a)
@@ -174,9 +174,8 @@ func TestPromiseMarksOfARoll(t *testing.T) {
 			harness.Equal(t, "COMMAND ran", err == nil, want.command)
 			harness.Equal(t, "cordoned", e.Cordoned(a), false)
 
-			e.Ops(words(e, rollLine+"false")...).WantExit(0).WantStdout("node/" + a + " already rolled")
 			e.Ops("uncordon", a).WantExit(0)
-			wantOpenAndUnmarked(e, a)
+			e.Ops(words(e, rollLine+"false")...).WantExit(0).WantStdout("node/" + a + " already rolled")
 		})
 	}
 }
@@ -297,7 +296,7 @@ func TestPromiseLeaseThatIsFreeOrHasExpired(t *testing.T) {
 			e.Node("a")
 			addLease(e, state)
 			renewLease(e, time.Now().Add(-time.Hour))
-			e.Ops(words(e, "roll NS-a --lease NS/roll -- true")...).WantExit(0)
+			e.Ops(words(e, "roll NS-a --lease NS/roll --expect-reboot=false -- true")...).WantExit(0)
 		})
 	}
 }
@@ -307,7 +306,7 @@ func TestPromiseLeaseOfARunningRoll(t *testing.T) {
 	a := e.Node("a")
 	lease := addLease(e, "held")
 	renewLease(e, time.Now())
-	roll := e.Start(words(e, "roll NS-a --lease NS/roll -- true")...)
+	roll := e.Start(words(e, "roll NS-a --lease NS/roll --expect-reboot=false -- true")...)
 	e.Eventually("the second roll to give up", func() bool {
 		renewLease(e, time.Now())
 		return !roll.Running()

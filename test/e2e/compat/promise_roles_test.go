@@ -63,7 +63,7 @@ func TestPromiseNodeRoles(t *testing.T) {
 		"drain-zero-downtime": {"drain" + node + "--reason kernel --zero-downtime --wait-for-volumes", "uncordon NS-a"},
 		"drain-zero-downtime roll": {
 			"roll" + node + "--dry-run=server -- true",
-			"roll" + node + "--zero-downtime --run-id first --verify true -- true",
+			"roll" + node + "--expect-reboot=false --zero-downtime --run-id first --verify true -- true",
 		},
 	} {
 		t.Run(roles, func(t *testing.T) {

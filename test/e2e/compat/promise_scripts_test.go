@@ -85,6 +85,7 @@ func TestPromiseScriptRoll(t *testing.T) {
 	a := s.Node("a", harness.Zone("one"), harness.Taint("old"))
 	s.Node("b", harness.Zone("two"))
 	s.StatefulSet("db", 1).On(a).Create()
+	s.upgrade = []string{"--expect-reboot=false", "--expect-replacement=false"}
 	const roll = "roll --lease NS/roll "
 	s.document(roll + "NS-a --dry-run -o json -- true")
 	s.lines(roll + "NS-a --run-id first -- true")

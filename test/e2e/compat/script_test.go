@@ -15,6 +15,13 @@ import (
 type script struct {
 	*harness.Env
 	steps []step
+	// upgrade holds the flags that the changelog has the script add, after each command's name.
+	upgrade []string
+}
+
+func (s *script) ops(line string) *harness.Result {
+	s.T.Helper()
+	return s.Ops(slices.Insert(words(s.Env, line), 1, s.upgrade...)...)
 }
 
 type step struct {
@@ -29,7 +36,7 @@ type step struct {
 // lines runs a command whose lines on stdout are promised.
 func (s *script) lines(line string) *harness.Result {
 	s.T.Helper()
-	return s.keepLines(line, s.Ops(words(s.Env, line)...))
+	return s.keepLines(line, s.ops(line))
 }
 
 func (s *script) keepLines(line string, result *harness.Result) *harness.Result {
@@ -48,13 +55,13 @@ func (s *script) keepLines(line string, result *harness.Result) *harness.Result 
 // exit runs a command whose stdout is for people.
 func (s *script) exit(line string) {
 	s.T.Helper()
-	s.steps = append(s.steps, step{Command: line, Exit: s.Ops(words(s.Env, line)...).Code})
+	s.steps = append(s.steps, step{Command: line, Exit: s.ops(line).Code})
 }
 
 // document runs a command that prints JSON or YAML.
 func (s *script) document(line string) *harness.Result {
 	s.T.Helper()
-	return s.keepDocument(line, s.Ops(words(s.Env, line)...))
+	return s.keepDocument(line, s.ops(line))
 }
 
 func (s *script) keepDocument(line string, result *harness.Result) *harness.Result {

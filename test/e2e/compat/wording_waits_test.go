@@ -98,7 +98,7 @@ func TestWordingOfAFullQuota(t *testing.T) {
 func TestWordingOfARoll(t *testing.T) {
 	s := &transcript{Env: harness.New(t)}
 	a, _ := twoNodes(s.Env)
-	const roll = "roll NS-a --lease NS/roll "
+	const roll = "roll NS-a --lease NS/roll --expect-reboot=false "
 	s.run(roll + "--dry-run=server -- true")
 	s.run(roll + "--verify true --run-id first -- echo patched")
 	s.run(roll + "--run-id first -- true")
@@ -107,10 +107,11 @@ func TestWordingOfARoll(t *testing.T) {
 	s.failed(roll + "-- false")
 	s.run(roll + "-- no-such-program")
 	s.run("roll -l sandbox/pool=NS --lease NS/roll --exclude NS-a --max-unavailable 0 -- true")
-	s.interrupted(roll+"--verify false -- true", "verif")
-	s.interrupted(roll+"--expect-reboot -- true", "reboot")
+	s.interrupted(roll+"--run-id third --verify false -- true", "--verify to succeed")
+	s.interrupted("roll NS-a --lease NS/roll --run-id second -- true", "scheduled")
+	s.interrupted(roll+"--expect-reboot -- true", "a reboot")
 	s.KillKubelet(a)
-	s.interrupted(roll+"--expect-reboot -- true", "reboot")
+	s.interrupted(roll+"--expect-reboot -- true", "a reboot")
 	s.interrupted(roll+"-- true", "kubelet")
 	s.wantGolden("roll")
 }

@@ -21,7 +21,7 @@ import (
 // roll gives the test a Lease of its own, so that tests can roll side by side.
 func roll(e *harness.Env, node string, flags ...string) *harness.Process {
 	e.T.Helper()
-	args := append([]string{"roll", node, "--lease", e.Namespace + "/roll"}, flags...)
+	args := append([]string{"roll", node, "--lease", e.Namespace + "/roll", "--expect-reboot=false"}, flags...)
 	return e.Start(append(args, "--", "echo", "COMMAND has run")...)
 }
 

@@ -40,7 +40,7 @@ func wantDrain(e *harness.Env, shell harness.Shell, flags ...string) *harness.Re
 
 // rollArgs is the command line of a roll with a Lease of the test's own.
 func rollArgs(e *harness.Env, args ...string) []string {
-	return append([]string{"roll", "--lease", e.Namespace + "/roll"}, args...)
+	return append([]string{"roll", "--lease", e.Namespace + "/roll", "--expect-reboot=false"}, args...)
 }
 
 // untilGo is a COMMAND that runs until the test writes the file "go".

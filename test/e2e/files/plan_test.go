@@ -57,7 +57,7 @@ func TestMarkdownIsAllThatStdoutHas(t *testing.T) {
 		return result
 	}
 	wantRow(t, markdown(3, "plan", b), "| Stall | BudgetNeverAllows |", "frozen")
-	wantRow(t, markdown(0, "roll", a, "--", "true"), "| 1 | "+a, "Rolled")
+	wantRow(t, markdown(0, "roll", a, "--expect-reboot=false", "--", "true"), "| 1 | "+a, "Rolled")
 	wantRow(t, markdown(4, "drain", b, "--timeout", "3s", "--reason", "a | b <img>"), "| "+b, "frozen", "Remaining")
 	wantRow(t, markdown(0, "status", b), "| "+b, `a \| b &lt;img&gt;`)
 }

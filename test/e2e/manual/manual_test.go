@@ -98,7 +98,7 @@ kubectl delete pods -n kube-system --field-selector "spec.nodeName=$NODE_NAME" -
 func addScripts(e *harness.Env, example examples.Example) {
 	for _, name := range regexp.MustCompile(`\./[\w-]+\.sh`).FindAllString(example.Script, -1) {
 		script := "#!/bin/sh\ncat >/dev/null\n"
-		if strings.Contains(name, "reboot") {
+		if strings.Contains(name, "reboot") || strings.Contains(name, "patch") {
 			script += reboot
 		}
 		// A shell writes it: a file that this process had open might be busy when it is run.

@@ -112,7 +112,7 @@ func TestDrainWithoutDowntime(t *testing.T) {
 func TestRoll(t *testing.T) {
 	e := harness.New(t)
 	node, r := busyNode(e), newRole(e, "", "drain-zero-downtime", "roll")
-	r.succeeds("roll", node, "--ignore-daemonsets", "--zero-downtime", "--run-id", "first", "--verify", "true", "--", "true")
+	r.succeeds("roll", node, "--expect-reboot=false", "--verify", "true", "--", "true")
 	harness.Equal(t, "cordoned", e.Cordoned(node), false)
 	r.wantExactly("roll")
 }

@@ -42,7 +42,7 @@ func TestARollAwaitsAPodWithNoRoomAfterTheUncordon(t *testing.T) {
 	web := e.Deployment("web", 3).On(nodes...).AwayFrom("web", host).Create()
 
 	wantFinding(t, planned(e.Shell, 3, nodes[0], "--zero-downtime"), "Stall", "NoRoom", "anti-affinity")
-	e.Ops("roll", nodes[0], "--zero-downtime", "--fail-on=stall", "--lease", e.Namespace+"/roll", "--", "true").WantExit(0)
+	e.Ops("roll", nodes[0], "--zero-downtime", "--fail-on=stall", "--lease", e.Namespace+"/roll", "--expect-reboot=false", "--", "true").WantExit(0)
 	harness.Equal(t, "ready pods", len(web.Pods().Ready()), 3)
 }
 

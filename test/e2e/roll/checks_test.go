@@ -33,12 +33,13 @@ func TestFailingGateTouchesNothing(t *testing.T) {
 	harness.Equal(t, "the marks", p.mark(a)+p.mark(b), "")
 }
 
-func TestProgramWithSpacesInItsPathStaysWhole(t *testing.T) {
+func TestProgramWithSpacesInItsPathIsQuoted(t *testing.T) {
 	p := newPool(t)
 	a := p.Node("a")
 	path := filepath.Join(p.Dir, "it's a check")
 	p.Check(os.Symlink(p.program("echo checked $#"), path))
-	p.roll("", "--verify", path).WantExit(0).WantStderr("[" + a + "] checked 0")
+	p.roll("", "--verify", strings.ReplaceAll(path, "'", "")).WantExit(2)
+	p.roll("", "--verify", `"`+path+`"`).WantExit(0).WantStderr("[" + a + "] checked 0")
 }
 
 func TestSoak(t *testing.T) {

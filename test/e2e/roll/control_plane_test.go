@@ -67,7 +67,7 @@ func etcdStaysDown(p pool, controlPlanes []string) {
 
 func unselectedNodeIsDown(p pool, controlPlanes []string) {
 	p.KillKubelet(controlPlanes[2])
-	roll := p.start("", "--exclude", controlPlanes[2]).WaitFor("waiting for the rest of the control plane", controlPlanes[2]+" is not Ready")
+	roll := p.start("", "--accept=NodeNotReady", "--exclude", controlPlanes[2]).WaitFor("waiting for the rest of the control plane", controlPlanes[2]+" is not Ready")
 	p.wantCordoned()
 	p.ReviveKubelet(controlPlanes[2])
 	roll.Wait().WantExit(0)
@@ -85,7 +85,7 @@ func nodeRecoversDuringItsDrain(p pool, controlPlanes []string) {
 	p.Pod("slow").On(controlPlanes[0]).StopsIn(time.Hour).Create()
 	p.KillKubelet(controlPlanes[0])
 	p.KillKubelet(controlPlanes[1])
-	roll := p.start("", "--force", "--exclude", controlPlanes[1], "--exclude", controlPlanes[2]).WaitFor("evicting pod")
+	roll := p.start("", "--force", "--accept=NodeNotReady", "--exclude", controlPlanes[1], "--exclude", controlPlanes[2]).WaitFor("evicting pod")
 	p.ReviveKubelet(controlPlanes[0])
 	wantFirstToAwaitSecond(p, roll, controlPlanes)
 }

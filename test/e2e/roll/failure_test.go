@@ -74,7 +74,7 @@ func TestRolledNodeThatIsDownAtTheEndFailsTheRoll(t *testing.T) {
 func TestUncordonOnFailure(t *testing.T) {
 	p := newPool(t)
 	a := p.Node("a")
-	p.roll("exit 255", "--uncordon-on-failure").WantExit(1).WantStderr("pass --expect-reboot")
+	p.roll("exit 255", "--uncordon-on-failure").WantExit(1).WantStderr("exit status 255, and the node has not rebooted")
 	p.wantCordoned()
 	harness.Equal(t, "the mark", p.mark(a), "")
 }

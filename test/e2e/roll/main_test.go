@@ -46,13 +46,21 @@ func newPool(t *testing.T) pool {
 
 // line rolls the whole pool, with a COMMAND that notes its node and then runs the script.
 func (p pool) line(script string, flags ...string) []string {
-	return slices.Concat([]string{"roll", "-l", p.Pool, "--lease", p.Namespace + "/" + leaseName}, flags,
+	return slices.Concat([]string{"roll", "-l", p.Pool, "--lease", p.Namespace + "/" + leaseName}, noRebootUnlessExpected(flags),
 		[]string{"--", "sh", "-c", `echo "$NODE_NAME" >> commands; ` + script})
+}
+
+// noRebootUnlessExpected spares a test the wait for a reboot that it is not about.
+func noRebootUnlessExpected(flags []string) []string {
+	if slices.ContainsFunc(flags, func(flag string) bool { return strings.HasPrefix(flag, "--expect-re") }) {
+		return flags
+	}
+	return append([]string{"--expect-reboot=false"}, flags...)
 }
 
 // lineFor is line for the COMMAND of a stand-in.
 func (p pool) lineFor(command *standin.Program, flags ...string) []string {
-	return slices.Concat([]string{"roll", "-l", p.Pool, "--lease", p.Namespace + "/" + leaseName, "--ignore-daemonsets"}, flags, []string{"--"}, command.Args())
+	return slices.Concat([]string{"roll", "-l", p.Pool, "--lease", p.Namespace + "/" + leaseName}, noRebootUnlessExpected(flags), []string{"--"}, command.Args())
 }
 
 func (p pool) roll(script string, flags ...string) *harness.Result {

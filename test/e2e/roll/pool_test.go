@@ -113,16 +113,16 @@ func TestEveryNodeIsPlannedFirst(t *testing.T) {
 
 func TestEachNodeIsPlannedAgain(t *testing.T) {
 	p := newPool(t)
-	a, b, _ := p.Node("a"), p.Node("b"), p.Node("c")
-	roll := p.start(held, "-o", "json").WaitFor("held")
+	a, b, c := p.Node("a"), p.Node("b"), p.Node("c")
+	roll := p.start(held).WaitFor("held")
 	p.Pod("bare").On(b).Create()
 	p.release()
 
-	result := roll.Wait().WantExit(1).WantStderr("pass --force")
-	p.wantOutcomes(result, "Failed: Rolled Refused Skipped")
-	harness.SameItems(t, "nodes of the finding", result.Report().Finding("Unmanaged").Nodes, []string{b})
-	p.wantCommands(a)
+	roll.WaitFor("waiting for the plan of " + b + " to pass")
 	p.wantCordoned()
+	p.Kubectl("delete", "pod", "bare").WantExit(0)
+	roll.Wait().WantExit(0).WantStderr("node "+b+" is refused for now", "Unmanaged")
+	p.wantCommands(a, c, b)
 }
 
 func TestRollUnderWayOutlastsAPodThatIsBrieflyUnready(t *testing.T) {

@@ -14,10 +14,9 @@ func TestCommandDeletesNodes(t *testing.T) {
 	p.PatchNode(c, `{"spec":{"taints":[{"key":"reserved","effect":"NoSchedule"}]}}`)
 	web := p.Deployment("web", 2).On(a, b).Create()
 
-	result := p.roll(`kubectl delete node --wait=false --ignore-not-found "$NODE_NAME" `+c, "--exclude", spare, "--expect-reboot", "--verify=false", "-o", "json").WantExit(0)
+	result := p.roll(`kubectl delete node --wait=false --ignore-not-found "$NODE_NAME" `+c, "--exclude", spare, "--expect-replacement=false", "--verify=false", "-o", "json").WantExit(0)
 	p.wantOutcomes(result, "Rolled: Gone Gone Gone")
 	p.wantCommands(a, b)
-	result.WantStderr("pass --expect-replacement")
 	harness.Equal(t, "lines about "+a, len(result.Lines("node/"+a+" is gone")), 1)
 	harness.Equal(t, "ready pods on the spare node", len(web.Pods().On(spare).Ready()), 2)
 }
@@ -47,6 +46,6 @@ func TestCommandChangesTheSelectingLabel(t *testing.T) {
 		p.PatchNode(node, `{"metadata":{"labels":{"kernel":"new"}}}`)
 	}
 	p.release()
-	p.wantOutcomes(roll.Wait().WantExit(0), "Rolled: Rolled Rolled")
+	p.wantOutcomes(roll.Wait().WantExit(0), "Rolled: Rolled Skipped")
 	p.wantCordoned()
 }

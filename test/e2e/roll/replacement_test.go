@@ -88,8 +88,7 @@ func TestPodsThatFitNowhereElseWaitForTheNewNode(t *testing.T) {
 	web := p.Deployment("web", 2).On(a).Requests(corev1.ResourceCPU, "1").Create()
 	cloud := standin.Cloud{JoinIn: 300 * time.Millisecond}.Start(p.Env)
 
-	p.Ops("roll", a, "--lease", p.Namespace+"/"+leaseName, "--dry-run", "--expect-replacement", "--", "true").WantExit(0)
-	p.Ops(p.lineFor(cloud, "--expect-replacement")...).WantExit(0)
+	p.Ops(p.lineFor(cloud, "--expect-replacement", "--accept=PinnedToNode")...).WantExit(0)
 	harness.Equal(t, "ready pods on the new node", len(web.Pods().On(a+"-new").Ready()), 2)
 }
 

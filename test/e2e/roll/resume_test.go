@@ -193,12 +193,12 @@ func TestKillDuringVerify(t *testing.T) {
 	p.wantCordoned(a)
 }
 
-func TestKillWithoutRunID(t *testing.T) {
+func TestAnotherCommandAfterAKillWithoutRunID(t *testing.T) {
 	p := newPool(t)
 	a := p.Node("a")
 	p.crash(p.start("", "--expect-reboot").WaitFor("its boot ID has not changed"))
 
-	p.roll("").WantExit(0)
+	p.roll("true").WantExit(0)
 	p.wantCommands(a, a)
 	p.wantCordoned()
 	harness.Equal(t, "the mark", p.mark(a), "")

@@ -61,7 +61,7 @@ func TestARollCountsTheDowntimeThatLastsThroughCommand(t *testing.T) {
 	s.web = e.Deployment("web", 2).On(s.old).Create()
 	s.history = e.WatchAvailability()
 
-	result := s.Ops("roll", s.old, "--lease", s.Namespace+"/roll", "-o", "json", "--", "sleep", "2").WantExit(0)
+	result := s.Ops("roll", s.old, "--lease", s.Namespace+"/roll", "--expect-reboot=false", "-o", "json", "--", "sleep", "2").WantExit(0)
 	report := harness.Decode[costReport](result)
 	s.wantCostAsSeen(report, s.web, 2, 2)
 	harness.Equal(t, "web was down during COMMAND", report.of(t, s.web).SecondsDown > 2, true)

@@ -1,0 +1,131 @@
+package roll
+
+import (
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/exec"
+	"slices"
+	"strings"
+	"time"
+
+	coordinationv1 "k8s.io/api/coordination/v1"
+
+	"github.com/kubectl-ops/kubectl-ops/internal/cluster"
+	"github.com/kubectl-ops/kubectl-ops/internal/marks"
+	"github.com/kubectl-ops/kubectl-ops/internal/report"
+)
+
+// resumableFor is how long a run without a --run-id may lie unfinished, and still be resumed.
+const resumableFor = 7 * 24 * time.Hour
+
+// resumeAt returns the phase at which a node that is not Done goes on.
+func resumeAt(progress marks.Roll, node *cluster.Node, expectReboot Choice) report.Phase {
+	switch {
+	case progress.Phase == marks.Verifying:
+	// A node that was uncordoned before it came back may have pods again, and a reboot still to come.
+	case progress.Phase == marks.CommandSucceeded && node.Cordoned:
+	case rebootWouldCount(progress, node, expectReboot) && rebooted(node, progress.Baseline):
+	default:
+		return report.PhaseDrain
+	}
+	return report.PhaseReplace
+}
+
+// rebootWouldCount reports whether a run ended before it saw COMMAND's result, which a reboot would give.
+func rebootWouldCount(progress marks.Roll, node *cluster.Node, expectReboot Choice) bool {
+	started := progress.Phase == marks.CommandStarted || progress.Phase == marks.Draining && progress.BootID != ""
+	return started && node.Cordoned && expectReboot == Yes && !progress.CommandFailed
+}
+
+// commandInEffect reports whether COMMAND has been started, and the node has not been seen back.
+func commandInEffect(phase marks.Phase) bool {
+	return phase == marks.CommandStarted || phase == marks.CommandSucceeded
+}
+
+// startOver returns the progress of a node that is to be drained.
+func startOver(earlier marks.Roll, node *cluster.Node, expectReboot Choice) marks.Roll {
+	progress := marks.Roll{RunID: earlier.RunID, Phase: marks.Draining, Baseline: earlier.Baseline, Updated: earlier.Updated}
+	if !rebootWouldCount(earlier, node, expectReboot) {
+		progress.BootID = ""
+	}
+	return progress
+}
+
+// commandFailedError and noEffectError are failures after which the next run repeats COMMAND. After the
+// second, a reboot that comes late still counts.
+type (
+	commandFailedError struct{ error }
+	noEffectError      struct{ error }
+)
+
+// afterFailure returns the progress that the next run finds.
+func afterFailure(progress marks.Roll, cause error) marks.Roll {
+	_, failed := errors.AsType[commandFailedError](cause)
+	_, noEffect := errors.AsType[noEffectError](cause)
+	if (failed || noEffect) && progress.Phase == marks.CommandSucceeded {
+		progress.Phase = marks.CommandStarted
+	}
+	progress.CommandFailed = failed
+	return progress
+}
+
+// digest is the same for two requests that do the same to the same nodes. It leaves out --exclude, which is
+// how a run goes on past a broken node.
+func (r Request) digest() string {
+	hash := sha256.New()
+	names := slices.Compact(slices.Sorted(slices.Values(r.Nodes.Names)))
+	fmt.Fprintf(hash, "%q %v %q", names, r.Nodes.Selector, r.Command.Args)
+	program, _ := exec.LookPath(r.Command.Args[0])
+	hashFile(hash, program, "")
+	// A script may be an interpreter's argument. Other files, such as logs, may change from run to run.
+	for _, arg := range r.Command.Args[1:] {
+		hashFile(hash, arg, "#!")
+	}
+	return fmt.Sprintf("%.5x", hash.Sum(nil))
+}
+
+// hashFile adds a regular file to the hash, if it can be read and starts with the prefix.
+func hashFile(hash io.Writer, path, prefix string) {
+	if info, err := os.Stat(path); err != nil || !info.Mode().IsRegular() {
+		return
+	}
+	file, err := os.Open(path)
+	if err != nil {
+		return
+	}
+	defer file.Close()
+	if start, _ := io.ReadAll(io.LimitReader(file, int64(len(prefix)))); string(start) == prefix {
+		_, _ = io.Copy(hash, file)
+	}
+}
+
+// deriveRunID returns the ID of the digest's unfinished run, or else a new one. A finished run leaves its
+// ID nowhere, and the start time in an ID keeps the marks of an expired run from counting for a later one.
+func deriveRunID(digest string, traces []marks.Roll, now time.Time) (id string, resumed bool) {
+	prefix := digest + "-"
+	for _, trace := range traces {
+		if strings.HasPrefix(trace.RunID, prefix) && now.Sub(trace.Updated) < resumableFor {
+			id = max(id, trace.RunID)
+		}
+	}
+	if id != "" {
+		return id, true
+	}
+	return prefix + now.UTC().Format("20060102-150405"), false
+}
+
+// tracesOfRuns lists what runs have left on the nodes and on the Lease, which may be nil.
+func tracesOfRuns(lease *coordinationv1.Lease, nodes map[string]*cluster.Node) (traces []marks.Roll) {
+	if lease != nil && lease.Spec.RenewTime != nil {
+		traces = append(traces, marks.Roll{RunID: runOn(lease).RunID, Updated: lease.Spec.RenewTime.Time})
+	}
+	for _, node := range nodes {
+		if node.Mark.Roll != nil {
+			traces = append(traces, *node.Mark.Roll)
+		}
+	}
+	return traces
+}
