@@ -17,7 +17,7 @@ func (x *Index) statusOf(budget *Budget) BudgetStatus {
 	status := BudgetStatus{Healthy: Count(members, (*Pod).Serving)}
 	switch {
 	case budget.MaxUnavailable == nil && budget.MinAvailable == nil:
-	case !budget.needsScale():
+	case !budget.NeedsScale():
 		status.Expected, status.Desired = len(members), budget.MinAvailable.IntValue()
 	default:
 		scale, unscaled, known := x.scaleOf(members)
@@ -27,7 +27,7 @@ func (x *Index) statusOf(budget *Budget) BudgetStatus {
 		if unscaled != (UnscaledPod{}) {
 			return BudgetStatus{Healthy: status.Healthy, Unscaled: unscaled}
 		}
-		status.Expected, status.Desired = scale, budget.desiredOf(scale)
+		status.Expected, status.Desired = scale, budget.DesiredOf(scale)
 	}
 	if status.Expected > 0 {
 		status.Allowed = max(0, status.Healthy-status.Desired)
@@ -35,11 +35,13 @@ func (x *Index) statusOf(budget *Budget) BudgetStatus {
 	return status
 }
 
-func (b *Budget) needsScale() bool {
+// NeedsScale reports whether what the budget requires depends on how many pods its workloads want.
+func (b *Budget) NeedsScale() bool {
 	return b.MaxUnavailable != nil || b.MinAvailable != nil && b.MinAvailable.Type != intstr.Int
 }
 
-func (b *Budget) desiredOf(scale int) int {
+// DesiredOf is how many healthy pods the budget requires if it expects this many.
+func (b *Budget) DesiredOf(scale int) int {
 	// The server has validated both values.
 	if b.MaxUnavailable != nil {
 		unavailable, _ := intstr.GetScaledValueFromIntOrPercent(b.MaxUnavailable, scale, true)
@@ -84,7 +86,7 @@ func (x *Index) MostHealthy(budget *Budget) int {
 func (x *Index) countMostHealthy(budget *Budget) int {
 	status := x.StatusOf(budget)
 	// Only the disruption controller knows the scale of a custom or unreadable owner.
-	if _, _, known := x.scaleOf(x.MembersOf(budget)); !x.HasPodsOf(budget.Ref) || !known && budget.needsScale() {
+	if _, _, known := x.scaleOf(x.MembersOf(budget)); !x.HasPodsOf(budget.Ref) || !known && budget.NeedsScale() {
 		return max(status.Expected, status.Healthy)
 	}
 	healthy := 0

@@ -37,6 +37,8 @@ type Controller struct {
 	// NoOverlap is the setting by which a Deployment rules out running an extra pod.
 	NoOverlap  ObstacleKind
 	RollingOut bool
+	// ProgressDeadline is set for a Deployment.
+	ProgressDeadline time.Duration
 	// Ordered is set for a StatefulSet that creates no pod while an earlier one is not ready.
 	Ordered bool
 	// HasScale is set for a custom resource with a /scale, and ScaleRead if Replicas came from it.
@@ -75,6 +77,7 @@ func (c *Controller) withScale(object metav1.Object, replicas *int32, ready, min
 func FromDeployment(d *appsv1.Deployment) *Controller {
 	c := newController(KindDeployment, d, d.Spec.Selector, &d.Spec.Template).
 		withScale(d, d.Spec.Replicas, d.Status.ReadyReplicas, d.Spec.MinReadySeconds)
+	c.ProgressDeadline = time.Duration(ptr.Deref(d.Spec.ProgressDeadlineSeconds, 0)) * time.Second
 	c.RollingOut = d.Status.Replicas > d.Status.UpdatedReplicas && !d.Spec.Paused
 	for _, condition := range d.Status.Conditions {
 		if condition.Type == appsv1.DeploymentReplicaFailure && condition.Status == corev1.ConditionTrue {

@@ -26,6 +26,7 @@ type Index struct {
 	statuses    map[*Budget]BudgetStatus
 	mostHealthy map[*Budget]int
 	serving     map[Ref]int
+	covering    map[Ref]int
 }
 
 type budgetKey struct{ namespace, label, value string }
@@ -40,6 +41,7 @@ func NewIndex(snapshot *Snapshot) *Index {
 		statuses:    map[*Budget]BudgetStatus{},
 		mostHealthy: map[*Budget]int{},
 		serving:     map[Ref]int{},
+		covering:    map[Ref]int{},
 	}
 	for _, budget := range snapshot.Budgets {
 		label, value, _ := RequiredLabel(budget.Selector)

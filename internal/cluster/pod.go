@@ -60,8 +60,10 @@ type Pod struct {
 	// surgeOwner is the Deployment that controls a surged pod.
 	surgeOwner *Owner
 	// autoscaled is set if the VerticalPodAutoscaler gave the pod its requests, as it will the next.
-	autoscaled    bool
-	indexFailures int32
+	autoscaled bool
+	// disruptionTarget is set for a pod that is about to be preempted, evicted or shut down.
+	disruptionTarget bool
+	indexFailures    int32
 }
 
 // PodClaim is a pod's use of a PersistentVolumeClaim.
@@ -148,6 +150,8 @@ func (p *Pod) readStatus(status *corev1.PodStatus) {
 			p.ReadySince = cmp.Or(condition.LastTransitionTime.Time, time.Unix(0, 0))
 		case condition.Type == corev1.PodReady && p.Trouble == "":
 			p.Trouble = condition.Message
+		case condition.Type == corev1.DisruptionTarget:
+			p.disruptionTarget = condition.Status == corev1.ConditionTrue
 		case condition.Type == corev1.PodScheduled && condition.Status == corev1.ConditionFalse:
 			p.Unschedulable = p.Node == "" && condition.Reason == corev1.PodReasonUnschedulable
 			p.Trouble = cmp.Or(condition.Message, condition.Reason)
@@ -223,6 +227,9 @@ func (p *Pod) Protected(now time.Time) bool {
 
 // Critical reports whether the node or the cluster depends on the pod.
 func (p *Pod) Critical() bool { return p.Priority >= criticalPriority }
+
+// HotplugsDisk reports whether the pod keeps a disk attached for a KubeVirt machine, whose pod owns it.
+func (p *Pod) HotplugsDisk() bool { return p.Labels["kubevirt.io"] == "hotplug-disk" && p.Owner != nil }
 
 // ToleratesCordon reports whether the scheduler may place a copy of the pod on a cordoned node.
 func (p *Pod) ToleratesCordon() bool { return p.Requirements.ToleratesCordon() }

@@ -68,8 +68,12 @@ type Snapshot struct {
 	// Attachments is nil until they have been read, or if that failed with AttachmentsErr.
 	Attachments    map[string]*Attachment
 	AttachmentsErr error
-	// CordonedNodes is nil unless they are being followed.
-	CordonedNodes map[string]*Node
+	// AllNodes is nil unless they are being followed, and empty if they may not be.
+	AllNodes map[string]*Node
+	// ServicesIn holds the Services of the namespaces for which a drain has asked.
+	ServicesIn map[string]Reading[[]*Service]
+	// Unpatchable holds the namespaces in which the user is known not to have the right to surge.
+	Unpatchable sets.Set[string]
 	// ScaleUps holds an autoscaler's latest Event on each Pending pod that is followed.
 	ScaleUps map[types.UID]Reading[ScaleUpEvent]
 	// Namespaces holds their labels. It is nil unless some pod's affinity, or a webhook, selects on them.

@@ -16,7 +16,7 @@ const (
 	SurgeForBudget
 )
 
-// SurgeDecision says whether --zero-downtime surges a pod. Room for the second copy is a
+// SurgeDecision says whether a pod is surged. Room for the second copy is a
 // separate question.
 type SurgeDecision struct {
 	Need SurgeNeed
@@ -60,7 +60,7 @@ func (o SurgeObstacle) None() bool { return o.Kind == NoObstacle }
 // ObstacleKind is the kind of a SurgeObstacle.
 type ObstacleKind int
 
-// The obstacles. The last two show only once a surge has been tried.
+// The obstacles. The last four show only once a surge has been tried.
 const (
 	NoObstacle ObstacleKind = iota
 	NotADeployment
@@ -74,8 +74,12 @@ const (
 	ClaimUnreadable
 	ExclusiveClaim
 	SelectsOnHash
+	SurgesTurnedOff
+	SurgeForbidden
 	SurgePatchRefused
 	ReplacementNotCreated
+	ReplacementNotScheduled
+	ReplacementNotReady
 )
 
 // SurgeObstacle finds what rules out a surge of the pod, whether or not it needs one.
@@ -98,13 +102,17 @@ func (x *Index) SurgeObstacle(pod *Pod) SurgeObstacle {
 	case set.Failure != "":
 		return SurgeObstacle{Kind: ReplicaFailure, Detail: set.Failure}
 	}
-	if obstacle := x.claimObstacle(pod); !obstacle.None() {
+	if obstacle := x.ClaimObstacle(pod); !obstacle.None() {
 		return obstacle
 	}
-	return x.hashObstacle(pod)
+	if obstacle := x.hashObstacle(pod); !obstacle.None() || !x.Unpatchable.Has(pod.Namespace) {
+		return obstacle
+	}
+	return SurgeObstacle{Kind: SurgeForbidden}
 }
 
-func (x *Index) claimObstacle(pod *Pod) SurgeObstacle {
+// ClaimObstacle finds a claim that a copy of the pod on another node could not use.
+func (x *Index) ClaimObstacle(pod *Pod) SurgeObstacle {
 	for _, use := range pod.Claims {
 		ref := KindClaim.Named(pod.Namespace, use.Name)
 		switch claim := x.Claims[ref].Object; {

@@ -10,6 +10,8 @@ type WatchRequests struct {
 	// OwnersOf lists new pods whose owners have not been read.
 	OwnersOf []*Pod
 	// EventsOf lists the Pending pods for which an autoscaler may add a node.
-	EventsOf                            []*Pod
-	Budgets, Attachments, CordonedNodes bool
+	EventsOf []*Pod
+	// ServicesIn lists the namespaces whose Services are needed.
+	ServicesIn                  []string
+	Budgets, Attachments, Nodes bool
 }

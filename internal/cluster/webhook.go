@@ -142,7 +142,7 @@ func (s *Snapshot) EvictionWebhooks(pod *Pod) []*Webhook {
 	return called
 }
 
-// Service is the Service of a webhook.
+// Service is what selects the pods that take traffic.
 type Service struct {
 	Ref
 	// Selector matches nothing if the Service has none.

@@ -5,6 +5,9 @@ import (
 	"time"
 )
 
+// defaultProgressDeadline is the API server's default for a Deployment.
+const defaultProgressDeadline = 10 * time.Minute
+
 // Workload is what keeps a pod running: the Deployment across all of its ReplicaSets, otherwise
 // the pod's controller, otherwise the pod itself. It answers from the snapshot that it came from.
 type Workload struct {
@@ -22,6 +25,9 @@ func (s *Snapshot) WorkloadOf(pod *Pod) Ref {
 		return pod.surgeOwner.Ref
 	case pod.Owner == nil || pod.Mirror:
 		return pod.Ref()
+	case pod.Owner.Is(KindPod):
+		// The pods that a pod controls are no replicas of it, so the group tells the two workloads apart.
+		return Ref{Group: "controller", Kind: KindPod, Namespace: pod.Namespace, Name: pod.Owner.Name}
 	case !pod.Owner.Is(KindReplicaSet):
 		return pod.Owner.Ref
 	}
@@ -82,6 +88,14 @@ func (w Workload) MinReady() time.Duration {
 		return controller.MinReady
 	}
 	return 0
+}
+
+// ProgressDeadline is how long a new pod of the workload gets to be ready.
+func (w Workload) ProgressDeadline() time.Duration {
+	if controller := w.Controller(); controller != nil && controller.ProgressDeadline > 0 {
+		return controller.ProgressDeadline
+	}
+	return defaultProgressDeadline
 }
 
 // Replacement says whether another pod is started when one is removed.

@@ -63,6 +63,9 @@ func (o *Operation) cordonAndReplan(ctx context.Context, first PlanResult, edit 
 			if taint {
 				state.Add(marks.DrainingTaint)
 			}
+			if o.fence == nil && first.keepsPodsOn(node.Name) {
+				state.Add(marks.Annotations()...)
+			}
 			edit(state)
 		})
 		// kubectl drain needs no right to patch a node that is cordoned already.

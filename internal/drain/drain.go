@@ -11,7 +11,6 @@ import (
 	"github.com/kubectl-ops/kubectl-ops/internal/cluster"
 	"github.com/kubectl-ops/kubectl-ops/internal/drain/plan"
 	"github.com/kubectl-ops/kubectl-ops/internal/kube"
-	"github.com/kubectl-ops/kubectl-ops/internal/marks"
 	"github.com/kubectl-ops/kubectl-ops/internal/report"
 )
 
@@ -109,8 +108,8 @@ func (o *Operation) endDrain(ctx context.Context, result *report.NodeReport) (er
 	case result.Outcome == report.Gone:
 	case result.Outcome != report.Drained && o.settings.UncordonOnFailure:
 		node, err = o.UndoCordon(ctx, result.Name)
-	case slices.Contains(added, marks.DrainingTaint) || result.Outcome == report.Failed && len(added) > 0:
-		if node, err = o.editByName(ctx, result.Name, removeDrainingTaint); err != nil {
+	case slices.ContainsFunc(added, lastsForDrain) || result.Outcome == report.Failed && len(added) > 0:
+		if node, err = o.editByName(ctx, result.Name, removeDrainKeys); err != nil {
 			err = fmt.Errorf("node %s may keep %v until kubectl ops uncordon is run: %w", result.Name, added, err)
 		}
 	case result.Outcome == report.Failed:

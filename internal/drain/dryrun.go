@@ -56,8 +56,9 @@ func (o *Operation) dryRunEvictions(ctx context.Context, planned PlanResult, sum
 func (o *Operation) tryOnce(ctx context.Context, planned PlanResult, verdicts []plan.Verdict) []step.Result {
 	results := make([]step.Result, len(verdicts))
 	inParallel(verdicts, func(i int, verdict plan.Verdict) error {
-		if verbs := verbsOf(verdict.Action); len(verbs) > 0 && o.settings.DryRun == kube.DryRunServer {
-			action := step.Action{Verb: verbs[0], Pod: verdict.Pod, Workload: planned.Observation.Controllers[verdict.Workload].Object}
+		if verdict.Action.Removes() && o.settings.DryRun == kube.DryRunServer {
+			verb := map[report.Action]step.Verb{report.ActionDelete: step.Delete, report.ActionSurge: step.Surge}[verdict.Action]
+			action := step.Action{Verb: verb, Pod: verdict.Pod, Workload: planned.Observation.Controllers[verdict.Workload].Object}
 			results[i] = o.drainer.perform(ctx, action, kube.DryRunServer)
 		}
 		return nil
@@ -83,7 +84,10 @@ func (d *Drainer) denial(verdict plan.Verdict, result step.Result) report.Findin
 	var cause report.Cause = report.DryRunEvictionDenied{Workload: verdict.Workload, Message: result.Message}
 	severity := report.Stall
 	if result.Action.Verb == step.Surge {
-		cause, severity = report.DryRunSurgeDenied{Workload: verdict.Workload, Message: result.Message}, report.Blocker
+		cause, severity = report.DryRunSurgeDenied{Workload: verdict.Workload, Message: result.Message}, report.Risk
+		if d.Options.ZeroDowntime {
+			severity = report.Blocker
+		}
 	}
 	finding := report.NewFinding(cause, report.RemoveCause.Do(), report.Accept(cause.Reason(), verdict.Workload)).OnPod(verdict.Pod, verdict.Workload)
 	finding.Severity = severity

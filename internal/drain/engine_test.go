@@ -13,7 +13,6 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/kubectl-ops/kubectl-ops/internal/cluster"
 	"github.com/kubectl-ops/kubectl-ops/internal/drain/plan"
@@ -30,8 +29,6 @@ type engineTest struct {
 	drainer *Drainer
 	engine  *Engine
 	pods    []*corev1.Pod
-	// forRoll makes the task that of a roll which has foretold no downtime.
-	forRoll bool
 
 	lock   sync.Mutex
 	events []report.Event
@@ -82,9 +79,6 @@ func (e *engineTest) start(ctx context.Context) <-chan step.Ending {
 	task := step.Task{
 		Node: "a", UID: node.UID, Planned: verdicts,
 		PostDrainWaits: plan.PostDrainWaits(cluster.NewIndex(seen.Snapshot), node, verdicts, reader.Options.Wait),
-	}
-	if e.forRoll {
-		task.NodeReturns, task.ReportedDowntime = true, sets.New[cluster.Ref]()
 	}
 	ended := make(chan step.Ending, 1)
 	go func() { ended <- e.engine.RunTask(ctx, task, seen) }()

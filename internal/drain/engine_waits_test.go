@@ -16,6 +16,7 @@ import (
 
 	"github.com/kubectl-ops/kubectl-ops/internal/drain/plan"
 	"github.com/kubectl-ops/kubectl-ops/internal/drain/step"
+	"github.com/kubectl-ops/kubectl-ops/internal/marks"
 	"github.com/kubectl-ops/kubectl-ops/internal/report"
 	"github.com/kubectl-ops/kubectl-ops/test/fakeapi"
 )
@@ -152,7 +153,9 @@ func TestCommandsThatRelyOnEachOthersPodsTakeTurns(t *testing.T) {
 		runEngineTest(t, zeroDowntimeOptions(), 2, func(e *engineTest) {
 			deployment, _ := fakeapi.Deployment("web", 2)
 			deployment.Spec.Strategy.Type = "Recreate"
-			e.server.Put(deployment, fakeapi.Node(other, true), fakeapi.Pod("web", "1", other))
+			draining := fakeapi.Node(other, true)
+			draining.Annotations = map[string]string{marks.NodeKey: `{"version":1,"roll":{"phase":"Drain"}}`}
+			e.server.Put(deployment, draining, fakeapi.Pod("web", "1", other))
 			time.Sleep(2 * time.Second)
 			started := time.Now()
 			ended := e.start(e.t.Context())
@@ -221,34 +224,6 @@ func TestWatchesEndWithTheirNode(t *testing.T) {
 			e.t.Errorf("got %d watches during the drain, and %d after it", during, after)
 		}
 	})
-}
-
-func TestARollKeepsALastReadyPodUnlessItsReplacementMayNeedTheNode(t *testing.T) {
-	for _, databaseIsPinned := range []bool{false, true} {
-		runEngineTest(t, plan.Options{Wait: plan.Waits{Ready: true}}, 2, func(e *engineTest) {
-			database, set := fakeapi.Deployment("db", 1)
-			e.server.Put(database, set, fakeapi.Pod("db", "old", "a"))
-			e.forRoll = true
-			ctx, cancel := context.WithCancel(e.t.Context())
-			ended := e.start(ctx)
-			time.Sleep(time.Second)
-			replacement := fakeapi.Pod("db", "new", "b")
-			if databaseIsPinned {
-				replacement.Spec.NodeName, replacement.Status = "", corev1.PodStatus{Phase: corev1.PodPending, Conditions: []corev1.PodCondition{
-					{Type: corev1.PodScheduled, Status: corev1.ConditionFalse, Reason: corev1.PodReasonUnschedulable},
-				}}
-			}
-			e.server.Put(replacement, fakeapi.Unready(fakeapi.Pod("web", "new", "b")))
-			time.Sleep(4 * time.Minute)
-			e.wantEvictions(2)
-			time.Sleep(time.Hour)
-			if drained := len(ended) > 0; drained != databaseIsPinned {
-				e.t.Errorf("with a pinned database %t, the node is drained: %t", databaseIsPinned, drained)
-			}
-			cancel()
-			<-ended
-		})
-	}
 }
 
 func TestAPodAwaitsNoReplacementAfterItsOwnEvictionHasFailed(t *testing.T) {

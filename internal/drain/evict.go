@@ -27,8 +27,8 @@ const evictionGrace = 750 * time.Millisecond
 // preconditionFailedError means that a fresh read no longer shows what an action was decided on.
 type preconditionFailedError struct {
 	what string
-	// cordoned is set if the replacement's node is.
-	cordoned *cluster.Node
+	// closed is set if the replacement's node is.
+	closed *cluster.Node
 }
 
 func (e preconditionFailedError) Error() string { return e.what }
@@ -89,7 +89,8 @@ func (d *Drainer) remove(ctx context.Context, action step.Action, dryRun kube.Dr
 	return request.MaxRetries(0).Do(graceful).Error()
 }
 
-// recheck confirms the readiness on which an eviction was decided, since a watch may lag.
+// recheck confirms the readiness on which an eviction was decided, since a watch may lag. A role
+// that may not make these reads goes by the watch.
 func (d *Drainer) recheck(ctx context.Context, action step.Action) error {
 	seen := action.Rechecked()
 	if seen == nil {
@@ -101,12 +102,12 @@ func (d *Drainer) recheck(ctx context.Context, action step.Action) error {
 		if err == nil && !action.StillValid(cluster.NewPod(current)) {
 			return preconditionFailedError{what: "the readiness of pod " + seen.Path() + " has changed"}
 		}
-		return err
+		return unlessForbidden(err)
 	})
 	notAfter := action.NotAfter
-	if action.RequireUncordoned {
+	if action.RequireOpen {
 		reads.Go(func() error {
-			err := d.requireUncordoned(ctx, seen.Node)
+			err := d.requireOpen(ctx, seen.Node)
 			notAfter = time.Now().Add(step.RecheckLimit)
 			return err
 		})
@@ -120,17 +121,22 @@ func (d *Drainer) recheck(ctx context.Context, action step.Action) error {
 	return nil
 }
 
-// requireUncordoned fails if the node is cordoned. A role that may read only the drained nodes passes.
-func (d *Drainer) requireUncordoned(ctx context.Context, name string) error {
-	node, err := d.Client.Core.Nodes().Get(ctx, name, metav1.GetOptions{})
-	switch {
-	case apierrors.IsForbidden(err):
-		return nil
-	case err == nil && node.Spec.Unschedulable:
-		return preconditionFailedError{what: "node " + name + " has been cordoned", cordoned: cluster.NewNode(node)}
-	default:
-		return err
+func (d *Drainer) requireOpen(ctx context.Context, name string) error {
+	object, err := d.Client.Core.Nodes().Get(ctx, name, metav1.GetOptions{})
+	if err != nil {
+		return unlessForbidden(err)
 	}
+	if node := cluster.NewNode(object); node.Closed() != "" {
+		return preconditionFailedError{what: "node " + name + " is " + node.Closed(), closed: node}
+	}
+	return nil
+}
+
+func unlessForbidden(err error) error {
+	if apierrors.IsForbidden(err) {
+		return nil
+	}
+	return err
 }
 
 // currentPod reads a pod afresh, and fails if only another of the same name is left.
@@ -157,7 +163,7 @@ func (d *Drainer) resultOf(ctx context.Context, action step.Action, err error) s
 	case byWebhook && action.Verb != step.Surge && action.Verb != step.Restore:
 		result.Answer, result.RefusedBy = step.Denied, webhook
 	case outdated || code == http.StatusNotFound || code == http.StatusConflict:
-		result.Answer, result.FreshNode = step.Outdated, change.cordoned
+		result.Answer, result.FreshNode = step.Outdated, change.closed
 	case overBudget:
 		result.Answer, result.Message = step.OverBudget, budget.Message
 		result.RefusedBy, _, _ = strings.Cut(strings.TrimPrefix(budget.Message, "The disruption budget "), " ")
@@ -167,7 +173,7 @@ func (d *Drainer) resultOf(ctx context.Context, action step.Action, err error) s
 		result.Answer = step.NamespaceTerminating
 	case d.Client.Transient(err) || ctx.Err() != nil:
 		result.Answer, result.Unreached = step.Unanswered, !answered || code > http.StatusInternalServerError
-	case !answered || code == http.StatusUnauthorized || code == http.StatusForbidden && d.lacksRight(ctx, action):
+	case !answered || code == http.StatusUnauthorized || code == http.StatusForbidden && d.denied(ctx, rightTo(action.Verb), action.Pod.Ref()):
 		result.Answer = step.Fatal
 	default:
 		result.Answer = step.Denied

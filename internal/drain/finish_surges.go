@@ -79,7 +79,7 @@ func (d *Drainer) evictSurged(ctx context.Context, pod, replacement *cluster.Pod
 		return true
 	}
 	for giveUp := time.Now().Add(budgetLag); ; {
-		answer := d.perform(ctx, step.Action{Verb: step.Evict, Pod: pod, Replacement: replacement, RequireUncordoned: true}, dryRun).Answer
+		answer := d.perform(ctx, step.Action{Verb: step.Evict, Pod: pod, Replacement: replacement, RequireOpen: true}, dryRun).Answer
 		retriable := answer == step.OverBudget || answer == step.Unanswered
 		if !retriable || time.Now().After(giveUp) || kube.Sleep(ctx, budgetRecheck) != nil {
 			return answer == step.Accepted || answer == step.NamespaceTerminating

@@ -44,9 +44,7 @@ type Operation struct {
 	engine   *Engine
 	// fence is nil unless the operation is a roll's.
 	fence Fence
-	// reportedDowntime is nil unless the operation is a roll's.
-	reportedDowntime sets.Set[cluster.Ref]
-	user             func() string
+	user  func() string
 	// undoCtx outlives a deadline or a signal by a few seconds.
 	undoCtx    context.Context
 	cancelUndo context.CancelFunc
@@ -76,14 +74,8 @@ func (d *Drainer) NewOperation(ctx context.Context, settings Settings) *Operatio
 // NewRollOperation is NewOperation for a roll, all of whose writes to nodes pass the fence.
 func (d *Drainer) NewRollOperation(ctx context.Context, settings Settings, fence Fence) *Operation {
 	o := d.NewOperation(ctx, settings)
-	o.fence, o.reportedDowntime = fence, sets.New[cluster.Ref]()
+	o.fence = fence
 	return o
-}
-
-// SetReportedFindings tells a roll's operation, before its first node, which findings the user has seen.
-// It then avoids any other downtime that waiting for a replacement can avoid.
-func (o *Operation) SetReportedFindings(findings report.Findings) {
-	o.reportedDowntime = findings.About(report.Downtime)
 }
 
 // Close ends the operation's watches.
@@ -127,16 +119,15 @@ func (o *Operation) EvictPods(ctx context.Context, planned PlanResult, node *clu
 	cordon, _ := o.cordonOf(node.Name)
 	unfinished := o.waitForLoadBalancers(ctx, node, cordon)
 	ending := o.engine.RunTask(ctx, step.Task{
-		Node:             node.Name,
-		UID:              node.UID,
-		Together:         namesOf(planned.Nodes),
-		Planned:          planned.Verdicts[node.Name],
-		Unprotected:      planned.Unprotected,
-		ReportedDowntime: o.downtimeStillReported(planned),
-		NoRoom:           planned.Findings.About(report.NoRoom, report.PinnedToNode),
-		PostDrainWaits:   cordon.waits,
-		NotBefore:        cordon.notEmptyBefore(),
-		NodeReturns:      willUncordon,
+		Node:           node.Name,
+		UID:            node.UID,
+		Together:       namesOf(planned.Nodes),
+		Planned:        planned.Verdicts[node.Name],
+		Protections:    planned.Protections,
+		NoRoom:         planned.Findings.About(report.NoRoom, report.PinnedToNode),
+		PostDrainWaits: cordon.waits,
+		NotBefore:      cordon.notEmptyBefore(),
+		NodeReturns:    willUncordon,
 	}, planned.Observation)
 
 	result := NodeResult{Report: ending.Report, Findings: ending.Findings, Deferred: cluster.NewPostDrainWaits()}
@@ -151,14 +142,6 @@ func (o *Operation) EvictPods(ctx context.Context, planned PlanResult, node *clu
 		}
 	}
 	return result
-}
-
-// downtimeStillReported leaves out the workloads that a node's own plan expects to stay up.
-func (o *Operation) downtimeStillReported(planned PlanResult) sets.Set[cluster.Ref] {
-	if o.reportedDowntime == nil {
-		return nil
-	}
-	return o.reportedDowntime.Intersection(planned.Findings.About(report.Downtime))
 }
 
 // waitForLoadBalancers returns the wait if ctx ends during it.

@@ -3,9 +3,13 @@ package drain
 import (
 	"context"
 	"errors"
+	"slices"
+
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/kubectl-ops/kubectl-ops/internal/cluster"
 	"github.com/kubectl-ops/kubectl-ops/internal/drain/plan"
+	"github.com/kubectl-ops/kubectl-ops/internal/drain/step"
 	"github.com/kubectl-ops/kubectl-ops/internal/kube"
 	"github.com/kubectl-ops/kubectl-ops/internal/observe"
 	"github.com/kubectl-ops/kubectl-ops/internal/report"
@@ -32,8 +36,28 @@ func (p PlanResult) Refusal() error {
 
 // InGroups judges some of the same nodes again, as the groups of a roll.
 func (p PlanResult) InGroups(groups [][]string) plan.Plan {
-	p.options.RollUnderWay = true
 	return plan.InGroups(p.Observation.Snapshot, groups, p.options)
+}
+
+// keepsPodsOn reports whether a pod may be kept on the node for its own sake, or its workload's.
+func (p PlanResult) keepsPodsOn(node string) bool {
+	return slices.ContainsFunc(p.Verdicts[node], func(verdict plan.Verdict) bool {
+		protected := verdict.Action.Removes() && p.Protections.Of(verdict, &p.options).Method != plan.None
+		return protected || verdict.Action == report.ActionSurge || verdict.Action == report.ActionWait
+	})
+}
+
+// podsToSurge leaves out those that an earlier drain has surged, which take no more than an eviction.
+func (p PlanResult) podsToSurge() []*cluster.Pod {
+	var pods []*cluster.Pod
+	for _, verdicts := range p.Verdicts {
+		for _, verdict := range verdicts {
+			if verdict.Action == report.ActionSurge && verdict.Pod.Surge == nil {
+				pods = append(pods, verdict.Pod)
+			}
+		}
+	}
+	return pods
 }
 
 // PlanEachAlone plans for nodes that are drained one after the other. That they are replaced may become
@@ -41,7 +65,16 @@ func (p PlanResult) InGroups(groups [][]string) plan.Plan {
 func (d *Drainer) PlanEachAlone(ctx context.Context, dryRun kube.DryRun, replaced bool, nodes ...*cluster.Node) (PlanResult, error) {
 	planner := d.Planner()
 	planner.Options.ReplacesNodes = replaced
-	return planner.planNodes(ctx, nodes, d.depth(dryRun), plan.EachAlone)
+	planned, err := planner.planNodes(ctx, nodes, d.depth(dryRun), plan.EachAlone)
+	if err != nil || d.Options.ZeroDowntime {
+		return planned, err
+	}
+	// A surge that nobody asked for is done without, where the right to it is missing.
+	if denied := d.deniedNamespaces(ctx, rightTo(step.Surge), planned.podsToSurge()); len(denied) > 0 {
+		planned.Observation.Unpatchable = sets.New(denied...)
+		planned.Plan = plan.EachAlone(planned.Observation.Snapshot, namesOf(nodes), planner.Options)
+	}
+	return planned, nil
 }
 
 // planFunc is plan.Together or plan.EachAlone.
@@ -75,13 +108,13 @@ func (d *Drainer) replan(ctx context.Context, earlier PlanResult, nodes []*clust
 	if err != nil {
 		return PlanResult{}, err
 	}
-	return PlanResult{plan.Together(observation.Snapshot, namesOf(nodes), d.Options), nodes, observation, d.Options}, nil
+	return PlanResult{plan.Together(observation.Snapshot, namesOf(nodes), earlier.options), nodes, observation, earlier.options}, nil
 }
 
 // depth is how much a command that goes on to act must read. The room check costs a read of the
 // whole cluster, so it is left out where its findings could not change what happens.
 func (d *Drainer) depth(dryRun kube.DryRun) observe.Depth {
-	if dryRun.Active() || d.Options.ZeroDowntime || d.Options.FailOn != report.Blocker {
+	if dryRun.Active() || d.Options.Method() != plan.None || d.Options.FailOn != report.Blocker {
 		return observe.Everything
 	}
 	return observe.Nearby

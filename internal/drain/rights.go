@@ -27,61 +27,52 @@ func rightTo(verb step.Verb) report.Right {
 	}
 }
 
-func verbsOf(action report.Action) []step.Verb {
-	return map[report.Action][]step.Verb{
-		report.ActionEvict:  {step.Evict},
-		report.ActionDelete: {step.Delete},
-		report.ActionSurge:  {step.Surge, step.Evict},
-	}[action]
-}
-
 // CheckRights adds a finding for each right that the plan needs and the user lacks. The right
 // to cordon is checked only on request, since a real cordon finds that out and changes nothing.
 func (d *Drainer) CheckRights(ctx context.Context, planned *PlanResult, cordon bool) error {
-	podsByRight := map[report.Right][]*cluster.Pod{}
+	podsByVerb := map[step.Verb][]*cluster.Pod{}
+	if d.Options.ZeroDowntime {
+		podsByVerb[step.Surge] = planned.podsToSurge()
+	}
 	for _, node := range planned.Nodes {
 		for _, verdict := range planned.Verdicts[node.Name] {
-			verbs := verbsOf(verdict.Action)
-			if d.Options.DeleteAfter > 0 && (verdict.Action == report.ActionEvict || verdict.Action == report.ActionWait) {
-				verbs = append(verbs, step.Delete)
+			evicted := verdict.Action == report.ActionEvict || verdict.Action == report.ActionSurge
+			if evicted {
+				podsByVerb[step.Evict] = append(podsByVerb[step.Evict], verdict.Pod)
 			}
-			for _, verb := range verbs {
-				// Finishing an earlier drain's surge takes no more than an eviction.
-				if verb != step.Surge || verdict.Pod.Surge == nil {
-					podsByRight[rightTo(verb)] = append(podsByRight[rightTo(verb)], verdict.Pod)
-				}
+			mayBeOverdue := d.Options.DeleteAfter > 0 && (evicted || verdict.Action == report.ActionWait)
+			if mayBeOverdue || verdict.Action == report.ActionDelete {
+				podsByVerb[step.Delete] = append(podsByVerb[step.Delete], verdict.Pod)
 			}
 		}
 		if cordon && !node.Cordoned && d.denied(ctx, rightToCordon(), node.Ref()) {
 			planned.Findings = append(planned.Findings, missingRight(rightToCordon(), "").OnNodes(node.Name))
 		}
 	}
-	for needed, pods := range podsByRight {
-		if d.denied(ctx, needed, cluster.Ref{}) {
-			planned.Findings = append(planned.Findings, d.deniedByNamespace(ctx, needed, pods)...)
+	for verb, pods := range podsByVerb {
+		denied := d.deniedNamespaces(ctx, rightTo(verb), pods)
+		for _, pod := range pods {
+			if slices.Contains(denied, pod.Namespace) {
+				finding := missingRight(rightTo(verb), pod.Namespace).OnPod(pod, cluster.Ref{})
+				planned.Findings = append(planned.Findings, finding)
+			}
 		}
 	}
 	planned.Findings = planned.Findings.Merged()
 	return context.Cause(ctx)
 }
 
-func (d *Drainer) deniedByNamespace(ctx context.Context, needed report.Right, pods []*cluster.Pod) report.Findings {
-	byNamespace := map[string][]*cluster.Pod{}
+// deniedNamespaces lists the namespaces of these pods in which the user lacks the right.
+func (d *Drainer) deniedNamespaces(ctx context.Context, needed report.Right, pods []*cluster.Pod) []string {
+	if len(pods) == 0 || !d.denied(ctx, needed, cluster.Ref{}) {
+		return nil
+	}
+	samples := map[string]cluster.Ref{}
 	for _, pod := range pods {
-		byNamespace[pod.Namespace] = append(byNamespace[pod.Namespace], pod)
+		samples[pod.Namespace] = pod.Ref()
 	}
-	var findings report.Findings
-	for _, namespace := range slices.Sorted(maps.Keys(byNamespace)) {
-		if !d.denied(ctx, needed, byNamespace[namespace][0].Ref()) {
-			continue
-		}
-		finding := missingRight(needed, namespace)
-		for _, pod := range byNamespace[namespace] {
-			finding = finding.OnPod(pod, cluster.Ref{})
-		}
-		findings = append(findings, finding)
-	}
-	return findings
+	maps.DeleteFunc(samples, func(_ string, pod cluster.Ref) bool { return !d.denied(ctx, needed, pod) })
+	return slices.Collect(maps.Keys(samples))
 }
 
 func missingRight(right report.Right, namespace string) report.Finding {
@@ -90,12 +81,6 @@ func missingRight(right report.Right, namespace string) report.Finding {
 
 func cordonForbidden(nodes []string, err error) report.Finding {
 	return report.NewFinding(report.CordonForbidden{Err: err}, report.Grant(rightToCordon())).OnNodes(nodes...)
-}
-
-// lacksRight tells the authorizer's 403, which is final, from that of a webhook.
-func (d *Drainer) lacksRight(ctx context.Context, action step.Action) bool {
-	return d.denied(ctx, rightTo(action.Verb), action.Pod.Ref()) ||
-		action.Rechecked() != nil && d.denied(ctx, report.Right{Verb: "get", Resource: "pods"}, action.Rechecked().Ref())
 }
 
 // denied is false where the server will not say: the request itself then decides.

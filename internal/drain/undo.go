@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/kubectl-ops/kubectl-ops/internal/cluster"
 	"github.com/kubectl-ops/kubectl-ops/internal/marks"
@@ -53,7 +54,7 @@ func (c cordonRecord) release(state *NodeState) {
 		// An older plugin keeps only these fields when it rewrites a mark.
 		state.Release(func(hold marks.Hold) bool { return hold.Since.Equal(c.hold.Since) && hold.Reason == c.hold.Reason })
 	}
-	if removeDrainingTaint(state); !state.Cordoned {
+	if removeDrainKeys(state); !state.Cordoned {
 		state.Mark.Drain, state.Mark.Roll = nil, c.before.Mark.Roll
 	}
 }
@@ -66,9 +67,14 @@ func (c cordonRecord) restore(state *NodeState) {
 	}
 }
 
-// removeDrainingTaint leaves the taint to a roll that has the node.
-func removeDrainingTaint(state *NodeState) {
+// lastsForDrain reports whether a key is on a node only while it is being drained.
+func lastsForDrain(key marks.Key) bool {
+	return key == marks.DrainingTaint || slices.Contains(marks.Annotations(), key)
+}
+
+// removeDrainKeys leaves those keys to a roll that has the node.
+func removeDrainKeys(state *NodeState) {
 	if holder := state.Mark.Holder; holder == nil || holder.Waiting {
-		state.Remove(marks.DrainingTaint)
+		state.Remove(append(marks.Annotations(), marks.DrainingTaint)...)
 	}
 }

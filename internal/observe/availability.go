@@ -76,10 +76,17 @@ func (l *Live) workloadsDown() []cluster.Ref {
 	return down
 }
 
-// Costs says what the watches have seen of the workloads that had these numbers of evictions.
+// Costs says what the watches have seen of the workloads that had these numbers of evictions, and
+// of any other that they saw go down.
 func (l *Live) Costs(evictions map[cluster.Ref]int) []report.WorkloadCost {
 	costs := []report.WorkloadCost{}
-	for _, workload := range slices.SortedFunc(maps.Keys(evictions), cluster.Ref.Compare) {
+	workloads := sets.KeySet(evictions)
+	for workload, history := range l.availability {
+		if history.down > 0 || !history.downSince.IsZero() {
+			workloads.Insert(workload)
+		}
+	}
+	for _, workload := range slices.SortedFunc(maps.Keys(workloads), cluster.Ref.Compare) {
 		cost := report.WorkloadCost{Namespace: workload.Namespace, Kind: workload.Kind, Name: workload.Name, Evictions: evictions[workload], Incomplete: true}
 		if history := l.availability[workload]; history != nil {
 			cost.ReadyBefore, cost.LowestReady, cost.Incomplete = history.before, history.lowest, history.incomplete

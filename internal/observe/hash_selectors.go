@@ -12,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/kubectl-ops/kubectl-ops/internal/cluster"
+	"github.com/kubectl-ops/kubectl-ops/internal/drain/plan"
 )
 
 // hashSelectors finds the Services and NetworkPolicies that a surge would take a pod out of. A
@@ -19,7 +20,7 @@ import (
 func (r *collector) hashSelectors(ctx context.Context, pods []*cluster.Pod) error {
 	hashed := sets.New[cluster.Ref]()
 	for _, pod := range pods {
-		if pod.Labels.Has(cluster.TemplateHashLabel) && (r.Options.ZeroDowntime || r.Whole && r.isOnlyReplica(pod)) {
+		if pod.Labels.Has(cluster.TemplateHashLabel) && (r.Options.Method() == plan.Surge || r.Whole && r.isOnlyReplica(pod)) {
 			hashed.Insert(pod.Ref())
 		}
 	}

@@ -50,6 +50,7 @@ type followedScope struct {
 func (r *Reader) Live(post func(change func())) *Live {
 	snapshot := cluster.NewSnapshot(time.Now())
 	snapshot.ScaleUps = map[types.UID]cluster.Reading[cluster.ScaleUpEvent]{}
+	snapshot.ServicesIn = map[string]cluster.Reading[[]*cluster.Service]{}
 	return &Live{
 		reader:       r,
 		post:         post,

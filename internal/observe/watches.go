@@ -29,8 +29,12 @@ func (l *Live) Watch(ctx context.Context, requests cluster.WatchRequests) {
 	if requests.Attachments {
 		l.followAttachments(ctx)
 	}
-	if requests.CordonedNodes {
-		l.followCordonedNodes(ctx)
+	// A list of all nodes costs too much to repeat, so that watch lasts as long as the command.
+	if requests.Nodes || l.snapshot.AllNodes != nil {
+		l.followAllNodes(ctx)
+	}
+	for _, namespace := range requests.ServicesIn {
+		l.readServices(ctx, namespace)
 	}
 	for _, owner := range requests.Owners {
 		l.pollOwner(ctx, owner)
@@ -191,15 +195,30 @@ func (l *Live) followAttachments(ctx context.Context) {
 	}, func() { l.snapshot.Attachments, l.snapshot.AttachmentsErr = nil, nil })
 }
 
-func (l *Live) followCordonedNodes(ctx context.Context) {
+func (l *Live) followAllNodes(ctx context.Context) {
 	l.shared.need(ctx, cluster.KindNode.Named("", ""), func(ctx context.Context, post func(func())) {
-		query := l.reader.nodeQuery(kube.Selection{Fields: fields.OneTermEqualSelector("spec.unschedulable", "true").String()})
+		query := l.reader.nodeQuery(kube.Selection{})
 		_ = query.Follow(ctx, "", func(update kube.Update[*cluster.Node]) {
-			post(func() { apply(&l.snapshot.CordonedNodes, update, func(node *cluster.Node) string { return node.Name }) })
+			post(func() { apply(&l.snapshot.AllNodes, update, func(node *cluster.Node) string { return node.Name }) })
 		})
 		// The read before each eviction makes up for nodes that cannot be listed.
-		post(func() { l.snapshot.CordonedNodes = map[string]*cluster.Node{} })
-	}, func() { l.snapshot.CordonedNodes = nil })
+		post(func() { l.snapshot.AllNodes = map[string]*cluster.Node{} })
+	}, func() { l.snapshot.AllNodes = nil })
+}
+
+// readServices lists a namespace's Services, once.
+func (l *Live) readServices(ctx context.Context, namespace string) {
+	if _, begun := l.snapshot.ServicesIn[namespace]; begun {
+		return
+	}
+	l.snapshot.ServicesIn[namespace] = cluster.Reading[[]*cluster.Service]{}
+	go func() {
+		client := l.reader.Client
+		listing, err := kube.NewQuery(client, client.Core.Services(namespace), l.reader.paged(kube.Selection{}), cluster.NewService).List(ctx)
+		l.post(func() {
+			l.snapshot.ServicesIn[namespace] = cluster.Reading[[]*cluster.Service]{Object: &listing.Items, Err: err}
+		})
+	}()
 }
 
 // followScaleUp keeps the latest of an autoscaler's Events on a pod.

@@ -118,6 +118,7 @@ func describeDowntime(c report.LastReadyPods) string {
 	if c.Pods == 1 {
 		loss = fmt.Sprintf("%s would lose its only ready pod", c.Workload)
 	}
+	loss += textIf(c.Unreliable > 0, fmt.Sprintf(", apart from %d that may go at any moment, as on a node that is cordoned or marked for removal", c.Unreliable))
 	switch {
 	case c.NotReplaced:
 		return loss + "; nothing will replace it"

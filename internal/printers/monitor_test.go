@@ -74,7 +74,7 @@ func TestCostOfARoll(t *testing.T) {
 	}
 	for want, workloads := range map[string][]report.WorkloadCost{
 		"Downtime is measured only under --wait-for-ready.":                              nil,
-		"No workload went down.":                                                         db(report.WorkloadCost{}),
+		"Stayed up while being moved: 1 workload.":                                       db(report.WorkloadCost{}),
 		"StatefulSet shop/db was down for 4.3s.":                                         db(report.WorkloadCost{SecondsDown: 4.26}),
 		"StatefulSet shop/db was down for 1m15s, and still has no ready pod.":            db(report.WorkloadCost{SecondsDown: 75.2, StillDown: true}),
 		"Not watched throughout, so downtime may have been missed: StatefulSet shop/db.": db(report.WorkloadCost{Incomplete: true}),

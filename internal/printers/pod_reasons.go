@@ -63,6 +63,8 @@ func describeActionReason(why report.ActionReason) string {
 		return "its Job will not run it again"
 	case report.MigratedByOperator:
 		return "its operator migrates it"
+	case report.FollowsItsMachine:
+		return "holds a disk of a virtual machine, so it goes after that"
 	case report.RestartedAfterUncordon:
 		return "its operator starts it again after the uncordon"
 	case report.StaysTerminating:
@@ -102,18 +104,22 @@ func describeNoSurge(noSurge report.NoSurge) string {
 // describeObstacle completes "it cannot be surged, because".
 func describeObstacle(o cluster.SurgeObstacle) string {
 	return map[cluster.ObstacleKind]string{
-		cluster.NotADeployment:        "only a Deployment can run a second copy first",
-		cluster.OwnersUnreadable:      "its Deployment or ReplicaSet could not be read",
-		cluster.NoTemplateHash:        "it has no " + cluster.TemplateHashLabel + " label to tell its ReplicaSet by",
-		cluster.RecreateStrategy:      "its strategy is Recreate",
-		cluster.ZeroMaxSurge:          "its maxSurge is 0",
-		cluster.RolloutUnderWay:       "a rollout is under way",
-		cluster.NodeInTemplate:        "its template names the node " + o.Object.Name,
-		cluster.ReplicaFailure:        "it cannot create pods: " + o.Detail,
-		cluster.ClaimUnreadable:       fmt.Sprintf("its claim %s is missing or could not be read", o.Object.Name),
-		cluster.ExclusiveClaim:        fmt.Sprintf("its claim %s is %s", o.Object.Name, o.Detail),
-		cluster.SelectsOnHash:         fmt.Sprintf("%s selects on %s", o.Object, cluster.TemplateHashLabel),
-		cluster.SurgePatchRefused:     "the patch that starts its surge was refused: " + o.Detail,
-		cluster.ReplacementNotCreated: "its replacement cannot be created: " + o.Detail,
+		cluster.NotADeployment:          "only a Deployment can run a second copy first",
+		cluster.OwnersUnreadable:        "its Deployment or ReplicaSet could not be read",
+		cluster.NoTemplateHash:          "it has no " + cluster.TemplateHashLabel + " label to tell its ReplicaSet by",
+		cluster.RecreateStrategy:        "its strategy is Recreate",
+		cluster.ZeroMaxSurge:            "its maxSurge is 0",
+		cluster.RolloutUnderWay:         "a rollout is under way",
+		cluster.NodeInTemplate:          "its template names the node " + o.Object.Name,
+		cluster.ReplicaFailure:          "it cannot create pods: " + o.Detail,
+		cluster.ClaimUnreadable:         fmt.Sprintf("its claim %s is missing or could not be read", o.Object.Name),
+		cluster.ExclusiveClaim:          fmt.Sprintf("its claim %s is %s", o.Object.Name, o.Detail),
+		cluster.SelectsOnHash:           fmt.Sprintf("%s selects on %s", o.Object, cluster.TemplateHashLabel),
+		cluster.SurgesTurnedOff:         "--zero-downtime=false or --disable-eviction rules that out",
+		cluster.SurgeForbidden:          "you may not patch its pods",
+		cluster.ReplacementNotScheduled: "no node takes its replacement: " + o.Detail,
+		cluster.ReplacementNotReady:     "its replacement was not ready within the Deployment's progress deadline of " + o.Detail,
+		cluster.SurgePatchRefused:       "the patch that starts its surge was refused: " + o.Detail,
+		cluster.ReplacementNotCreated:   "its replacement cannot be created: " + o.Detail,
 	}[o.Kind]
 }

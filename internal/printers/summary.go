@@ -49,8 +49,9 @@ func printDowntime(w io.Writer, workloads []report.WorkloadCost) {
 		Line(w, "  Not watched throughout, so downtime may have been missed: %s.", listOf(unseen, false))
 	case workloads == nil:
 		Line(w, "  Downtime is measured only under --wait-for-ready.")
-	case !wentDown:
-		Line(w, "  No workload went down.")
+	case !wentDown && len(workloads) > 0:
+		// Nothing else was watched, and these only while their nodes were drained.
+		Line(w, "  Stayed up while being moved: %s.", countOf(len(workloads), "workload"))
 	}
 }
 

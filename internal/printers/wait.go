@@ -85,7 +85,11 @@ func waitSubject(wait *report.Wait) string {
 	case report.WaitOtherDrain:
 		return fmt.Sprintf("its turn: the other ready pod of %s is on node %s, which someone else has cordoned and may be draining", object, waitObject(wait, 1).Name)
 	case report.WaitMaintenance:
-		return fmt.Sprintf("another ready pod of %s: the one on node %s does not count while that node is being rolled", object, waitObject(wait, 1).Name)
+		return fmt.Sprintf("another ready pod of %s: the one on node %s does not count while that node is %s", object, waitObject(wait, 1).Name, details)
+	case report.WaitOtherWorkload:
+		return fmt.Sprintf("%s to move first, since its own replacement will find no room", object)
+	case report.WaitProxies:
+		return "the proxies to follow a pod that has just turned ready"
 	case report.WaitOwnerDeletion:
 		return fmt.Sprintf("%s, which wants no pods, to delete it", object)
 	case report.WaitSurgeReplacement:

@@ -47,6 +47,7 @@ const (
 	FailsItsJob
 	MayNotRunAgain
 	MigratedByOperator
+	FollowsItsMachine
 	RestartedAfterUncordon
 	StaysTerminating
 	SurgeNotNeeded

@@ -155,13 +155,14 @@ type (
 
 // Workloads and their replacements.
 type (
-	// LastReadyPods are all leaving. The other fields say why --zero-downtime cannot help.
+	// LastReadyPods are all leaving. The other fields say why neither a wait nor a surge can help.
 	LastReadyPods struct {
-		Workload    cluster.Ref
-		Pods        int
-		NotReplaced bool
-		NoSurge     NoSurge
-		NoRoom      Scheduling
+		Workload cluster.Ref
+		// Unreliable counts the other ready pods, none of which covers.
+		Pods, Unreliable int
+		NotReplaced      bool
+		NoSurge          NoSurge
+		NoRoom           Scheduling
 	}
 	// LastBackends of a fail-closed webhook's Service are all leaving.
 	LastBackends struct {

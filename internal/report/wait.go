@@ -56,8 +56,13 @@ const (
 	WaitLastReadyPod WaitReason = "LastReadyPod"
 	// WaitOtherDrain names a workload, and the node of its other ready pod, which someone else has cordoned.
 	WaitOtherDrain WaitReason = "OtherDrain"
-	// WaitMaintenance names a workload, and the node of its other ready pod, on which a roll runs COMMAND.
+	// WaitMaintenance names a workload, and the node of its other ready pod, which is closed.
+	// Details: how.
 	WaitMaintenance WaitReason = "Maintenance"
+	// WaitOtherWorkload names a workload that must move first, since the pod's own replacement has no room.
+	WaitOtherWorkload WaitReason = "OtherWorkload"
+	// WaitProxies is the time that proxies get to follow a pod that has just turned ready.
+	WaitProxies WaitReason = "Proxies"
 	// WaitOwnerDeletion names a workload that wants no pods, and so deletes this one itself.
 	WaitOwnerDeletion WaitReason = "OwnerDeletion"
 )

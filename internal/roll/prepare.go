@@ -144,8 +144,6 @@ func (r *roller) checkSelection(ctx context.Context, selected []*cluster.Node, a
 // planAll judges each node that is yet to be drained as leaving alone, since the others will
 // be back by then, and orders the nodes.
 func (r *roller) planAll(ctx context.Context) (planned drain.PlanResult, groups [][]member, err error) {
-	resumed := slices.ContainsFunc(r.pool.queue, r.pool.halfDone)
-	r.drainer.Options.RollUnderWay = resumed || len(r.pool.queue) < len(r.pool.selected)
 	if planned, err = r.plan(ctx, r.nodesToDrain()...); err != nil {
 		return planned, nil, err
 	}
@@ -165,11 +163,6 @@ func (r *roller) planAll(ctx context.Context) (planned drain.PlanResult, groups 
 	}
 	planned.Findings = slices.Concat(planned.Findings, r.findSharedDowntime(planned, drainedTogether), r.findControlPlanesDown())
 	planned.Findings = r.setAside(planned.Findings)
-	// What a later run finds may be an earlier one's doing, and nobody may be there to read it.
-	if !r.drainer.Options.RollUnderWay {
-		r.operation.SetReportedFindings(planned.Findings)
-	}
-	r.drainer.Options.RollUnderWay = true
 	err = r.drainer.CheckRights(ctx, &planned, true)
 	return planned, groups, err
 }

@@ -25,6 +25,15 @@ func BenchmarkDrainUnderBudget(b *testing.B) {
 	})
 }
 
+// BenchmarkDrainServiceUnderBudget includes the time that proxies get to follow each replacement.
+func BenchmarkDrainServiceUnderBudget(b *testing.B) {
+	replicas := size(6, 2)
+	title := fmt.Sprintf("Drain: %d replicas behind a Service on one node, maxUnavailable: 1", replicas)
+	compareDrains(b, title, 1, func(e *harness.Env, nodes []string) {
+		slowDeployment(e, "web", replicas, nodes).MaxUnavailable("1").Service().Create()
+	})
+}
+
 func BenchmarkDrainManyNodes(b *testing.B) {
 	nodeCount := size(10, 2)
 	title := fmt.Sprintf("Drain: %d nodes, %d pods, all nodes at once (kubectl takes them in turn)", nodeCount, nodeCount*20)

@@ -54,7 +54,11 @@ func (f *drainFlags) addTo(command *cobra.Command) {
 	flags.BoolVar(&o.Wait.DoNotDisrupt, "wait-for-do-not-disrupt", false, "Let pods finish that Karpenter's or the cluster autoscaler's annotation protects")
 	flags.BoolVar(&o.Wait.Ready, "wait-for-ready", o.Wait.Ready, "Wait until the node's workloads have as many ready pods as before")
 	flags.BoolVar(&o.Wait.Volumes, "wait-for-volumes", o.Wait.Volumes, "Wait until the evicted pods' volumes are detached")
-	flags.BoolVar(&o.ZeroDowntime, "zero-downtime", false, "Never remove a workload's last ready pod before another is ready; implies --wait-for-ready")
+	zeroDowntime := "Never remove a workload's last ready pod before another is ready; implies --wait-for-ready"
+	if o.Uncordons {
+		zeroDowntime = "Refuse the downtime that neither a wait nor a second copy can avoid; =false never starts a second copy"
+	}
+	flags.BoolVar(&o.ZeroDowntime, "zero-downtime", false, zeroDowntime)
 	flags.BoolVar(&o.ExpectScaleUp, "expect-scale-up", false, "Count on an autoscaler to add nodes for Pending pods, so that a lack of room is waited out")
 }
 
@@ -75,6 +79,12 @@ func (f *drainFlags) toOptions(command *cobra.Command) (plan.Options, error) {
 		return plan.Options{}, cli.UsageErrorf("--wait-for-pods is empty, which would wait for every pod")
 	}
 	options.Wait.Ready = options.Wait.Ready || options.ZeroDowntime
+	if options.Uncordons && options.Wait.Ready {
+		options.AvoidDowntime = plan.Surge
+		if command.Flags().Changed("zero-downtime") || options.DisableEviction {
+			options.AvoidDowntime = plan.Await
+		}
+	}
 	if f.gracePeriod >= 0 {
 		options.GracePeriod = &f.gracePeriod
 	}

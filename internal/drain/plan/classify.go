@@ -132,6 +132,8 @@ func (v *Verdict) foreseeRemoval(snapshot *cluster.Snapshot, options Options) {
 	switch {
 	case pod.Finished():
 		v.removal = report.HasFinished
+	case pod.HotplugsDisk():
+		v.removal, v.Replacement, v.LeftToOperator = report.FollowsItsMachine, cluster.NotReplaced, true
 	case v.Class == report.ClassStatefulSet && needsKubelet(snapshot.Nodes[pod.Node], options):
 		if v.removal = report.StaysTerminating; options.SkipWaitForDelete > 0 {
 			v.Replacement = cluster.NotReplaced

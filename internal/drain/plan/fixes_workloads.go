@@ -40,7 +40,7 @@ func (s *simulation) canAddReplica(pod *simulatedPod) bool {
 // zeroDowntimeFix offers --zero-downtime if a drain with it would move these pods. Where that
 // drain would stop at other workloads, the fix accepts their findings too.
 func (s *simulation) zeroDowntimeFix(about pods) []report.Fix {
-	if s.options.ZeroDowntime || !s.mayUseZeroDowntime() || !about[0].Replaced() {
+	if s.options.Method() == Surge || !s.mayUseZeroDowntime() || !about[0].Replaced() {
 		return nil
 	}
 	others := map[report.Reason][]cluster.Ref{}

@@ -23,7 +23,10 @@ type Options struct {
 	PodSelector       labels.Selector
 	SkipWaitForDelete time.Duration
 
-	Wait         Waits
+	Wait Waits
+	// AvoidDowntime is the most that is done to keep a workload up. The rest is a Risk.
+	AvoidDowntime Method
+	// ZeroDowntime does all that can be done, and refuses the rest.
 	ZeroDowntime bool
 	// EvictLast holds the steps of pods that go after the others, and before the critical ones.
 	EvictLast []labels.Selector
@@ -38,9 +41,6 @@ type Options struct {
 	Uncordons bool
 	// ReplacesNodes is set if a new node brings back the room of each, whoever has cordoned it.
 	ReplacesNodes bool
-	// RollUnderWay is set once a roll has begun to move pods. The last of several webhook backends
-	// that it has gathered on a node then waits for another's replacement.
-	RollUnderWay bool
 	// FailOn is the lowest severity that refuses.
 	FailOn report.Severity
 	Accept report.Acceptances

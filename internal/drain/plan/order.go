@@ -13,6 +13,8 @@ func (o Options) Rank(index *cluster.Index, pod *cluster.Pod) int {
 	case index.Workload(index.WorkloadOf(pod)).PerNode():
 		// Its operator holds it until the last pod with a volume has left.
 		return steps + 2
+	case pod.HotplugsDisk():
+		return steps + 1
 	case !pod.Critical():
 		return o.EvictLastStep(pod) + 1
 	case o.Wait.Volumes && len(pod.Claims) > 0:

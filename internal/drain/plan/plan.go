@@ -6,8 +6,6 @@ import (
 	"maps"
 	"slices"
 
-	"k8s.io/apimachinery/pkg/util/sets"
-
 	"github.com/kubectl-ops/kubectl-ops/internal/cluster"
 	"github.com/kubectl-ops/kubectl-ops/internal/drain/plan/scheduling"
 	"github.com/kubectl-ops/kubectl-ops/internal/report"
@@ -16,11 +14,10 @@ import (
 // Plan is what a drain of some nodes would do.
 type Plan struct {
 	// Verdicts holds each node's pods, sorted.
-	Verdicts map[string][]Verdict
-	Findings report.Findings
-	Warnings []report.Warning
-	// Unprotected holds the workloads that --zero-downtime cannot keep up, or leaves to their operators.
-	Unprotected sets.Set[cluster.Ref]
+	Verdicts    map[string][]Verdict
+	Findings    report.Findings
+	Warnings    []report.Warning
+	Protections Protections
 }
 
 // Together judges the nodes as leaving at the same time.
@@ -83,7 +80,7 @@ func newPlanner(snapshot *cluster.Snapshot, options Options) *planner {
 }
 
 func (p *planner) plan(groups [][]string) Plan {
-	result := Plan{Verdicts: map[string][]Verdict{}, Unprotected: sets.New[cluster.Ref]()}
+	result := Plan{Verdicts: map[string][]Verdict{}, Protections: Protections{}}
 	for _, nodes := range groups {
 		s := p.simulate(nodes)
 		s.apply(rules()...)
@@ -92,12 +89,9 @@ func (p *planner) plan(groups [][]string) Plan {
 		}
 		for _, pod := range s.pods {
 			result.Verdicts[pod.Pod.Node] = append(result.Verdicts[pod.Pod.Node], pod.Verdict)
-			if pod.LeftToOperator {
-				result.Unprotected.Insert(pod.Workload)
-			}
 		}
 		result.Findings = append(result.Findings, s.findings...)
-		result.Unprotected.Insert(s.unprotected...)
+		maps.Copy(result.Protections, s.protections)
 	}
 	result.Findings, result.Warnings = result.Findings.Merged(), p.warnings(result.Verdicts)
 	return result

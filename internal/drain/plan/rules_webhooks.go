@@ -16,15 +16,11 @@ func lastWebhookBackends(s *simulation) {
 			continue
 		}
 		leaving := s.pods.where(func(pod *simulatedPod) bool { return service.Selects(pod.Pod) && pod.Pod.Serving() && pod.leaves() })
-		if len(leaving) == 0 || s.readyBackends(service) > len(leaving) || slices.ContainsFunc(leaving, s.keptUp) {
+		if len(leaving) == 0 || s.keepsBackend(service, leaving) {
 			continue
 		}
 		cause := s.worstWebhook(ref, leaving)
-		if cause.Webhook != "" && s.leaveInTurn(leaving) {
-			s.findings = slices.DeleteFunc(s.findings, func(finding report.Finding) bool {
-				return finding.Reason == report.Downtime && slices.Contains(finding.Objects, leaving[0].Workload)
-			})
-		} else if cause.Webhook != "" {
+		if cause.Webhook != "" {
 			fixes := s.stayUpFixes(leaving)
 			if cause.AdmitsOwn != cluster.NoMatch {
 				fixes = append(fixes, report.ExemptFromWebhook.Do())
@@ -35,13 +31,6 @@ func lastWebhookBackends(s *simulation) {
 			}
 		}
 	}
-}
-
-// leaveInTurn reports whether the last of the pods waits for the replacement of another.
-func (s *simulation) leaveInTurn(leaving pods) bool {
-	workload := leaving[0].Workload
-	movable := leaving.where(func(pod *simulatedPod) bool { return pod.Workload == workload && !pod.unschedulable() })
-	return s.options.RollUnderWay && s.options.Wait.Ready && workload.Scalable() && len(movable) > 1
 }
 
 // worstWebhook names, of a Service's fail-closed webhooks, one that keeps its backends from
@@ -59,18 +48,6 @@ func (s *simulation) worstWebhook(service cluster.Ref, backends pods) report.Las
 	return cause
 }
 
-func (s *simulation) readyBackends(service *cluster.Service) int {
-	return cluster.Count(s.PodsIn(service.Namespace), func(pod *cluster.Pod) bool { return pod.Serving() && service.Selects(pod) })
-}
-
-// keptUp reports whether the pod's workload has a ready pod throughout the drain.
-func (s *simulation) keptUp(pod *simulatedPod) bool {
-	if s.options.ZeroDowntime {
-		return pod.Serves() && !slices.Contains(s.unprotected, pod.Workload)
-	}
-	return s.budgetKeepsOne(s.pods.leaving().where(func(other *simulatedPod) bool { return other.Workload == pod.Workload && other.Serves() }))
-}
-
 // admitsReplacements says whether every pod that could restore the webhook must get past it.
 func (s *simulation) admitsReplacements(webhook *cluster.Webhook, backends pods) cluster.Match {
 	match := cluster.Matches
@@ -78,4 +55,41 @@ func (s *simulation) admitsReplacements(webhook *cluster.Webhook, backends pods)
 		match = min(match, s.Admits(webhook, pod.Pod))
 	}
 	return match
+}
+
+// keepsBackend reports whether the Service has a ready backend throughout the drain. If that rests
+// on a workload's protection, it makes that protection required.
+func (s *simulation) keepsBackend(service *cluster.Service, leaving pods) bool {
+	stays := func(pod *cluster.Pod) bool {
+		covers := s.Covers(pod) || s.options.Method() == None && pod.Serving()
+		return covers && service.Selects(pod) && !slices.ContainsFunc(leaving, func(other *simulatedPod) bool { return other.Pod == pod })
+	}
+	if slices.ContainsFunc(s.PodsIn(service.Namespace), stays) {
+		return true
+	}
+	for workload, backends := range leaving.serving().byWorkload() {
+		if !s.allBackends(service, backends[0]) {
+			continue
+		}
+		goesDown := s.findings.About(report.Downtime).Has(workload)
+		protection := s.protectionOf(backends[0])
+		if protection.Method != None && !goesDown {
+			if !s.options.Accept.Cover(report.LastWebhookBackend, workload, service.Ref) {
+				s.protections[workload] = Protection{Method: protection.Method, Required: true}
+			}
+			return true
+		}
+		if s.budgetKeepsOne(backends) {
+			return true
+		}
+	}
+	return false
+}
+
+// allBackends reports whether the Service selects every pod that could cover for this one.
+func (s *simulation) allBackends(service *cluster.Service, pod *simulatedPod) bool {
+	if owner := s.OwnerOf(pod.Pod); owner != nil && owner.Readable() && !service.Selector.Matches(owner.TemplateLabels) {
+		return false
+	}
+	return !slices.ContainsFunc(s.PodsOf(pod.Workload), func(other *cluster.Pod) bool { return !service.Selects(other) })
 }

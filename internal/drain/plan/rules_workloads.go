@@ -7,20 +7,6 @@ import (
 	"github.com/kubectl-ops/kubectl-ops/internal/report"
 )
 
-func downtime(s *simulation) {
-	for workload, leaving := range s.pods.leaving().serving().byWorkload() {
-		if ready, known := s.ReadyPods(workload); !known || ready > len(leaving) {
-			continue
-		}
-		cause := report.LastReadyPods{Workload: workload, Pods: len(leaving)}
-		if s.options.ZeroDowntime {
-			s.unavoidableDowntime(cause, leaving)
-		} else if leaving[0].Replaced() && !leaving[0].RunsOnce && !s.budgetKeepsOne(leaving) {
-			s.find(leaving, cause, append(s.stayUpFixes(leaving), report.Accept(report.Downtime, workload))...)
-		}
-	}
-}
-
 // budgetKeepsOne reports whether the server itself will refuse to take the last of these pods.
 func (s *simulation) budgetKeepsOne(leaving pods) bool {
 	if len(leaving) == 0 {
@@ -32,25 +18,6 @@ func (s *simulation) budgetKeepsOne(leaving pods) bool {
 		return len(leaving) > 1
 	}
 	return leaving[0].Action == report.ActionSurge || !overridden && len(budgets) > 0 && s.StatusOf(budgets[0]).Allowed < len(leaving)
-}
-
-func (s *simulation) unavoidableDowntime(cause report.LastReadyPods, leaving pods) {
-	unavoidable := true
-	switch first := leaving[0]; {
-	case !first.Replaced():
-		cause.NotReplaced = true
-	case first.placement.BeforeLast.Outcome != report.Fits:
-		cause.NoRoom = first.placement.BeforeLast
-	case len(leaving) > 1:
-		// All but one can go first, and the last waits for one of their replacements.
-		cause.NoRoom, unavoidable = first.placement.Scheduling, len(leaving.where((*simulatedPod).unschedulable)) == len(leaving)
-	default:
-		cause.NoSurge, unavoidable = leaving.noSurge()
-	}
-	if unavoidable {
-		s.find(leaving, cause, append(s.stayUpFixes(leaving), report.Accept(report.Downtime, cause.Workload))...).Severity = report.Blocker
-		s.unprotected = append(s.unprotected, cause.Workload)
-	}
 }
 
 func missingRoom(s *simulation) {
@@ -82,7 +49,8 @@ func missingRoom(s *simulation) {
 // wait for a workload whose downtime must be accepted anyway.
 func (s *simulation) awaitsInVain(pod *simulatedPod) bool {
 	roomReturns := s.options.ReplacesNodes || s.options.Uncordons && !s.Nodes[pod.Pod.Node].HeldApartFromRolls()
-	return pod.unschedulable() && s.awaitsReplacement(pod) && !roomReturns && !slices.Contains(s.unprotected, pod.Workload)
+	mustBeAccepted := s.options.ZeroDowntime && s.protectionOf(pod).Method == None
+	return pod.unschedulable() && s.awaitsReplacement(pod) && !roomReturns && !mustBeAccepted
 }
 
 func returningPods(s *simulation) {

@@ -15,7 +15,7 @@ type simulation struct {
 	nodes       []string
 	pods        pods
 	findings    report.Findings
-	unprotected []cluster.Ref
+	protections Protections
 	// zeroDowntime is the same drain with that flag, once a fix has asked what it would do.
 	zeroDowntime *simulation
 }
@@ -29,7 +29,7 @@ type simulatedPod struct {
 	noSurge   report.NoSurge
 	// stalled is set once a finding says that its budget holds it back.
 	stalled bool
-	// last is set if --zero-downtime keeps it until another pod of its workload has been replaced.
+	// last is set if it is kept until another pod of its workload has been replaced.
 	last bool
 }
 
@@ -96,51 +96,21 @@ func groupBy[Key comparable](list pods, keyOf func(*simulatedPod) Key) iter.Seq2
 }
 
 func (p *planner) simulate(nodes []string) *simulation {
-	s := &simulation{planner: p, nodes: nodes}
+	s := &simulation{planner: p, nodes: nodes, protections: Protections{}}
 	for _, node := range nodes {
 		for _, pod := range p.PodsOn(node) {
 			s.pods = append(s.pods, &simulatedPod{Verdict: Classify(p.Snapshot, pod, p.options, p.Taken), budgets: p.BudgetsOf(pod)})
 		}
 	}
-	if p.options.ZeroDowntime {
-		s.chooseSurges()
-		s.chooseLastPods()
-	}
+	s.protect()
 	if p.estimator != nil {
-		s.placeReplacements()
+		s.placeReplacements(false)
 	}
 	return s
 }
 
-// chooseSurges picks the pods that --zero-downtime must replace before it evicts them.
-func (s *simulation) chooseSurges() {
-	for _, pod := range s.pods.leaving() {
-		if !pod.Serves() || pod.Pod.Surge != nil {
-			continue
-		}
-		ready, _ := s.ReadyPods(pod.Workload)
-		decision := s.DecideSurge(pod.Pod, ready-1)
-		pod.noSurge.Obstacle = decision.Obstacle
-		switch {
-		case !decision.Surges() || pod.Action != report.ActionEvict:
-		case decision.Need == cluster.SurgeForBudget:
-			pod.Verdict = pod.With(report.ActionSurge, report.ActionReason{Code: report.BudgetNeverReleases, Object: pod.budgets[0].Ref})
-		default:
-			pod.Verdict = pod.With(report.ActionSurge, report.ActionReason{Code: report.LastReadyPod, Object: pod.Workload})
-		}
-	}
-}
-
-// chooseLastPods picks one pod of each workload that has several ready pods, all leaving.
-func (s *simulation) chooseLastPods() {
-	for workload, leaving := range s.pods.leaving().serving().byWorkload() {
-		ready, _ := s.ReadyPods(workload)
-		slices.SortStableFunc(leaving, func(a, b *simulatedPod) int { return s.options.Rank(s.Index, a.Pod) - s.options.Rank(s.Index, b.Pod) })
-		leaving[len(leaving)-1].last = len(leaving) > 1 && ready <= len(leaving)
-	}
-}
-
-func (s *simulation) placeReplacements() {
+// placeReplacements estimates the room. With yield set, surges and budgets get it first.
+func (s *simulation) placeReplacements(yield bool) {
 	moving := s.pods.leaving().where(func(pod *simulatedPod) bool { return pod.Pod.Live() })
 	moves, allowed := make([]scheduling.Move, len(moving)), scheduling.Allowances{}
 	for i, pod := range moving {
@@ -155,19 +125,25 @@ func (s *simulation) placeReplacements() {
 			}
 			moves[i].Budget = budget
 		}
+		moves[i].Yields = yield && !surged && moves[i].Budget == nil
 	}
 	gaveUpSurge := false
 	for i, placement := range s.estimator.Place(s.nodes, moves, allowed) {
 		pod := moving[i]
 		pod.placement = placement
 		if pod.Action == report.ActionSurge && pod.unschedulable() {
+			// In a roll, other pods can wait for the uncordon.
+			if s.options.Uncordons && !yield {
+				s.placeReplacements(true)
+				return
+			}
 			pod.Verdict = pod.removedBy(report.ActionEvict)
 			pod.noSurge.NoRoom, gaveUpSurge = placement.Scheduling, true
 		}
 	}
 	// A plain eviction may find the room that a second copy did not.
 	if gaveUpSurge {
-		s.placeReplacements()
+		s.placeReplacements(yield)
 	}
 }
 

@@ -30,8 +30,8 @@ type Action struct {
 	// Replacement, if set, is a pod that must be read once more, and still be serving, before
 	// Pod is evicted.
 	Replacement *cluster.Pod
-	// RequireUncordoned has the Replacement's node read as well, which must not be cordoned.
-	RequireUncordoned bool
+	// RequireOpen has the Replacement's node read as well, which must not be closed.
+	RequireOpen bool
 	// NotAfter, if set, is the last moment at which the eviction may be sent.
 	NotAfter time.Time
 	// GracePeriod, if set, takes the place of the pod's own and of --grace-period.
@@ -65,7 +65,7 @@ func (a Action) StillValid(fresh *cluster.Pod) bool {
 		return !fresh.Serving()
 	}
 	// A replacement that has been unready in between starts its minReadySeconds anew.
-	return fresh.Serving() && fresh.Surge == nil && fresh.ReadySince.Equal(a.Replacement.ReadySince)
+	return fresh.CoverOn(nil) == cluster.Covers && fresh.ReadySince.Equal(a.Replacement.ReadySince)
 }
 
 // Answer sorts the server's responses by what follows from them.
@@ -101,7 +101,7 @@ type Result struct {
 	// Unreached is set if the request met a network or a proxy fault, and no verdict.
 	Unreached bool
 	// FreshNode, which is nil if it is gone, and FreshPods answer a Verify. An eviction that is
-	// Outdated has FreshNode if that is because its replacement's node is cordoned.
+	// Outdated has FreshNode if that is because its replacement's node is closed.
 	FreshNode *cluster.Node
 	FreshPods []*cluster.Pod
 }

@@ -21,7 +21,7 @@ func TestMinReadySecondsRunsOnTheServersClock(t *testing.T) {
 		c.publish(c.pods...)
 		options := plan.Options{ZeroDowntime: true}
 		snapshot, ourTime := c.fresh(), c.now.Add(fast)
-		snapshot.CordonedNodes = snapshot.Nodes
+		snapshot.AllNodes = snapshot.Nodes
 		state := step.New(options)
 		state.Begin(step.Task{Node: "a", Planned: plan.Together(snapshot, c.leaving, options).Verdicts["a"]}, ourTime)
 

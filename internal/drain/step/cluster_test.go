@@ -172,6 +172,7 @@ func (c *fakeCluster) publish(changed ...*pod) {
 func (c *fakeCluster) fresh() *cluster.Snapshot {
 	snapshot := c.history[c.moment()-1].Clone()
 	snapshot.Taken = c.now
+	snapshot.Nodes[spareNode] = &cluster.Node{Name: spareNode}
 	for _, name := range c.leaving {
 		snapshot.Nodes[name] = &cluster.Node{Name: name, Cordoned: true}
 		snapshot.Listed.Insert(snapshot.Nodes[name].Ref())

@@ -131,7 +131,7 @@ func (cmd *command) seenBy(key cluster.Ref) *cluster.Snapshot {
 func (cmd *command) view() *cluster.Snapshot {
 	view := cluster.NewSnapshot(cmd.now)
 	view.Nodes, view.Controllers, view.Budgets = cmd.start.Nodes, cmd.start.Controllers, cmd.start.Budgets
-	view.CordonedNodes = cmd.start.Nodes
+	view.AllNodes = cmd.start.Nodes
 	if state := cmd.seenBy(controllerWatch()); state != nil {
 		view.Controllers = state.Controllers
 	}

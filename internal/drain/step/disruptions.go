@@ -24,8 +24,8 @@ type disruptions struct {
 	lastDeparture map[string]time.Time
 	budgets       map[types.UID]*budgetUsage
 	refusals      map[cluster.Ref]refusals
-	// cordons holds the nodes that were found cordoned when a replacement on them was read again.
-	cordons map[string]nodeRead
+	// closed holds the nodes that were found closed when a replacement on them was read again.
+	closed map[string]nodeRead
 	// evictions counts the pods that each watched workload has lost.
 	evictions map[cluster.Ref]int
 }
@@ -45,13 +45,17 @@ type budgetUsage struct {
 	// the server sleeps for half a second before it retries the loser.
 	inFlight     bool
 	lastEviction time.Time
+	// expected is the most pods that the budget has expected, and smallest the fewest that one of
+	// its workloads wants. shortSince is zero unless it now lacks that many.
+	expected, smallest int
+	shortSince         time.Time
 }
 
 func newDisruptions() disruptions {
 	return disruptions{
 		evicted: map[types.UID]time.Time{}, lastDisrupted: map[cluster.Ref]time.Time{}, lastAnswered: map[cluster.Ref]time.Time{},
 		lastDeparture: map[string]time.Time{}, budgets: map[types.UID]*budgetUsage{},
-		refusals: map[cluster.Ref]refusals{}, cordons: map[string]nodeRead{}, evictions: map[cluster.Ref]int{},
+		refusals: map[cluster.Ref]refusals{}, closed: map[string]nodeRead{}, evictions: map[cluster.Ref]int{},
 	}
 }
 
@@ -93,7 +97,7 @@ func (d disruptions) recordAnswer(result Result, now time.Time) {
 		delete(d.evicted, pod.UID)
 	}
 	if node := result.FreshNode; node != nil {
-		d.cordons[node.Name] = nodeRead{node, now}
+		d.closed[node.Name] = nodeRead{node, now}
 	}
 	// No replacement follows an eviction that was refused or called off, and none must be awaited.
 	if sent := result.Action.disruption; result.Answer != OverBudget && result.FreshNode == nil {

@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/kubectl-ops/kubectl-ops/internal/cluster"
+	"github.com/kubectl-ops/kubectl-ops/internal/drain/plan"
 	"github.com/kubectl-ops/kubectl-ops/internal/report"
 )
 
@@ -16,9 +17,10 @@ const (
 
 // candidate is a pod that is being considered for eviction. The gates fill in its action.
 type candidate struct {
-	node   *nodeState
-	pod    *podState
-	action Action
+	node       *nodeState
+	pod        *podState
+	action     Action
+	protection plan.Protection
 	// budgetClosed is set if the pod's budget is watched, and is expected to refuse.
 	budgetClosed bool
 }
@@ -34,11 +36,11 @@ func gates() []gate {
 		retryDue,
 		inEvictionOrder,
 		workloadWatched,
-		surgeReplaced,
-		notLastReadyPod,
-		notLastReadyPodInRoll,
+		afterWorkloadsThatMove,
+		protected,
 		withinBudget,
 		retryInTurn,
+		proxiesFollowed,
 	}
 }
 
@@ -46,6 +48,7 @@ func gates() []gate {
 func (r *reconciler) tryRemove(node *nodeState, pod *podState) *report.Wait {
 	verdict := &pod.verdict
 	c := &candidate{node: node, pod: pod, action: Action{Verb: Evict, Node: node.task.Node, Pod: verdict.Pod}}
+	c.protection = node.task.Protections.Of(*verdict, r.options)
 	pod.awaitsTurn = false
 	for _, check := range gates() {
 		if wait := check(r, c); wait != nil && wait.Reason == report.WaitBudget {
@@ -63,10 +66,10 @@ func (r *reconciler) tryRemove(node *nodeState, pod *podState) *report.Wait {
 	} else if pod.attempts == 0 {
 		r.emit(report.PodEvent(report.PodEvicting, verdict.Pod))
 	}
-	if verdict.Action == report.ActionSurge && pod.surge != surged {
+	if verdict.Action == report.ActionSurge && pod.surge.stage != surged {
 		why := report.ActionReason{Code: report.SurgeNotNeeded}
-		if !pod.surgeObstacle.None() {
-			why = report.ActionReason{Code: report.SurgeGivenUp, Obstacle: pod.surgeObstacle}
+		if !pod.surge.obstacle.None() {
+			why = report.ActionReason{Code: report.SurgeGivenUp, Obstacle: pod.surge.obstacle}
 		}
 		*verdict = verdict.With(report.ActionEvict, why)
 	}

@@ -104,7 +104,7 @@ func budgetOrder(a, b *podState) int {
 		switch {
 		case !pod.verdict.Pod.Serving():
 			return 0
-		case pod.surge == surged:
+		case pod.surge.stage == surged:
 			return 1
 		case pod.verdict.Replaced():
 			return 2
@@ -198,10 +198,22 @@ func (n *nodeState) ending(outcome report.Outcome, message string, now time.Time
 			result.Outcome, result.Wait = report.PodUnconfirmed, nil
 		}
 		ending.Report.Pods = append(ending.Report.Pods, result)
-		ending.Surged = ending.Surged || pod.marked && pod.outcome != report.PodGone
+		ending.Surged = ending.Surged || pod.surge.marked && pod.outcome != report.PodGone
 	}
 	if outcome.Unsuccessful() {
 		ending.Report.Waits = n.waits
 	}
 	return ending
+}
+
+// otherPendingPod looks on all nodes for another pod that is still to leave.
+func (r *reconciler) otherPendingPod(pod *podState, test func(*podState) bool) *podState {
+	for _, node := range r.state.nodes {
+		for _, other := range node.pods {
+			if other != pod && other.pending() && other.failure == nil && test(other) {
+				return other
+			}
+		}
+	}
+	return nil
 }

@@ -9,9 +9,10 @@ import (
 )
 
 func (n *nodeState) addPod(verdict plan.Verdict, now time.Time) *podState {
-	pod := &podState{verdict: verdict, started: now, plannedSurge: verdict.Action == report.ActionSurge}
+	pod := &podState{verdict: verdict, started: now, served: verdict.Pod.Ready()}
+	pod.surge.planned = verdict.Action == report.ActionSurge
 	n.pods[verdict.Pod.UID] = pod
-	pod.observeMark()
+	pod.surge.observe(verdict.Pod.Surge)
 	if verdict.Action == report.ActionSkip {
 		pod.outcome = report.PodUntouched
 	} else {
@@ -67,10 +68,11 @@ func (r *reconciler) observePod(node *nodeState, pod *podState) {
 	}
 	// Deleting an owner with --cascade=orphan moves its pods to another workload.
 	verdict.Pod, verdict.Workload = current, r.index.WorkloadOf(current)
-	pod.observeMark()
+	pod.served = pod.served || current.Ready()
+	pod.surge.observe(current.Surge)
 	// The verdict depends on labels, annotations and owners, and on how long the pod has been terminating.
 	stuck := current.Terminating() && r.options.SkipWaitForDelete > 0 && !r.beforeOnServer(plan.SkipTime(current, *r.options))
-	untouched := current.Live() && !pod.marked && !pod.inFlight && !pod.removalAccepted() && !pod.overdue
+	untouched := current.Live() && !pod.surge.marked && !pod.inFlight && !pod.removalAccepted() && !pod.overdue
 	if verdict.Action == report.ActionWait || stuck || changed && untouched {
 		if latest := r.classify(current); !latest.Action.Removes() || !verdict.Action.Removes() {
 			*verdict = latest

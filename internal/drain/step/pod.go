@@ -3,7 +3,6 @@ package step
 import (
 	"time"
 
-	"github.com/kubectl-ops/kubectl-ops/internal/cluster"
 	"github.com/kubectl-ops/kubectl-ops/internal/drain/plan"
 	"github.com/kubectl-ops/kubectl-ops/internal/report"
 )
@@ -15,21 +14,11 @@ const (
 	slowRetry = 5 * time.Second
 )
 
-type surgeStage int
-
-const (
-	notSurged surgeStage = iota
-	surged
-	// surgeFailed follows a surge that was refused, or undone because no replacement could come.
-	surgeFailed
-)
-
 // podState is the progress of one pod's removal.
 type podState struct {
 	// verdict holds the latest copy of the pod that was seen.
-	verdict      plan.Verdict
-	plannedSurge bool
-	started      time.Time
+	verdict plan.Verdict
+	started time.Time
 	// outcome is empty while the node waits for the pod.
 	outcome report.PodOutcome
 	ended   time.Time
@@ -50,19 +39,16 @@ type podState struct {
 	// uncounted is set from the first attempt until the pod is counted among its workload's evictions.
 	uncounted bool
 	movedTo   string
+	// served is set once the pod has been seen ready. A probe that fails after that may pass again.
+	served bool
+	// keptSince is zero unless the pod lacks another that covers for it.
+	keptSince time.Time
+	// conceded is set once a finding has told that it goes without one.
+	conceded bool
 	// These say since when its workload has wanted no pods, and since when it has had no other.
 	unwantedSince, aloneSince time.Time
 
-	surge surgeStage
-	// surgeReady is how many ready pods the workload had when the surge began.
-	surgeReady int
-	// surgeObstacle says why the surge is being, or was, given up.
-	surgeObstacle cluster.SurgeObstacle
-	surgeBegan    time.Time
-	// marked is set once the pod may carry a surge mark.
-	marked bool
-	// markSeen is set while the snapshot shows that mark.
-	markSeen bool
+	surge surge
 	// events are emitted in the next step.
 	events []report.EventKind
 
@@ -73,7 +59,7 @@ type podState struct {
 
 func (s *podState) pending() bool { return s.outcome == "" }
 
-func (s *podState) surging() bool { return s.surge == surged || s.marked && s.inFlight }
+func (s *podState) surging() bool { return s.surge.stage == surged || s.surge.marked && s.inFlight }
 
 func (s *podState) removalAccepted() bool {
 	return !s.answered.IsZero() && (s.last.Answer == Accepted || s.last.Answer == NamespaceTerminating)
@@ -111,41 +97,6 @@ func (s *podState) record(result Result, now time.Time) {
 	case Outdated, Unanswered:
 		s.retryAt = now.Add(max(min(backoff, slowRetry), result.RetryAfter))
 	}
-}
-
-func (s *podState) recordSurge(result Result, now time.Time) {
-	switch verb := result.Action.Verb; {
-	case result.Answer == Accepted && verb == Surge:
-		s.surge, s.surgeReady = surged, result.Action.Ready
-		s.events = append(s.events, report.PodSurging)
-	case result.Answer == Accepted:
-		s.surge = surgeFailed
-		if s.surgeObstacle.None() {
-			s.surge = notSurged
-		}
-		s.events = append(s.events, report.PodRestored)
-	case result.Answer == Outdated || result.Answer == Unanswered:
-		s.retryAt = now.Add(firstRetry)
-	case verb == Surge:
-		s.surge, s.surgeObstacle = surgeFailed, cluster.SurgeObstacle{Kind: cluster.SurgePatchRefused, Detail: result.Message}
-	default:
-		s.failure = report.NewWait(report.WaitCannotRestore).WithDetails(result.Message)
-	}
-}
-
-// observeMark takes in the surges and restores that no answer told us of: those of another
-// command, and those of ours whose reply was lost.
-func (s *podState) observeMark() {
-	mark := s.verdict.Pod.Surge
-	switch {
-	case mark != nil && !s.markSeen:
-		s.surge, s.surgeReady, s.marked = surged, mark.Ready, true
-	case mark == nil && s.markSeen && s.surge == surged && !s.surgeObstacle.None():
-		s.surge = surgeFailed
-	case mark == nil && s.markSeen && s.surge == surged:
-		s.surge = notSurged
-	}
-	s.markSeen = mark != nil
 }
 
 func (s *podState) report() report.PodReport {

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/kubectl-ops/kubectl-ops/internal/cluster"
+	"github.com/kubectl-ops/kubectl-ops/internal/drain/plan"
 	"github.com/kubectl-ops/kubectl-ops/internal/report"
 )
 
@@ -70,7 +71,9 @@ func (r *reconciler) unreadyWorkloads(node *nodeState) []*report.Wait {
 // mayStayPending reports whether a workload's lack of room was accepted, or ends with the cordon.
 func (r *reconciler) mayStayPending(task Task, workload cluster.Ref) bool {
 	accepted := r.options.Accept.Cover(report.NoRoom, workload) || r.options.Accept.Cover(report.PinnedToNode, workload)
-	return task.NodeReturns || !task.OnlyWait && (accepted || task.Unprotected.Has(workload) && task.NoRoom.Has(workload))
+	protection, lowered := task.Protections[workload]
+	downAnyway := r.options.ZeroDowntime && lowered && protection.Method == plan.None && task.NoRoom.Has(workload)
+	return task.NodeReturns || !task.OnlyWait && (accepted || downAnyway)
 }
 
 // deferDependent reports whether a wait is put off, since it may depend on a workload that awaits

@@ -49,6 +49,7 @@ func (r *reconciler) observeReplacements(node *nodeState) {
 		if !r.index.HasPodsOf(workload) {
 			continue
 		}
+		r.noteReady(workload, r.readyPods(workload))
 		state, pods := r.replacementsOf(node, workload), byWorkload[workload]
 		added := slices.DeleteFunc(slices.Clone(r.index.PodsOf(workload)), func(pod *cluster.Pod) bool { return !pod.Live() || state.earlier.Has(pod.UID) })
 		leaving := func(pod *podState) bool { return pod.pending() && r.index.Pods[pod.verdict.Pod.UID] != nil }
@@ -129,16 +130,22 @@ func (r *reconciler) replacementWait(reason report.WaitReason, workload cluster.
 	if controller := r.index.Workload(workload).Controller(); controller != nil && controller.Failure != "" {
 		return report.NewWait(reason, workload).WithDetails(controller.Failure)
 	}
-	var starting *cluster.Pod
-	for _, pod := range r.index.PodsOf(workload) {
-		if pod.Live() && !pod.Ready() && (starting == nil || starting.Trouble == "" && pod.Trouble != "") {
-			starting = pod
-		}
-	}
+	starting := r.startingPod(workload)
 	if starting == nil {
 		// The owner may have been deleted or scaled down.
 		r.decision.WatchRequests.Owners = append(r.decision.WatchRequests.Owners, workload)
 		return report.NewWait(reason, workload).RoutineIf(r.before(r.state.disruptions.lastDisrupted[workload].Add(reactionTime)))
 	}
 	return r.withScaleUp(report.NewWait(reason, workload, starting.Ref()).WithDetails(starting.Trouble), workload)
+}
+
+// startingPod returns a pod of the workload that is not ready, if possible one that says why.
+func (r *reconciler) startingPod(workload cluster.Ref) *cluster.Pod {
+	var starting *cluster.Pod
+	for _, pod := range r.index.PodsOf(workload) {
+		if pod.Live() && !pod.Ready() && (starting == nil || starting.Trouble == "" && pod.Trouble != "") {
+			starting = pod
+		}
+	}
+	return starting
 }

@@ -1,6 +1,8 @@
 package step
 
 import (
+	"cmp"
+	"math"
 	"slices"
 	"time"
 
@@ -53,6 +55,11 @@ func retryInTurn(r *reconciler, c *candidate) *report.Wait {
 	if last.Answer != Denied && (last.Answer != OverBudget || !c.budgetClosed && !unwatched) {
 		return nil
 	}
+	// A budget that cannot be seen may have lost sight of the StatefulSet whose pod has just gone.
+	departure := r.state.disruptions.lastDeparture[pod.verdict.Pod.Namespace]
+	if last.Answer == OverBudget && unwatched && pod.verdict.Class != report.ClassReplicaSet && r.before(departure.Add(reactionTime)) {
+		return r.lastAnswerWait(pod)
+	}
 	refuser := last.refuser()
 	refused := r.state.disruptions.refusals[refuser]
 	pod.awaitsTurn = true
@@ -72,11 +79,15 @@ func retryInTurn(r *reconciler, c *candidate) *report.Wait {
 func withinBudget(r *reconciler, c *candidate) *report.Wait {
 	pod := c.pod.verdict.Pod
 	budgets := r.index.BudgetsOf(pod)
-	if c.pod.verdict.Action == report.ActionDelete || !pod.Budgeted() || len(budgets) != 1 || !budgets[0].Charges(pod, budgets[0].Status) {
+	if c.pod.verdict.Action == report.ActionDelete || !pod.Budgeted() || len(budgets) != 1 {
 		return nil
 	}
 	budget := budgets[0]
 	usage := r.state.disruptions.usageOf(budget)
+	r.noteReady(budget.Ref, budget.Status.Healthy)
+	if wait := r.awaitVanishedWorkload(c, budget, usage); wait != nil || !budget.Charges(pod, budget.Status) {
+		return wait
+	}
 	c.action.budget, c.budgetClosed = budget, !usage.allows(budget)
 	if !c.budgetClosed && !usage.inFlight {
 		return nil
@@ -101,6 +112,25 @@ func withinBudget(r *reconciler, c *candidate) *report.Wait {
 	default:
 		return budgetWait(c.pod, budget)
 	}
+}
+
+// awaitVanishedWorkload holds a pod whose budget allows only because it has lost sight of a workload.
+// A budget finds its workloads through their pods, so it expects none of one that is between two.
+func (r *reconciler) awaitVanishedWorkload(c *candidate, budget *cluster.Budget, usage *budgetUsage) *report.Wait {
+	replicas, _ := r.index.Workload(c.pod.verdict.Workload).Replicas()
+	usage.smallest = min(cmp.Or(usage.smallest, math.MaxInt), max(replicas, 1))
+	usage.expected = max(usage.expected, budget.Status.Expected)
+	short := budget.NeedsScale() && usage.expected-budget.Status.Expected >= usage.smallest
+	if r.heldFor(&usage.shortSince, short, replacementTimeout) {
+		// The workload was deleted or scaled down.
+		usage.expected = budget.Status.Expected
+		return nil
+	}
+	if !short || !c.pod.verdict.Pod.Ready() || budget.Status.Healthy-usage.evictions > budget.DesiredOf(usage.expected) {
+		return nil
+	}
+	wait := report.NewWait(report.WaitBudget, budget.Ref).WithDetails(budget.Rule())
+	return wait.WithCounts(budget.Status.Healthy, budget.DesiredOf(usage.expected))
 }
 
 func budgetWait(pod *podState, budget *cluster.Budget) *report.Wait {

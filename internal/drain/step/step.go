@@ -3,6 +3,7 @@
 package step
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
@@ -20,6 +21,8 @@ type State struct {
 	options     plan.Options
 	nodes       []*nodeState
 	disruptions disruptions
+	// readiness follows the ready pods of workloads and budgets, for the proxies' sake.
+	readiness map[cluster.Ref]readiness
 	// drained holds the nodes whose tasks have succeeded.
 	drained sets.Set[types.UID]
 	// matched holds the new pods that are some pod's movedTo.
@@ -31,7 +34,7 @@ type State struct {
 // New returns the state of a command that has drained nothing yet.
 func New(options plan.Options) *State {
 	return &State{
-		options: options, disruptions: newDisruptions(),
+		options: options, disruptions: newDisruptions(), readiness: map[cluster.Ref]readiness{},
 		drained: sets.New[types.UID](), matched: sets.New[types.UID](), skipped: sets.New[skippedWait](),
 	}
 }
@@ -43,12 +46,8 @@ type Task struct {
 	// Together holds the nodes that the command has cordoned to empty them, whenever their turn comes.
 	Together []string
 	// Planned holds the plan's verdicts on the node's pods.
-	Planned []plan.Verdict
-	// Unprotected holds the workloads whose downtime was foreseen and accepted.
-	Unprotected sets.Set[cluster.Ref]
-	// ReportedDowntime is nil unless the node is a roll's. It holds the workloads whose downtime the roll
-	// foretold before it began, and that the node's own plan foretells too.
-	ReportedDowntime sets.Set[cluster.Ref]
+	Planned     []plan.Verdict
+	Protections plan.Protections
 	// NoRoom holds the workloads for whose replacements the plan saw no room.
 	NoRoom         sets.Set[cluster.Ref]
 	PostDrainWaits cluster.PostDrainWaits
@@ -156,6 +155,16 @@ func (r *reconciler) before(moment time.Time) bool {
 		r.decision.Wake = moment
 	}
 	return true
+}
+
+// heldFor reports whether a condition has held for a length of time. It keeps in since when that began.
+func (r *reconciler) heldFor(since *time.Time, holds bool, duration time.Duration) bool {
+	if !holds {
+		*since = time.Time{}
+		return false
+	}
+	*since = cmp.Or(*since, r.now)
+	return !r.before(since.Add(duration))
 }
 
 // beforeOnServer is before for a time that comes from the cluster.

@@ -1,205 +1,240 @@
 package step
 
 import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
 	"time"
 
 	"github.com/kubectl-ops/kubectl-ops/internal/cluster"
+	"github.com/kubectl-ops/kubectl-ops/internal/drain/plan"
+	"github.com/kubectl-ops/kubectl-ops/internal/marks"
 	"github.com/kubectl-ops/kubectl-ops/internal/report"
 )
 
-// replacementTimeout is how long a workload's last pod waits for the replacements of those
-// that we evicted, before it is surged instead.
-const replacementTimeout = time.Minute
+const (
+	// quotaLag is how long a quota may go on counting a pod that has left.
+	quotaLag = 15 * time.Second
+	// quotaRecheck is the first pause between two surges in that time. It doubles.
+	quotaRecheck = 2 * time.Second
+)
 
-// surgeReplaced is the gate that keeps a surged pod until its replacement is available.
-func surgeReplaced(r *reconciler, c *candidate) *report.Wait {
-	pod, workload := c.pod.verdict.Pod, c.pod.verdict.Workload
-	if c.pod.surge != surged || c.pod.verdict.Action == report.ActionDelete || !pod.Live() {
-		return nil
+type surgeStage int
+
+const (
+	notSurged surgeStage = iota
+	surged
+	// surgeFailed follows a surge that was refused, or undone because of an obstacle.
+	surgeFailed
+)
+
+// surge is the progress of one pod's surge.
+type surge struct {
+	stage   surgeStage
+	planned bool
+	// began is zero for another command's surge, until this one first waits for it.
+	began time.Time
+	// ready is how many other pods must be available before the pod goes.
+	ready int
+	// obstacle says why the surge is being, or was, given up.
+	obstacle cluster.SurgeObstacle
+	// marked is set once the pod may carry a surge mark, and markSeen while the snapshot shows it.
+	marked, markSeen bool
+}
+
+// observe takes in the surges and restores that no answer told us of: those of another command,
+// and those of ours whose reply was lost.
+func (s *surge) observe(mark *marks.Surge) {
+	if mark != nil && !s.markSeen {
+		s.stage, s.ready, s.marked = surged, mark.Ready, true
+	} else if mark == nil && s.markSeen && s.stage == surged {
+		s.restored()
 	}
-	if wait := r.watchAvailability(c.node, workload); wait != nil {
-		return wait
+	s.markSeen = mark != nil
+}
+
+func (s *surge) restored() {
+	s.stage = surgeFailed
+	if s.obstacle.None() {
+		s.stage = notSurged
 	}
-	needed, others := r.wanted(pod, workload, c.pod.surgeReady), r.otherPods(c.node.task, pod, workload)
-	lacksRoom := r.lacksRoom(c.node, workload)
-	switch {
-	case needed == 0:
-		// Its ReplicaSet then deletes it, where a budget might never let us evict it.
-		return r.restore(c, cluster.SurgeObstacle{})
-	case !pod.Ready():
-		c.action.WhileUnready = true
-		return nil
-	case others.available() >= needed && len(others.staying) > 0:
-		r.requireReplacement(c, others.staying[0])
-		return nil
-	case others.notYetAvailable > 0:
-		return report.NewWait(report.WaitMinReadySeconds, workload)
-	case others.available() >= needed && (lacksRoom || r.wanted(pod, workload, others.available()+1) <= others.available()):
-		// No pod on an open node is to come.
-		return r.evictInTimeSlot(c, others.cordoned)
-	case !r.replicaSetRetired(pod) && r.index.OwnerOf(pod).Failure != "":
-		return r.restore(c, cluster.SurgeObstacle{Kind: cluster.ReplacementNotCreated, Detail: r.index.OwnerOf(pod).Failure})
-	case lacksRoom && r.options.Accept.Cover(report.Downtime, workload):
-		// The pod itself may be what keeps its replacement out.
-		return nil
-	case others.underMaintenance.Name != "":
-		return report.NewWait(report.WaitMaintenance, workload, others.underMaintenance)
+}
+
+func (s *podState) recordSurge(result Result, now time.Time) {
+	switch verb := result.Action.Verb; {
+	case result.Answer == Accepted && verb == Surge:
+		s.surge.stage, s.surge.ready = surged, result.Action.Ready
+		s.events = append(s.events, report.PodSurging)
+	case result.Answer == Accepted:
+		s.surge.restored()
+		s.events = append(s.events, report.PodRestored)
+	case result.Answer == Outdated || result.Answer == Unanswered:
+		s.retryAt = now.Add(firstRetry)
+	case verb == Surge:
+		s.surge.stage = surgeFailed
+		s.surge.obstacle = cluster.SurgeObstacle{Kind: cluster.SurgePatchRefused, Detail: result.Message}
 	default:
-		return r.replacementWait(report.WaitSurgeReplacement, workload)
+		s.failure = report.NewWait(report.WaitCannotRestore).WithDetails(result.Message)
 	}
-}
-
-// restore undoes the surge, because of an obstacle or because no replacement is wanted.
-func (r *reconciler) restore(c *candidate, obstacle cluster.SurgeObstacle) *report.Wait {
-	c.pod.surgeObstacle = obstacle
-	return r.send(c.pod, Action{Verb: Restore, Node: c.node.task.Node, Pod: c.pod.verdict.Pod})
-}
-
-// notLastReadyPod is the gate of --zero-downtime. It also starts the surges.
-func notLastReadyPod(r *reconciler, c *candidate) *report.Wait {
-	verdict := c.pod.verdict
-	pod, workload := verdict.Pod, verdict.Workload
-	exempt := r.index.Workload(workload).RunsToCompletion() || r.index.Workload(workload).LeftToOperator() || c.node.task.Unprotected.Has(workload)
-	if !r.options.ZeroDowntime || c.pod.surge == surged || !pod.Live() || exempt {
-		return nil
-	}
-	accepted := r.options.Accept.Cover(report.Downtime, workload)
-	if !verdict.Replaced() && (accepted || !pod.Ready()) {
-		return nil
-	}
-	if wait := r.watchAvailability(c.node, workload); wait != nil {
-		return wait
-	}
-	if !pod.Ready() {
-		c.action.WhileUnready = true
-		return nil
-	}
-	// A workload that wants no pods deletes this one itself. If it is being deleted with
-	// --cascade=orphan, it lets go of the pod instead, which is then judged anew.
-	if unwanted := r.wanted(pod, workload, 1) == 0; r.heldForOwnerTimeout(&c.pod.unwantedSince, unwanted) {
-		return nil
-	} else if unwanted {
-		return report.NewWait(report.WaitOwnerDeletion, workload).RoutineIf(true)
-	}
-	if other := r.otherSurge(c.pod); other != nil {
-		return report.NewWait(report.WaitOtherSurge, other.verdict.Pod.Ref()).RoutineIf(true)
-	}
-	switch others := r.otherPods(c.node.task, pod, workload); {
-	case len(others.staying) > 0:
-		r.requireReplacement(c, others.staying[0])
-		return r.surgeForBudget(c, others.available()+others.notYetAvailable, accepted)
-	case others.notYetAvailable > 0:
-		return report.NewWait(report.WaitMinReadySeconds, workload)
-	case r.expectsReplacement(c.pod):
-		return r.replacementWait(report.WaitAnotherReadyPod, workload)
-	default:
-		return r.removeLastPod(c, others, accepted)
-	}
-}
-
-// heldForOwnerTimeout reports whether a condition has held for the time that an owner gets to change it.
-func (r *reconciler) heldForOwnerTimeout(since *time.Time, holds bool) bool {
-	if !holds {
-		*since = time.Time{}
-	} else if since.IsZero() {
-		*since = r.now
-	}
-	return holds && !r.before(since.Add(ownerTimeout))
-}
-
-// removeLastPod decides about a ready pod whose workload has no other on a node that stays.
-func (r *reconciler) removeLastPod(c *candidate, others otherPods, accepted bool) *report.Wait {
-	pod, workload := c.pod, c.pod.verdict.Workload
-	surge, single := r.decideSurge(pod, 0), r.wanted(pod.verdict.Pod, workload, 2) < 2
-	if _, scaled := r.index.Workload(workload).Replicas(); !scaled && !workload.Scalable() {
-		alone := cluster.Count(r.index.PodsOf(workload), func(other *cluster.Pod) bool { return !other.Finished() }) < 2
-		single = r.heldForOwnerTimeout(&pod.aloneSince, alone) || workload.Is(cluster.KindPod)
-	}
-	switch {
-	case surge.Surges():
-		return r.beginSurge(c, 1)
-	case accepted:
-		return nil
-	case len(others.cordoned) > 0:
-		return r.evictInTimeSlot(c, others.cordoned)
-	case others.underMaintenance.Name != "":
-		return report.NewWait(report.WaitMaintenance, workload, others.underMaintenance)
-	case pod.surge == surgeFailed:
-		if wait := r.afterFailedSurge(c, single); wait != nil {
-			return wait
-		}
-	case single && surge.Obstacle.Kind != cluster.RolloutUnderWay && surge.Obstacle.Kind != cluster.ReplicaFailure:
-		// The plan did not foresee this, and no other pod will ever come.
-		pod.failure = report.NewWait(report.WaitSurgeFailed, workload).WithObstacle(surge.Obstacle)
-		return pod.failure
-	}
-	return report.NewWait(report.WaitLastReadyPod, workload).WithObstacle(surge.Obstacle)
 }
 
 // decideSurge adds to the planner's decision what an earlier attempt has shown.
-func (r *reconciler) decideSurge(pod *podState, othersReady int) cluster.SurgeDecision {
-	decision := r.index.DecideSurge(pod.verdict.Pod, othersReady)
-	if pod.surge == surgeFailed {
-		decision.Obstacle = pod.surgeObstacle
-	} else if pod.plannedSurge {
-		decision.Obstacle = r.index.SurgeObstacle(pod.verdict.Pod)
+func (r *reconciler) decideSurge(c *candidate, covering int) cluster.SurgeDecision {
+	decision := c.protection.Method.DecideSurge(r.index, c.pod.verdict.Pod, covering)
+	if c.pod.surge.stage == surgeFailed {
+		decision.Obstacle = c.pod.surge.obstacle
+	} else if c.pod.surge.planned {
+		decision.Obstacle = r.index.SurgeObstacle(c.pod.verdict.Pod)
 	}
 	return decision
 }
 
 // surgeForBudget surges a pod that is not the last, if only an extra pod can open its budget.
-func (r *reconciler) surgeForBudget(c *candidate, othersReady int, accepted bool) *report.Wait {
+func (r *reconciler) surgeForBudget(c *candidate, othersReady int) *report.Wait {
 	budgets := r.index.BudgetsOf(c.pod.verdict.Pod)
 	if len(budgets) != 1 || budgets[0].Allows(1) || budgets[0].Status.Healthy < budgets[0].Status.Desired {
 		return nil
 	}
-	surge := r.decideSurge(c.pod, othersReady)
-	needed := surge.Need == cluster.SurgeForBudget
-	switch {
+	decision, surge := r.decideSurge(c, othersReady), c.pod.surge
+	needed := decision.Need == cluster.SurgeForBudget
 	// The plan has seen all of the budget's pods, where we may see only this workload's.
-	case !needed && !c.pod.plannedSurge:
-		return nil
-	case surge.Obstacle.None():
-		return r.beginSurge(c, othersReady+1)
-	case c.pod.surge == surgeFailed && !accepted:
-		return r.afterFailedSurge(c, needed && c.pod.plannedSurge)
-	default:
+	if !needed && !surge.planned {
 		return nil
 	}
+	if decision.Obstacle.None() {
+		return r.beginSurge(c, othersReady+1)
+	}
+	wait := r.awaitQuota(c)
+	if wait == nil && surge.stage == surgeFailed && needed && surge.planned && c.protection.Patience == 0 {
+		return fail(c, surge.obstacle)
+	}
+	return wait
 }
 
 // otherSurge finds a surge in progress in the pod's workload. One at a time keeps the cost at one
 // extra pod, and keeps a sibling from using the disruption that the extra pod allows.
 func (r *reconciler) otherSurge(pod *podState) *podState {
-	return r.otherPendingPod(pod, func(other *podState) bool { return other.verdict.Workload == pod.verdict.Workload && other.surging() })
-}
-
-// otherPendingPod looks on all nodes for another pod that is still to leave.
-func (r *reconciler) otherPendingPod(pod *podState, test func(*podState) bool) *podState {
-	for _, node := range r.state.nodes {
-		for _, other := range node.pods {
-			if other != pod && other.pending() && other.failure == nil && test(other) {
-				return other
-			}
-		}
-	}
-	return nil
-}
-
-// expectsReplacement reports whether we have lately evicted a sibling of the pod.
-func (r *reconciler) expectsReplacement(pod *podState) bool {
-	workload := pod.verdict.Workload
-	disrupted := r.state.disruptions.lastDisrupted[workload]
-	ownAttempt := pod.marked || disrupted.Equal(pod.last.Action.disruption.at)
-	return !ownAttempt && r.wanted(pod.verdict.Pod, workload, 2) > 1 && r.before(disrupted.Add(replacementTimeout))
+	return r.otherPendingPod(pod, func(other *podState) bool {
+		return other.verdict.Workload == pod.verdict.Workload && other.surging()
+	})
 }
 
 func (r *reconciler) beginSurge(c *candidate, ready int) *report.Wait {
 	pod, verdict := c.pod, &c.pod.verdict
-	if !pod.plannedSurge {
-		*verdict = verdict.With(report.ActionSurge, report.ActionReason{Code: report.BecameLastPod})
+	if !pod.surge.planned {
+		verdict.ActionReason = report.ActionReason{Code: report.BecameLastPod}
 	}
-	verdict.Action, pod.marked, pod.surgeBegan = report.ActionSurge, true, r.now
+	verdict.Action, pod.surge.marked, pod.surge.began = report.ActionSurge, true, r.now
 	r.state.disruptions.recordDisruption(verdict.Workload, r.now)
-	return r.send(pod, Action{Verb: Surge, Node: c.node.task.Node, Pod: verdict.Pod, Workload: r.index.Workload(verdict.Workload).Controller(), Ready: ready})
+	deployment := r.index.Workload(verdict.Workload).Controller()
+	return r.send(pod, Action{Verb: Surge, Node: c.node.task.Node, Pod: verdict.Pod, Workload: deployment, Ready: ready})
+}
+
+// awaitSurge keeps a surged pod, ready or not, until its replacement is available.
+func (r *reconciler) awaitSurge(c *candidate, others otherPods) *report.Wait {
+	pod, workload, surge := c.pod.verdict.Pod, c.pod.verdict.Workload, &c.pod.surge
+	surge.began = cmp.Or(surge.began, r.now)
+	needed := r.wanted(pod, workload, surge.ready)
+	noneToCome := r.lacksRoom(c.node, workload) || r.wanted(pod, workload, others.available+1) <= others.available
+	switch {
+	case needed == 0:
+		// Its ReplicaSet then deletes it, where a budget might never let us evict it.
+		return r.restore(c, cluster.SurgeObstacle{})
+	case others.available >= needed && len(others.covering) > 0:
+		r.relyOn(c, others.covering)
+		return nil
+	case others.notYetAvailable > 0:
+		return report.NewWait(report.WaitMinReadySeconds, workload)
+	case others.available >= needed && len(others.inTurn) > 0 && noneToCome:
+		return r.evictInTurn(c, others.inTurn)
+	case r.refusesReplacement(pod):
+		return r.restore(c, cluster.SurgeObstacle{Kind: cluster.ReplacementNotCreated, Detail: r.index.OwnerOf(pod).Failure})
+	}
+	wait := r.keep(c, others, r.replacementWait(report.WaitSurgeReplacement, workload))
+	deadline := r.index.Workload(workload).ProgressDeadline()
+	// A pod that may go without its replacement does so, unless its budget needs that replacement too.
+	mayGo := (wait == nil || c.protection.Patience > 0) && c.pod.last.Answer != OverBudget
+	if mayGo || c.pod.failure != nil || r.before(surge.began.Add(deadline)) {
+		return wait
+	}
+	late := cluster.SurgeObstacle{Kind: cluster.ReplacementNotReady, Detail: deadline.String()}
+	if r.replicaSetRetired(pod) {
+		return fail(c, late)
+	}
+	return r.restore(c, late)
+}
+
+// refusesReplacement reports whether admission has turned the replacement down. A webhook that
+// cannot be called has said nothing yet: its own pods may be on the move.
+func (r *reconciler) refusesReplacement(pod *cluster.Pod) bool {
+	if r.replicaSetRetired(pod) {
+		return false
+	}
+	failure := r.index.OwnerOf(pod).Failure
+	return failure != "" && !strings.Contains(failure, "failed calling webhook")
+}
+
+// restore undoes the surge, because of an obstacle or because no replacement is wanted.
+func (r *reconciler) restore(c *candidate, obstacle cluster.SurgeObstacle) *report.Wait {
+	c.pod.surge.obstacle = obstacle
+	return r.send(c.pod, Action{Verb: Restore, Node: c.node.task.Node, Pod: c.pod.verdict.Pod})
+}
+
+// awaitQuota tries a surge again whose replacement could not be created, as long as our other
+// surges and evictions may be what fills the quota. Each that ends frees its share.
+func (r *reconciler) awaitQuota(c *candidate) *report.Wait {
+	surge, namespace := &c.pod.surge, c.pod.verdict.Pod.Namespace
+	if surge.stage != surgeFailed || surge.obstacle.Kind != cluster.ReplacementNotCreated || c.protection.Patience > 0 {
+		return nil
+	}
+	departure := r.state.disruptions.lastDeparture[namespace]
+	stale := surge.began.Before(departure.Add(quotaLag))
+	pause := max(quotaRecheck, surge.began.Sub(departure))
+	if surge.began.Before(departure) || stale && !r.before(surge.began.Add(pause)) {
+		surge.stage, surge.obstacle = notSurged, cluster.SurgeObstacle{}
+		return protected(r, c)
+	}
+	leaving := r.otherPendingPod(c.pod, func(other *podState) bool {
+		return other.verdict.Pod.Namespace == namespace && (other.surging() || r.evicted(other.verdict.Pod))
+	})
+	if !stale && leaving == nil {
+		return nil
+	}
+	return report.NewWait(report.WaitQuota).WithObstacle(surge.obstacle)
+}
+
+// SurgeStatus says how a surge can be ended when there is no time to wait for it.
+type SurgeStatus struct {
+	// Replacement is set if a replacement is available, so that the pod can be evicted.
+	Replacement *cluster.Pod
+	// RestoreErr says why the pod cannot be given back to its ReplicaSet, and is nil if it can.
+	RestoreErr error
+}
+
+// SurgeStatusOf judges a surged pod in a snapshot that holds its workload's pods. The time is the server's.
+func SurgeStatusOf(snapshot *cluster.Snapshot, pod *cluster.Pod, now time.Time) SurgeStatus {
+	current := *snapshot
+	current.Taken = now
+	r := New(plan.Options{}).newReconciler(&current, now)
+	workload := snapshot.WorkloadOf(pod)
+	needed := r.wanted(pod, workload, pod.Surge.Ready)
+	var status SurgeStatus
+	if covering := r.otherPods(Task{}, pod, workload).covering; needed > 0 && len(covering) >= needed {
+		// No cordons are known here. The newest pod is the least likely to be on a cordoned node.
+		status.Replacement = slices.MaxFunc(covering, func(a, b *cluster.Pod) int { return a.ReadySince.Compare(b.ReadySince) })
+	}
+	if err := snapshot.Controllers[pod.Owner.Ref].Err; err != nil {
+		status.RestoreErr = fmt.Errorf("%s cannot be read: %w", pod.Owner.Ref, err)
+	} else if needed > 0 && pod.Ready() && r.replicaSetRetired(pod) {
+		status.RestoreErr = fmt.Errorf("a rollout has retired %s, which would delete it before %s has a ready replacement", pod.Owner.Ref, workload)
+	}
+	return status
+}
+
+// replicaSetRetired reports whether a surged pod would be deleted once it is given back: by a
+// ReplicaSet that wants no pods, or by the garbage collector if that ReplicaSet is gone.
+func (r *reconciler) replicaSetRetired(pod *cluster.Pod) bool {
+	set := r.index.OwnerOf(pod)
+	return set == nil || set.UID != pod.Owner.UID || set.Replicas == 0
 }

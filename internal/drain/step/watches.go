@@ -9,15 +9,15 @@ import (
 
 // nodeWatches are the watches that a node has asked for. They last as long as its task.
 type nodeWatches struct {
-	workloads                           sets.Set[cluster.Ref]
-	budgets, attachments, cordonedNodes bool
+	workloads                   sets.Set[cluster.Ref]
+	budgets, attachments, nodes bool
 }
 
 func (w nodeWatches) addTo(requests *cluster.WatchRequests) {
 	requests.Workloads = append(requests.Workloads, w.workloads.UnsortedList()...)
 	requests.Budgets = requests.Budgets || w.budgets
 	requests.Attachments = requests.Attachments || w.attachments
-	requests.CordonedNodes = requests.CordonedNodes || w.cordonedNodes
+	requests.Nodes = requests.Nodes || w.nodes
 }
 
 // watchPods asks for a watch on a workload's pods, and returns a wait until they are listed.
@@ -29,10 +29,10 @@ func (r *reconciler) watchPods(node *nodeState, workload cluster.Ref) *report.Wa
 	return report.NewWait(report.WaitPodList, workload).RoutineIf(true)
 }
 
-// watchAvailability is watchPods, together with the cordons that decide which of those pods count.
-func (r *reconciler) watchAvailability(node *nodeState, workload cluster.Ref) *report.Wait {
-	node.watches.cordonedNodes = true
-	if wait := r.watchPods(node, workload); wait != nil || r.index.CordonedNodes != nil {
+// watchCover is watchPods, together with the nodes that decide which of those pods cover.
+func (r *reconciler) watchCover(node *nodeState, workload cluster.Ref) *report.Wait {
+	node.watches.nodes = true
+	if wait := r.watchPods(node, workload); wait != nil || r.index.AllNodes != nil {
 		return wait
 	}
 	return report.NewWait(report.WaitPodList, workload).RoutineIf(true)

@@ -128,7 +128,7 @@ func TestEachNodeIsPlannedAgain(t *testing.T) {
 func TestRollUnderWayOutlastsAPodThatIsBrieflyUnready(t *testing.T) {
 	p := newPool(t)
 	a, b, c := p.Node("a"), p.Node("b"), p.Node("c")
-	web := p.Deployment("web", 2).On(b, c).Create()
+	web := p.StatefulSet("web", 2).On(b, c).Create()
 	restarting := web.Pods().On(c)[0].Name
 	roll := p.start(held, "--fail-on=risk", "--exclude", c).WaitFor("held")
 	p.SetReady(restarting, false)
@@ -145,7 +145,7 @@ func TestRollUnderWayOutlastsAPodThatIsBrieflyUnready(t *testing.T) {
 func TestDryRunShowsOrderAndFindings(t *testing.T) {
 	p := newPool(t)
 	a, b, c := p.Node("a", harness.Zone("x")), p.Node("b", harness.Zone("y")), p.Node("c", harness.Zone("x"))
-	p.Deployment("solo", 1).On(b).Create()
+	p.StatefulSet("solo", 1).On(b).Create()
 
 	for mode, suffix := range map[string]string{"client": "(dry run)", "server": "(server dry run)"} {
 		result := p.roll("", "--dry-run="+mode).WantExit(0).WantStderr("Risk: Downtime")
@@ -162,10 +162,9 @@ func TestDowntimeOfNodesThatGoTogetherIsForetold(t *testing.T) {
 	p := newPool(t)
 	a, b := p.Node("a", harness.Zone("x")), p.Node("b", harness.Zone("x"))
 	p.Node("c", harness.Zone("y"))
-	p.Deployment("pair", 2).On(a, b).Create()
+	p.Deployment("pair", 2).On(a, b).OnlyOn("topology.kubernetes.io/zone", "x").Create()
 
 	p.roll("", "--dry-run", "--fail-on=risk").WantExit(0)
-	p.roll("", "--dry-run", "--fail-on=risk", "--max-unavailable=2", "--zero-downtime").WantExit(0)
 	p.roll("", "--fail-on=risk", "--max-unavailable=2").WantExit(3).WantStderr("Risk: Downtime", "would lose all 2 of its ready pods")
 	p.wantUnchanged()
 }

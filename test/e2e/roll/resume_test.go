@@ -73,11 +73,11 @@ func writesPhase(r *http.Request, phase string) bool {
 func TestKillWhilePodsMove(t *testing.T) {
 	p := newPool(t)
 	a, b := p.Node("a"), p.Node("b")
-	web := p.Deployment("web", 1).On(a).ReplacementsUnready().Create()
-	p.crash(p.start("", "--run-id=r", "--exclude", b).WaitFor("node "+a+" is waiting for Deployment", "is not ready"))
+	web := p.StatefulSet("web", 1).On(a).ReplacementsUnready().Create()
+	p.crash(p.start("", "--run-id=r", "--exclude", b).WaitFor("node "+a+" is waiting for StatefulSet", "is not ready"))
 
 	// The node is empty by now, so only its mark knows what is owed.
-	roll := p.start("", "--run-id=r", "--exclude", b).WaitFor("node "+a+" is waiting for Deployment", "0 of 1 pods ready")
+	roll := p.start("", "--run-id=r", "--exclude", b).WaitFor("node "+a+" is waiting for StatefulSet", "0 of 1 pods ready")
 	p.wantCommands()
 	p.SetReady(web.PodName(), true)
 	roll.Wait().WantExit(0)

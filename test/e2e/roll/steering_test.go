@@ -85,15 +85,14 @@ func TestPodsThatAnEarlierRunHasGatheredDoNotGoDownTogether(t *testing.T) {
 	availability.WantAtLeast(1, web)
 }
 
-// A node's own plan counts on the last backend waiting, whatever the first plan has said.
-func TestWebhookBackendsLeaveInTurnAlthoughTheirDowntimeWasForetold(t *testing.T) {
+func TestWebhookBackendsLeaveInTurn(t *testing.T) {
 	p := newPool(t)
 	_, b := p.Node("a"), p.Node("b")
 	policy := p.Deployment("policy", 2).On(b).Service().StartsIn(300 * time.Millisecond).Create()
 	standin.PodWebhook{Backend: policy}.Start(p.Env)
 	availability := p.WatchAvailability()
 
-	p.roll("", "--accept=LastWebhookBackend", "--timeout=1m").WantExit(0).WantStderr("Risk: Downtime")
+	p.roll("", "--timeout=1m").WantExit(0).WantNo("Downtime")
 	availability.WantAtLeast(1, policy)
 }
 

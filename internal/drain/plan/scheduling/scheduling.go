@@ -37,6 +37,8 @@ type Move struct {
 	Rank int
 	// Last is set if the pod stays until another of its workload has been replaced.
 	Last bool
+	// Yields is set if the replacement gets only the room that the others leave.
+	Yields bool
 }
 
 // Allowances holds how many evictions each Move's budget allows at the start.

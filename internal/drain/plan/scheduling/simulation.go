@@ -34,6 +34,13 @@ type movingPod struct {
 	replacement *pendingPod
 }
 
+func (m *movingPod) turn() int {
+	if m.Yields {
+		return 1
+	}
+	return 0
+}
+
 // order is that in which the scheduler takes pods of one priority, by their requests.
 type order int
 
@@ -95,6 +102,14 @@ func (r *simulation) lowestRanks() map[string]int {
 // release evicts the pods whose turn has come, and reports whether there were any.
 func (r *simulation) release() bool {
 	before, ranks := len(r.held), r.lowestRanks()
+	// A surged pod holds up the later ranks, so what they do comes too late for its replacement.
+	r.pending = slices.DeleteFunc(r.pending, func(m *movingPod) bool {
+		late := m.Surged && m.Rank < ranks[m.Pod.Node]
+		if late {
+			m.Scheduling = r.failure(m)
+		}
+		return late
+	})
 	r.held = slices.DeleteFunc(r.held, func(m *movingPod) bool {
 		if m.Rank > ranks[m.Pod.Node] || r.heldByBudget(m) || m.Last && r.unreplaced.Has(r.index.WorkloadOf(m.Pod)) {
 			return false
@@ -156,7 +171,7 @@ func (r *simulation) schedule() {
 		slices.SortStableFunc(queue, func(a, b *movingPod) int {
 			bySize := cmp.Or(cmp.Compare(a.replacement.uses(corev1.ResourceCPU), b.replacement.uses(corev1.ResourceCPU)),
 				cmp.Compare(a.replacement.uses(corev1.ResourceMemory), b.replacement.uses(corev1.ResourceMemory)))
-			return cmp.Or(cmp.Compare(b.Pod.Priority, a.Pod.Priority), int(r.order)*bySize)
+			return cmp.Or(cmp.Compare(b.Pod.Priority, a.Pod.Priority), a.turn()-b.turn(), int(r.order)*bySize)
 		})
 		for _, m := range queue {
 			switch {

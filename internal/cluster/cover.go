@@ -1,0 +1,92 @@
+package cluster
+
+import (
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/kubectl-ops/kubectl-ops/internal/marks"
+)
+
+// Cover says whether a pod can keep its workload up in place of one that leaves.
+type Cover int
+
+const (
+	// NoCover is a pod that does not serve, or that may go at any moment.
+	NoCover Cover = iota
+	// CoversInTurn is a pod on a node that one of our commands is draining. Two drains can rely on
+	// each other's pods as long as they do not evict at the same time.
+	CoversInTurn
+	// Covers is a pod that serves, and is going to stay.
+	Covers
+)
+
+// CoverOn judges the pod on its node. With a nil node, it judges the pod alone.
+func (p *Pod) CoverOn(node *Node) Cover {
+	switch {
+	case !p.Serving() || p.Surge != nil || p.disruptionTarget:
+		return NoCover
+	case node == nil || node.Closed() == "":
+		return Covers
+	case node.goingDown() == "" && node.beingDrained():
+		return CoversInTurn
+	default:
+		return NoCover
+	}
+}
+
+// CoveringPods counts the pods of a workload that cover, as far as they have been read.
+func (x *Index) CoveringPods(workload Ref) int {
+	return memoize(x.covering, workload, func(Ref) int { return Count(x.PodsOf(workload), x.Covers) })
+}
+
+// Covers reports whether the pod covers on its node in the snapshot, at least in turn.
+func (s *Snapshot) Covers(pod *Pod) bool { return pod.CoverOn(s.Nodes[pod.Node]) != NoCover }
+
+// Closed says why the node's pods cannot be relied on to stay, as in "cordoned". It is empty if they can.
+func (n *Node) Closed() string {
+	if reason := n.goingDown(); reason != "" || !n.Cordoned {
+		return reason
+	}
+	return "cordoned"
+}
+
+func (n *Node) goingDown() string {
+	switch {
+	case n.InRollPhase(marks.CommandStarted, marks.CommandSucceeded):
+		return "being rolled"
+	case !n.Ready():
+		return "not Ready"
+	case n.Terminating || slices.ContainsFunc(n.Taints, announcesRemoval):
+		return "marked for removal"
+	default:
+		return ""
+	}
+}
+
+// InRollPhase reports whether a roll has the node cordoned in one of these phases, and has not failed it.
+func (n *Node) InRollPhase(phases ...marks.Phase) bool {
+	roll := n.Mark.Roll
+	return n.Cordoned && roll != nil && roll.Message == "" && slices.Contains(phases, roll.Phase)
+}
+
+func (n *Node) beingDrained() bool {
+	return n.InRollPhase(marks.Draining) || n.Mark.Drain != nil && len(n.Mark.Drain.Ready) > 0
+}
+
+func announcesRemoval(taint corev1.Taint) bool {
+	switch taint.Key {
+	case corev1.TaintNodeOutOfService,
+		"node.cloudprovider.kubernetes.io/shutdown",
+		"ToBeDeletedByClusterAutoscaler",
+		"karpenter.sh/disrupted",
+		"karpenter.sh/disruption", // before Karpenter 1.0
+		"cloud.google.com/impending-node-termination",
+		"aws-node-termination-handler/spot-itn",
+		"aws-node-termination-handler/scheduled-maintenance",
+		"aws-node-termination-handler/asg-lifecycle-termination":
+		return true
+	default:
+		return false
+	}
+}

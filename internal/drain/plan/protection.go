@@ -1,0 +1,201 @@
+package plan
+
+import (
+	"slices"
+	"time"
+
+	"github.com/kubectl-ops/kubectl-ops/internal/cluster"
+	"github.com/kubectl-ops/kubectl-ops/internal/report"
+)
+
+// How long a last pod is kept, in case another gets ready, if its workload may go down.
+const (
+	patienceIfAccepted = time.Minute
+	patienceIfForetold = 2 * time.Minute
+)
+
+// Method is a way of keeping a workload up. Each includes the one before.
+type Method int
+
+const (
+	// None evicts a pod whether or not it is the last.
+	None Method = iota
+	// Await keeps the last ready pod until another covers for it.
+	Await
+	// Surge also starts that other pod, where none would come otherwise.
+	Surge
+)
+
+// Protection is what a drain does to keep one workload up.
+type Protection struct {
+	Method Method
+	// Patience is how long the last pod is kept before it goes all the same, and 0 if it never does.
+	Patience time.Duration
+	// Required fails the node if the Method turns out not to be possible. Otherwise that is a Risk.
+	Required bool
+}
+
+// Protections holds the workloads for which a plan departs from the options.
+type Protections map[cluster.Ref]Protection
+
+// Of returns the protection of a pod's workload, also for a pod that the plan has not seen.
+func (p Protections) Of(verdict Verdict, options *Options) Protection {
+	if planned, found := p[verdict.Workload]; found {
+		return planned
+	}
+	// Removing a pod that nothing replaces has taken consent already.
+	mayEnd := !options.ZeroDowntime && (!verdict.Replaced() || verdict.RunsOnce)
+	if mayEnd || verdict.Class == report.ClassJob || verdict.LeftToOperator {
+		return Protection{}
+	}
+	if options.Accept.Cover(report.Downtime, verdict.Workload) {
+		return Protection{Method: options.Method(), Patience: patienceIfAccepted}
+	}
+	return Protection{Method: options.Method(), Required: options.ZeroDowntime || options.FailOn == report.Risk}
+}
+
+// Method is the most that the command does for any workload.
+func (o Options) Method() Method {
+	if o.ZeroDowntime {
+		return Surge
+	}
+	return o.AvoidDowntime
+}
+
+// DecideSurge is the cluster's decision, within what the method allows.
+func (m Method) DecideSurge(index *cluster.Index, pod *cluster.Pod, covering int) cluster.SurgeDecision {
+	decision := index.DecideSurge(pod, covering)
+	if decision.Surges() && m != Surge {
+		decision.Obstacle.Kind = cluster.SurgesTurnedOff
+	}
+	return decision
+}
+
+// LateDowntime is the finding for a last pod whose surge has met an obstacle that the plan did not see.
+func LateDowntime(verdict Verdict, obstacle cluster.SurgeObstacle) report.Finding {
+	cause := report.LastReadyPods{Workload: verdict.Workload, Pods: 1, NoSurge: report.NoSurge{Obstacle: obstacle}}
+	return report.NewFinding(cause, report.AddReplica.Do()).OnPod(verdict.Pod, verdict.Workload)
+}
+
+func (s *simulation) protectionOf(pod *simulatedPod) Protection {
+	return s.protections.Of(pod.Verdict, &s.options)
+}
+
+// covered reports whether a workload has a pod that stays, besides its ready ones that leave. It
+// is taken to have one if that cannot be told.
+func (s *simulation) covered(leaving pods) bool {
+	workload := leaving[0].Workload
+	if s.options.Method() == None || !s.HasPodsOf(workload) {
+		ready, known := s.ReadyPods(workload)
+		return !known || ready > len(leaving)
+	}
+	return s.CoveringPods(workload) > cluster.Count(leaving, func(pod *simulatedPod) bool { return s.Covers(pod.Pod) })
+}
+
+// protect picks the pods that are surged, and those that wait for the replacements of their siblings.
+func (s *simulation) protect() {
+	for _, leaving := range s.pods.leaving().serving().byWorkload() {
+		method := s.protectionOf(leaving[0]).Method
+		if method == None {
+			continue
+		}
+		covering := len(leaving) - 1
+		if s.covered(leaving) {
+			covering++
+		} else if len(leaving) > 1 {
+			slices.SortStableFunc(leaving, func(a, b *simulatedPod) int {
+				return s.options.Rank(s.Index, a.Pod) - s.options.Rank(s.Index, b.Pod)
+			})
+			leaving[len(leaving)-1].last = true
+		}
+		for _, pod := range leaving {
+			if pod.Pod.Surge == nil {
+				pod.surgeIfNeeded(method.DecideSurge(s.Index, pod.Pod, covering))
+			}
+		}
+	}
+}
+
+func (p *simulatedPod) surgeIfNeeded(decision cluster.SurgeDecision) {
+	p.noSurge.Obstacle = decision.Obstacle
+	reason := report.ActionReason{Code: report.LastReadyPod, Object: p.Workload}
+	if decision.Need == cluster.SurgeForBudget {
+		reason = report.ActionReason{Code: report.BudgetNeverReleases, Object: p.budgets[0].Ref}
+	}
+	if decision.Surges() && p.Action == report.ActionEvict {
+		p.Verdict = p.With(report.ActionSurge, reason)
+	}
+}
+
+// downtime finds the workloads that the command does not keep up, and lowers their protection.
+func downtime(s *simulation) {
+	for workload, leaving := range s.pods.leaving().serving().byWorkload() {
+		cause, goesDown := s.whyDown(leaving)
+		if !goesDown {
+			continue
+		}
+		fixes := append(s.stayUpFixes(leaving), report.Accept(report.Downtime, workload))
+		if cause.NoSurge.Obstacle.Kind == cluster.SurgeForbidden {
+			fixes = slices.Insert(fixes, 0, report.Grant(report.Right{Verb: "patch", Resource: "pods"}))
+		}
+		finding := s.find(leaving, cause, fixes...)
+		protection := s.protectionOf(leaving[0])
+		switch {
+		case s.options.ZeroDowntime:
+			finding.Severity, protection = report.Blocker, Protection{}
+		case !s.expectsAnotherPod(cause):
+			protection = Protection{}
+		case protection.Patience == 0:
+			protection.Patience = patienceIfForetold
+		}
+		s.protections[workload] = protection
+	}
+}
+
+// whyDown says whether a workload goes down when these, its ready pods, leave.
+func (s *simulation) whyDown(leaving pods) (cause report.LastReadyPods, goesDown bool) {
+	first := leaving[0]
+	spared := !s.options.ZeroDowntime && (!first.Replaced() || first.RunsOnce || s.budgetKeepsOne(leaving))
+	if spared || s.covered(leaving) {
+		return cause, false
+	}
+	ready, _ := s.ReadyPods(first.Workload)
+	cause = report.LastReadyPods{Workload: first.Workload, Pods: len(leaving), Unreliable: ready - len(leaving)}
+	switch {
+	case s.options.Method() == None:
+	case !first.Replaced():
+		cause.NotReplaced = true
+	case first.placement.BeforeLast.Outcome != report.Fits:
+		cause.NoRoom = first.placement.BeforeLast
+	case len(leaving) == 1:
+		cause.NoSurge, goesDown = leaving.noSurge()
+		return cause, goesDown
+	case !s.sharedClaim(first).None():
+		cause.NoSurge.Obstacle = s.sharedClaim(first)
+	default:
+		// All but one can go first, and the last waits for one of their replacements.
+		cause.NoRoom = first.placement.Scheduling
+		return cause, len(leaving.where((*simulatedPod).unschedulable)) == len(leaving)
+	}
+	return cause, true
+}
+
+// sharedClaim finds a claim that ties all pods of a workload to one node.
+func (s *simulation) sharedClaim(pod *simulatedPod) cluster.SurgeObstacle {
+	obstacle := s.ClaimObstacle(pod.Pod)
+	lacksIt := func(other *cluster.Pod) bool { return !slices.Contains(other.ClaimRefs(), obstacle.Object) }
+	if obstacle.Kind != cluster.ExclusiveClaim || slices.ContainsFunc(s.PodsOf(pod.Workload), lacksIt) {
+		return cluster.SurgeObstacle{}
+	}
+	return obstacle
+}
+
+// expectsAnotherPod reports whether a workload that cannot be surged has a pod that may yet get ready.
+func (s *simulation) expectsAnotherPod(cause report.LastReadyPods) bool {
+	wanted, scaled := s.Workload(cause.Workload).Replicas()
+	if !scaled {
+		wanted = cluster.Count(s.PodsOf(cause.Workload), (*cluster.Pod).Live)
+	}
+	rollingOut := cause.NoSurge.Obstacle.Kind == cluster.RolloutUnderWay
+	return cause.Pods == 1 && (wanted > cause.Pods+cause.Unreliable || rollingOut)
+}

@@ -1,0 +1,149 @@
+package step
+
+import (
+	"slices"
+	"time"
+
+	"github.com/kubectl-ops/kubectl-ops/internal/cluster"
+	"github.com/kubectl-ops/kubectl-ops/internal/marks"
+	"github.com/kubectl-ops/kubectl-ops/internal/report"
+)
+
+const (
+	// Two commands that each rely on a pod on the other's node must not evict at the same time. So
+	// they take turns by the server's clock: one begins every turnInterval, and evictions start
+	// only in its first turnLength. The rest is for slow requests and for clocks that differ.
+	turnInterval = 5 * time.Second
+	turnLength   = time.Second
+	// RecheckLimit is how long after such a decision, or after a read that found the other
+	// node open, the eviction may still be sent.
+	RecheckLimit = 1500 * time.Millisecond
+	// closedMemory is how long a node counts as closed after a fresh read, whatever the watch says.
+	closedMemory = 15 * time.Second
+)
+
+// otherPods are the pods that could keep a workload up without a certain one.
+type otherPods struct {
+	// covering are on nodes that are open, which come first, or that only this command is draining.
+	covering []*cluster.Pod
+	// inTurn are on nodes that another command is draining.
+	inTurn []*cluster.Pod
+	// available counts these, and the available pods that do not cover. closed is the node of such a pod.
+	available int
+	closed    *cluster.Node
+	// notYetAvailable counts those that lack only their minReadySeconds.
+	notYetAvailable int
+}
+
+// otherPods adds to cluster.Cover what only this command knows: the pods that it has surged or
+// evicted, and those whose eviction a webhook has denied, since their operator may restart them.
+func (r *reconciler) otherPods(task Task, pod *cluster.Pod, workload cluster.Ref) otherPods {
+	// Budgets ignore minReadySeconds, so we keep it, and add the second that timestamps round off.
+	minReady := r.index.Workload(workload).MinReady()
+	var others otherPods
+	for _, other := range r.index.PodsOf(workload) {
+		if other.UID == pod.UID || other.CoverOn(nil) == cluster.NoCover || r.leaves(other) {
+			continue
+		}
+		if minReady > 0 && r.beforeOnServer(other.ReadySince.Add(minReady+time.Second)) {
+			others.notYetAvailable++
+			continue
+		}
+		others.available++
+		node := r.nodeNamed(other.Node)
+		switch cover := other.CoverOn(node); {
+		case r.drainsAlone(task, other.Node):
+			others.covering = append(others.covering, other)
+		case cover == cluster.Covers:
+			others.covering = slices.Insert(others.covering, 0, other)
+		case cover == cluster.CoversInTurn && !r.awaitsCommand(node):
+			others.inTurn = append(others.inTurn, other)
+		default:
+			others.closed = node
+		}
+	}
+	return others
+}
+
+// leaves goes by our own record, since the snapshot may lag behind it.
+func (r *reconciler) leaves(pod *cluster.Pod) bool {
+	if node := r.state.node(pod.Node); node != nil {
+		if state := node.pods[pod.UID]; state != nil && (state.surge.stage == surged || state.last.Answer == Denied) {
+			return true
+		}
+	}
+	return r.evicted(pod)
+}
+
+// nodeNamed returns nil for a node of which nothing is known.
+func (r *reconciler) nodeNamed(name string) *cluster.Node {
+	node := r.index.AllNodes[name]
+	if node == nil && len(r.index.AllNodes) > 0 {
+		return &cluster.Node{Name: name, Terminating: true}
+	}
+	read, found := r.state.disruptions.closed[name]
+	if found && (node == nil || node.Closed() == "") && r.before(read.at.Add(closedMemory)) {
+		return read.node
+	}
+	return node
+}
+
+// awaitsCommand reports whether our own roll has emptied the node, and so is about to take it down.
+func (r *reconciler) awaitsCommand(node *cluster.Node) bool {
+	return node.InRollPhase(marks.Draining) && r.state.drained.Has(node.UID)
+}
+
+// rollReturnsRoom reports whether a roll has a node out that it will soon open again.
+func (r *reconciler) rollReturnsRoom() bool {
+	for _, node := range r.index.AllNodes {
+		if r.awaitsCommand(node) || node.InRollPhase(marks.CommandStarted, marks.CommandSucceeded) {
+			return true
+		}
+	}
+	return false
+}
+
+// drainsAlone reports whether the evictions on a node are ours to order.
+func (r *reconciler) drainsAlone(task Task, name string) bool {
+	if node := r.nodeNamed(name); name != task.Node && node != nil && len(node.Mark.Drain.Holds()) > 1 {
+		return false
+	}
+	return r.state.node(name) != nil || slices.Contains(task.Together, name)
+}
+
+// relyOn lets an eviction go ahead on pods that cover. One of them is read once more, with its node,
+// unless several cover and a Risk may be taken. Every command cordons before it reads, so of two
+// that rely on each other's pods, one sees the other's cordon.
+func (r *reconciler) relyOn(c *candidate, covering []*cluster.Pod) {
+	c.pod.keptSince = time.Time{}
+	if len(covering) == 1 || r.options.ZeroDowntime {
+		c.action.Replacement = covering[0]
+		c.action.RequireOpen = !r.drainsAlone(c.node.task, covering[0].Node)
+	}
+}
+
+// evictInTurn is the last resort: an eviction on a pod that another command is to evict. The order of
+// the two nodes' names says whose turn it is, so no circle of commands can all be in turn.
+func (r *reconciler) evictInTurn(c *candidate, others []*cluster.Pod) *report.Wait {
+	turn := r.index.Taken.Truncate(turnInterval)
+	ascending := turn.Equal(turn.Truncate(2 * turnInterval))
+	i := slices.IndexFunc(others, func(other *cluster.Pod) bool { return ascending == (c.node.task.Node < other.Node) })
+	// The other command may have read this node just before its cordon, and have an eviction in flight.
+	justCordoned := r.now.Sub(c.node.started) < turnInterval
+	if i >= 0 && !justCordoned && r.index.Taken.Sub(turn) < turnLength {
+		c.action.Replacement, c.action.NotAfter = others[i], r.now.Add(RecheckLimit)
+		return nil
+	}
+	r.before(r.now.Add(turn.Add(turnInterval).Sub(r.index.Taken)))
+	return report.NewWait(report.WaitOtherDrain, c.pod.verdict.Workload, cluster.KindNode.Named("", others[0].Node))
+}
+
+// wanted caps a count of pods at what the pod's workload asks for. A Deployment that is deleted
+// with --cascade=orphan wants none, but leaves a ReplicaSet that does.
+func (r *reconciler) wanted(pod *cluster.Pod, workload cluster.Ref, pods int) int {
+	wanted := r.index.Workload(workload).Wanted(pods)
+	if wanted == 0 && pod.Owner != nil && pod.Owner.Is(cluster.KindReplicaSet) && !r.replicaSetRetired(pod) {
+		return r.index.Workload(pod.Owner.Ref).Wanted(pods)
+	}
+	return wanted
+}
