@@ -125,6 +125,9 @@ func FromStatefulSet(set *appsv1.StatefulSet) *Controller {
 		withScale(set, set.Spec.Replicas, set.Status.ReadyReplicas, set.Spec.MinReadySeconds)
 	c.Ordered = set.Spec.PodManagementPolicy != appsv1.ParallelPodManagement
 	c.Template.Revision = set.Status.UpdateRevision
+	for i := range set.Spec.VolumeClaimTemplates {
+		c.Template.claims = append(c.Template.claims, set.Spec.VolumeClaimTemplates[i].Name)
+	}
 	if rolling := set.Spec.UpdateStrategy.RollingUpdate; rolling != nil {
 		c.Template.Partition = int(ptr.Deref(rolling.Partition, 0))
 	}

@@ -96,6 +96,9 @@ func (n *Node) ControlPlane() bool {
 	return n.Labels.Has(role+"control-plane") || n.Labels.Has(role+"master") || n.Labels.Has(role+"etcd")
 }
 
+// OfKarpenter reports whether Karpenter made the node.
+func (n *Node) OfKarpenter() bool { return n.Labels.Has("karpenter.sh/nodepool") }
+
 // Ready reports the node's Ready condition.
 func (n *Node) Ready() bool { return n.Trouble == "" }
 

@@ -1,14 +1,14 @@
 package cluster
 
 import (
-	"slices"
 	"strings"
 
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 )
 
-// Operator says how an operator treats a pod that its own budget holds back. The zero value is
-// an operator that we know nothing of.
+// Operator says how an operator treats one kind of its pods. The zero value is an operator that we
+// know nothing of.
 type Operator struct {
 	Name    string
 	Release Release
@@ -16,17 +16,19 @@ type Operator struct {
 	NeedsAllInstances bool
 	// SkipsCordonedNodes is set if it neither promotes nor moves an instance on a cordoned node.
 	SkipsCordonedNodes bool
-	// PerNode is set if it runs such a pod on each node, and none while the node is cordoned.
+	// RestartsSingle is set if it deletes an instance that has no standby, past its budget.
+	RestartsSingle bool
+	// PerNode is set if such a pod belongs to its node, and is started again only there.
 	PerNode bool
-	// Requires is a setting of the operator's without which it releases nothing.
-	Requires string
 	// SecondInstance and NoBudget are settings of its custom resource that free a single instance.
 	SecondInstance, NoBudget string
 
-	// Its pods have this owner, or else this label with one of the values.
-	owner  schema.GroupKind
-	label  string
-	values []string
+	// restarts and runsOnce say whether it starts such a pod again, whatever the pod's
+	// restartPolicy and the owner's /scale suggest.
+	restarts, runsOnce bool
+	// Its pods have this owner, or else labels that match.
+	owner   schema.GroupKind
+	matches func(labels.Set) bool
 	// budgetPrefix starts the name of a budget that is its own, whatever pods that selects.
 	budgetPrefix string
 	// webhookDomain ends the name of its webhook on evictions.
@@ -54,47 +56,58 @@ const (
 // NeedsWebhook reports whether the operator learns of a drain only from its webhook on evictions.
 func (r Release) NeedsWebhook() bool { return r == ByRestart || r == ByMigration }
 
-func operators() [6]Operator {
+// operators is the table. Each row names the place in the operator's source that shows it.
+func operators() [9]Operator {
 	return [...]Operator{
-		{
+		{ // setPrimaryOnSchedulableNode
 			Name: "CloudNativePG", Release: BySwitchover, NeedsAllInstances: true, SkipsCordonedNodes: true,
 			SecondInstance: "spec.instances: 2", NoBudget: "spec.enablePDB: false",
 			owner: schema.GroupKind{Group: "postgresql.cnpg.io", Kind: "Cluster"},
 		},
-		{
-			Name: "Zalando's Postgres operator", Release: BySwitchover, Requires: "node_readiness_label",
-			SecondInstance: "spec.numberOfInstances: 2",
-			label:          "spilo-role", values: []string{"master", "primary"},
+		{ // nodeIsReady and MigrateMasterPod
+			Name: "Zalando's Postgres operator", Release: BySwitchover, RestartsSingle: true,
+			matches: func(l labels.Set) bool { return l["spilo-role"] == "master" || l["spilo-role"] == "primary" },
 		},
-		{
+		{ // syncInstanceManagerPDB
 			Name: "Longhorn", Release: ByVolumesLeaving, PerNode: true,
-			owner: schema.GroupKind{Group: "longhorn.io", Kind: "InstanceManager"},
-			label: "longhorn.io/component", values: []string{"instance-manager"},
+			owner:   schema.GroupKind{Group: "longhorn.io", Kind: "InstanceManager"},
+			matches: func(l labels.Set) bool { return l["longhorn.io/component"] == "instance-manager" },
 		},
-		{
+		{ // syncShareManagerPod
+			restarts: true, owner: schema.GroupKind{Group: "longhorn.io", Kind: "ShareManager"},
+		},
+		{ // createBackingImageManagerPod
+			PerNode: true, owner: schema.GroupKind{Group: "longhorn.io", Kind: "BackingImageManager"},
+		},
+		{ // design/ceph/ceph-managed-disruptionbudgets.md
 			Name: "Rook", Release: ByRecovery, budgetPrefix: "rook-ceph-osd",
-			label: "app", values: []string{"rook-ceph-osd"},
 		},
-		{
+		{ // The Drain Cleaner's ValidatingWebhook
 			Name: "Strimzi", Release: ByRestart, webhookDomain: "strimzi.io",
-			owner: schema.GroupKind{Group: "core.strimzi.io", Kind: "StrimziPodSet"},
-			label: "strimzi.io/kind", values: []string{"Kafka"},
+			matches: func(l labels.Set) bool {
+				name := l["strimzi.io/name"]
+				return l["strimzi.io/kind"] == "Kafka" &&
+					(strings.HasSuffix(name, "-kafka") || strings.HasSuffix(name, "-zookeeper"))
+			},
 		},
-		{
+		{ // PodEvictionAdmitter
 			Name: "KubeVirt", Release: ByMigration, webhookDomain: "kubevirt.io",
-			owner: schema.GroupKind{Group: "kubevirt.io", Kind: "VirtualMachineInstance"},
-			label: "kubevirt.io", values: []string{"virt-launcher"},
+			owner:   schema.GroupKind{Group: "kubevirt.io", Kind: "VirtualMachineInstance"},
+			matches: func(l labels.Set) bool { return l["kubevirt.io"] == "virt-launcher" },
+		},
+		{ // Agones's MissingPodController
+			runsOnce: true, owner: schema.GroupKind{Group: "agones.dev", Kind: "GameServer"},
 		},
 	}
 }
 
-// Known reports whether the operator is in the table.
-func (o Operator) Known() bool { return o.Name != "" }
+// Known reports whether the operator is known to release the pods that it holds back.
+func (o Operator) Known() bool { return o.Release != ByUnknownMeans }
 
 // OperatorOf looks up the operator that runs a pod.
 func OperatorOf(pod *Pod) Operator {
 	for _, operator := range operators() {
-		if pod.Owner != nil && operator.owns(pod.Owner.Ref) || slices.Contains(operator.values, pod.Labels[operator.label]) {
+		if pod.Owner != nil && operator.owns(pod.Owner.Ref) || operator.matches != nil && operator.matches(pod.Labels) {
 			return operator
 		}
 	}

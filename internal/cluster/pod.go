@@ -117,8 +117,8 @@ func (p *Pod) readProtection(pod *corev1.Pod) {
 	switch value := pod.Annotations[karpenter]; {
 	case value == "true":
 		p.DoNotDisrupt = karpenter + "=true"
-	case pod.Annotations[autoscaler] == "false":
-		p.DoNotDisrupt = autoscaler + "=false"
+	case pod.Annotations[autoscaler] == "false" || pod.Annotations[autoscaler] == "on-completion":
+		p.DoNotDisrupt = autoscaler + "=" + pod.Annotations[autoscaler]
 	case value != "":
 		// Karpenter also takes a duration, which runs from the pod's start.
 		if duration, err := time.ParseDuration(value); err == nil && duration > 0 {

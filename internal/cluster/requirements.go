@@ -76,7 +76,7 @@ func requirementsOf(pod *corev1.Pod) *Requirements {
 		}
 	}
 	switch scheduler := pod.Spec.SchedulerName; {
-	case scheduler != "" && scheduler != corev1.DefaultSchedulerName:
+	case !hasDefaultFilters(scheduler):
 		requirements.Unmodelled = Unmodelled{OtherScheduler, scheduler}
 	case len(pod.Spec.ResourceClaims) > 0 || pod.Status.ExtendedResourceClaimStatus != nil:
 		requirements.Unmodelled = Unmodelled{Feature: ResourceClaims}
@@ -84,6 +84,15 @@ func requirementsOf(pod *corev1.Pod) *Requirements {
 		requirements.Unmodelled = Unmodelled{Feature: SchedulingGroup}
 	}
 	return requirements
+}
+
+// hasDefaultFilters reports whether a scheduler is the default one, or a profile of it that only
+// scores nodes differently, as on GKE and Gardener.
+func hasDefaultFilters(scheduler string) bool {
+	return slices.Contains([]string{
+		"", corev1.DefaultSchedulerName, "gke.io/default-scheduler", "gke.io/optimize-utilization-scheduler",
+		"bin-packing-scheduler",
+	}, scheduler)
 }
 
 func (n *Requirements) addAffinity(affinity *corev1.Affinity) {
@@ -120,6 +129,18 @@ func (n *Requirements) addHostPorts(container *corev1.Container) {
 func (n *Requirements) Tolerates(taint *corev1.Taint) bool {
 	// A cluster that stores a numeric comparison has that feature on.
 	return schedulinghelpers.TolerationsTolerateTaint(logr.Discard(), n.Tolerations, taint, true)
+}
+
+// Allow reports whether the pod tolerates the node's taints, and has it in its required affinity.
+func (n *Requirements) Allow(node corev1.Node) bool {
+	repels := func(taint corev1.Taint) bool {
+		return taint.Effect != corev1.TaintEffectPreferNoSchedule && !n.Tolerates(&taint)
+	}
+	matches := true
+	if n.NodeAffinity != nil {
+		matches, _ = schedulinghelpers.MatchNodeSelectorTerms(&node, n.NodeAffinity)
+	}
+	return matches && !slices.ContainsFunc(node.Spec.Taints, repels)
 }
 
 // ToleratesCordon reports whether the scheduler may place the pod on a cordoned node.

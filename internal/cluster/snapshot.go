@@ -83,7 +83,9 @@ type Snapshot struct {
 	// and nil for one that was not found.
 	Webhooks []*Webhook
 	Services map[Ref]*Service
-	Gaps     []Gap
+	// RefusedTemplates holds the server's message for each controller whose next pod it would refuse.
+	RefusedTemplates map[Ref]string
+	Gaps             []Gap
 	// Forbidden names the resources that may not be read, and that a plan can do without.
 	Forbidden []string
 }

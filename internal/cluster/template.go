@@ -2,12 +2,15 @@ package cluster
 
 import (
 	"maps"
+	"path"
 	"slices"
 	"strconv"
 	"strings"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
 )
 
 // Template is what a controller makes its next pod from.
@@ -18,12 +21,45 @@ type Template struct {
 	// Revision is a StatefulSet's latest, which its pods get from the ordinal Partition up.
 	Revision  string
 	Partition int
+
+	// encoded is the whole template, which takes a fraction of the memory in this form.
+	encoded []byte
+	// claims names a StatefulSet's volumeClaimTemplates.
+	claims []string
 }
 
 func newTemplate(template *corev1.PodTemplateSpec) *Template {
 	pod := &corev1.Pod{Spec: template.Spec}
 	pod.Spec.Containers, pod.Spec.InitContainers = withDefaultRequests(pod.Spec.Containers), withDefaultRequests(pod.Spec.InitContainers)
-	return &Template{Requirements: requirementsOf(pod)}
+	// A template that was decoded can be encoded.
+	encoded, _ := template.Marshal()
+	return &Template{Requirements: requirementsOf(pod), encoded: encoded}
+}
+
+// NextPod returns the pod that a controller with a Template would create in place of this one.
+func (c *Controller) NextPod(old *Pod) (*corev1.Pod, error) {
+	var template corev1.PodTemplateSpec
+	if err := template.Unmarshal(c.Template.encoded); err != nil {
+		return nil, err
+	}
+	pod := &corev1.Pod{Spec: template.Spec, ObjectMeta: metav1.ObjectMeta{
+		Namespace: c.Namespace, GenerateName: c.Name + "-", Annotations: template.Annotations,
+		// The controller adds labels of its own, such as an index.
+		Labels: labels.Merge(old.Labels, template.Labels),
+		OwnerReferences: []metav1.OwnerReference{{
+			APIVersion: path.Join(c.Group, "v1"), Kind: string(c.Kind), Name: c.Name, UID: c.UID, Controller: new(true),
+		}},
+	}}
+	if c.Is(KindStatefulSet) {
+		pod.Name = old.Name
+	}
+	for _, name := range c.Template.claims {
+		volume := corev1.Volume{Name: name}
+		volume.PersistentVolumeClaim = &corev1.PersistentVolumeClaimVolumeSource{ClaimName: name + "-" + old.Name}
+		others := slices.DeleteFunc(pod.Spec.Volumes, func(other corev1.Volume) bool { return other.Name == name })
+		pod.Spec.Volumes = append(others, volume)
+	}
+	return pod, nil
 }
 
 // withDefaultRequests does for a template what the API server does only for a pod: a limit with

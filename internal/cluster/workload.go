@@ -102,7 +102,7 @@ func (w Workload) ProgressDeadline() time.Duration {
 type Replacement int
 
 const (
-	// NotReplaced is a pod that has ended, or whose controller is missing.
+	// NotReplaced is a pod that has ended, or whose controller is missing or cannot create another.
 	NotReplaced Replacement = iota
 	// MaybeReplaced is a pod of a custom controller with no /scale, which may or may not start another.
 	MaybeReplaced
@@ -115,7 +115,9 @@ func (w Workload) Replaces(pod *Pod) Replacement {
 	switch reading := w.snapshot.Controllers[w.Ref]; {
 	case !pod.Live() || pod.Owner == nil || w.snapshot.Orphaned(pod) || w.Custom() && reading.Absent || w.LeftToOperator():
 		return NotReplaced
-	case w.Readable() || reading.Object != nil && reading.Object.HasScale:
+	case w.snapshot.RefusedTemplates[pod.Owner.Ref] != "":
+		return NotReplaced
+	case w.Readable() || reading.Object != nil && reading.Object.HasScale && !operatorOwning(w.Ref).runsOnce:
 		return Replaced
 	default:
 		return MaybeReplaced
@@ -124,7 +126,8 @@ func (w Workload) Replaces(pod *Pod) Replacement {
 
 // RunsOnce reports whether the pod does a custom resource's work, which may never be started again.
 func (w Workload) RunsOnce(pod *Pod) bool {
-	return pod.RunsOnce && w.Custom() && w.Replaces(pod) == MaybeReplaced
+	operator := operatorOwning(w.Ref)
+	return (pod.RunsOnce && !operator.restarts || operator.runsOnce) && w.Custom() && w.Replaces(pod) == MaybeReplaced
 }
 
 // Orphaned reports whether the controller that a pod names no longer counts it.

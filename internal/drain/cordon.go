@@ -7,8 +7,6 @@ import (
 	"slices"
 	"time"
 
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
-
 	"github.com/kubectl-ops/kubectl-ops/internal/cluster"
 	"github.com/kubectl-ops/kubectl-ops/internal/marks"
 	"github.com/kubectl-ops/kubectl-ops/internal/report"
@@ -23,7 +21,9 @@ type cordonRecord struct {
 	// hold is nil if an earlier one does its job.
 	hold    *marks.Hold
 	written time.Time
-	waits   cluster.PostDrainWaits
+	// unmarked is set if the node took the cordon, but not the mark that records the hold.
+	unmarked bool
+	waits    cluster.PostDrainWaits
 }
 
 // notEmptyBefore is when a read first proves that no pod is about to land.
@@ -45,8 +45,8 @@ func (o *Operation) Cordon(ctx context.Context, first PlanResult, edit func(*Nod
 		return second, nil
 	}
 	if undoErr := o.rollBack(namesOf(first.Nodes)); undoErr != nil {
-		// The cause is not wrapped, since a refusal would say that nothing has changed.
-		return second, fmt.Errorf("%v; %w", err, undoErr)
+		// Neither is wrapped, since a refusal or a 403 would say that nothing has changed.
+		return second, fmt.Errorf("%v; %v", err, undoErr)
 	}
 	return second, err
 }
@@ -69,7 +69,7 @@ func (o *Operation) cordonAndReplan(ctx context.Context, first PlanResult, edit 
 			edit(state)
 		})
 		// kubectl drain needs no right to patch a node that is cordoned already.
-		if apierrors.IsForbidden(err) && node.Cordoned && o.fence == nil && o.settings.Reason == "" && o.settings.LeaveLoadBalancers == 0 {
+		if isDenial(err) && node.Cordoned && o.fence == nil && o.settings.Reason == "" && o.settings.LeaveLoadBalancers == 0 {
 			o.Forget(node.Name)
 			nodes[i], err = node, nil
 		}
@@ -115,7 +115,9 @@ func (o *Operation) cordonNode(ctx context.Context, node *cluster.Node, event ev
 	if err != nil {
 		return nil, fmt.Errorf("cannot cordon node %s: %w", node.Name, err)
 	}
-	o.updateCordon(node.Name, func(cordon *cordonRecord) { cordon.written = time.Now() })
+	o.updateCordon(node.Name, func(cordon *cordonRecord) {
+		cordon.written, cordon.unmarked = time.Now(), cordoned != nil && !sameDrainMark(StateOf(cordoned), cordon.state)
+	})
 	if cordoned != nil && hold.Reason != "" && !o.settings.DryRun.Active() {
 		o.drainer.recordReason(ctx, cordoned, hold, event)
 	}

@@ -58,6 +58,7 @@ func (d *Drainer) DrainPlanned(ctx context.Context, request Request, first PlanR
 		return d.refuse(result, cordonForbidden(result.NodeNames(), err))
 	case err != nil:
 		result.EndAll(FailureOutcome(ctx), err.Error())
+		o.noteCordons(result.Nodes)
 	case request.Settings.DryRun.Active():
 		return o.dryRunEvictions(ctx, planned, result)
 	default:
@@ -74,6 +75,17 @@ func (d *Drainer) refuse(result report.Report, findings ...report.Finding) repor
 	result.Findings = append(result.Findings, added...).Merged()
 	result.EndAll(report.Refused, added.Failing(d.Options.FailOn).Summary())
 	return result.AsRefusal()
+}
+
+// noteCordons reads which nodes a failed cordon has left cordoned. The read is not worth a wait.
+func (o *Operation) noteCordons(nodes []report.NodeReport) {
+	ctx, cancel := context.WithTimeout(o.undoCtx, time.Second)
+	defer cancel()
+	inParallel(nodes, func(i int, result report.NodeReport) error {
+		node, err := o.drainer.Node(ctx, result.Name)
+		nodes[i].Cordoned = node != nil && node.Cordoned
+		return err
+	})
 }
 
 // conclude gives an outcome to the nodes that were never started, and to the command.

@@ -18,7 +18,7 @@ const editAttempts = 10
 // The result is nil if the node is gone or has been replaced.
 func (o *Operation) EditNode(ctx context.Context, node *cluster.Node, edit func(*NodeState)) (*cluster.Node, error) {
 	for attempt := 1; ; attempt++ {
-		edited, err := o.editOnce(ctx, o.WithUnwrittenMark(o.drainer.Latest(node)), edit)
+		edited, err := o.editOnce(ctx, o.drainer.Latest(node), edit)
 		if apierrors.IsNotFound(err) {
 			return nil, nil
 		}
@@ -44,6 +44,10 @@ func (o *Operation) editByName(ctx context.Context, name string, edit func(*Node
 
 func (o *Operation) editOnce(ctx context.Context, node *cluster.Node, edit func(*NodeState)) (*cluster.Node, error) {
 	if o.fence != nil {
+		// A roll cannot do without its record.
+		if marks.IsLaterVersion(node.MarkErr) {
+			return nil, node.MarkErr
+		}
 		if err := o.fence(ctx, node); err != nil {
 			return nil, err
 		}
@@ -57,27 +61,7 @@ func (o *Operation) editOnce(ctx context.Context, node *cluster.Node, edit func(
 	if !o.settings.DryRun.Active() {
 		o.drainer.Latest(edited)
 	}
-	if err != nil || !marks.IsLaterVersion(node.MarkErr) {
-		return edited, err
-	}
-	o.lock.Lock()
-	state.Mark.Added = nil
-	o.unwrittenMarks[node.Name] = state.Mark
-	o.lock.Unlock()
-	return o.WithUnwrittenMark(edited), nil
-}
-
-// WithUnwrittenMark returns the node with the mark that the operation would have given it, had
-// it not one of a later version.
-func (o *Operation) WithUnwrittenMark(node *cluster.Node) *cluster.Node {
-	if node == nil || !marks.IsLaterVersion(node.MarkErr) {
-		return node
-	}
-	o.lock.Lock()
-	defer o.lock.Unlock()
-	marked := *node
-	marked.Mark = o.unwrittenMarks[node.Name]
-	return &marked
+	return edited, err
 }
 
 // patchWithoutRefusedKeys does without the taints or annotations that an admission policy
@@ -104,7 +88,17 @@ func (o *Operation) patchWithoutRefusedKeys(ctx context.Context, state NodeState
 			return nil, err
 		}
 	}
-	return nil, refusal
+	// A drain can do without its mark too, as kubectl does, but not without a label that was asked for.
+	if o.fence != nil || state.Cordoned == state.Node.Cordoned || slices.Contains(state.newKeys(), marks.ExcludeFromLoadBalancers) {
+		return nil, refusal
+	}
+	bare := StateOf(state.Node)
+	bare.Cordoned = state.Cordoned
+	edited, err := o.drainer.patchNode(ctx, bare, o.settings.DryRun)
+	if err == nil {
+		o.recordRefusal([]marks.Key{marks.NodeKey}, refusal)
+	}
+	return edited, err
 }
 
 func isDenial(err error) bool {

@@ -101,19 +101,27 @@ func (e *evictions) recheck(ctx context.Context) bool {
 	nodes, readErr := e.operation.drainer.Select(ctx, Selection{Names: (&report.Report{Nodes: drained}).NodeNames(), IgnoreNotFound: true})
 	var again atomic.Bool
 	inParallel(drained, func(_ int, result report.NodeReport) error {
-		err := readErr
-		if i := slices.IndexFunc(nodes, func(node *cluster.Node) bool { return node.Name == result.Name }); i >= 0 {
-			var changed bool
-			if changed, err = e.recheckNode(ctx, nodes[i], result); changed {
-				again.Store(true)
-			}
+		i := slices.IndexFunc(nodes, func(node *cluster.Node) bool {
+			return node.UID == e.planned.Observation.Nodes[result.Name].UID
+		})
+		changed, err := false, readErr
+		if i >= 0 {
+			changed, err = e.recheckNode(ctx, nodes[i], result)
 		}
-		if err != nil {
+		switch {
+		case err != nil:
 			result.Outcome, result.Message = FailureOutcome(ctx), err.Error()
-			e.lock.Lock()
-			defer e.lock.Unlock()
-			e.result.Update(result, nil)
+		case i < 0:
+			// A Node that has registered again under its name is another one.
+			result.Outcome = report.Gone
+			e.operation.drainer.Listen(report.Event{Kind: report.NodeGone, Node: result.Name})
+		default:
+			again.CompareAndSwap(false, changed)
+			return nil
 		}
+		e.lock.Lock()
+		defer e.lock.Unlock()
+		e.result.Update(result, nil)
 		return nil
 	})
 	return again.Load()
@@ -121,9 +129,7 @@ func (e *evictions) recheck(ctx context.Context) bool {
 
 func (e *evictions) recheckNode(ctx context.Context, node *cluster.Node, result report.NodeReport) (drainedAgain bool, err error) {
 	d := e.operation.drainer
-	if node.UID != e.planned.Observation.Nodes[node.Name].UID {
-		return false, nil
-	} else if !node.Cordoned {
+	if !node.Cordoned {
 		return false, errors.New("someone lifted its cordon after it was drained")
 	}
 	pods, err := d.PodsOn(ctx, node.Name)

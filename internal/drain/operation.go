@@ -54,7 +54,6 @@ type Operation struct {
 	// podsTolerateCordon is set once a plan has had a pod to evict that could come back.
 	podsTolerateCordon bool
 	refusedKeys        sets.Set[marks.Key]
-	unwrittenMarks     map[string]marks.Node
 }
 
 // Fence returns an error if a roll may not write to the node.
@@ -65,7 +64,7 @@ func (d *Drainer) NewOperation(ctx context.Context, settings Settings) *Operatio
 	o := &Operation{
 		drainer: d, settings: settings, engine: d.StartEngine(ctx),
 		user:    sync.OnceValue(func() string { return d.WhoAmI(ctx) }),
-		cordons: map[string]cordonRecord{}, refusedKeys: sets.New[marks.Key](), unwrittenMarks: map[string]marks.Node{},
+		cordons: map[string]cordonRecord{}, refusedKeys: sets.New[marks.Key](),
 	}
 	o.undoCtx, o.cancelUndo = kube.WithGrace(ctx, kube.UndoTime)
 	return o
@@ -125,6 +124,7 @@ func (o *Operation) EvictPods(ctx context.Context, planned PlanResult, node *clu
 		Planned:        planned.Verdicts[node.Name],
 		Protections:    planned.Protections,
 		NoRoom:         planned.Findings.About(report.NoRoom, report.PinnedToNode),
+		ScalesUp:       planned.options.ScalesUp(node),
 		PostDrainWaits: cordon.waits,
 		NotBefore:      cordon.notEmptyBefore(),
 		NodeReturns:    willUncordon,
@@ -165,5 +165,5 @@ func (o *Operation) AwaitWorkloads(ctx context.Context, planned PlanResult, node
 	if seed.Snapshot == nil {
 		seed.Snapshot = cluster.NewSnapshot(time.Now())
 	}
-	return NodeResult{Report: o.engine.RunTask(ctx, step.Task{Node: node, PostDrainWaits: waits, OnlyWait: true}, seed).Report}
+	return NodeResult{Report: o.engine.RunTask(ctx, step.Task{Node: node, PostDrainWaits: waits, OnlyWait: true, ScalesUp: planned.options.ScalesUp(seed.Nodes[node])}, seed).Report}
 }

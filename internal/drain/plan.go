@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"sync"
 
 	"k8s.io/apimachinery/pkg/util/sets"
 
@@ -65,14 +66,18 @@ func (p PlanResult) podsToSurge() []*cluster.Pod {
 func (d *Drainer) PlanEachAlone(ctx context.Context, dryRun kube.DryRun, replaced bool, nodes ...*cluster.Node) (PlanResult, error) {
 	planner := d.Planner()
 	planner.Options.ReplacesNodes = replaced
-	planned, err := planner.planNodes(ctx, nodes, d.depth(dryRun), plan.EachAlone)
+	depth := d.depth(dryRun)
+	if replaced {
+		depth = observe.Everything
+	}
+	planned, err := planner.planNodes(ctx, nodes, depth, plan.EachAlone)
 	if err != nil || d.Options.ZeroDowntime {
 		return planned, err
 	}
 	// A surge that nobody asked for is done without, where the right to it is missing.
 	if denied := d.deniedNamespaces(ctx, rightTo(step.Surge), planned.podsToSurge()); len(denied) > 0 {
 		planned.Observation.Unpatchable = sets.New(denied...)
-		planned.Plan = plan.EachAlone(planned.Observation.Snapshot, namesOf(nodes), planner.Options)
+		planned.Plan = plan.EachAlone(planned.Observation.Snapshot, namesOf(nodes), planned.options)
 	}
 	return planned, nil
 }
@@ -89,17 +94,77 @@ func (p Planner) selectAndPlan(ctx context.Context, selection Selection, depth o
 }
 
 func (p Planner) planNodes(ctx context.Context, nodes []*cluster.Node, depth observe.Depth, planner planFunc) (PlanResult, error) {
-	observation, err := p.Source.Read(ctx, nodes, depth)
+	observation, options, err := p.observe(ctx, nodes, depth)
 	if err != nil {
 		return PlanResult{}, err
 	}
-	planned := planner(observation.Snapshot, namesOf(nodes), p.Options)
+	planned := planner(observation.Snapshot, namesOf(nodes), options)
 	for _, warning := range planned.Warnings {
 		if p.Listen != nil {
 			p.Listen(report.Event{Kind: report.PlanWarned, Warning: warning})
 		}
 	}
-	return PlanResult{planned, nodes, observation, p.Options}, context.Cause(ctx)
+	return PlanResult{planned, nodes, observation, options}, context.Cause(ctx)
+}
+
+// observe reads what a plan needs, and returns the options with what the cluster shows of an autoscaler.
+func (p Planner) observe(ctx context.Context, nodes []*cluster.Node, depth observe.Depth) (observe.Observation, plan.Options, error) {
+	options := p.Options
+	var asking sync.WaitGroup
+	if p.Server != nil && options.DetectScaleUp {
+		asking.Go(func() { options.ExpectScaleUp = p.Server.HasClusterAutoscaler(ctx) })
+	}
+	if p.Server != nil {
+		// The answer is remembered for the trials.
+		asking.Go(func() { p.Server.MayCreatePods(ctx, "") })
+	}
+	observation, err := p.Source.Read(ctx, nodes, depth)
+	asking.Wait()
+	if err != nil || p.Server == nil {
+		return observation, options, err
+	}
+
+	snapshot, names := observation.Snapshot, namesOf(nodes)
+	moving, stranded := plan.Moving(snapshot, names, options), false
+	if depth == observe.Nearby && !options.ExpectScaleUp {
+		asking.Go(func() { stranded = p.Server.NowhereToGo(ctx, lastPods(snapshot, moving, names), names) })
+	}
+	refused := p.Server.TryReplacements(ctx, snapshot, trials(snapshot, moving))
+	asking.Wait()
+	if stranded {
+		// The room check is worth its cost after all.
+		return p.observe(ctx, nodes, observe.Everything)
+	}
+	observation.RefusedTemplates = refused
+	return observation, options, nil
+}
+
+// lastPods keeps the pods whose workloads are not known to have a ready pod on a node that stays.
+func lastPods(snapshot *cluster.Snapshot, moving []*cluster.Pod, nodes []string) []*cluster.Pod {
+	index := cluster.NewIndex(snapshot)
+	return slices.DeleteFunc(slices.Clone(moving), func(pod *cluster.Pod) bool {
+		workload := index.WorkloadOf(pod)
+		ready, _ := index.ReadyPods(workload)
+		return ready > cluster.Count(index.PodsOf(workload), func(other *cluster.Pod) bool { return slices.Contains(nodes, other.Node) })
+	})
+}
+
+// maxTrials bounds the dry-run creates of one plan. It is as many pods as a node can have.
+const maxTrials = 250
+
+// trials keeps the pods whose controllers have a template. Namespaces take turns, since most
+// policies apply to a whole one.
+func trials(snapshot *cluster.Snapshot, moving []*cluster.Pod) []*cluster.Pod {
+	var picked []*cluster.Pod
+	turn, inNamespace := map[*cluster.Pod]int{}, map[string]int{}
+	for _, pod := range moving {
+		if owner := snapshot.OwnerOf(pod); owner != nil && owner.Template != nil {
+			inNamespace[pod.Namespace]++
+			picked, turn[pod] = append(picked, pod), inNamespace[pod.Namespace]
+		}
+	}
+	slices.SortStableFunc(picked, func(a, b *cluster.Pod) int { return turn[a] - turn[b] })
+	return picked[:min(len(picked), maxTrials)]
 }
 
 // replan plans for the nodes together again, on a fresh list of their pods.

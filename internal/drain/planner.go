@@ -16,6 +16,8 @@ import (
 type Planner struct {
 	Source  observe.Source
 	Options plan.Options
+	// Server is asked what no file can tell, and is nil for a plan from files.
+	Server *observe.Reader
 	// FullStrength, if set, has the workloads that Source has no pods for, on placeholder nodes.
 	FullStrength observe.Source
 	// Listen, if set, is told the warnings of each plan.
@@ -24,7 +26,7 @@ type Planner struct {
 
 // Planner plans from the drainer's server.
 func (d *Drainer) Planner() Planner {
-	return Planner{Source: d.Reader, Options: d.Options, Listen: d.Listen}
+	return Planner{Source: d.Reader, Server: d.Reader, Options: d.Options, Listen: d.Listen}
 }
 
 // PlanRequest says what to judge.
@@ -113,6 +115,8 @@ func withFailureIfNotChecked(result report.Report) report.Report {
 
 // Required lists the pods that a fresh node would also run, and the critical ones.
 func (p Planner) Required(ctx context.Context, request PlanRequest) report.Report {
+	// An inventory has no findings to try anything for.
+	p.Server = nil
 	depth := observe.Nearby
 	if request.Nodes.All() {
 		depth = observe.Everything

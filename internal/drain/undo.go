@@ -50,9 +50,10 @@ func (o *Operation) undo(ctx context.Context, name string, edit func(cordonRecor
 }
 
 func (c cordonRecord) release(state *NodeState) {
-	if c.hold != nil {
-		// An older plugin keeps only these fields when it rewrites a mark.
-		state.Release(func(hold marks.Hold) bool { return hold.Since.Equal(c.hold.Since) && hold.Reason == c.hold.Reason })
+	if c.unmarked && sameDrainMark(*state, c.before) {
+		state.Cordoned = state.Cordoned && c.before.Cordoned
+	} else if c.hold != nil {
+		state.Release(c.hold.Equal)
 	}
 	if removeDrainKeys(state); !state.Cordoned {
 		state.Mark.Drain, state.Mark.Roll = nil, c.before.Mark.Roll

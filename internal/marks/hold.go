@@ -42,22 +42,10 @@ func (d *Drain) Holds() []Hold {
 	}
 }
 
-// WithHolds returns the mark with these holds, and their summary. Past the limit, it keeps the
-// oldest ones and the newest.
+// WithHolds returns the mark with these holds. Past the limit, it keeps the oldest ones and the newest.
 func (d Drain) WithHolds(holds []Hold) Drain {
-	d.ForRoll, d.Reason, d.By, d.StoredHolds = false, "", "", nil
-	if len(holds) == 0 {
-		d.OwnCordon = false
-		return d
-	}
 	if len(holds) > maxHolds {
 		holds = slices.Concat(holds[:maxHolds-1], holds[len(holds)-1:])
 	}
-	first := holds[max(0, slices.IndexFunc(holds, func(hold Hold) bool { return hold.Reason != "" && !hold.ForRoll }))]
-	d.Since, d.Reason, d.By = first.Since, first.Reason, first.By
-	d.ForRoll = d.OwnCordon && len(holds) == 1 && first.ForRoll
-	if !slices.EqualFunc(d.Holds(), holds, Hold.Equal) {
-		d.StoredHolds = holds
-	}
-	return d
+	return Drain{OwnCordon: d.OwnCordon && len(holds) > 0, StoredHolds: holds, Ready: d.Ready, Claims: d.Claims}
 }

@@ -28,12 +28,12 @@ type Node struct {
 type Drain struct {
 	// OwnCordon is false if the node was cordoned before any command of ours.
 	OwnCordon bool `json:"ownCordon"`
-	// ForRoll, Since, Reason and By sum up the holds. They are all that the first release reads.
+	// ForRoll, Since, Reason and By are how earlier releases stored a single hold.
 	ForRoll bool      `json:"forRoll,omitempty"`
-	Since   time.Time `json:"since"`
+	Since   time.Time `json:"since,omitzero"`
 	Reason  string    `json:"reason,omitempty"`
 	By      string    `json:"by,omitempty"`
-	// StoredHolds is left out where the summary says it all. Use Holds and WithHolds.
+	// StoredHolds is read through Holds, and written through WithHolds.
 	StoredHolds []Hold `json:"holds,omitempty"`
 	// Ready and Claims are what is still to be awaited once the pods themselves are gone.
 	Ready  []ReadyCount `json:"ready,omitempty"`

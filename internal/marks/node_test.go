@@ -31,24 +31,14 @@ func TestHeldNodeVersion1(t *testing.T) {
 		Holder: &marks.Holder{Lease: "kube-system/kubectl-ops-roll", AcquireTime: at(4)},
 		Added:  []marks.Key{marks.DoNotDisrupt},
 	}
-	if written := *mark.Annotation(); written != heldV1 {
-		t.Errorf("wrote %s, want %s", written, heldV1)
+	withoutSummary := strings.Replace(heldV1, `"since":"2026-03-04T06:00:00Z","reason":"bad disk","by":"ops",`, "", 1)
+	if written := *mark.Annotation(); written != withoutSummary {
+		t.Errorf("wrote %s, want %s", written, withoutSummary)
 	}
-	if read, err := marks.ReadNode(map[string]string{nodeKey: heldV1}); err != nil || !read.Equal(mark) || !slices.Equal(read.Drain.Holds(), holds) {
-		t.Errorf("read %+v, %v", read, err)
-	}
-}
-
-// A roll of the first release lifts any cordon whose summary says forRoll.
-func TestSummarySaysForRollOnlyIfNobodyElseHoldsTheNode(t *testing.T) {
-	roll, person := marks.Hold{By: "ci", Since: at(1), ForRoll: true}, marks.Hold{By: "ops", Since: at(2)}
-	for _, c := range []struct {
-		ownCordon, want bool
-		holds           []marks.Hold
-	}{{true, true, []marks.Hold{roll}}, {false, false, []marks.Hold{roll}}, {true, false, []marks.Hold{roll, person}}, {true, false, nil}} {
-		mark := marks.Drain{OwnCordon: c.ownCordon}.WithHolds(c.holds)
-		if mark.ForRoll != c.want || !slices.Equal(mark.Holds(), c.holds) {
-			t.Errorf("%+v gave %+v", c, mark)
+	for _, stored := range []string{heldV1, withoutSummary} {
+		read, err := marks.ReadNode(map[string]string{nodeKey: stored})
+		if err != nil || *read.Annotation() != stored || !slices.Equal(read.Drain.Holds(), holds) {
+			t.Errorf("read %+v, %v", read, err)
 		}
 	}
 }

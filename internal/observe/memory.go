@@ -18,6 +18,30 @@ type memory struct {
 	kinds        map[schema.GroupKind]customKind
 	webhooks     []*cluster.Webhook
 	webhooksRead time.Time
+
+	autoscaler, createsPods recent[bool]
+	trials                  recent[error]
+}
+
+// recent holds answers by a key, each for a minute.
+type recent[T any] struct {
+	lock    sync.Mutex
+	answers map[string]func() T
+	since   time.Time
+}
+
+// get asks only if there is no answer, and none on its way.
+func (r *recent[T]) get(key string, ask func() T) T {
+	r.lock.Lock()
+	if time.Since(r.since) > time.Minute {
+		r.answers, r.since = map[string]func() T{}, time.Now()
+	}
+	if r.answers[key] == nil {
+		r.answers[key] = sync.OnceValue(ask)
+	}
+	answer := r.answers[key]
+	r.lock.Unlock()
+	return answer()
 }
 
 func (m *memory) kind(kind schema.GroupKind) (served customKind, known bool) {

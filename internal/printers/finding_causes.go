@@ -59,7 +59,9 @@ func describeCause(cause report.Cause) string {
 			cluster.BackoffLimit:         "the drain would use up its backoffLimit, and it would fail for good",
 			cluster.BackoffLimitPerIndex: "the drain would use up its backoffLimitPerIndex",
 			cluster.PodFailurePolicy:     "its podFailurePolicy gives up on a pod that is stopped",
-		}[c.By])
+		}[c.By]) + textIf(c.LeftToFinish, "; the drain waits for it to finish")
+	case report.TemplateRefused:
+		return fmt.Sprintf("%s could not create another pod: %s", c.Workload, c.Message)
 	case report.RunsOnlyOnce:
 		return fmt.Sprintf("%s runs its pod once, and is not known to start it again", c.Workload)
 	case report.LastBackends:
@@ -90,6 +92,9 @@ func describeCause(cause report.Cause) string {
 		}
 		return fmt.Sprintf(format, c.Workload, countOf(c.Pods, "replacement"), SchedulingText(c.Scheduling))
 	case report.ReplacementsPinned:
+		if c.LosesData {
+			return fmt.Sprintf("%s has a volume that no other node can use, so its data may go with the machine: %s", c.Workload, SchedulingText(c.Scheduling))
+		}
 		return fmt.Sprintf("%s can run nowhere else, and stays Pending until the uncordon: %s", c.Workload, SchedulingText(c.Scheduling))
 	case report.ReplacementsReturn:
 		return c.Workload.String() + " " + describeReturn(c)

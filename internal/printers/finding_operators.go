@@ -21,15 +21,17 @@ func operatorName(hold report.OperatorHold) string {
 
 func describeRelease(c report.OperatorReleases) string {
 	release := map[cluster.Release]string{
-		cluster.ByUnknownMeans:   "owns it, and is expected to release or move the pods after a cordon or an attempt to evict them; the drain waits until it does",
+		cluster.ByUnknownMeans:   "owns it, and is expected to switch over to a ready standby; the drain waits until it does",
 		cluster.BySwitchover:     "switches over to another instance once the node is cordoned",
 		cluster.ByVolumesLeaving: "deletes it once the node's volumes have left, unless the node has a volume's last healthy replica",
 		cluster.ByRecovery:       "opens it for one failure domain at a time, whenever Ceph is healthy",
 		cluster.ByRestart:        "restarts each pod on another node after the attempt",
 		cluster.ByMigration:      "migrates the machine live after the attempt",
 	}[c.Operator.Release]
-	return fmt.Sprintf("%s, but %s %s%s", describeHold(c.OperatorHold), operatorName(c.OperatorHold), release,
-		textIf(c.Operator.Requires != "", ", if it is configured with "+c.Operator.Requires+" and the node lacks that label"))
+	if c.Restarts {
+		release = "deletes its only instance once the node is cordoned"
+	}
+	return fmt.Sprintf("%s, but %s %s", describeHold(c.OperatorHold), operatorName(c.OperatorHold), release)
 }
 
 func describeNoRelease(c report.OperatorCannotRelease) string {
@@ -37,6 +39,7 @@ func describeNoRelease(c report.OperatorCannotRelease) string {
 		report.NeedsSecondInstance:            "there is no other instance to switch over to",
 		report.NeedsReadyInstances:            "too few of its instances are ready",
 		report.NeedsInstanceOnSchedulableNode: "every other instance is on a cordoned node",
+		report.NeedsFirstHostBack:             "it releases a second host only when the OSDs of the first are back",
 		report.NeedsReadyNode:                 "the node is not Ready",
 		report.NeedsWebhook:                   "no webhook on pods/eviction tells it of the drain",
 		report.NeedsMigratableMachine:         "the machine is not live-migratable",

@@ -47,6 +47,8 @@ func describeActionReason(why report.ActionReason) string {
 		return "keeps coming back, which is accepted"
 	case report.WaitsForJob:
 		return "--wait-for-jobs"
+	case report.LeftToFinish:
+		return "its Job would not run it again"
 	case report.WaitsForSelector:
 		return "--wait-for-pods"
 	case report.SurgedEarlier:

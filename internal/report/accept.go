@@ -64,8 +64,5 @@ func (list Acceptances) Cover(reason Reason, objects ...cluster.Ref) bool {
 // Apply returns the finding, marked as accepted if the list covers it.
 func (list Acceptances) Apply(finding Finding) Finding {
 	finding.Accepted = list.Cover(finding.Reason, finding.Objects...)
-	if managed, ok := finding.Cause.(OperatorReleases); ok {
-		finding.Accepted = finding.Accepted || list.Cover(managed.Stall, finding.Objects...)
-	}
 	return finding
 }

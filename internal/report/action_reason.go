@@ -29,6 +29,7 @@ const (
 	WaitsForJob
 	WaitsForSelector
 	WaitsForAnnotation
+	LeftToFinish
 
 	IsRefused
 
@@ -64,6 +65,8 @@ func (r Reason) Flag() string {
 		return "--delete-emptydir-data"
 	case Unmanaged, Orphaned:
 		return "--force"
+	case WorkLost:
+		return "--accept WorkLost"
 	default:
 		return ""
 	}

@@ -114,8 +114,9 @@ type (
 	PodsNeverFinish struct{ Workload cluster.Ref }
 	// JobFails for good when its pods are removed.
 	JobFails struct {
-		Workload cluster.Ref
-		By       cluster.JobFailure
+		Workload     cluster.Ref
+		By           cluster.JobFailure
+		LeftToFinish bool
 	}
 	// RunsOnlyOnce is a custom resource that is not known to start its pod again.
 	RunsOnlyOnce struct{ Workload cluster.Ref }
@@ -172,6 +173,11 @@ type (
 		// AdmitsOwn says whether their replacements must get past the webhook.
 		AdmitsOwn cluster.Match
 	}
+	// TemplateRefused is the server's answer to a trial of a workload's next pod.
+	TemplateRefused struct {
+		Workload cluster.Ref
+		Message  string
+	}
 	// AwaitsOrderedPod is a StatefulSet that replaces no pod while one of a lower ordinal is unready.
 	AwaitsOrderedPod struct{ Workload, Pod cluster.Ref }
 	// ReplacementsUnschedulable would stay Pending, or run only by preempting other pods.
@@ -182,6 +188,7 @@ type (
 	}
 	// ReplacementsPinned can run only on the nodes that leave.
 	ReplacementsPinned struct {
+		LosesData  bool
 		Workload   cluster.Ref
 		Scheduling Scheduling
 	}
@@ -249,6 +256,7 @@ func (ReplacementsReturn) Reason() Reason        { return ReturnsToNode }
 func (StatefulPodsStay) Reason() Reason          { return NodeNotReady }
 func (PodsNeverFinish) Reason() Reason           { return EndlessWait }
 func (AwaitsOrderedPod) Reason() Reason          { return EndlessWait }
+func (TemplateRefused) Reason() Reason           { return ReplacementRefused }
 func (JobFails) Reason() Reason                  { return WorkLost }
 func (RunsOnlyOnce) Reason() Reason              { return WorkLost }
 func (LastBackends) Reason() Reason              { return LastWebhookBackend }

@@ -15,7 +15,10 @@ type OperatorHold struct {
 }
 
 // OperatorReleases the pods after a cordon, or after an attempt to evict them.
-type OperatorReleases struct{ OperatorHold }
+type OperatorReleases struct {
+	OperatorHold
+	Restarts bool
+}
 
 // OperatorCannotRelease the pods, because it lacks something.
 type OperatorCannotRelease struct {
@@ -37,6 +40,7 @@ const (
 	NeedsWebhook
 	NeedsMigratableMachine
 	NeedsRoom
+	NeedsFirstHostBack
 )
 
 func (OperatorReleases) Reason() Reason        { return OperatorManaged }

@@ -58,6 +58,7 @@ const (
 
 	Downtime           Reason = "Downtime"
 	WorkLost           Reason = "WorkLost"
+	ReplacementRefused Reason = "ReplacementRefused"
 	OperatorManaged    Reason = "OperatorManaged"
 	LastWebhookBackend Reason = "LastWebhookBackend"
 	NoRoom             Reason = "NoRoom"
@@ -78,7 +79,7 @@ func (s Severity) Reasons() []Reason {
 	case Stall:
 		return []Reason{BudgetNeverAllows, BudgetBroken, BudgetUnhealthy, BudgetNeedsRoom, NodeNotReady, Finalizer, EvictionDenied, EndlessWait}
 	default:
-		return []Reason{Downtime, WorkLost, OperatorManaged, LastWebhookBackend, NoRoom, PinnedToNode, ReturnsToNode, DoNotDisrupt, LeftoverSurge, HeldByOther, UnreadableMark, NotChecked}
+		return []Reason{Downtime, WorkLost, ReplacementRefused, OperatorManaged, LastWebhookBackend, NoRoom, PinnedToNode, ReturnsToNode, DoNotDisrupt, LeftoverSurge, HeldByOther, UnreadableMark, NotChecked}
 	}
 }
 

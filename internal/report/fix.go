@@ -61,6 +61,10 @@ const (
 	TurnBudgetOff
 	InstallWebhook
 	StopMachine
+	OneHostAtATime
+	AdmitReplacement
+	LeaveToFinish
+	MoveData
 
 	RemoveMark
 	UseLaterRelease

@@ -14,12 +14,6 @@ import (
 // plan judges each node as leaving alone, and adds the findings that only a roll has.
 func (r *roller) plan(ctx context.Context, nodes ...*cluster.Node) (drain.PlanResult, error) {
 	planned, err := r.drainer.PlanEachAlone(ctx, r.request.Settings.DryRun, r.replacesNodes(), nodes...)
-	for i, finding := range planned.Findings {
-		// What only the old node can run is awaited in vain once it has been replaced.
-		if r.replacesNodes() && finding.Reason == report.PinnedToNode {
-			planned.Findings[i].Severity = report.Stall
-		}
-	}
 	for _, node := range planned.Nodes {
 		planned.Findings = append(planned.Findings, r.findHolds(node)...)
 		planned.Findings = append(planned.Findings, r.findOwnPod(planned, node)...)

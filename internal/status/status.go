@@ -48,7 +48,11 @@ func (r *Reader) Read(ctx context.Context) (report.MaintenanceStatus, error) {
 	if err != nil {
 		return report.MaintenanceStatus{}, err
 	}
-	current := view{nodes: slices.DeleteFunc(nodes, func(node *cluster.Node) bool { return !needsAttention(node) })}
+	surged, err := r.surgedPods(ctx)
+	if err := r.tolerate(err, "pods"); err != nil {
+		return report.MaintenanceStatus{}, err
+	}
+	current := view{nodes: slices.DeleteFunc(nodes, func(node *cluster.Node) bool { return !needsAttention(node, surged) })}
 	group, ctx := errgroup.WithContext(ctx)
 	group.Go(func() (err error) {
 		current.leases, err = r.readLeases(ctx, current.nodes)
@@ -91,6 +95,16 @@ func (r *Reader) podQuery(node string) kube.Query[pod] {
 		selection.Fields = fields.OneTermEqualSelector("spec.nodeName", node).String()
 	}
 	return kube.NewQuery(r.Client, r.Client.Core.Pods(corev1.NamespaceAll), selection, newPod)
+}
+
+// surgedPods lists the pods that may be surged, on any node: one can outlast its node's mark. It
+// leaves out those that have the label of a built-in controller, which is nearly all.
+func (r *Reader) surgedPods(ctx context.Context) (podsByNode, error) {
+	selection := kube.Selection{PageSize: r.PageSize, Labels: "!pod-template-hash,!controller-revision-hash,!job-name"}
+	listing, err := kube.NewQuery(r.Client, r.Client.Core.Pods(corev1.NamespaceAll), selection, newPod).List(ctx)
+	pods := podsByNode{}
+	pods.add(listing.Items)
+	return pods, err
 }
 
 func (r *Reader) readPods(ctx context.Context, nodes []*cluster.Node) (podsByNode, error) {

@@ -48,9 +48,13 @@ func (p podsByNode) add(pods []pod) {
 	}
 }
 
-// needsAttention is false for the mark of a finished roll, which stays on purpose. A surge
-// happens only under a mark, so a node without one has no surged pods.
-func needsAttention(node *cluster.Node) bool {
+// needsAttention is false for the mark of a finished roll, which stays on purpose.
+func needsAttention(node *cluster.Node, pods podsByNode) bool {
+	for _, p := range pods[node.Name] {
+		if p.surged != "" {
+			return true
+		}
+	}
 	mark := node.Mark
 	return node.Cordoned || node.MarkErr != nil || mark.Drain != nil || mark.Holder != nil || len(node.Added()) > 0 ||
 		mark.Roll != nil && mark.Roll.Phase != marks.Done

@@ -47,7 +47,7 @@ type watcher struct {
 	changed chan struct{}
 
 	lock sync.Mutex
-	// nodes holds those that need attention, and is nil until the first list.
+	// nodes holds those that are selected, and is nil until the first list.
 	nodes    map[string]*cluster.Node
 	pods     podsByNode
 	podsRead bool
@@ -86,16 +86,21 @@ func (w *watcher) followNodes(ctx context.Context) error {
 				w.nodes, changed = map[string]*cluster.Node{}, true
 			}
 			for _, node := range update.Items {
-				changed = changed || w.nodes[node.Name] != nil
+				changed = changed || w.listed(node.Name)
 				delete(w.nodes, node.Name)
-				if update.Change != kube.Removed && w.selects(node.Name) && needsAttention(node) {
-					w.nodes[node.Name], changed = node, true
+				if update.Change != kube.Removed && w.selects(node.Name) {
+					w.nodes[node.Name] = node
+					changed = changed || w.listed(node.Name)
 				}
 			}
 			return changed
 		})
 	})
 	return fmt.Errorf("cannot read nodes: %w", err)
+}
+
+func (w *watcher) listed(name string) bool {
+	return w.nodes[name] != nil && needsAttention(w.nodes[name], w.pods)
 }
 
 func (w *watcher) selects(node string) bool {
@@ -117,7 +122,7 @@ func (w *watcher) followPods(ctx context.Context) error {
 			default:
 				return false
 			}
-			return w.nodes[update.Items[0].node] != nil
+			return w.listed(update.Items[0].node)
 		})
 	})
 	if err := w.tolerate(err, "pods"); err != nil {
@@ -165,11 +170,11 @@ func (w *watcher) showChanges(ctx context.Context, show func(report.MaintenanceS
 func (w *watcher) view() (current view, ready bool) {
 	w.lock.Lock()
 	defer w.lock.Unlock()
-	current.nodes = slices.Collect(maps.Values(w.nodes))
+	current.nodes = slices.DeleteFunc(slices.Collect(maps.Values(w.nodes)), func(node *cluster.Node) bool { return !w.listed(node.Name) })
 	if w.pods != nil {
 		current.pods = podsByNode{}
-		for name := range w.nodes {
-			current.pods[name] = maps.Clone(w.pods[name])
+		for _, node := range current.nodes {
+			current.pods[node.Name] = maps.Clone(w.pods[node.Name])
 		}
 	}
 	return current, w.nodes != nil && w.podsRead

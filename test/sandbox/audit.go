@@ -7,6 +7,7 @@ import (
 	"os"
 	"path"
 	"slices"
+	"strings"
 	"time"
 )
 
@@ -53,6 +54,13 @@ func (r Requests) To(verb, resource string) Requests {
 // Writes returns the requests that are not reads, dry runs and reviews included.
 func (r Requests) Writes() Requests {
 	return r.Where(func(request Request) bool { return !slices.Contains([]string{"get", "list", "watch"}, request.Verb) })
+}
+
+// Changes returns the writes that are neither reviews nor dry runs.
+func (r Requests) Changes() Requests {
+	return r.Writes().Where(func(request Request) bool {
+		return !strings.HasSuffix(request.Resource, "reviews") && !strings.Contains(request.URI, "dryRun=All")
+	})
 }
 
 type auditEvent struct {

@@ -26,7 +26,7 @@ type drainFlags struct {
 
 func (f *drainFlags) addTo(command *cobra.Command) {
 	flags, o := command.Flags(), &f.options
-	flags.BoolVar(&o.Force, "force", false, "Also remove pods that nothing will replace, because they have no controller or it is gone")
+	flags.BoolVar(&o.Force, "force", false, "Also remove pods that nothing will replace, because they have no controller or it is gone, or whose work nothing would start again")
 	flags.BoolVar(&o.IgnoreDaemonSets, "ignore-daemonsets", false, "Leave DaemonSet pods running, in place of refusing the node")
 	flags.BoolVar(&o.DeleteEmptyDirData, "delete-emptydir-data", false, "Also remove pods with emptyDir volumes, whose data is lost")
 	flags.BoolVar(&o.DisableEviction, "disable-eviction", false, "Delete pods in place of evicting them, which bypasses PodDisruptionBudgets")
@@ -59,7 +59,7 @@ func (f *drainFlags) addTo(command *cobra.Command) {
 		zeroDowntime = "Refuse the downtime that neither a wait nor a second copy can avoid; =false never starts a second copy"
 	}
 	flags.BoolVar(&o.ZeroDowntime, "zero-downtime", false, zeroDowntime)
-	flags.BoolVar(&o.ExpectScaleUp, "expect-scale-up", false, "Count on an autoscaler to add nodes for Pending pods, so that a lack of room is waited out")
+	flags.BoolVar(&o.ExpectScaleUp, "expect-scale-up", false, "Count on an autoscaler to add nodes for Pending pods, so that a lack of room is waited out; on by default where Karpenter or the cluster autoscaler shows itself")
 }
 
 func (f *drainFlags) toOptions(command *cobra.Command) (plan.Options, error) {
@@ -78,6 +78,7 @@ func (f *drainFlags) toOptions(command *cobra.Command) (plan.Options, error) {
 	case options.Wait.Pods != nil && options.Wait.Pods.Empty():
 		return plan.Options{}, cli.UsageErrorf("--wait-for-pods is empty, which would wait for every pod")
 	}
+	options.DetectScaleUp = !command.Flags().Changed("expect-scale-up")
 	options.Wait.Ready = options.Wait.Ready || options.ZeroDowntime
 	if options.Uncordons && options.Wait.Ready {
 		options.AvoidDowntime = plan.Surge

@@ -24,6 +24,7 @@ import (
 type planFlags struct {
 	drain    drainCommandFlags
 	request  drain.PlanRequest
+	all      bool
 	required bool
 	files    []string
 	save     string
@@ -32,14 +33,14 @@ type planFlags struct {
 func planCommand(factory *cli.Factory) *cobra.Command {
 	var flags planFlags
 	command := &cobra.Command{
-		Use:   "plan [NODE... | -l SELECTOR]",
+		Use:   "plan [NODE... | -l SELECTOR | --all]",
 		Short: "Say what a drain would do, and why it would stall",
 		Long: templates.LongDesc(`
 			Say what a drain would do to each pod, and what would block it, stall it or cause
 			downtime. This only reads, and takes all of drain's flags.
 
 			Named nodes are judged as leaving together. With none, or with --each, each node is judged
-			alone. Room for replacements is an estimate over the nodes that exist.
+			alone, and --ignore-daemonsets is the default. Room for replacements is an estimate over the nodes that exist.
 
 			With -f it needs no cluster. It takes the output of kubectl get -o yaml or -o json, of
 			kubectl cluster-info dump or of --save, and rendered manifests, whose workloads it judges
@@ -51,7 +52,7 @@ func planCommand(factory *cli.Factory) *cobra.Command {
 			kubectl ops plan worker-1 worker-2 --ignore-daemonsets
 
 			# Before an upgrade: can every node be drained?
-			kubectl ops plan --ignore-daemonsets --delete-emptydir-data
+			kubectl ops plan --all --delete-emptydir-data
 
 			# In a pull request: would these manifests block a drain?
 			kubectl kustomize overlays/production | kubectl ops plan -f - --delete-emptydir-data -o markdown
@@ -68,6 +69,7 @@ func (f *planFlags) addTo(factory *cli.Factory, command *cobra.Command) {
 	f.drain.addTo(factory, command, report.Stall)
 	flags := command.Flags()
 	flags.BoolVar(&f.required, "required", false, "List only the pods that a fresh node would also run, and critical ones, with their requests")
+	flags.BoolVar(&f.all, "all", false, "Judge every node alone, as when no node is named")
 	flags.BoolVar(&f.request.Each, "each", false, "Judge each selected node alone, as a roll of one node at a time meets them")
 	flags.StringArrayVar(&f.request.Namespaces, "only-namespace", nil, "Report, and fail on, only the pods and findings of this `namespace`; can be repeated")
 	flags.StringArrayVarP(&f.files, "filename", "f", nil, "Judge the objects in this `file`, below this directory, or on standard input (-), and contact no cluster; can be repeated")
@@ -129,6 +131,12 @@ func (f *planFlags) run(factory *cli.Factory, command *cobra.Command, args []str
 		return err
 	}
 	f.request.Nodes = run.selection
+	if f.all && !run.selection.All() {
+		return cli.UsageErrorf("--all selects every node, so name none and leave out -l")
+	}
+	if !command.Flags().Changed("ignore-daemonsets") {
+		options.IgnoreDaemonSets = f.request.EachAlone()
+	}
 	var saveTo *printers.SecretFile
 	if f.save != "" {
 		if saveTo, err = printers.OpenSecretFile(f.save); err != nil {

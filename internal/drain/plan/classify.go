@@ -13,14 +13,23 @@ import (
 // Classify judges one pod by itself. Whether it is to be surged depends on other pods, and is
 // decided later.
 func Classify(snapshot *cluster.Snapshot, pod *cluster.Pod, options Options, now time.Time) Verdict {
+	return classify(snapshot, pod, 0, options, now)
+}
+
+// classify is Classify for a pod that leaves together with others of its Job.
+func classify(snapshot *cluster.Snapshot, pod *cluster.Pod, others int, options Options, now time.Time) Verdict {
 	workload := snapshot.Workload(snapshot.WorkloadOf(pod))
 	verdict := Verdict{Pod: pod, Workload: workload.Ref, Class: classOf(snapshot, pod)}
+	verdict.JobFailure = jobFailure(snapshot, pod, others, !options.DisableEviction)
 	verdict.foreseeRemoval(snapshot, options)
 	if code := reasonToSkip(verdict, options, now); code != 0 {
 		return verdict.With(report.ActionSkip, report.ActionReason{Code: code})
 	}
 
 	awaited := reasonToWait(workload, pod, options.Wait, now)
+	if awaited.Code == 0 && verdict.JobFailure != 0 && !options.mayLoseWork(workload.Ref) {
+		awaited.Code = report.LeftToFinish
+	}
 	switch refusals := refusals(verdict, options, awaited.Code != 0); {
 	case len(refusals) > 0:
 		return verdict.With(report.ActionRefuse, report.ActionReason{Code: report.IsRefused, Refusals: refusals})
@@ -114,6 +123,9 @@ func refusals(verdict Verdict, options Options, leftToFinish bool) []report.Reas
 	if verdict.Class == report.ClassUnmanaged && !options.Force {
 		causes = append(causes, report.Unmanaged)
 	}
+	if verdict.RunsOnce && pod.Live() && !options.mayLoseWork(verdict.Workload) {
+		causes = append(causes, report.WorkLost)
+	}
 	// The pods of a workload that was just deleted are going anyway; kubectl waits for them too,
 	// except a DaemonSet's.
 	going := pod.Terminating() && pod.Owner != nil && pod.Owner.Kind != cluster.KindDaemonSet
@@ -140,7 +152,7 @@ func (v *Verdict) foreseeRemoval(snapshot *cluster.Snapshot, options Options) {
 		}
 	case pod.Terminating():
 		v.removal = report.AlreadyTerminating
-	case jobFailure(snapshot, pod, 0, !options.DisableEviction) != 0:
+	case v.JobFailure != 0:
 		v.removal, v.Replacement = report.FailsItsJob, cluster.NotReplaced
 	case v.RunsOnce:
 		v.removal = report.MayNotRunAgain
@@ -162,7 +174,7 @@ func (v *Verdict) foreseeRemoval(snapshot *cluster.Snapshot, options Options) {
 }
 
 func jobFailure(snapshot *cluster.Snapshot, pod *cluster.Pod, others int, evicted bool) cluster.JobFailure {
-	if owner := snapshot.OwnerOf(pod); owner != nil && !snapshot.Orphaned(pod) {
+	if owner := snapshot.OwnerOf(pod); owner != nil && pod.Live() && !snapshot.Orphaned(pod) {
 		return owner.Retries.Failure(pod, others, evicted)
 	}
 	return 0

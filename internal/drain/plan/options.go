@@ -30,8 +30,9 @@ type Options struct {
 	ZeroDowntime bool
 	// EvictLast holds the steps of pods that go after the others, and before the critical ones.
 	EvictLast []labels.Selector
-	// ExpectScaleUp is set if an autoscaler adds nodes for Pending pods.
-	ExpectScaleUp bool
+	// ExpectScaleUp is set if an autoscaler adds nodes for Pending pods, and DetectScaleUp if that
+	// is expected wherever one shows itself.
+	ExpectScaleUp, DetectScaleUp bool
 	// DeleteAfter is how long a pod may be held on its node before it is deleted, and 0 for ever.
 	DeleteAfter time.Duration
 	// Timeout is the shorter of the command's deadline and a node's, and 0 for none.
@@ -45,6 +46,16 @@ type Options struct {
 	FailOn report.Severity
 	Accept report.Acceptances
 	Self   Self
+}
+
+// ScalesUp reports whether a new node is expected for those of a node's pods that fit nowhere else.
+func (o Options) ScalesUp(node *cluster.Node) bool {
+	return o.ExpectScaleUp || o.DetectScaleUp && node != nil && node.OfKarpenter()
+}
+
+// mayLoseWork reports whether the user consents to ending work that nothing would start again.
+func (o Options) mayLoseWork(workload cluster.Ref) bool {
+	return o.Force || o.DeleteAfter > 0 || o.Accept.Cover(report.WorkLost, workload)
 }
 
 // Waits are what a drain waits for, besides the pods that it evicts.

@@ -6,6 +6,8 @@ import (
 	"maps"
 	"slices"
 
+	"k8s.io/apimachinery/pkg/util/sets"
+
 	"github.com/kubectl-ops/kubectl-ops/internal/cluster"
 	"github.com/kubectl-ops/kubectl-ops/internal/drain/plan/scheduling"
 	"github.com/kubectl-ops/kubectl-ops/internal/report"
@@ -35,6 +37,21 @@ func InGroups(snapshot *cluster.Snapshot, groups [][]string, options Options) Pl
 	return newPlanner(snapshot, options).plan(groups)
 }
 
+// Moving picks one pod of each controller that would replace pods of these nodes.
+func Moving(snapshot *cluster.Snapshot, nodes []string, options Options) []*cluster.Pod {
+	leaving, picked := sets.New(nodes...), map[cluster.Ref]*cluster.Pod{}
+	for _, pod := range snapshot.Pods {
+		if pod.Owner == nil || !leaving.Has(pod.Node) || picked[pod.Owner.Ref] != nil {
+			continue
+		}
+		judged := simulatedPod{Verdict: Classify(snapshot, pod, options, snapshot.Taken)}
+		if judged.leaves() && judged.Replaced() {
+			picked[pod.Owner.Ref] = pod
+		}
+	}
+	return slices.SortedFunc(maps.Values(picked), (*cluster.Pod).Compare)
+}
+
 // A rule adds one family of findings to a simulation. It may rely on the rules before it.
 type rule func(*simulation)
 
@@ -50,6 +67,7 @@ func rules() []rule {
 		downtime,
 		lastWebhookBackends,
 		lostWork,
+		refusedReplacements,
 		missingRoom,
 		endlessWaits,
 		returningPods,
@@ -74,7 +92,6 @@ func newPlanner(snapshot *cluster.Snapshot, options Options) *planner {
 	p := &planner{Index: cluster.NewIndex(snapshot), options: options}
 	if snapshot.Whole && !snapshot.NodesUnknown {
 		p.estimator = scheduling.NewEstimator(p.Index)
-		p.estimator.ScalesUp = options.ExpectScaleUp
 	}
 	return p
 }

@@ -16,13 +16,17 @@ func (s *simulation) operatorHold(budget *cluster.Budget, held pods, stall repor
 		hold.Operator = cluster.OperatorOf(held[0].Pod)
 	}
 	_, neverAllows := stall.(report.BudgetNeedsAllPods)
+	guardsOne := neverAllows && len(s.MembersOf(budget)) == 1
 	switch hold.Operator.Release {
 	case cluster.ByUnknownMeans:
-		return hold, neverAllows && hold.Owner.Custom()
+		// A budget that singles out one pod of several is taken to guard a primary.
+		return hold, guardsOne && hold.Owner.Custom() && len(s.PodsOf(hold.Workload)) > 1
 	case cluster.BySwitchover:
-		return hold, neverAllows && len(s.MembersOf(budget)) == 1
+		return hold, guardsOne
 	case cluster.ByRestart:
 		return hold, neverAllows
+	case cluster.ByMigration:
+		return hold, held[0].LeftToOperator
 	default:
 		return hold, true
 	}
@@ -46,7 +50,7 @@ func (s *simulation) intercepts(operator cluster.Operator, pod *simulatedPod) bo
 func (s *simulation) findOperatorHold(hold report.OperatorHold, held pods) *report.Finding {
 	need, scheduling := s.unmetNeed(hold, held)
 	if need == 0 {
-		return s.find(held, report.OperatorReleases{OperatorHold: hold}, report.LetOperatorAct.Do(), report.Accept(report.OperatorManaged, hold.Workload))
+		return s.find(held, report.OperatorReleases{OperatorHold: hold, Restarts: s.restartedByOperator(held[0])}, report.LetOperatorAct.Do(), report.Accept(report.OperatorManaged, hold.Workload))
 	}
 	return s.find(held, report.OperatorCannotRelease{OperatorHold: hold, Lacks: need, Scheduling: scheduling}, operatorFixes(hold, need)...)
 }
@@ -66,18 +70,28 @@ func (s *simulation) unmetNeed(hold report.OperatorHold, held pods) (report.Oper
 	case release == cluster.ByMigration && len(stranded) > 0, release == cluster.ByRestart && len(stranded) > 1:
 		// A machine leaves only once its copy runs, and a broker once the one before it is back.
 		return report.NeedsRoom, stranded[0].placement.Scheduling
-	case release == cluster.BySwitchover:
+	case release == cluster.ByRecovery && s.secondFailureDomain(held):
+		return report.NeedsFirstHostBack, report.Scheduling{}
+	case release == cluster.BySwitchover && !s.restartedByOperator(held[0]), release == cluster.ByUnknownMeans:
 		return s.unmetForSwitchover(hold, held[0])
-	case release != cluster.ByUnknownMeans || s.intercepts(hold.Operator, held[0]):
-	case len(held) == 1 && len(s.PodsOf(hold.Workload)) > s.MostHealthy(held[0].budgets[0]):
-		// A budget that singles out one pod of several is taken to guard a primary.
-		return s.unmetForSwitchover(hold, held[0])
-	default:
-		if replicas, _ := workload.Replicas(); replicas == 1 {
-			return report.NeedsSecondInstance, report.Scheduling{}
-		}
 	}
 	return 0, report.Scheduling{}
+}
+
+// secondFailureDomain reports whether some of Rook's OSDs must wait for others that cannot come back
+// before an uncordon. The failure domain of Ceph's pools cannot be seen, so each node counts as one.
+func (s *simulation) secondFailureDomain(held pods) bool {
+	stranded := held.where((*simulatedPod).unschedulable)
+	elsewhere := func(pod *simulatedPod) bool { return pod.Pod.Node != stranded[0].Pod.Node }
+	pending := func(pod *cluster.Pod) bool { return pod.Unschedulable && pod.Labels["app"] == "rook-ceph-osd" }
+	return len(stranded) > 0 && slices.ContainsFunc(held, elsewhere) ||
+		slices.ContainsFunc(s.PodsIn(held[0].Pod.Namespace), pending)
+}
+
+// restartedByOperator reports whether the pod is a single instance that its operator deletes after the cordon.
+func (s *simulation) restartedByOperator(pod *simulatedPod) bool {
+	replicas, _ := s.Workload(pod.Workload).Replicas()
+	return replicas == 1 && cluster.OperatorOf(pod.Pod).RestartsSingle
 }
 
 // needsLiveNode reports whether a release depends on a kubelet that is down. A primary can fail over without it.
@@ -136,6 +150,8 @@ func operatorFixes(hold report.OperatorHold, need report.OperatorNeed) []report.
 		return []report.Fix{report.RepairNode.Do()}
 	case report.NeedsWebhook:
 		return []report.Fix{report.InstallWebhook.Do()}
+	case report.NeedsFirstHostBack:
+		return []report.Fix{report.OneHostAtATime.Do()}
 	case report.NeedsMigratableMachine:
 		return []report.Fix{report.StopMachine.Do()}
 	default:

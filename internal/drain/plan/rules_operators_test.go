@@ -39,8 +39,8 @@ func TestSwitchovers(t *testing.T) {
 	check(t, []scenario{
 		{name: "CloudNativePG", build: pair, want: "Risk OperatorManaged", says: "CloudNativePG switches over"},
 		{name: "with no downtime", options: zeroDowntime(), build: pair, want: "Risk OperatorManaged"},
-		{name: "an accepted Stall covers it", options: plan.Options{Accept: report.Acceptances{{Reason: report.BudgetNeverAllows, Namespace: "shop", Name: "db-primary"}}},
-			build: pair, want: "Risk OperatorManaged accepted"},
+		{name: "an accepted Stall does not cover it", options: plan.Options{Accept: report.Acceptances{{Reason: report.BudgetNeverAllows, Namespace: "shop", Name: "db-primary"}}},
+			build: pair, want: "Risk OperatorManaged"},
 		{name: "one instance", build: func(c *mt.Cluster) { database(c, cnpg, "a") }, want: "Stall BudgetNeverAllows", says: "spec.enablePDB: false", never: "kubectl"},
 		{name: "an unready replica", build: func(c *mt.Cluster) { database(c, cnpg, "a", "b", "b").Unready(2) }, want: "Stall BudgetNeverAllows", says: "too few of its instances"},
 		{name: "a replica on a cordoned node", build: func(c *mt.Cluster) {
@@ -58,7 +58,15 @@ func TestSwitchovers(t *testing.T) {
 		{name: "Zalando", build: func(c *mt.Cluster) {
 			guardPrimary(c, c.Workload(cluster.KindStatefulSet, "db", "a", "b"), "spilo-role", "master")
 		},
-			want: "Risk OperatorManaged", says: "node_readiness_label"},
+			want: "Risk OperatorManaged", says: "switches over"},
+		{name: "with one instance", build: func(c *mt.Cluster) {
+			guardPrimary(c, c.Workload(cluster.KindStatefulSet, "db", "a"), "spilo-role", "master")
+		}, want: "Risk Downtime, Risk OperatorManaged"},
+		{name: "an unknown operator's budget over all pods", build: func(c *mt.Cluster) {
+			search := c.Workload(cluster.KindStatefulSet, "search", "a", "b", "b").MinAvailable("3")
+			search.Manager.Owner = cluster.Ref{Group: "elasticsearch.k8s.elastic.co", Kind: "Elasticsearch", Namespace: "shop", Name: "search"}
+		}, want: "Stall BudgetNeverAllows", says: "through its owner"},
+		{name: "no ready standby", build: func(c *mt.Cluster) { database(c, other, "a", "b").Unready(1) }, want: "Stall BudgetNeverAllows"},
 		{name: "any other operator", build: func(c *mt.Cluster) { database(c, other, "a", "b", "b").Unready(2) }, want: "Risk OperatorManaged", says: "the operator of Cluster shop/db"},
 		{name: "with one replica", build: func(c *mt.Cluster) { database(c, other, "a").Owner.ScaleRead = true }, want: "Stall BudgetNeverAllows", never: "kubectl"},
 	})
@@ -72,13 +80,32 @@ func TestStorageOperators(t *testing.T) {
 		{name: "Longhorn", build: longhorn, want: "Risk OperatorManaged", says: "once the node's volumes have left"},
 		{name: "with no downtime", options: zeroDowntime(), build: longhorn, want: "Risk OperatorManaged"},
 		{name: "Rook", build: func(c *mt.Cluster) { c.Deployment("rook-ceph-osd", "a", "b").MaxUnavailable("0") }, want: "Risk OperatorManaged", says: "Ceph is healthy"},
+		{name: "a share manager is started again", build: func(c *mt.Cluster) { c.Custom("longhorn.io", "ShareManager", "share", "a").RunsOnce() }, want: "Risk Downtime"},
+		{name: "a game server is not", build: func(c *mt.Cluster) { c.Custom("agones.dev", "GameServer", "match", "a").Owner.HasScale = true }, want: "Blocker WorkLost"},
 	})
+}
+
+func TestRookReleasesOneHostAtATime(t *testing.T) {
+	c := mt.NewCluster("a", "b", "c")
+	for _, node := range []string{"a", "b", "c"} {
+		c.Deployment("osd-"+node, node).Selects(corev1.LabelHostname, node).Edit(func(pod *corev1.Pod) { pod.Labels["osd"] = "true" })
+	}
+	selector := &metav1.LabelSelector{MatchLabels: map[string]string{"osd": "true"}}
+	c.Budget("rook-ceph-osd", policyv1.PodDisruptionBudgetSpec{Selector: selector, MaxUnavailable: new(intstr.FromInt32(1))})
+	for want, nodes := range map[string][]string{"": {"a"}, "1 BudgetNeedsRoom": {"a", "b"}} {
+		if got := plan.Together(c.Index().Snapshot, nodes, plan.Options{}).Findings.Failing(report.Stall).Summary(); got != want {
+			t.Errorf("%v: got %q, want %q", nodes, got, want)
+		}
+	}
 }
 
 func TestOperatorsWithWebhooks(t *testing.T) {
 	kafka := func(c *mt.Cluster, webhook, resource string, nodes ...string) *mt.Workload {
 		c.Webhook(webhook, resource, "")
 		brokers := c.Custom("core.strimzi.io", "StrimziPodSet", "kafka", nodes...)
+		brokers.Edit(func(pod *corev1.Pod) {
+			pod.Labels["strimzi.io/kind"], pod.Labels["strimzi.io/name"] = "Kafka", "bus-kafka"
+		})
 		brokers.MinAvailable("3")
 		return brokers
 	}
@@ -90,6 +117,12 @@ func TestOperatorsWithWebhooks(t *testing.T) {
 	}
 	check(t, []scenario{
 		{name: "Strimzi", build: func(c *mt.Cluster) { kafka(c, "cleaner.strimzi.io", "pods/eviction", "a", "b", "b") }, want: "Risk OperatorManaged"},
+		{name: "Kafka Connect", build: func(c *mt.Cluster) {
+			kafka(c, "cleaner.strimzi.io", "pods/eviction", "a", "b", "b").Edit(func(pod *corev1.Pod) { pod.Labels["strimzi.io/kind"] = "KafkaConnect" })
+		}, want: "Stall BudgetNeverAllows"},
+		{name: "Cruise Control", build: func(c *mt.Cluster) {
+			kafka(c, "cleaner.strimzi.io", "pods/eviction", "a", "b", "b").Edit(func(pod *corev1.Pod) { pod.Labels["strimzi.io/name"] = "bus-cruise-control" })
+		}, want: "Stall BudgetNeverAllows"},
 		{name: "another operator's webhook", build: func(c *mt.Cluster) { kafka(c, "interceptor.kubevirt.io", "pods/eviction", "a", "b", "b") }, want: "Stall BudgetNeverAllows", says: "no webhook"},
 		{name: "a policy engine's", build: func(c *mt.Cluster) { kafka(c, "policy.example.com", "*/*", "a", "b", "b") }, want: "Stall BudgetNeverAllows"},
 		{name: "a broker that does not come back", build: func(c *mt.Cluster) {
@@ -102,8 +135,10 @@ func TestOperatorsWithWebhooks(t *testing.T) {
 		{name: "with no budget", build: func(c *mt.Cluster) { machine(c, cluster.MigratesLive) }, want: "Risk OperatorManaged", says: "A webhook denies"},
 		{name: "not migratable", build: func(c *mt.Cluster) { machine(c, cluster.CannotMigrate) }, want: "Stall EvictionDenied", says: "not live-migratable"},
 		{name: "nowhere to migrate to", build: func(c *mt.Cluster) { machine(c, cluster.MigratesLive).Requests("cpu", "5") }, want: "Stall EvictionDenied", says: "no room"},
-		{name: "a machine that shuts down", options: zeroDowntime(), build: func(c *mt.Cluster) { machine(c, cluster.ShutsDown) }, want: "Blocker Downtime, Risk WorkLost"},
-		{name: "a deletion starts no migration", options: plan.Options{DisableEviction: true}, build: func(c *mt.Cluster) { machine(c, cluster.MigratesLive) }, want: "Risk WorkLost"},
+		{name: "a machine that shuts down", options: zeroDowntime(), build: func(c *mt.Cluster) { machine(c, cluster.ShutsDown) }, want: "Blocker Downtime, Blocker WorkLost"},
+		{name: "and has a budget", options: plan.Options{Force: true}, build: func(c *mt.Cluster) { machine(c, cluster.ShutsDown).MinAvailable("1") },
+			want: "Stall BudgetNeverAllows, Risk WorkLost"},
+		{name: "a deletion starts no migration", options: plan.Options{DisableEviction: true}, build: func(c *mt.Cluster) { machine(c, cluster.MigratesLive) }, want: "Blocker WorkLost"},
 	})
 }
 

@@ -19,7 +19,12 @@ func Refusals(verdicts []Verdict) report.Findings {
 
 func refusedPods(s *simulation) {
 	for _, pod := range s.pods {
-		s.findings = append(s.findings, Refusals([]Verdict{pod.Verdict})...)
+		for _, reason := range pod.ActionReason.Refusals {
+			// lostWork has a better fix for that one.
+			if reason != report.WorkLost {
+				s.findings = append(s.findings, refusal(reason, pod.Verdict).OnPod(pod.Pod, pod.Workload))
+			}
+		}
 	}
 }
 
@@ -32,6 +37,10 @@ func refusal(reason report.Reason, verdict Verdict) report.Finding {
 		return report.NewFinding(report.EmptyDirData{Workload: verdict.Workload}, report.DeleteEmptyDirData.Pass(reason.Flag()))
 	case reason == report.SelfEviction:
 		return report.NewFinding(report.OwnPod{Pod: pod.Ref()}, report.OwnPodFixes(pod.Node)...)
+	case reason == report.WorkLost:
+		finding := report.NewFinding(report.RunsOnlyOnce{Workload: verdict.Workload}, report.LetPodsFinish.Do(), report.Accept(reason, verdict.Workload))
+		finding.Severity = report.Blocker
+		return finding
 	case reason == report.Unmanaged:
 		return report.NewFinding(report.NoController{Pod: pod.Ref()}, force)
 	case pod.MarkErr != nil:
@@ -42,7 +51,9 @@ func refusal(reason report.Reason, verdict Verdict) report.Finding {
 }
 
 func unreadyNodes(s *simulation) {
-	running := s.pods.leaving().where(func(pod *simulatedPod) bool { return !pod.Pod.Finished() })
+	running := s.pods.where(func(pod *simulatedPod) bool {
+		return (pod.leaves() || pod.Action == report.ActionWait) && !pod.Pod.Finished()
+	})
 	for name, held := range groupBy(running, func(pod *simulatedPod) string { return pod.Pod.Node }) {
 		node := s.Nodes[name]
 		if !needsKubelet(node, s.options) {

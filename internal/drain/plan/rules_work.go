@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 
@@ -12,35 +13,54 @@ import (
 
 // lostWork finds the pods whose work nothing would start again.
 func lostWork(s *simulation) {
-	removed := s.pods.where(func(pod *simulatedPod) bool {
-		return pod.Pod.Live() && (pod.leaves() || pod.Action == report.ActionWait && s.options.DeleteAfter > 0)
+	atStake := s.pods.where(func(pod *simulatedPod) bool {
+		deleted := pod.Action == report.ActionWait && s.options.DeleteAfter > 0
+		return pod.Pod.Live() && (pod.leaves() || deleted || pod.ActionReason.Code == report.LeftToFinish)
 	})
-	for workload, group := range removed.byWorkload() {
+	for workload, group := range atStake.byWorkload() {
 		var cause report.Cause
 		var fix report.Fix
+		severity := report.Risk
 		if failure := s.jobFailure(group); failure != 0 {
 			cause, fix = report.JobFails{Workload: workload, By: failure}, report.WaitForJobs.Pass("--wait-for-jobs")
+			if !s.options.mayLoseWork(workload) {
+				cause, fix = report.JobFails{Workload: workload, By: failure, LeftToFinish: true}, report.LeaveToFinish.Do()
+			}
 		} else if group = group.where(func(pod *simulatedPod) bool { return pod.RunsOnce }); len(group) > 0 {
 			cause, fix = report.RunsOnlyOnce{Workload: workload}, s.waitFix(group)
+			if !s.options.Force && s.options.DeleteAfter == 0 {
+				severity = report.Blocker
+			}
 		} else {
 			continue
 		}
 		if s.options.DeleteAfter > 0 {
 			fix = report.LetPodsFinish.Do()
 		}
-		s.find(group, cause, fix, report.Accept(report.WorkLost, workload))
+		s.find(group, cause, fix, report.Accept(report.WorkLost, workload)).Severity = severity
 	}
 }
 
-// jobFailure says whether the pods' Job gives up when they all go.
-func (s *simulation) jobFailure(group pods) cluster.JobFailure {
+// jobFailure says whether the pods' Job gives up when they go. A pod that is waited for can only be deleted.
+func (s *simulation) jobFailure(group pods) (failure cluster.JobFailure) {
 	for _, pod := range group {
-		evicted := !s.options.DisableEviction && pod.Action != report.ActionWait
-		if failure := jobFailure(s.Snapshot, pod.Pod, len(group)-1, evicted); failure != 0 {
-			return failure
+		failure = cmp.Or(failure, pod.JobFailure)
+		if pod.Action == report.ActionWait {
+			failure = cmp.Or(failure, jobFailure(s.Snapshot, pod.Pod, len(group)-1, false))
 		}
 	}
-	return 0
+	return failure
+}
+
+// othersOfJob counts the other pods of a pod's Job that this drain, or another, may remove.
+func (s *simulation) othersOfJob(pod *cluster.Pod) int {
+	if pod.Owner == nil || !pod.Owner.Is(cluster.KindJob) {
+		return 0
+	}
+	return cluster.Count(s.PodsOf(pod.Owner.Ref), func(other *cluster.Pod) bool {
+		node := s.Nodes[other.Node]
+		return other != pod && !other.Finished() && node != nil && (node.Cordoned || slices.Contains(s.nodes, node.Name))
+	})
 }
 
 // waitFix is a --wait-for-pods for these pods. Its selector takes in no pod that never finishes,
@@ -56,7 +76,7 @@ func (s *simulation) waitFix(group pods) report.Fix {
 		selector := labels.SelectorFromValidatedSet(candidate)
 		selects := func(pod *simulatedPod) bool { return selector.Matches(pod.Pod.Labels) }
 		selected := s.pods.where(func(pod *simulatedPod) bool { return pod.Pod.Live() && pod.Action != report.ActionSkip && selects(pod) })
-		exact := len(group.where(selects)) == len(group) && !slices.ContainsFunc(selected, func(pod *simulatedPod) bool { return !pod.Pod.RunsOnce })
+		exact := len(group.where(selects)) == len(group) && !slices.ContainsFunc(selected, func(pod *simulatedPod) bool { return !pod.Pod.RunsOnce && !pod.RunsOnce })
 		if exact && len(candidate) > 0 && len(selected) > most && s.options.Wait.Pods == nil {
 			fix, most = report.WaitForPods.Pass("--wait-for-pods", selector.String()), len(selected)
 		}

@@ -33,7 +33,8 @@ func TestWorkLost(t *testing.T) {
 		return c.Custom("example.com", "Task", name, "a").RunsOnce()
 	}
 	check(t, []scenario{
-		{name: "no retries", build: job(limit(0), 0, "a"), want: "Risk WorkLost", says: "pass --wait-for-jobs"},
+		{name: "no retries", build: job(limit(0), 0, "a"), want: "Risk WorkLost", says: "the drain waits for it"},
+		{name: "forced", options: plan.Options{Force: true}, build: job(limit(0), 0, "a"), want: "Risk WorkLost", says: "pass --wait-for-jobs"},
 		{name: "waited for", options: plan.Options{Wait: plan.Waits{Jobs: true}}, build: job(limit(0), 0, "a")},
 		{name: "one retry", build: job(limit(1), 0, "a")},
 		{name: "used up", build: job(limit(1), 1, "a"), want: "Risk WorkLost"},
@@ -42,13 +43,15 @@ func TestWorkLost(t *testing.T) {
 		{name: "but a deletion is none", options: plan.Options{DisableEviction: true}, build: job(limit(0, ignore), 0, "a"), want: "Risk WorkLost"},
 		{name: "an earlier rule fails it", build: job(limit(9, failOn("NotIn"), ignore), 0, "a"), want: "Risk WorkLost", says: "podFailurePolicy"},
 		{name: "an index", build: job(batchv1.JobSpec{BackoffLimitPerIndex: new(int32(0))}, 0, "a"), want: "Risk WorkLost", says: "backoffLimitPerIndex"},
-		{name: "a task", build: func(c *mt.Cluster) { task(c, "build").Requests("cpu", "5") }, want: "Risk WorkLost", says: "pass --wait-for-pods app=build"},
+		{name: "a task", build: func(c *mt.Cluster) { task(c, "build").Requests("cpu", "5") }, want: "Blocker WorkLost", says: "pass --wait-for-pods app=build"},
+		{name: "a forced task", options: plan.Options{Force: true}, build: func(c *mt.Cluster) { task(c, "build") }, want: "Risk WorkLost"},
+		{name: "an overdue task", options: plan.Options{DeleteAfter: time.Hour}, build: func(c *mt.Cluster) { task(c, "build") }, want: "Risk WorkLost"},
 		{name: "one selector for all tasks, and no other pod", build: func(c *mt.Cluster) {
 			label := func(key string) func(*corev1.Pod) { return func(pod *corev1.Pod) { pod.Labels[key] = "x" } }
 			task(c, "build").Edit(label("ci")).Edit(label("team"))
 			task(c, "test").Edit(label("ci")).Edit(label("team"))
 			c.Deployment("web", "a", "b").Edit(label("team"))
-		}, want: "Risk WorkLost, Risk WorkLost", says: "--wait-for-pods ci=x"},
+		}, want: "Blocker WorkLost, Blocker WorkLost", says: "--wait-for-pods ci=x"},
 		{name: "an owner with a scale", build: func(c *mt.Cluster) { c.Custom("example.com", "Set", "set", "a", "b").RunsOnce().Owner.HasScale = true }},
 	})
 }
@@ -85,6 +88,14 @@ func TestScaleUpAndDeleteAfter(t *testing.T) {
 			c.Claim("data", corev1.PersistentVolume{Spec: corev1.PersistentVolumeSpec{NodeAffinity: &corev1.VolumeNodeAffinity{Required: mt.NodesWith("example.com/node", "a")}}})
 			c.Workload(cluster.KindStatefulSet, "db", "a", "b").Mounts("data")
 		}, want: "Stall PinnedToNode"},
+		{name: "Karpenter's node", options: plan.Options{DetectScaleUp: true}, build: func(c *mt.Cluster) {
+			c.Node("a", mt.Label("karpenter.sh/nodepool", "default"))
+			c.Deployment("web", "a", "b").Requests("cpu", "3")
+		}},
+		{name: "a node beside it", options: plan.Options{DetectScaleUp: true}, build: func(c *mt.Cluster) {
+			c.Node("b", mt.Label("karpenter.sh/nodepool", "default"))
+			c.Deployment("web", "a", "b").Requests("cpu", "3")
+		}, want: "Risk NoRoom"},
 		{name: "a budget is overridden", options: deleteAfter, build: func(c *mt.Cluster) { c.Deployment("web", "a").MinAvailable("1") },
 			want: "Risk BudgetNeverAllows, Risk Downtime", says: "deletes them after 1m0s", never: "--zero-downtime"},
 		{name: "so are two", options: deleteAfter, build: func(c *mt.Cluster) {

@@ -9,7 +9,7 @@ import (
 
 // budgetKeepsOne reports whether the server itself will refuse to take the last of these pods.
 func (s *simulation) budgetKeepsOne(leaving pods) bool {
-	if len(leaving) == 0 {
+	if len(leaving) == 0 || s.restartedByOperator(leaving[0]) {
 		return false
 	}
 	budgets, overridden := leaving[0].budgets, s.options.DisableEviction || s.options.DeleteAfter > 0
@@ -34,13 +34,40 @@ func missingRoom(s *simulation) {
 			finding = s.find(group, report.ReplacementsUnschedulable{Workload: workload, Pods: len(group), Scheduling: estimate},
 				report.AddNode.Do(), report.Accept(report.NoRoom, workload))
 		case report.Pinned:
-			finding = s.find(group, report.ReplacementsPinned{Workload: workload, Scheduling: estimate}, report.Accept(report.PinnedToNode, workload))
+			finding = s.findPinned(group)
 		case report.Unpredictable:
 			s.find(group, report.RoomNotChecked{Workload: workload, Scheduling: estimate}, report.Accept(report.NotChecked, workload))
 		case report.Fits, report.Returns:
 		}
-		if finding != nil && slices.ContainsFunc(group, s.awaitsInVain) {
+		if finding != nil && finding.Severity == report.Risk && slices.ContainsFunc(group, s.awaitsInVain) {
 			finding.Severity = report.Stall
+		}
+	}
+}
+
+// findPinned is worse where the node is replaced: its replacement is awaited in vain, and a volume's
+// data goes with the machine.
+func (s *simulation) findPinned(group pods) *report.Finding {
+	cause := report.ReplacementsPinned{Workload: group[0].Workload, Scheduling: group[0].placement.Scheduling}
+	fixes, severity := []report.Fix{report.Accept(report.PinnedToNode, cause.Workload)}, report.Risk
+	ofVolume := func(by report.NodeSelector) bool { return by == report.VolumeNodeAffinity || by == report.VolumeZone }
+	if s.options.ReplacesNodes {
+		severity, cause.LosesData = report.Stall, slices.ContainsFunc(cause.Scheduling.Selectors, ofVolume)
+	}
+	if cause.LosesData {
+		severity, fixes = report.Blocker, append([]report.Fix{report.MoveData.Do()}, fixes...)
+	}
+	finding := s.find(group, cause, fixes...)
+	finding.Severity = severity
+	return finding
+}
+
+// refusedReplacements finds the pods that could never be created again.
+func refusedReplacements(s *simulation) {
+	for _, pod := range s.pods.leaving() {
+		if owner := pod.Pod.Owner; owner != nil && pod.Pod.Live() && s.RefusedTemplates[owner.Ref] != "" {
+			s.find(pods{pod}, report.TemplateRefused{Workload: pod.Workload, Message: s.RefusedTemplates[owner.Ref]},
+				report.AdmitReplacement.Do(), report.Accept(report.ReplacementRefused, pod.Workload)).Severity = report.Blocker
 		}
 	}
 }

@@ -99,7 +99,8 @@ func (p *planner) simulate(nodes []string) *simulation {
 	s := &simulation{planner: p, nodes: nodes, protections: Protections{}}
 	for _, node := range nodes {
 		for _, pod := range p.PodsOn(node) {
-			s.pods = append(s.pods, &simulatedPod{Verdict: Classify(p.Snapshot, pod, p.options, p.Taken), budgets: p.BudgetsOf(pod)})
+			verdict := classify(p.Snapshot, pod, s.othersOfJob(pod), p.options, p.Taken)
+			s.pods = append(s.pods, &simulatedPod{Verdict: verdict, budgets: p.BudgetsOf(pod)})
 		}
 	}
 	s.protect()
@@ -119,6 +120,7 @@ func (s *simulation) placeReplacements(yield bool) {
 		surged, migrates := replaced && pod.Action == report.ActionSurge, pod.removal == report.MigratedByOperator
 		moves[i] = scheduling.Move{Pod: pod.Pod, Replaced: replaced || migrates, Overlap: surged || migrates, Surged: surged}
 		moves[i].Rank, moves[i].Last = s.options.Rank(s.Index, pod.Pod), pod.last && !surged
+		moves[i].ScalesUp = s.options.ScalesUp(s.Nodes[pod.Pod.Node])
 		if budget := s.budgetOver(pod); budget != nil {
 			if _, known := allowed[budget]; !known {
 				allowed[budget] = s.allowance(budget)

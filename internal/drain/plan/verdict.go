@@ -13,6 +13,8 @@ type Verdict struct {
 	Replacement cluster.Replacement
 	// RunsOnce is set for a custom resource's work that may never be started again.
 	RunsOnce bool
+	// JobFailure is set if its Job would give up on its work.
+	JobFailure cluster.JobFailure
 	// LeftToOperator is set if the workload's operator keeps its service up without this pod.
 	LeftToOperator bool
 	Action         report.Action

@@ -74,7 +74,10 @@ func (r *reconciler) observePod(node *nodeState, pod *podState) {
 	stuck := current.Terminating() && r.options.SkipWaitForDelete > 0 && !r.beforeOnServer(plan.SkipTime(current, *r.options))
 	untouched := current.Live() && !pod.surge.marked && !pod.inFlight && !pod.removalAccepted() && !pod.overdue
 	if verdict.Action == report.ActionWait || stuck || changed && untouched {
-		if latest := r.classify(current); !latest.Action.Removes() || !verdict.Action.Removes() {
+		latest := r.classify(current)
+		// The plan may have left it to finish because of its Job's other pods, which Classify does not see.
+		settled := verdict.ActionReason.Code == report.LeftToFinish && latest.Action != report.ActionSkip
+		if !settled && (!latest.Action.Removes() || !verdict.Action.Removes()) {
 			*verdict = latest
 		}
 	}

@@ -27,7 +27,7 @@ func (r *reconciler) unschedulablePod(workload cluster.Ref) *cluster.Pod {
 
 // watchScaleUps follows the Events on one Pending pod of each of the node's workloads.
 func (r *reconciler) watchScaleUps(node *nodeState) {
-	if !r.options.ExpectScaleUp {
+	if !node.task.ScalesUp {
 		return
 	}
 	for _, pod := range node.pods {
@@ -49,7 +49,7 @@ func (r *reconciler) watchScaleUps(node *nodeState) {
 
 // withScaleUp adds to a new wait what an autoscaler has said of the workload's Pending pod.
 func (r *reconciler) withScaleUp(wait *report.Wait, workload cluster.Ref) *report.Wait {
-	if !r.options.ExpectScaleUp || !wait.Since.IsZero() {
+	if !wait.Since.IsZero() {
 		return wait
 	}
 	if pending := r.unschedulablePod(workload); pending != nil && r.index.ScaleUps[pending.UID].Object != nil {
@@ -62,7 +62,7 @@ func (r *reconciler) withScaleUp(wait *report.Wait, workload cluster.Ref) *repor
 // lacksRoom reports whether the workload has a pod that no node takes, and no new node is expected for it.
 func (r *reconciler) lacksRoom(node *nodeState, workload cluster.Ref) bool {
 	pending := r.unschedulablePod(workload)
-	if pending == nil || !r.options.ExpectScaleUp || node.task.NoRoom.Has(workload) {
+	if pending == nil || !node.task.ScalesUp || node.task.NoRoom.Has(workload) {
 		return pending != nil
 	}
 	since := node.started

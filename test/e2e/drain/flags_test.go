@@ -190,8 +190,9 @@ func TestRequestsStayWithinPodsPlusOwnersPlusAConstant(t *testing.T) {
 	e.Ops("drain", a).WantExit(0)
 
 	requests := e.Requests()
-	// Ten are for the node and its pods, two for the webhooks, and one for who holds the cordon.
-	const others = 13
+	// Ten are for the node and its pods, two for the webhooks, and one each for who holds the cordon,
+	// the autoscaler, the open nodes and the right to create pods. Three are trials of a replacement.
+	const others = 19
 	// A controller that writes to the new node at the wrong moment costs a read and a second patch.
 	conflicts := len(requests.To("patch", "nodes")) - 1
 	if len(requests) > pods+owners+others+2*min(conflicts, 2) {

@@ -41,10 +41,8 @@ func wantDrained(e *harness.Env, node string, staying ...string) {
 // wantUnchanged checks that the shell's user asked the server to change nothing.
 func wantUnchanged(shell harness.Shell) {
 	shell.T.Helper()
-	for _, write := range shell.Requests().Writes() {
-		if !strings.HasSuffix(write.Resource, "reviews") && !strings.Contains(write.URI, "dryRun=All") {
-			shell.T.Errorf("unexpected write: %s %s", write.Verb, write.URI)
-		}
+	for _, write := range shell.Requests().Changes() {
+		shell.T.Errorf("unexpected write: %s %s", write.Verb, write.URI)
 	}
 }
 

@@ -32,7 +32,7 @@ func TestAnOwnerThatStartsNoReplacementIsNotAwaited(t *testing.T) {
 	standin.Task{Name: "build", Node: a}.Start(e)
 	standin.Task{Name: "daemon", Node: a, Pod: func(pod *corev1.Pod) { pod.Spec.RestartPolicy = corev1.RestartPolicyAlways }}.Start(e)
 
-	result := roll(e, a).Wait().WantExit(0)
+	result := roll(e, a, "--accept=WorkLost").Wait().WantExit(0)
 	harness.Equal(t, "warnings", len(result.Lines("not waiting for Task "+e.Namespace+"/daemon", "no replacement")), 1)
 }
 

@@ -38,11 +38,11 @@ func TestATableOfNodesFoldsDaemonSetsAndShowsCordons(t *testing.T) {
 	e.Create(e.DaemonSet("logs"), e.DaemonSet("metrics"), e.Deployment("frozen", 1).On(a).MinAvailable("1"))
 	e.Ops("drain", b, "--ignore-daemonsets", "--reason", "bad disk").WantExit(0)
 
-	result := e.Ops("plan", "-l", e.Pool, "--each").WantExit(3).WantStdout("Stall: BudgetNeverAllows").WantNo("metrics")
+	result := e.Ops("plan", "-l", e.Pool, "--each", "--ignore-daemonsets=false").WantExit(3).WantStdout("Stall: BudgetNeverAllows").WantNo("metrics")
 	harness.Equal(t, "lines with the flag", len(result.Lines("2 DaemonSets", "--ignore-daemonsets")), 1)
 	wantRow(t, result, b, "Refused", "cordoned by ", "bad disk")
-	e.Ops("plan", "-l", e.Pool, "--each", "-o", "wide").WantExit(3).WantStdout("metrics")
-	harness.Equal(t, "findings in JSON", strings.Count(e.Ops("plan", "-l", e.Pool, "--each", "-o", "json").Stdout, `"reason": "DaemonSet"`), 2)
+	e.Ops("plan", "-l", e.Pool, "--each", "--ignore-daemonsets=false", "-o", "wide").WantExit(3).WantStdout("metrics")
+	harness.Equal(t, "findings in JSON", strings.Count(e.Ops("plan", "-l", e.Pool, "--each", "--ignore-daemonsets=false", "-o", "json").Stdout, `"reason": "DaemonSet"`), 2)
 	e.Ops("plan", b, "--ignore-daemonsets").WantExit(0).WantStdout("Node "+b+" is cordoned by ", "bad disk")
 }
 

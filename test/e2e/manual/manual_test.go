@@ -66,9 +66,9 @@ func (s *turns) run(e *harness.Env, example examples.Example) *harness.Result {
 	if regexp.MustCompile(`plan|drain|roll|cordon|node|shop`).MatchString(example.Script) {
 		s.nodes.Lock()
 		defer s.nodes.Unlock()
-		writes := len(e.Requests().Writes())
+		writes := len(e.Requests().Changes())
 		defer func() {
-			if len(e.Requests().Writes()) > writes {
+			if len(e.Requests().Changes()) > writes {
 				restoreNodes(e)
 			}
 		}()

@@ -39,9 +39,9 @@ func TestFixesForWork(t *testing.T) {
 			s.app = s.Job("job", 1).On(s.a)
 			s.app.Object.(*batchv1.Job).Spec.BackoffLimit = new(int32(0))
 			s.app.Create()
-		}, []fixTest{{says: "--wait-for-jobs", during: finish, after: jobEnds(batchv1.JobComplete)}, {says: "--accept", after: jobEnds(batchv1.JobFailed)}}},
+		}, []fixTest{{says: "let it finish", during: finish, after: jobEnds(batchv1.JobComplete)}, {says: "--accept", after: jobEnds(batchv1.JobFailed)}}},
 
-		{"a task", "Risk", "WorkLost", "runs its pod once", func(s *scene) { s.app = standin.Task{Name: "build", Node: s.a}.Start(s.Env) }, []fixTest{
+		{"a task", "Blocker", "WorkLost", "runs its pod once", func(s *scene) { s.app = standin.Task{Name: "build", Node: s.a}.Start(s.Env) }, []fixTest{
 			{says: "--wait-for-pods", during: finish, after: func(s *scene) { harness.Equal(s.T, "phase", s.app.Pods()[0].Status.Phase, corev1.PodSucceeded) }},
 			{says: "--accept"},
 		}},

@@ -30,7 +30,7 @@ func TestPodTable(t *testing.T) {
 	harness.Equal(t, "document", report.APIVersion+" "+report.Kind+" "+report.Outcome, "kubectl-ops/v1 DrainReport Planned")
 	harness.Equal(t, "web", report.Pod(onA(web)).Action+" "+report.Pod(onA(web)).Outcome, "Delete Untouched")
 	harness.Equal(t, "db", report.Pod(onA(db)).Action, "Skip")
-	harness.Equal(t, "writes", len(e.Requests().Writes()), 0)
+	harness.Equal(t, "writes", len(e.Requests().Changes()), 0)
 }
 
 func TestNamedNodesLeaveTogether(t *testing.T) {

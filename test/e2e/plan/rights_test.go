@@ -26,7 +26,7 @@ func TestReadRights(t *testing.T) {
 
 	reader := readingAllBut("")
 	harness.Equal(t, "findings", len(planned(reader, 0, a, "--fail-on=risk").Findings), 0)
-	harness.Equal(t, "writes", len(reader.Requests().Writes()), 0)
+	harness.Equal(t, "writes", len(reader.Requests().Changes()), 0)
 
 	for withheld, says := range map[string]string{
 		"poddisruptionbudgets.policy": "Could not read poddisruptionbudgets (forbidden)",

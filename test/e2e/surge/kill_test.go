@@ -20,9 +20,11 @@ import (
 // write tells one of a drain's writes from the others by its URI.
 type write func(uri string) bool
 
-func cordoning(uri string) bool  { return strings.Contains(uri, "/nodes/") }
-func rehearsing(uri string) bool { return strings.Contains(uri, "dryRun=All") }
-func evicting(uri string) bool   { return strings.Contains(uri, "/eviction") }
+func cordoning(uri string) bool { return strings.Contains(uri, "/nodes/") }
+func rehearsing(uri string) bool {
+	return strings.Contains(uri, "/pods/") && strings.Contains(uri, "dryRun=All")
+}
+func evicting(uri string) bool { return strings.Contains(uri, "/eviction") }
 
 // handingOver is the patch that begins a surge, and the one that undoes it.
 func handingOver(uri string) bool {
@@ -60,6 +62,15 @@ func (s *scene) leaveSurge() string {
 	s.T.Helper()
 	s.killAfter(handingOver, 1, nil)
 	return s.replacement()
+}
+
+func TestStatusFindsASurgedPodOnANodeWithNoMark(t *testing.T) {
+	s := newScene(t, 1)
+	s.leaveSurge()
+	s.WithRights(harness.Rule("get,list,patch", "nodes"), harness.Rule("list", "pods")).Ops("uncordon", s.old).WantExit(1)
+
+	s.Ops("status", s.old, "--exit-code", "-o", "json").WantExit(3).WantStdout("Pod/" + s.Namespace + "/" + s.first)
+	s.Start("status", s.old, "-w").WaitFor(s.first).Interrupt()
 }
 
 // crash leaves the cluster as a killed drain would.

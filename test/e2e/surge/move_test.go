@@ -74,8 +74,8 @@ func TestBothCopiesServeAndOnlyThePodIsWritten(t *testing.T) {
 	s.wantMoved()
 	harness.Equal(t, "most ready pods", s.history.Pods(s.web).Most, 2)
 	harness.Equal(t, "the Deployment's generation", s.deployment().Generation, before.Generation)
-	allowed := []string{"patch nodes", "patch pods", "create pods/eviction", "create selfsubjectaccessreviews", "create selfsubjectreviews"}
-	for _, write := range s.Requests().Writes() {
+	allowed := []string{"patch nodes", "patch pods", "create pods/eviction"}
+	for _, write := range s.Requests().Changes() {
 		if !slices.Contains(allowed, write.Verb+" "+write.Resource) {
 			t.Errorf("the drain made the request %s %s", write.Verb, write.URI)
 		}

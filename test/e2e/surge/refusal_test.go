@@ -104,8 +104,8 @@ func (s *scene) wantRefusal(cause string) string {
 		wantContains(s.T, command+": message", finding.Message, s.Namespace+"/web", cause)
 		wantContains(s.T, command+": fix", finding.Fix, "--accept "+accept)
 	}
-	for _, write := range s.Requests().Writes().Where(func(r sandbox.Request) bool { return strings.HasPrefix(r.UserAgent, "kubectl-ops") }) {
-		harness.Equal(s.T, "a write before the refusal", write.Resource, "selfsubjectaccessreviews")
+	for _, write := range s.Requests().Changes().Where(func(r sandbox.Request) bool { return strings.HasPrefix(r.UserAgent, "kubectl-ops") }) {
+		s.T.Errorf("a write before the refusal: %s", write.URI)
 	}
 	return accept
 }

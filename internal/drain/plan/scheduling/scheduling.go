@@ -39,6 +39,8 @@ type Move struct {
 	Last bool
 	// Yields is set if the replacement gets only the room that the others leave.
 	Yields bool
+	// ScalesUp makes the replacement fit if a new node like its old one would take it.
+	ScalesUp bool
 }
 
 // Allowances holds how many evictions each Move's budget allows at the start.
@@ -62,9 +64,6 @@ func (p Placement) lacksRoom() bool { return p.Outcome == report.Unschedulable }
 
 // Estimator places replacements in one snapshot of a whole cluster.
 type Estimator struct {
-	// ScalesUp makes a replacement fit if a new node like its old one would take it.
-	ScalesUp bool
-
 	cluster *clusterState
 }
 

@@ -17,10 +17,9 @@ import (
 // once would be wrong both ways, since pods that await their turn count for affinity and spread.
 type simulation struct {
 	*clusterState
-	allowed  Allowances
-	scalesUp bool
-	order    order
-	moving   map[*podInfo]*movingPod
+	allowed Allowances
+	order   order
+	moving  map[*podInfo]*movingPod
 	// held pods wait for their turn, and pending ones for a node.
 	held, pending []*movingPod
 	// unreplaced holds the workloads whose Last pod must still stay.
@@ -55,7 +54,7 @@ func (e *Estimator) simulate(leaving []string, moves []Move, allowed Allowances,
 	c.cordon(leaving)
 	placements := make([]Placement, len(moves))
 	r := &simulation{
-		clusterState: c, allowed: Allowances{}, scalesUp: e.ScalesUp, order: order,
+		clusterState: c, allowed: Allowances{}, order: order,
 		moving: make(map[*podInfo]*movingPod, len(moves)), unreplaced: sets.New[cluster.Ref](),
 	}
 	maps.Copy(r.allowed, allowed)
@@ -198,7 +197,7 @@ func (r *simulation) place(m *movingPod) bool {
 	target := r.bestNode(p)
 	switch {
 	case p.unknown != report.Unknown{}:
-		if !r.scalesUp {
+		if !m.ScalesUp {
 			m.Scheduling = report.Scheduling{Outcome: report.Unpredictable, Unknown: p.unknown}
 		}
 	case target != nil:
@@ -206,7 +205,7 @@ func (r *simulation) place(m *movingPod) bool {
 		if target = r.leavingNodeFor(p); target != nil {
 			m.Scheduling = r.explain(p)
 			m.Outcome = report.Returns
-		} else if !r.scalesUp || p.tiedTo(r.byName[m.Pod.Node]) {
+		} else if !m.ScalesUp || p.tiedTo(r.byName[m.Pod.Node]) {
 			if target = r.placeByPreemption(m); target == nil {
 				return false
 			}
