@@ -146,6 +146,12 @@ func TestAReplacementsNodeIsReadAgainIfTheReadOfThePodWasSlow(t *testing.T) {
 	})
 }
 
+func drainedByAnother(name string) *corev1.Node {
+	node := fakeapi.Node(name, true)
+	node.Annotations = map[string]string{marks.NodeKey: `{"version":1,"roll":{"phase":"Drain"}}`}
+	return node
+}
+
 func TestCommandsThatRelyOnEachOthersPodsTakeTurns(t *testing.T) {
 	// Node a's turn must be far from the one that it would have if the names were in the other order.
 	var turns []time.Duration
@@ -153,9 +159,7 @@ func TestCommandsThatRelyOnEachOthersPodsTakeTurns(t *testing.T) {
 		runEngineTest(t, zeroDowntimeOptions(), 2, func(e *engineTest) {
 			deployment, _ := fakeapi.Deployment("web", 2)
 			deployment.Spec.Strategy.Type = "Recreate"
-			draining := fakeapi.Node(other, true)
-			draining.Annotations = map[string]string{marks.NodeKey: `{"version":1,"roll":{"phase":"Drain"}}`}
-			e.server.Put(deployment, draining, fakeapi.Pod("web", "1", other))
+			e.server.Put(deployment, drainedByAnother(other), fakeapi.Pod("web", "1", other))
 			time.Sleep(2 * time.Second)
 			started := time.Now()
 			ended := e.start(e.t.Context())
@@ -236,7 +240,7 @@ func TestAPodAwaitsNoReplacementAfterItsOwnEvictionHasFailed(t *testing.T) {
 			runEngineTest(t, zeroDowntimeOptions(), 2, func(e *engineTest) {
 				deployment, _ := fakeapi.Deployment("web", 2)
 				deployment.Spec.Strategy.Type = "Recreate"
-				e.server.Put(deployment, fakeapi.Node("b", true), fakeapi.Pod("web", "1", "b"))
+				e.server.Put(deployment, drainedByAnother("b"), fakeapi.Pod("web", "1", "b"))
 				e.onEviction(func(fakeapi.Request) error { return failure })
 				ctx, interrupt := context.WithCancel(e.t.Context())
 				ended := e.start(ctx)

@@ -41,7 +41,7 @@ func (e *evictions) run(ctx context.Context, parallel int) {
 		defer close(done)
 		var group errgroup.Group
 		group.SetLimit(parallel)
-		for _, node := range e.planned.Nodes {
+		for _, node := range e.planned.inDrainOrder() {
 			group.Go(func() error {
 				if ctx.Err() == nil && !e.refused.Load() {
 					e.drain(ctx, e.planned, node)

@@ -48,6 +48,21 @@ func (p PlanResult) keepsPodsOn(node string) bool {
 	})
 }
 
+// inDrainOrder puts last the nodes whose pods could take the room that the plan gave to protected ones.
+func (p PlanResult) inDrainOrder() []*cluster.Node {
+	var first, last []*cluster.Node
+	noRoom := p.Findings.About(report.NoRoom)
+	lacksRoom := func(verdict plan.Verdict) bool { return noRoom.Has(verdict.Workload) }
+	for _, node := range p.Nodes {
+		if p.options.ZeroDowntime && slices.ContainsFunc(p.Verdicts[node.Name], lacksRoom) {
+			last = append(last, node)
+		} else {
+			first = append(first, node)
+		}
+	}
+	return append(first, last...)
+}
+
 // podsToSurge leaves out those that an earlier drain has surged, which take no more than an eviction.
 func (p PlanResult) podsToSurge() []*cluster.Pod {
 	var pods []*cluster.Pod

@@ -51,7 +51,7 @@ func TestWordingOfWaitsUnderZeroDowntime(t *testing.T) {
 		s.Deployment("warm", 1).On(a).Strategy(func(spec *appsv1.DeploymentSpec) { spec.MinReadySeconds = 500 }),
 		s.StatefulSet("db", 2).On(a).ReplacementsUnready(),
 	)
-	s.interrupted("drain NS-a --zero-downtime", "NS/web- ready yet", "minReadySeconds", "NS/db-1")
+	s.interrupted("drain NS-a --zero-downtime", "NS/web- ready yet", "minReadySeconds", "NS/db-1 db-0 yet")
 	s.wantGolden("waits-zero-downtime")
 }
 

@@ -148,12 +148,20 @@ func TestTheCostHasAnOutageThatSomeoneElseCaused(t *testing.T) {
 }
 
 func TestTheProtectedWorkloadGetsTheRoom(t *testing.T) {
-	s := newScene(t, 1, func(s *scene) {
-		s.web.Requests(corev1.ResourceCPU, "20")
-		s.Deployment("worker", 1).On(s.old).Requests(corev1.ResourceCPU, "20").Create()
-	})
-	s.drain("--accept", "Downtime="+s.Namespace+"/worker").Wait().WantExit(0)
-	s.wantMoved()
+	t.Parallel()
+	for _, where := range []string{"on the same node", "on an earlier node"} {
+		t.Run(where, func(t *testing.T) {
+			s := newScene(t, 1, func(s *scene) { s.web.Requests(corev1.ResourceCPU, "20") })
+			node, flags := s.old, []string{"--accept", "Downtime=" + s.Namespace + "/worker"}
+			if where == "on an earlier node" {
+				node = leavingNode(s.Env, "earlier")
+				flags = append(flags, node)
+			}
+			s.Deployment("worker", 1).On(node).Requests(corev1.ResourceCPU, "15").Create()
+			s.drain(flags...).Wait().WantExit(0)
+			s.wantMoved()
+		})
+	}
 }
 
 func TestAReplacementThatNeedsAPodThatGoesLater(t *testing.T) {
