@@ -17,3 +17,6 @@ rules:
     resources: [configmaps]
     resourceNames: [kube-apiserver-legacy-service-account-token-tracking]
     verbs: [get]
+  # Whether the cluster still has the key that signed a token.
+  - nonResourceURLs: [/openid/v1/jwks]
+    verbs: [get]

@@ -1,5 +1,6 @@
 # kubectl ops tokens exec, and create with --role or --clusterrole. Bind it with a RoleBinding in
-# the namespace. A caller can grant only roles whose rights it has, or those of tokens-grant.yaml.
+# the namespace, and in each that a role names. A caller can grant only roles whose rights it has,
+# or those of tokens-grant.yaml.
 # Like tokens-create.yaml, it lets its holder act as any service account in that namespace.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole

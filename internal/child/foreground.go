@@ -12,8 +12,8 @@ import (
 	"k8s.io/cli-runtime/pkg/genericiooptions"
 )
 
-// RunInForeground runs a program in our place: with our streams, our terminal and our signals. It
-// returns the exit code as a shell would report it. From then on no signal ends this process, so
+// RunInForeground runs a program in our place: with our streams, terminal and signals, and env alone.
+// It returns the exit code as a shell would report it. From then on no signal ends this process, so
 // the caller can clean up. If ctx ends first, the program is stopped, and the error is the cause.
 func RunInForeground(ctx context.Context, args, env []string, streams genericiooptions.IOStreams) (int, error) {
 	forwarded := slices.DeleteFunc(forwardedSignals(), signal.Ignored) // as SIGHUP is under nohup
@@ -23,7 +23,7 @@ func RunInForeground(ctx context.Context, args, env []string, streams genericioo
 	signal.Notify(signals, forwarded...)
 
 	command := exec.CommandContext(ctx, args[0], args[1:]...)
-	command.Env = append(os.Environ(), env...)
+	command.Env = env
 	command.Stdin, command.Stdout, command.Stderr = streams.In, streams.Out, streams.ErrOut
 	command.Cancel, command.WaitDelay = func() error { return command.Process.Signal(syscall.SIGTERM) }, stopTime
 	if err := command.Start(); err != nil {

@@ -12,7 +12,6 @@ import (
 	"github.com/spf13/pflag"
 	"k8s.io/cli-runtime/pkg/genericclioptions"
 	"k8s.io/cli-runtime/pkg/genericiooptions"
-	_ "k8s.io/client-go/plugin/pkg/client/auth" // OIDC credentials
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
 
@@ -39,6 +38,7 @@ type Factory struct {
 func newFactory(set *pflag.FlagSet, unbuffered genericiooptions.IOStreams, console *printers.Console) *Factory {
 	flags := genericclioptions.NewConfigFlags(true)
 	flags.AddFlags(set)
+	OneValueOnly(set.Lookup("namespace"))
 	// Taken, so that kubectl's flags can be passed on, but nothing is cached.
 	set.Lookup("cache-dir").Hidden = true
 	overlay := &genericclioptions.ConfigFlags{}

@@ -76,12 +76,12 @@ func reportExit(ctx context.Context, stderr io.Writer, command *cobra.Command, e
 	} else if coded, ok := errors.AsType[exitError](err); ok {
 		code = coded.code
 	}
+	// An error may quote what was typed, which may be a token in the wrong place.
+	message := token.Redact(err.Error())
 	if code == ExitUsage {
-		// These quote what was typed, which may be a token in the wrong place.
-		printers.Line(stderr, "error: %s (see '%s --help')", token.Redact(err.Error()), command.CommandPath())
-	} else {
-		printers.Line(stderr, "error: %v", err)
+		message += " (see '" + command.CommandPath() + " --help')"
 	}
+	printers.Line(stderr, "error: %s", message)
 	return code
 }
 

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 	"strconv"
@@ -124,4 +125,20 @@ func (o *OutputFlags) Format() (printers.Format, error) {
 		return printers.Format{}, exitError{ExitUsage, err}
 	}
 	return format, nil
+}
+
+// OneValueOnly is for a flag that narrows a scope. Repeated, it would silently keep only its last value.
+func OneValueOnly(flag *pflag.Flag) { flag.Value = &oneValue{Value: flag.Value} }
+
+type oneValue struct {
+	pflag.Value
+	given *string
+}
+
+func (o *oneValue) Set(text string) error {
+	if o.given != nil && *o.given != text {
+		return errors.New("give this flag only once")
+	}
+	o.given = &text
+	return o.Value.Set(text)
 }

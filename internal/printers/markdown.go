@@ -3,6 +3,7 @@ package printers
 import (
 	"bytes"
 	"fmt"
+	"io"
 	"regexp"
 	"strings"
 
@@ -89,4 +90,15 @@ func (m *markdown) row(cells []string) string {
 		fmt.Fprintf(&row, "| %s ", m.escape(cell))
 	}
 	return row.String() + "|\n"
+}
+
+// PrintMarkdown writes every row of the table, however many there are.
+func (t Table) PrintMarkdown(w io.Writer) error {
+	m := newMarkdown()
+	m.WriteString(m.row(t.Headers) + strings.Repeat("|---", len(t.Headers)) + "|\n")
+	for _, row := range t.Rows {
+		m.WriteString(m.row(row))
+	}
+	_, err := m.WriteTo(w)
+	return err
 }

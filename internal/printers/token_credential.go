@@ -35,11 +35,15 @@ func RenderCredential(format Format, credential *tokens.Credential) ([]byte, err
 	document := struct {
 		documentHeader
 		tokenItem
-		APIServerEndpoint string   `json:"apiServerEndpoint,omitempty"`
-		CACertHashes      []string `json:"caCertHashes,omitempty"`
-		JoinCommand       string   `json:"joinCommand,omitempty"`
+		Server                   string   `json:"server,omitempty"`
+		CertificateAuthorityData []byte   `json:"certificateAuthorityData,omitempty"`
+		APIServerEndpoint        string   `json:"apiServerEndpoint,omitempty"`
+		CACertHashes             []string `json:"caCertHashes,omitempty"`
+		JoinCommand              string   `json:"joinCommand,omitempty"`
 	}{documentHeader: documentHeader{APIVersion, "Token"}, tokenItem: newTokenItem(credential.Token)}
 	document.Token = credential.Value.Reveal()
+	document.Server = credential.Endpoint.Cluster.Server
+	document.CertificateAuthorityData = credential.Endpoint.Cluster.CertificateAuthorityData
 	if join := credential.Join; join != nil {
 		document.APIServerEndpoint, document.CACertHashes = join.APIServerEndpoint, join.CACertHashes
 		document.JoinCommand = join.Command(credential.Value).Reveal()

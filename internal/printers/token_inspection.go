@@ -62,10 +62,7 @@ func PrintTokenInspections(w io.Writer, format Format, inspections []*tokens.Ins
 			inspectionItem
 		}{documentHeader{APIVersion, "TokenInspection"}, items[0]}, "")
 	case format.Structured():
-		return PrintDocument(w, format, struct {
-			documentHeader
-			Items []inspectionItem `json:"items"`
-		}{documentHeader{APIVersion, "TokenInspectionList"}, items}, "items")
+		return PrintDocument(w, format, newList("TokenInspectionList", items), "items")
 	}
 
 	var d details
@@ -85,7 +82,7 @@ func PrintTokenInspections(w io.Writer, format Format, inspections []*tokens.Ins
 		d.add("Issuer", item.Issuer)
 		d.add("Audiences", item.Audiences...)
 		d.add("Issued", moment(item.Issued, now))
-		if item.Type != token.UnreadableToken && (item.Type != token.BootstrapToken || inspections[n].Token != nil) {
+		if item.Type != token.UnreadableToken && item.Type != token.PrivateKey && (item.Type != token.BootstrapToken || inspections[n].Token != nil) {
 			d.add("Expires", cmp.Or(moment(item.Expires, now), "never"))
 		}
 		d.add("Status", string(item.Status))

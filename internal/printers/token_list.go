@@ -1,8 +1,10 @@
 package printers
 
 import (
+	"bufio"
 	"bytes"
 	"cmp"
+	"encoding/csv"
 	"io"
 	"slices"
 	"strings"
@@ -87,24 +89,33 @@ type documentHeader struct {
 	Kind       string `json:"kind"`
 }
 
+// list is a document that has nothing but items.
+type list[Item any] struct {
+	documentHeader
+	Items []Item `json:"items"`
+}
+
+func newList[Item any](kind string, items []Item) list[Item] {
+	return list[Item]{documentHeader{APIVersion, kind}, items}
+}
+
+// CSV is the style of a list for a spreadsheet.
+const CSV Style = "csv"
+
+// ListStyles are the styles of a list of tokens.
+func ListStyles() []Style {
+	return []Style{JSON, YAML, Name, Wide, Markdown, CSV, JSONPath, GoTemplate, CustomColumns}
+}
+
 // PrintTokenList writes a list. Values appear only with showSecrets.
 func PrintTokenList(w io.Writer, format Format, listing *tokens.Listing, showSecrets bool) error {
 	switch {
 	case format.Structured():
-		items := make([]tokenItem, len(listing.Tokens))
-		for i, tok := range listing.Tokens {
-			items[i] = newTokenItem(tok)
-			if listing.Access != nil {
-				items[i].Access = newAccessItem(listing.Access[tok])
-			}
-			if showSecrets {
-				items[i].Token = tok.Value.Reveal()
-			}
-		}
-		return PrintDocument(w, format, struct {
-			documentHeader
-			Items []tokenItem `json:"items"`
-		}{documentHeader{APIVersion, "TokenList"}, items}, "items")
+		return printListDocument(w, format, listing, showSecrets)
+	case format.Style == CSV:
+		return printCSV(w, tokenTable(listing, CSV, showSecrets), format.NoHeaders)
+	case format.Style == Markdown:
+		return tokenTable(listing, Markdown, showSecrets).PrintMarkdown(w)
 	case len(listing.Tokens) == 0:
 		return nil
 	case format.Style == Name:
@@ -115,15 +126,86 @@ func PrintTokenList(w io.Writer, format Format, listing *tokens.Listing, showSec
 		_, err := names.WriteTo(w)
 		return err
 	default:
-		return tokenTable(listing, format.Style == Wide, showSecrets).Print(w, format.NoHeaders)
+		return tokenTable(listing, format.Style, showSecrets).Print(w, format.NoHeaders)
 	}
 }
 
+// printListDocument writes JSON and YAML item by item. Each item repeats the bindings of its
+// groups, so the whole document can take gigabytes.
+func printListDocument(w io.Writer, format Format, listing *tokens.Listing, showSecrets bool) error {
+	itemOf := func(tok *token.Token) tokenItem {
+		item := newTokenItem(tok)
+		if listing.Access != nil {
+			item.Access = newAccessItem(listing.Access[tok])
+		}
+		if showSecrets {
+			item.Token = tok.Value.Reveal()
+		}
+		return item
+	}
+	const marker = "ITEMS"
+	if len(listing.Tokens) == 0 || format.Style != JSON && format.Style != YAML {
+		items := make([]tokenItem, len(listing.Tokens))
+		for i, tok := range listing.Tokens {
+			items[i] = itemOf(tok)
+		}
+		return PrintDocument(w, format, newList("TokenList", items), "items")
+	}
+	var text bytes.Buffer
+	if err := PrintDocument(&text, format, newList("TokenList", []string{marker}), ""); err != nil {
+		return err
+	}
+	slot, separator, indent := `"`+marker+`"`, ",\n        ", "\n        "
+	if format.Style == YAML {
+		slot, separator, indent = marker, "\n- ", "\n  "
+	}
+	before, after, _ := strings.Cut(text.String(), slot)
+	out := bufio.NewWriterSize(w, 256<<10)
+	for _, tok := range listing.Tokens {
+		text.Reset()
+		if err := PrintDocument(&text, format, itemOf(tok), ""); err != nil {
+			return err
+		}
+		item := strings.ReplaceAll(strings.TrimSuffix(text.String(), "\n"), "\n", indent)
+		if _, err := out.WriteString(before + item); err != nil {
+			return err
+		}
+		before = separator
+	}
+	_, _ = out.WriteString(after)
+	return out.Flush()
+}
+
+// printCSV keeps each cell text in a spreadsheet, and each line of it harmless in a terminal.
+func printCSV(w io.Writer, table Table, noHeaders bool) error {
+	for _, row := range table.Rows {
+		for i, cell := range row {
+			lines := strings.Split(cell, "\n")
+			for n, line := range lines {
+				lines[n] = Clean(line)
+			}
+			row[i] = strings.Join(lines, "\n")
+			if strings.IndexAny(strings.TrimSpace(row[i]), "=+-@＝＋－＠") == 0 {
+				row[i] = "'" + row[i]
+			}
+		}
+	}
+	if !noHeaders {
+		table.Rows = slices.Insert(table.Rows, 0, table.Headers)
+	}
+	return csv.NewWriter(w).WriteAll(table.Rows)
+}
+
 // tokenTable keeps the columns that can hold spaces last, so that awk can count the others.
-func tokenTable(listing *tokens.Listing, wide, showSecrets bool) Table {
+func tokenTable(listing *tokens.Listing, style Style, showSecrets bool) Table {
+	// An audit is read later, so it has times where a terminal has durations.
+	audit, wide := style == CSV || style == Markdown, style != Default
 	table := Table{Rows: make([][]string, len(listing.Tokens))}
 	column := func(header, ifEmpty string, cell func(*token.Token) string) {
 		table.Headers = append(table.Headers, header)
+		if audit && ifEmpty == "<none>" {
+			ifEmpty = ""
+		}
 		for i, tok := range listing.Tokens {
 			table.Rows[i] = append(table.Rows[i], cmp.Or(cell(tok), ifEmpty))
 		}
@@ -133,14 +215,26 @@ func tokenTable(listing *tokens.Listing, wide, showSecrets bool) Table {
 	column("TYPE", "", func(t *token.Token) string { return string(t.Type) })
 	column("SUBJECT", "<unknown>", func(t *token.Token) string { return t.Subject })
 	column("STATUS", "", func(t *token.Token) string { return string(t.Status) })
-	column("TTL", "", func(t *token.Token) string { return timeLeft(t, listing.Now) })
+	if audit {
+		column("CREATED", "", func(t *token.Token) string { return token.FormatTime(t.Created) })
+		column("EXPIRES", "", func(t *token.Token) string {
+			if t.Expires.IsZero() {
+				return timeLeft(t, listing.Now)
+			}
+			return token.FormatTime(t.Expires)
+		})
+	} else {
+		column("TTL", "", func(t *token.Token) string { return timeLeft(t, listing.Now) })
+	}
 	column("LAST-USED", "<unknown>", func(t *token.Token) string {
 		if t.NeverUsed {
 			return "<never>"
 		}
 		return lastUsed(t)
 	})
-	column("AGE", "", func(t *token.Token) string { return duration.HumanDuration(max(listing.Now.Sub(t.Created), 0)) })
+	if !audit {
+		column("AGE", "", func(t *token.Token) string { return duration.HumanDuration(max(listing.Now.Sub(t.Created), 0)) })
+	}
 	if listing.Access != nil {
 		column("ACCESS", "", func(t *token.Token) string { return accessLevel(listing.Access[t]) })
 	}

@@ -7,6 +7,7 @@ import (
 
 	"github.com/kubectl-ops/kubectl-ops/internal/kube"
 	"github.com/kubectl-ops/kubectl-ops/internal/tokens"
+	"github.com/kubectl-ops/kubectl-ops/internal/tokens/token"
 )
 
 // ChangeStyles are the styles of a command that prints a line for each change by default.
@@ -28,7 +29,7 @@ type TokenProgress struct {
 func (p *TokenProgress) Progress(text string) { Line(p.Messages, "%s", text) }
 
 // Warn implements tokens.Observer.
-func (p *TokenProgress) Warn(text string) { Line(p.Messages, "Warning: %s", text) }
+func (p *TokenProgress) Warn(text string) { Line(p.Messages, "Warning: %s", token.Redact(text)) }
 
 // Changed implements tokens.Observer.
 func (p *TokenProgress) Changed(change tokens.Change) {

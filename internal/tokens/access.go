@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"sync"
 
 	"golang.org/x/sync/errgroup"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -24,29 +25,52 @@ type accessReader struct {
 // newAccessReader reads every namespace, since any may grant a token something. Where that is
 // forbidden, it reads the given one.
 func newAccessReader(ctx context.Context, s store, namespace string) (*accessReader, error) {
-	var rbac access.RBAC
-	var forbidden [4]string
-	group, ctx := errgroup.WithContext(ctx)
-	read := func(i int, resource string, list func(namespace string) error, namespaced bool) {
-		group.Go(func() error {
+	r := &accessReader{}
+	var lock sync.Mutex
+	read := func(resource string, list func(namespace string) error) func() error {
+		return func() error {
 			err := list(metav1.NamespaceAll)
 			if apierrors.IsForbidden(err) {
-				if forbidden[i] = resource; namespaced && namespace != metav1.NamespaceAll {
+				lock.Lock()
+				r.forbidden = append(r.forbidden, resource)
+				lock.Unlock()
+				if namespace != metav1.NamespaceAll && !strings.HasPrefix(resource, "cluster") {
 					err = list(namespace)
 				}
 			}
 			return ignoreForbidden(err)
-		})
+		}
 	}
+	var rbac access.RBAC
 	client := s.kube.RBAC
-	read(0, "clusterroles", func(string) error { return listInto(ctx, s, client.ClusterRoles(), &rbac.ClusterRoles) }, false)
-	read(1, "clusterrolebindings", func(string) error { return listInto(ctx, s, client.ClusterRoleBindings(), &rbac.ClusterRoleBindings) }, false)
-	read(2, "roles", func(in string) error { return listInto(ctx, s, client.Roles(in), &rbac.Roles) }, true)
-	read(3, "rolebindings", func(in string) error { return listInto(ctx, s, client.RoleBindings(in), &rbac.RoleBindings) }, true)
-	if err := group.Wait(); err != nil {
+	var group errgroup.Group
+	group.Go(read("clusterroles", func(string) error {
+		return listInto(ctx, s, client.ClusterRoles(), &rbac.ClusterRoles)
+	}))
+	group.Go(read("clusterrolebindings", func(string) error {
+		return listInto(ctx, s, client.ClusterRoleBindings(), &rbac.ClusterRoleBindings)
+	}))
+	group.Go(read("roles", func(in string) error { return listInto(ctx, s, client.Roles(in), &rbac.Roles) }))
+	group.Go(read("rolebindings", func(in string) error {
+		return listInto(ctx, s, client.RoleBindings(in), &rbac.RoleBindings)
+	}))
+	err := group.Wait()
+	r.evaluator = access.NewEvaluator(rbac)
+	if err == nil && r.evaluator.ReadsSecretsByName() {
+		err = read("secrets", func(in string) error {
+			stored := Filter{Types: []token.Type{token.Legacy, token.Bootstrap}, Statuses: []token.Status{token.Valid}}
+			listing, err := listTokens(ctx, s, Scope{Namespace: in}, stored, false)
+			if err == nil {
+				r.evaluator.AddTokens(listing.Tokens)
+			}
+			return err
+		})()
+	}
+	if err != nil {
 		return nil, fmt.Errorf("cannot work out the tokens' access: %w", err)
 	}
-	return &accessReader{access.NewEvaluator(rbac), slices.DeleteFunc(forbidden[:], func(resource string) bool { return resource == "" })}, nil
+	slices.Sort(r.forbidden)
+	return r, nil
 }
 
 // problem says what could not be read, or is "".

@@ -25,6 +25,9 @@ func (tx *transaction) ensureAccount(ctx context.Context, spec Spec) (token.Acco
 		if account, err = tx.createAccount(ctx, spec); err != nil {
 			return token.Account{}, err
 		}
+	case spec.predecessor == nil && account.Annotations[token.RequestAnnotation] != "" && len(account.OwnerReferences) > 0:
+		return token.Account{}, refusef("serviceaccount/%s is temporary, and is deleted with secret/%s; rotate that token, "+
+			"or create one with roles of its own", account.Name, account.OwnerReferences[0].Name)
 	case account.DeletionTimestamp != nil:
 		return token.Account{}, fmt.Errorf("serviceaccount/%s in namespace %s is being deleted", spec.ServiceAccount, spec.Namespace)
 	}

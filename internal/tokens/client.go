@@ -21,7 +21,7 @@ type Client struct {
 
 // NewClient makes a Client. It sends no request.
 func NewClient(client *kube.Client, observer Observer) *Client {
-	return &Client{kube: client, store: store{client}, report: &reporter{observer: observer}}
+	return &Client{kube: client, store: store{client, &keyCache{}}, report: &reporter{observer: observer}}
 }
 
 // Scope says where to look for tokens.

@@ -23,18 +23,19 @@ import (
 type Delivery struct {
 	Output Output
 	DryRun kube.DryRun
-	// Check, if set, is called before anything is made, with the tokens that a rotation replaces.
-	Check func(replaced token.List) error
+	// Check, if set, is called before anything is made, with the new token's subject and the tokens
+	// that a rotation replaces. The subject is empty where it will be a new one.
+	Check func(subject string, replaced token.List) error
 	// Deliver gets the token once the server has accepted it. If it fails, the token is deleted.
 	// In a dry run the token has no value.
 	Deliver func(*Credential) error
 }
 
-func (d Delivery) check(replaced token.List) error {
+func (d Delivery) check(subject string, replaced token.List) error {
 	if d.Check == nil {
 		return nil
 	}
-	return d.Check(replaced)
+	return d.Check(subject, replaced)
 }
 
 // Create makes a token, checks it against the server and delivers it, or else leaves nothing behind.
@@ -43,7 +44,7 @@ func (c *Client) Create(ctx context.Context, spec Spec, delivery Delivery) error
 		return err
 	}
 	spec = issuerFor(spec.Type).withDefaults(spec)
-	if err := delivery.check(nil); err != nil {
+	if err := delivery.check(spec.subject(), nil); err != nil {
 		return err
 	}
 	unfinished, err := checkSeriesFree(ctx, c.store, &spec)
@@ -113,7 +114,7 @@ func (tx *transaction) createAndDeliver(ctx context.Context, spec Spec, delivery
 
 func (tx *transaction) createCredential(ctx context.Context, spec Spec, builder *credentialBuilder) (*Credential, error) {
 	secret, err := tx.createSecret(ctx, spec)
-	if err == nil && spec.needsTemporaryAccount() {
+	if err == nil && len(spec.Roles) > 0 {
 		err = tx.createTemporaryAccount(ctx, secret)
 	}
 	if err != nil {
@@ -156,8 +157,9 @@ func (tx *transaction) createSecret(ctx context.Context, spec Spec) (*corev1.Sec
 	}
 	if spec.Series != "" {
 		wanted.Labels[token.SeriesLabel] = spec.Series
-	} else if spec.predecessor != nil {
-		wanted.Labels[token.OriginLabel] = spec.predecessor.Origin()
+	}
+	if old := spec.predecessor; old != nil && (old.Series == "" || old.Labels[token.OriginLabel] != "") {
+		wanted.Labels[token.OriginLabel] = old.Origin()
 	}
 	err := issuerFor(spec.Type).fillSecret(ctx, tx, spec, wanted, &record)
 	if err == nil {

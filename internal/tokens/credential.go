@@ -46,16 +46,18 @@ type Output struct {
 	Format Format
 	// Server replaces the API server's address in a kubeconfig or join command.
 	Server string
-	// CA is that of Server, in PEM. If it is nil, the CA is looked up.
+	// CA is that of the server, in PEM. If it is nil, the CA is looked up.
 	CA []byte
 	// CertificateKey makes a join command a control plane's.
 	CertificateKey token.Value
+	// anyAudience allows a kubeconfig whose token is not for the API server.
+	anyAudience bool
 }
 
 // Credential is a token with what its holder needs in order to use it.
 type Credential struct {
 	*token.Token
-	// Endpoint is set for KubeconfigFormat.
+	// Endpoint is set for KubeconfigFormat and DocumentFormat.
 	Endpoint kubeconfig.Endpoint
 	// Join is set for JoinCommandFormat, and for DocumentFormat where a node could join with the token.
 	Join *kubeconfig.Join
@@ -74,8 +76,12 @@ func newCredentialBuilder(ctx context.Context, c *Client, output Output, namespa
 	if (output.Format == KubeconfigFormat || output.Format == JoinCommandFormat) && output.Server == "" && !rest.IsConfigTransportTLS(*c.kube.Config) {
 		return nil, fmt.Errorf("clients send no token to %s, which is not https; give the server's own address with --kubeconfig-server", c.serverName())
 	}
-	if output.Format == KubeconfigFormat {
+	if output.Format == KubeconfigFormat || output.Format == DocumentFormat {
 		b.endpoint, err = kubeconfigEndpoint(ctx, c, output, namespace)
+	}
+	// A document is of use without a CA, unless a flag asked for one.
+	if output.Format == DocumentFormat && output.Server == "" && output.CA == nil {
+		err = nil
 	}
 	return b, err
 }
@@ -92,7 +98,7 @@ func (b *credentialBuilder) verify(ctx context.Context, tok *token.Token) error 
 		return err
 	}
 	// A kubeconfig for this very address must work as it stands.
-	asBearer := b.output.Format == KubeconfigFormat && b.output.Server == ""
+	asBearer := b.output.Format == KubeconfigFormat && b.output.Server == "" && !b.output.anyAudience
 	result, err := p.WaitUntilAccepted(ctx, asBearer, issuerFor(tok.Type).rejectionHint(), report.progressf)
 	if err == nil && result == probe.Unknown {
 		report.warnf("the token was not proved: that takes the right to create tokenreviews, as it cannot be tried on the API server itself")
@@ -106,9 +112,6 @@ func (b *credentialBuilder) build(ctx context.Context, tok *token.Token) (creden
 	case KubeconfigFormat:
 		if b.endpoint.DroppedLogin {
 			report.warnf("the kubeconfig leaves out the user name and password in the server's or the proxy's URL")
-		}
-		if b.endpoint.Cluster.InsecureSkipTLSVerify {
-			report.warnf("the kubeconfig does not verify the server, because the current context does not")
 		}
 	case JoinCommandFormat:
 		if err = probe.WaitForSignature(ctx, b.client.kube, tok, report.progressf); err == nil {

@@ -75,6 +75,15 @@ type deletion struct {
 }
 
 func (d *deletion) run(ctx context.Context) error {
+	// Only a token's Secret names its bindings in other namespaces, so they go before it.
+	var unbindErr error
+	seen := sets.New[string]()
+	for _, t := range d.targets {
+		if t.token != nil && !seen.HasAll(t.token.Record.RoleBindings...) {
+			seen.Insert(t.token.Record.RoleBindings...)
+			unbindErr = cmp.Or(unbindErr, d.unbindElsewhere(ctx, t.token))
+		}
+	}
 	tokensErr := forEachParallel(d.targets, func(t *deletionTarget) error { return d.removeToken(ctx, t) })
 
 	references := map[types.NamespacedName]sets.Set[string]{}
@@ -103,7 +112,14 @@ func (d *deletion) run(ctx context.Context) error {
 	if err != nil && tokensErr == nil {
 		return fmt.Errorf("the tokens are gone, but %w; run the command again to finish", err)
 	}
+	if unbindErr != nil && tokensErr == nil {
+		return fmt.Errorf("the tokens are gone, but a RoleBinding is left: %w", unbindErr)
+	}
 	return tokensErr
+}
+
+func (d *deletion) has(tok *token.Token) bool {
+	return slices.ContainsFunc(d.targets, func(t *deletionTarget) bool { return t.token != nil && t.token.UID == tok.UID })
 }
 
 // forEachParallel does all the work even if some fails, and reports the first failure and their number.

@@ -1,6 +1,7 @@
 package tokens
 
 import (
+	"cmp"
 	"context"
 	"crypto/tls"
 	"errors"
@@ -18,12 +19,12 @@ import (
 // kubeconfigEndpoint returns the address for a kubeconfig, with the CA that signed its certificate.
 func kubeconfigEndpoint(ctx context.Context, c *Client, output Output, namespace string) (kubeconfig.Endpoint, error) {
 	current, err := kubeconfig.NewEndpoint(c.kube.Config)
-	switch {
+	switch server := cmp.Or(output.Server, current.Cluster.Server); {
 	case err != nil:
 		return current, err
 	case output.CA != nil:
-		return chooseEndpoint(ctx, c, current.At(output.Server).WithCA(output.CA))
-	case output.Server == "" || output.Server == current.Cluster.Server:
+		return chooseEndpoint(ctx, c, current.At(server).WithCA(output.CA))
+	case server == current.Cluster.Server && !c.kube.Config.Insecure:
 		return current, nil
 	}
 	published, err := readPublishedEndpoint(ctx, c, namespace)
@@ -56,6 +57,7 @@ func joinEndpoint(ctx context.Context, c *Client, output Output) (kubeconfig.End
 		gateway := ca != nil && !endpoint.Trusts(ca)
 		switch {
 		case output.Server != "":
+		case c.kube.Config.Insecure && published.Cluster.Server == "" && !endpoint.IsInCluster():
 		case !gateway && !endpoint.IsInCluster():
 			return endpoint, nil
 		case published.Cluster.Server != "":
@@ -84,7 +86,7 @@ func chooseEndpoint(ctx context.Context, c *Client, candidates ...kubeconfig.End
 			return candidates[0], nil
 		}
 	}
-	return kubeconfig.Endpoint{}, refusef("clients would not trust %s: %v; give its CA with --kubeconfig-ca", server, untrusted.Err)
+	return candidates[0].WithCA(nil), refusef("clients would not trust %s: %v; give its CA with --kubeconfig-ca", server, untrusted.Err)
 }
 
 // readPublishedEndpoint returns the address and the CA in cluster-info, or else the CA alone from

@@ -28,6 +28,7 @@ func (c *Client) Exec(ctx context.Context, spec Spec, delivery Delivery, run fun
 		return err
 	}
 	tx := &transaction{client: c}
+	delivery.Output.anyAudience = len(spec.Audiences) > 0
 	credential, err := tx.createAndDeliver(ctx, spec, delivery)
 	if err != nil {
 		return err

@@ -6,8 +6,6 @@ import (
 	"testing"
 	"time"
 
-	rbacv1 "k8s.io/api/rbac/v1"
-
 	"github.com/kubectl-ops/kubectl-ops/internal/tokens/token"
 )
 
@@ -50,7 +48,7 @@ func TestRoleThatMayNotBeGrantedLeavesNothing(t *testing.T) {
 		f.forbid("get", "clusterroles")
 		f.forbid("create", "rolebindings")
 		spec := execSpec()
-		spec.ServiceAccount, spec.Roles = "", []rbacv1.RoleRef{{Kind: "ClusterRole", Name: "edit"}}
+		spec.ServiceAccount, spec.Roles = "", []Role{{ObjectRef: token.ObjectRef{Kind: token.ClusterRoleKind, Name: "edit"}}}
 		err := f.client.Exec(f.t.Context(), spec, Delivery{}, func() error { return errors.New("it ran") })
 		f.wantError(err, "you may not grant clusterrole/edit")
 		f.wantSecrets()

@@ -124,9 +124,9 @@ func (f *fakeCluster) sign(claims jwt.MapClaims) string {
 // reviewToken accepts a token while its Secret exists.
 func (f *fakeCluster) reviewToken(action clienttesting.Action) (bool, runtime.Object, error) {
 	review := action.(clienttesting.CreateAction).GetObject().(*authenticationv1.TokenReview)
-	claims, err := token.Read(strings.NewReader(review.Spec.Token))
+	claims := token.Parse(review.Spec.Token)
 	review.Status.Authenticated = slices.Contains(f.secretNames(), claims.BoundTo.Name)
-	return true, review, err
+	return true, review, nil
 }
 
 func (f *fakeCluster) listSecrets(action clienttesting.Action) (bool, runtime.Object, error) {

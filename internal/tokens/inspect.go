@@ -51,6 +51,9 @@ func InspectOffline(match token.Match, now time.Time) *Inspection {
 	switch to := claims.BoundTo; {
 	case claims.Kind == token.UnreadableToken:
 		i.markDamaged("it starts like a JWT but is damaged or cut short", findWholeRemedy)
+	case claims.Kind == token.PrivateKey:
+		i.Reason = "it is a private key, and Kubernetes cannot revoke a client certificate"
+		i.Remedy = "remove the bindings of the certificate's user and groups, or replace the cluster's CA"
 	case claims.Kind == token.ForeignToken:
 		i.Reason, i.Remedy = "it is no Kubernetes service account token", "revoke it with its issuer"
 	case claims.Kind == token.UnboundToken:
@@ -81,6 +84,11 @@ func (i *Inspection) markDamaged(reason, remedy string) {
 	i.Provenance, i.Status, i.Reason, i.Remedy = DamagedCopy, token.Unknown, reason, remedy
 }
 
+// mayWork is false only with evidence that the token is dead.
+func (i *Inspection) mayWork() bool {
+	return i.Status == token.Valid || i.Status == token.Pending || i.Status == token.Unknown
+}
+
 // Where names a token within a text, as the start of a message. It is "" for a token that was given alone.
 func (i *Inspection) Where() string {
 	if len(i.Locations) == 0 {
@@ -92,7 +100,6 @@ func (i *Inspection) Where() string {
 // Inspect looks up the objects that each token depends on. It sends no token anywhere.
 func (c *Client) Inspect(ctx context.Context, matches []token.Match) []*Inspection {
 	in := &inspector{client: c, listed: map[secretQuery][]*token.Token{}}
-	in.signingKeys = sync.OnceValues(func() (token.KeySet, error) { return c.store.getSigningKeys(ctx) })
 	inspections := make([]*Inspection, len(matches))
 	var group errgroup.Group
 	group.SetLimit(parallelRequests)
@@ -119,8 +126,7 @@ func (c *Client) Inspect(ctx context.Context, matches []token.Match) []*Inspecti
 
 // inspector holds what the inspections of one text share.
 type inspector struct {
-	client      *Client
-	signingKeys func() (token.KeySet, error)
+	client *Client
 
 	lock   sync.Mutex
 	listed map[secretQuery][]*token.Token
@@ -138,8 +144,8 @@ type dependencies struct {
 
 func (in *inspector) inspect(ctx context.Context, i *Inspection, found dependencies) error {
 	signature := token.SignatureUnchecked
-	if i.Kind != token.BootstrapToken && (found.own == nil || found.own.Value.IsZero()) {
-		keys, err := in.signingKeys()
+	if i.Kind != token.BootstrapToken && (found.own == nil || found.own.Value.IsZero() && found.own.Status != token.Invalidated) {
+		keys, err := in.client.store.getSigningKeys(ctx)
 		if err != nil {
 			return err
 		}

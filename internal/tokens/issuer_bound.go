@@ -28,7 +28,10 @@ const (
 type boundIssuer struct{}
 
 func (boundIssuer) withDefaults(s Spec) Spec {
-	s.TTL = cmp.Or(s.TTL, time.Hour)
+	s.TTL, s.Roles = cmp.Or(s.TTL, time.Hour), slices.Clone(s.Roles)
+	for i, role := range s.Roles {
+		s.Roles[i].Namespace = cmp.Or(role.Namespace, s.Namespace)
+	}
 	return s
 }
 
@@ -36,6 +39,9 @@ func (boundIssuer) validate(s Spec) error {
 	switch {
 	case slices.Contains(s.Audiences, ""):
 		return errors.New("--audience must not be empty; leave it out for the API server's own")
+	case len(s.Roles) > 0 && (s.ServiceAccount != "" || s.CreateAccount):
+		return errors.New("--role and --clusterrole would give the roles to all tokens and pods of a named " +
+			"service account; leave it out for a temporary one, or use `kubectl create rolebinding`")
 	case s.TTL == Never:
 		return errors.New("a bound token must expire; give a long --ttl such as 365d, or use --type legacy")
 	case s.TTL < minBoundTTL:
@@ -69,10 +75,14 @@ func (boundIssuer) rejectionHint() string { return signingKeyHint }
 
 func (boundIssuer) fillSecret(ctx context.Context, tx *transaction, s Spec, secret *corev1.Secret, record *token.Record) (err error) {
 	record.Audiences = s.Audiences
-	for i := range s.Roles {
-		record.RoleBindings = append(record.RoleBindings, fmt.Sprintf("%s-%d", secret.Name, i+1))
+	for i, role := range s.Roles {
+		name := fmt.Sprintf("%s-%d", secret.Name, i+1)
+		if role.Namespace != s.Namespace {
+			name = role.Namespace + "/" + name
+		}
+		record.RoleBindings = append(record.RoleBindings, name)
 	}
-	if s.needsTemporaryAccount() {
+	if len(s.Roles) > 0 {
 		record.Account.Name, record.OwnsAccount = secret.Name, true
 		return nil
 	}
@@ -99,8 +109,8 @@ func requestToken(ctx context.Context, c *Client, tok *token.Token, spec Spec) e
 	if err != nil {
 		return fmt.Errorf("cannot request a token for serviceaccount/%s: %w", tok.Account.Name, err)
 	}
-	claims, err := token.ParseJWT(issued.Status.Token)
-	if err != nil || claims.BoundTo.UID != tok.UID || claims.Account.UID != cmp.Or(tok.Account.UID, claims.Account.UID) {
+	claims := token.Parse(issued.Status.Token)
+	if claims.BoundTo.UID != tok.UID || claims.Account.UID != cmp.Or(tok.Account.UID, claims.Account.UID) {
 		return fmt.Errorf("the server issued a token that is not tied to secret/%s and serviceaccount/%s as they were read", tok.Name, tok.Account.Name)
 	}
 
@@ -112,7 +122,7 @@ func requestToken(ctx context.Context, c *Client, tok *token.Token, spec Spec) e
 		tok.Record.TTLSeconds = int64(granted / time.Second)
 	}
 	// A temporary account was made after the record, which therefore lacks its UID.
-	tok.Account = claims.Account
+	tok.Account, tok.Record.KeyID = claims.Account, claims.KeyID
 	tok.Record.Account, tok.Record.Expires, tok.Record.SecretUID = claims.Account, claims.Expires.UTC(), tok.UID
 	tok.Expires, tok.Value, tok.Status, tok.Reason = claims.Expires, claims.Value, token.Valid, ""
 	if err := c.store.writeRecord(ctx, tok); err != nil {

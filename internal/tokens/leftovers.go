@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
@@ -73,4 +74,15 @@ func findLeftovers(ctx context.Context, s store, namespace string, wanted func(*
 		}
 	}
 	return leftovers, nil
+}
+
+// wasToken reports whether a missing Secret is known to have been a token: by a pull Secret that was made
+// from it, or by a name that the token controller generates. An account's other entries, such as
+// Tekton's logins, name Secrets that someone may be about to create.
+func (t *deletionTarget) wasToken() bool {
+	const randomLength, randomLetters = 5, "bcdfghjklmnpqrstvwxz2456789"
+	cut := max(len(t.Name)-randomLength, 0)
+	account, generated := strings.CutSuffix(t.Name[:cut], "-token-")
+	return len(t.pullSecrets) > 0 ||
+		generated && (slices.Contains(t.accounts, account) || strings.Trim(t.Name[cut:], randomLetters) == "")
 }

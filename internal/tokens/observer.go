@@ -15,7 +15,7 @@ type Action string
 // The actions of a Change.
 const (
 	Created Action = "created"
-	// Revoked and Pruned are for a token's Secret, Deleted for a pull Secret.
+	// Revoked and Pruned are for a token's Secret, Deleted for a pull Secret or a RoleBinding.
 	Revoked Action = "revoked"
 	Pruned  Action = "pruned"
 	Deleted Action = "deleted"

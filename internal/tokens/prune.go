@@ -34,7 +34,7 @@ func (c *Client) Prune(ctx context.Context, options PruneOptions) error {
 	}
 	// Only legacy tokens have leftovers, and those have no labels to select by.
 	if options.Filter.Selector == nil && options.Filter.Includes(token.Legacy) {
-		leftovers, err := findLeftovers(ctx, c.store, options.Scope.Namespace, func(*deletionTarget) bool { return true })
+		leftovers, err := findLeftovers(ctx, c.store, options.Scope.Namespace, (*deletionTarget).wasToken)
 		if apierrors.IsForbidden(err) {
 			listing.addUnchecked("%v", err)
 		} else if err != nil {
@@ -47,13 +47,25 @@ func (c *Client) Prune(ctx context.Context, options PruneOptions) error {
 	if err != nil {
 		return err
 	}
-	targets = slices.DeleteFunc(targets, func(t *deletionTarget) bool {
+	d := deletion{client: c, action: Pruned, dryRun: options.DryRun}
+	for _, t := range targets {
+		if t.token == nil || !t.token.Record.OwnsAccount {
+			continue
+		}
+		others, err := d.tokensThatStay(ctx, t.token)
+		if err != nil {
+			return err
+		}
+		if i := slices.IndexFunc(others, func(other *token.Token) bool { return !other.Record.OwnsAccount }); i >= 0 {
+			inUse[t] = "it owns the service account of secret/" + others[i].Name + ", which still works"
+		}
+	}
+	d.targets = slices.DeleteFunc(targets, func(t *deletionTarget) bool {
 		reason, used := inUse[t]
 		if used {
 			c.report.warnf("left %s in namespace %s: %s", t.ref(), t.Namespace, reason)
 		}
 		return used
 	})
-	d := deletion{client: c, action: Pruned, dryRun: options.DryRun, targets: targets}
 	return cmp.Or(d.run(ctx), listing.uncheckedError())
 }

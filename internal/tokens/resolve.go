@@ -40,6 +40,9 @@ func resolve(ctx context.Context, s store, scope Scope, name token.Name) (*resol
 			return nil, err
 		case r.forbidden != nil:
 			res.forbidden = append(res.forbidden, r)
+		case len(tokens) > 0 && found != nil && tokens[0].Series == name.Text && tokens[0].Origin() == res.tokens[0].Origin():
+			// The series took its name from this Secret, which is its first token.
+			found, res.tokens = &r, append(res.tokens, tokens...)
 		case len(tokens) > 0 && found != nil:
 			if token.BootstrapID(name.Text) == "" {
 				return nil, refusef("%q means both %s and %s; choose one with secret/NAME or -n", name, found.secretQuery, r.secretQuery)
@@ -111,7 +114,7 @@ func (res *resolution) mayBeUnreadable() bool {
 // relatedTokens returns every token in the series or chain of rotations of tok, oldest first.
 func relatedTokens(ctx context.Context, s store, tok *token.Token) ([]*token.Token, error) {
 	queries := []secretQuery{seriesQuery(tok.Namespace, tok.Series)}
-	if tok.Series == "" {
+	if tok.Series == "" || tok.Labels[token.OriginLabel] != "" {
 		// The first of a chain has no label, and the server cannot select by UID. A rotation can
 		// change a service account's token from one type to the other.
 		queries = Filter{ServiceAccount: tok.Account.Name}.queries(Scope{Namespace: tok.Namespace})
@@ -126,6 +129,6 @@ func relatedTokens(ctx context.Context, s store, tok *token.Token) ([]*token.Tok
 	}
 	return s.parseWithAccounts(ctx, slices.DeleteFunc(secrets, func(secret *corev1.Secret) bool {
 		related := secret.Labels[token.OriginLabel] == tok.Origin() || string(secret.UID) == tok.Origin()
-		return tok.Series == "" && (!related || secret.Labels[token.SeriesLabel] != "")
+		return !related && (tok.Series == "" || secret.Labels[token.SeriesLabel] != tok.Series)
 	})...)
 }

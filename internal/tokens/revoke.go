@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/kubectl-ops/kubectl-ops/internal/kube"
@@ -31,6 +32,8 @@ type revocation struct {
 	client   *Client
 	// given holds the tokens whose text the user gave.
 	given []*Inspection
+	// inUse says why some tokens were taken out of the targets.
+	inUse error
 	// pullSecretsErr is a failure to list pull Secrets. It is reported after the tokens are deleted.
 	pullSecretsErr error
 }
@@ -42,7 +45,10 @@ func (c *Client) Revoke(ctx context.Context, scope Scope, names []token.Name, op
 	var missing []string
 	for _, name := range names {
 		res, err := resolveToken(ctx, c.store, scope, name)
-		if err != nil {
+		if apierrors.IsForbidden(err) {
+			missing = append(missing, err.Error())
+			continue
+		} else if err != nil {
 			return err
 		}
 		if len(res.tokens) > 0 {
@@ -62,8 +68,11 @@ func (c *Client) Revoke(ctx context.Context, scope Scope, names []token.Name, op
 			c.report.warnf("%v", res.notFound())
 		}
 	}
-	if err := revokeTargets(ctx, c, targets, options); err != nil || len(missing) == 0 {
+	err := revokeTargets(ctx, c, targets, options)
+	if len(missing) == 0 {
 		return err
+	} else if err != nil {
+		missing = append(missing, err.Error())
 	}
 	return errors.New(strings.Join(missing, "; and "))
 }
@@ -75,7 +84,7 @@ func (c *Client) RevokeAccount(ctx context.Context, namespace, name string, opti
 		return err
 	}
 	targets, err := findLeftovers(ctx, c.store, namespace, func(t *deletionTarget) bool {
-		return slices.Contains(t.accounts, name) || slices.ContainsFunc(t.pullSecrets, func(pull pullSecret) bool { return pull.account == name })
+		return t.wasToken() && slices.Contains(t.accounts, name) || slices.ContainsFunc(t.pullSecrets, func(pull pullSecret) bool { return pull.account == name })
 	})
 	if ignoreForbidden(err) != nil {
 		return err
@@ -115,11 +124,14 @@ func revokeTargets(ctx context.Context, c *Client, targets []*deletionTarget, op
 	if err != nil {
 		return err
 	}
-	r.given = given
+	if r.inUse != nil && len(r.deletion.targets) == 0 {
+		return r.inUse
+	}
+	r.given = slices.DeleteFunc(given, func(i *Inspection) bool { return i.Token != nil && !r.deletion.has(i.Token) })
 	return r.run(ctx)
 }
 
-// newRevocation checks all targets before any is deleted.
+// newRevocation checks all targets before any is deleted, and leaves out those that are in use.
 func newRevocation(ctx context.Context, c *Client, targets []*deletionTarget, options RevokeOptions) (*revocation, error) {
 	slices.SortFunc(targets, compareTargets)
 	targets = slices.CompactFunc(targets, func(a, b *deletionTarget) bool { return a.NamespacedName == b.NamespacedName })
@@ -135,14 +147,18 @@ func newRevocation(ctx context.Context, c *Client, targets []*deletionTarget, op
 		return r, err
 	}
 	var reasons []string
-	for _, t := range targets {
-		if reason, used := inUse[t]; used {
+	r.deletion.targets = slices.DeleteFunc(targets, func(t *deletionTarget) bool {
+		reason, used := inUse[t]
+		if used {
 			reasons = append(reasons, t.ref()+": "+reason)
 		}
-	}
-	return nil, refusef("will not revoke %s; move them to another token, or pass --force", strings.Join(reasons, "; "))
+		return used
+	})
+	r.inUse = refusef("will not revoke %s; move them to another token, or pass --force", strings.Join(reasons, "; "))
+	return r, nil
 }
 
+// run fails unless each token is dead and will stay so.
 func (r *revocation) run(ctx context.Context) error {
 	if err := r.deletion.run(ctx); err != nil {
 		return err
@@ -151,14 +167,11 @@ func (r *revocation) run(ctx context.Context) error {
 	for _, i := range r.given {
 		wait.addGiven(i, r.client.kube.Now())
 	}
+	var problems []string
 	for _, t := range r.deletion.targets {
 		wait.addSecret(t.token, r.client.kube.Now())
-		switch tok := t.token; {
-		case tok == nil || tok.Type != token.Legacy:
-		case tok.Status == token.Malformed && tok.Value.IsZero():
-			r.client.report.warnf("deleting secret/%s ends no token that was put into it from elsewhere: %s", t.Name, tok.Reason)
-		case tok.Record.Version == 0:
-			r.client.report.warnf("do not create secret/%s again, from a manifest or a backup: the same name brings back the same token", t.Name)
+		if t.token != nil {
+			problems = append(problems, r.survivals(ctx, t.token)...)
 		}
 	}
 	if r.options.Wait && !r.options.DryRun.Active() {
@@ -166,8 +179,34 @@ func (r *revocation) run(ctx context.Context) error {
 			return err
 		}
 	}
-	if r.pullSecretsErr != nil {
-		return fmt.Errorf("the tokens are gone, but %w", r.pullSecretsErr)
+	if r.inUse != nil {
+		problems = append(problems, r.inUse.Error())
 	}
-	return nil
+	if r.pullSecretsErr != nil {
+		problems = append(problems, "the tokens are gone, but "+r.pullSecretsErr.Error())
+	}
+	if len(problems) == 0 {
+		return nil
+	}
+	return errors.New(strings.Join(problems, "; and "))
+}
+
+// survivals says how a token outlives the deletion of a Secret that held it.
+func (r *revocation) survivals(ctx context.Context, tok *token.Token) (problems []string) {
+	switch {
+	case tok.Type == token.Bound:
+	case tok.Manager != "":
+		problems = append(problems, fmt.Sprintf("the next sync would bring back the token of secret/%s, which has %s; "+
+			"take the Secret out of its chart or repository, or rename it there", tok.Name, tok.Manager))
+	case tok.Type == token.Legacy && tok.Record.Version == 0 && len(tok.Copies) == 0:
+		r.client.report.warnf("do not create secret/%s again, from a manifest or a backup: "+
+			"the same name brings back the same token", tok.Name)
+	}
+	for _, i := range r.client.Inspect(ctx, tok.Copies) {
+		if i.Err != nil || i.mayWork() && (i.Token == nil || !r.deletion.has(i.Token)) {
+			problems = append(problems, fmt.Sprintf("secret/%s held only a copy of a token that may still work; %s",
+				tok.Name, cmp.Or(i.Remedy, i.Reason)))
+		}
+	}
+	return problems
 }

@@ -28,6 +28,10 @@ func (c *Client) RevokeFound(ctx context.Context, matches []token.Match, options
 			problems = append(problems, fmt.Sprintf("%scannot revoke this token: %s; %s", i.Where(), i.Reason, i.Remedy))
 			// Scripts know exit code 3 for a legacy token that was cut short.
 			failed = failed || i.Provenance == IssuedElsewhere || i.Provenance == DamagedCopy && i.Kind != token.LegacyToken
+		case i.mayWork():
+			problems = append(problems, fmt.Sprintf("%scannot tell that this token is dead: %s; use the --context of "+
+				"the cluster that issued it, as a user who may get /openid/v1/jwks", i.Where(), i.Reason))
+			failed = true
 		default:
 			c.report.progressf("%snothing to revoke on %s: %s", i.Where(), c.serverName(), i.Reason)
 			if revoked = append(revoked, i); i.Kind == token.LegacyToken && i.Provenance == IssuedHere {

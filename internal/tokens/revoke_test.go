@@ -2,7 +2,6 @@ package tokens
 
 import (
 	"slices"
-	"strings"
 	"testing"
 	"time"
 
@@ -71,8 +70,7 @@ func TestRevokeByValueFindsTheTokensOwnSecret(t *testing.T) {
 	for _, tokenType := range token.Types() {
 		onFakeCluster(t, func(f *fakeCluster) {
 			leaked, other := f.newToken(Spec{Type: tokenType}), f.newToken(Spec{Type: tokenType})
-			matches, err := token.Search(strings.NewReader(leaked.Value.Reveal()))
-			f.check(err)
+			matches := token.Find(leaked.Value.Reveal())
 			f.check(f.client.RevokeFound(f.t.Context(), matches, RevokeOptions{Wait: true}))
 			f.wantSecrets(other.Name)
 		})

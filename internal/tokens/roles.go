@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
@@ -17,10 +18,15 @@ import (
 )
 
 // This file handles the service account and the RoleBindings that --role and --clusterrole make.
-// The token's Secret owns them, so the garbage collector deletes them with it.
+// The token's Secret owns them, so the garbage collector deletes them with it. An owner reference
+// cannot cross namespaces, so a binding in another is deleted with the account's last token.
 
-// needsTemporaryAccount reports whether the token gets a service account of its own.
-func (s Spec) needsTemporaryAccount() bool { return len(s.Roles) > 0 && s.ServiceAccount == "" }
+// Role is a Role or a ClusterRole, and where to bind it.
+type Role struct {
+	token.ObjectRef
+	// Namespace is empty for the token's own.
+	Namespace string
+}
 
 func ownedBy(secret *corev1.Secret, name string) metav1.ObjectMeta {
 	return metav1.ObjectMeta{
@@ -31,18 +37,18 @@ func ownedBy(secret *corev1.Secret, name string) metav1.ObjectMeta {
 
 // checkRolesExist catches a misspelt role, which the server lets an administrator bind.
 func checkRolesExist(ctx context.Context, s store, spec Spec) error {
-	return forEachParallel(spec.Roles, func(role rbacv1.RoleRef) error {
+	return forEachParallel(spec.Roles, func(role Role) error {
 		var found metav1.Object
 		var err error
 		hint := ""
-		if token.ObjectKind(role.Kind) == token.RoleKind {
-			found, err = asObject(getIfExists(ctx, s, s.kube.RBAC.Roles(spec.Namespace), role.Name))
-			hint = " in namespace " + spec.Namespace + "; a ClusterRole, such as edit or view, takes --clusterrole"
+		if role.Kind == token.RoleKind {
+			found, err = asObject(getIfExists(ctx, s, s.kube.RBAC.Roles(role.Namespace), role.Name))
+			hint = " in namespace " + role.Namespace + "; a ClusterRole, such as edit or view, takes --clusterrole"
 		} else {
 			found, err = asObject(getIfExists(ctx, s, s.kube.RBAC.ClusterRoles(), role.Name))
 		}
 		if err == nil && found == nil {
-			return fmt.Errorf("%s does not exist%s", token.ObjectKind(role.Kind).Ref(role.Name), hint)
+			return fmt.Errorf("%s does not exist%s", role.ObjectRef, hint)
 		}
 		return ignoreForbidden(err)
 	})
@@ -56,27 +62,30 @@ func (tx *transaction) createTemporaryAccount(ctx context.Context, secret *corev
 	return err
 }
 
-// bindRoles binds each role in the token's namespace, and returns once the server honours the bindings.
-func (tx *transaction) bindRoles(ctx context.Context, roles []rbacv1.RoleRef, secret *corev1.Secret, tok *token.Token) error {
+// bindRoles binds each role, and returns once the server honours the bindings.
+func (tx *transaction) bindRoles(ctx context.Context, roles []Role, secret *corev1.Secret, tok *token.Token) error {
 	for i, role := range roles {
 		binding := &rbacv1.RoleBinding{
 			ObjectMeta: ownedBy(secret, tok.Record.RoleBindings[i]),
-			RoleRef:    role,
+			RoleRef:    rbacv1.RoleRef{APIGroup: rbacv1.GroupName, Kind: string(role.Kind), Name: role.Name},
 			Subjects:   []rbacv1.Subject{{Kind: rbacv1.ServiceAccountKind, Namespace: tok.Namespace, Name: tok.Account.Name}},
 		}
-		err := probe.WaitForMoreRules(ctx, tx.client.kube, tok, func() error {
-			_, err := createNew(ctx, tx, token.RoleBindingKind, tx.client.kube.RBAC.RoleBindings(tok.Namespace), binding)
+		if namespace, name, elsewhere := strings.Cut(binding.Name, "/"); elsewhere {
+			binding.ObjectMeta = metav1.ObjectMeta{Namespace: namespace, Name: name}
+		}
+		err := probe.WaitForMoreRules(ctx, tx.client.kube, tok, role.Namespace, func() error {
+			_, err := createNew(ctx, tx, token.RoleBindingKind, tx.client.kube.RBAC.RoleBindings(role.Namespace), binding)
 			return err
 		})
 		if apierrors.IsForbidden(err) {
 			// The server goes on to list every missing right, over many lines.
 			cause, _, _ := strings.Cut(err.Error(), ":\n")
-			return refusef("you may not grant %s in namespace %s: %s", token.ObjectKind(role.Kind).Ref(role.Name), tok.Namespace, cause)
+			return refusef("you may not grant %s in namespace %s: %s", role.ObjectRef, role.Namespace, cause)
 		}
 		if err != nil {
 			return err
 		}
-		tx.client.report.changed(Change{Action: Created, Kind: token.RoleBindingKind, Namespace: tok.Namespace, Name: binding.Name})
+		tx.client.report.changed(Change{Action: Created, Kind: token.RoleBindingKind, Namespace: role.Namespace, Name: binding.Name})
 	}
 	return nil
 }
@@ -95,6 +104,9 @@ func shareOwnership(ctx context.Context, s store, successor *corev1.Secret, pred
 			}
 		}
 		for _, name := range predecessor.Record.RoleBindings {
+			if strings.Contains(name, "/") {
+				continue
+			}
 			if _, err := s.kube.RBAC.RoleBindings(successor.Namespace).Patch(ctx, name, types.StrategicMergePatchType, patch, metav1.PatchOptions{}); err != nil && !apierrors.IsNotFound(err) {
 				return err
 			}
@@ -105,4 +117,46 @@ func shareOwnership(ctx context.Context, s store, successor *corev1.Secret, pred
 		return fmt.Errorf("cannot pass the roles of secret/%s on to its successor: %w", predecessor.Name, err)
 	}
 	return nil
+}
+
+// unbindElsewhere deletes a token's RoleBindings in other namespaces, unless a token that stays shares them.
+func (d *deletion) unbindElsewhere(ctx context.Context, tok *token.Token) error {
+	s := d.client.store
+	for _, ref := range tok.Record.RoleBindings {
+		namespace, name, elsewhere := strings.Cut(ref, "/")
+		if !elsewhere {
+			continue
+		}
+		others, err := d.tokensThatStay(ctx, tok)
+		if err != nil || len(others) > 0 {
+			return err
+		}
+		bindings := s.kube.RBAC.RoleBindings(namespace)
+		binding, err := getIfExists(ctx, s, bindings, name)
+		// Whoever may edit the Secret can write any name into its record.
+		if binding != nil && binding.Annotations[token.RequestAnnotation] != "" && len(binding.Subjects) == 1 &&
+			binding.Subjects[0].Namespace == tok.Namespace && binding.Subjects[0].Name == tok.Account.Name {
+			_, err = s.deleteIf(ctx, bindings, name, metav1.Preconditions{UID: &binding.UID}, d.dryRun)
+			if err == nil {
+				d.client.report.changed(Change{Action: Deleted, Kind: token.RoleBindingKind, Namespace: namespace, Name: name})
+			}
+		}
+		if err != nil {
+			return fmt.Errorf("%w; run `%s`", err, token.RoleBindingKind.DeleteCommand(namespace, name))
+		}
+	}
+	return nil
+}
+
+// tokensThatStay returns the working tokens of tok's account that are not among the targets.
+func (d *deletion) tokensThatStay(ctx context.Context, tok *token.Token) ([]*token.Token, error) {
+	working := Filter{ServiceAccount: tok.Account.Name, Statuses: []token.Status{token.Valid}}
+	listing, err := listTokens(ctx, d.client.store, Scope{Namespace: tok.Namespace}, working, false)
+	if err != nil {
+		return nil, err
+	}
+	return slices.DeleteFunc(listing.Tokens, func(other *token.Token) bool {
+		// Before 1.24 every account comes with a token, which has no record.
+		return other.Record.Version == 0 || d.has(other)
+	}), nil
 }

@@ -7,9 +7,11 @@ import (
 	"slices"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/duration"
 	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/kubectl-ops/kubectl-ops/internal/tokens/token"
 )
@@ -46,13 +48,14 @@ func (c *Client) Rotate(ctx context.Context, options RotateOptions) error {
 		c.report.progressf("nothing to rotate: secret/%s does not expire within %s", predecessor.Name, duration.HumanDuration(*within))
 		return nil
 	}
-	if err := options.Delivery.check(related); err != nil {
+	if err := options.Delivery.check(predecessor.Subject, related); err != nil {
 		return err
 	}
-	if spec.Type == token.Bound && predecessor.Type != token.Bound && spec.TTL == 0 {
-		c.report.warnf("the new token expires in an hour, where the old one never did; --ttl sets another lifetime")
+	if spec.Series == "" && spec.Type == token.Bound && predecessor.Type == token.Legacy {
+		if spec.Series, err = seriesAfter(ctx, c, predecessor); err != nil {
+			return err
+		}
 	}
-
 	// Only tokens seen now are revoked, so two rotations at once never revoke each other's.
 	kept := sets.New[types.UID]()
 	if options.KeepPrevious {
@@ -60,13 +63,21 @@ func (c *Client) Rotate(ctx context.Context, options RotateOptions) error {
 	}
 	var targets []*deletionTarget
 	for _, tok := range related {
-		if !kept.Has(tok.UID) {
-			targets = append(targets, newDeletionTarget(tok))
+		if kept.Has(tok.UID) {
+			continue
 		}
+		if tok.Manager != "" && tok.Type != token.Bound && !options.Force {
+			return refusef("will not revoke secret/%s: it has %s, so programs may read it by name, and the next sync "+
+				"would bring its token back; pass --keep-previous, then take it out of its chart or repository",
+				tok.Name, tok.Manager)
+		}
+		targets = append(targets, newDeletionTarget(tok))
 	}
 	old, err := newRevocation(ctx, c, targets, RevokeOptions{Force: options.Force, Wait: options.Wait, DryRun: options.Delivery.DryRun})
 	if err != nil {
 		return err
+	} else if old.inUse != nil {
+		return old.inUse
 	}
 
 	spec.predecessor, spec.generation = predecessor, related[len(related)-1].Record.Generation+1
@@ -94,8 +105,25 @@ func (o RotateOptions) successorSpec(predecessor *token.Token) (Spec, error) {
 	if spec.Type != predecessor.Type && len(predecessor.Audiences) > 0 {
 		return spec, &SpecError{fmt.Sprintf("a %s token is for the API server alone, and secret/%s is for other audiences", spec.Type, predecessor.Name)}
 	}
+	if spec.Type == token.Bound && predecessor.Type == token.Legacy && o.TTL == 0 {
+		return spec, &SpecError{"the old token never expires, and a bound one must; say when with --ttl, such as 30d"}
+	}
 	spec.TTL, spec.MinTTL = cmp.Or(o.TTL, spec.TTL), o.MinTTL
 	return spec, spec.Validate(o.Delivery.Output)
+}
+
+// seriesAfter returns the name of a legacy token as the series of its bound successors, which jobs
+// must now rotate. It returns "" if that name cannot be a series, or is that of another.
+func seriesAfter(ctx context.Context, c *Client, legacy *token.Token) (string, error) {
+	if len(validation.IsValidLabelValue(legacy.Name)) == 0 {
+		taken, err := c.store.secrets(seriesQuery(legacy.Namespace, legacy.Name)).List(ctx)
+		isOther := func(secret *corev1.Secret) bool { return secret.Labels[token.OriginLabel] != legacy.Origin() }
+		if !slices.ContainsFunc(taken.Items, isOther) {
+			return legacy.Name, err
+		}
+	}
+	c.report.warnf("%q is too long for a series, or taken by one, so rotate the new token by its Secret's name", legacy.Name)
+	return "", nil
 }
 
 // isDue reports whether the current token must be replaced before a deadline. So it must if the

@@ -8,7 +8,6 @@ import (
 	"slices"
 	"time"
 
-	rbacv1 "k8s.io/api/rbac/v1"
 	metavalidation "k8s.io/apimachinery/pkg/apis/meta/v1/validation"
 	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/apimachinery/pkg/util/validation/field"
@@ -34,9 +33,8 @@ type Spec struct {
 	// MinTTL is the least that the server may shorten a bound token's TTL to.
 	MinTTL    time.Duration
 	Audiences []string
-	// Roles are bound in the namespace for as long as the token's Secret exists. With no
-	// ServiceAccount, the token also gets a temporary one.
-	Roles []rbacv1.RoleRef
+	// Roles are bound to a temporary service account, for as long as the token's Secret exists.
+	Roles []Role
 
 	Usages []token.Usage
 	Groups []string
@@ -64,8 +62,16 @@ func (s Spec) Validate(output Output) error {
 	return nil
 }
 
+// subject returns the user name of the token, if that is known before it is made.
+func (s Spec) subject() string {
+	if s.ServiceAccount != "" {
+		return token.AccountSubject(s.Namespace, s.ServiceAccount)
+	}
+	return token.Parse(s.Value.Reveal()).Subject
+}
+
 func (s Spec) requireAccount() error {
-	if s.ServiceAccount == "" && (!s.needsTemporaryAccount() || s.CreateAccount) {
+	if s.ServiceAccount == "" && len(s.Roles) == 0 {
 		return fmt.Errorf("a %s token needs a service account; name one, or use --type bootstrap for a join token", s.Type)
 	}
 	return nil
@@ -99,7 +105,7 @@ func successorSpec(t *token.Token, newType token.Type) Spec {
 		Description:    t.Description,
 		Labels:         maps.Clone(t.Labels),
 	}
-	maps.DeleteFunc(spec.Labels, func(key, _ string) bool { return token.IsManagedLabel(key) || token.IsOwnershipLabel(key) })
+	maps.DeleteFunc(spec.Labels, func(key, _ string) bool { return token.IsManagedLabel(key) || token.IsOwnershipKey(key) })
 	if newType != t.Type {
 		return spec
 	}

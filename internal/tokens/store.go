@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"slices"
+	"sync"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -18,7 +19,17 @@ import (
 )
 
 // store reads and writes the objects that tokens depend on. It retries, and reports nothing.
-type store struct{ kube *kube.Client }
+type store struct {
+	kube *kube.Client
+	keys *keyCache
+}
+
+// keyCache holds the cluster's signing keys, once they have been asked for.
+type keyCache struct {
+	lock sync.Mutex
+	read bool
+	set  token.KeySet
+}
 
 // accountIndex holds the service accounts that were read; nil stands for one that does not exist.
 type accountIndex struct {
@@ -54,6 +65,12 @@ func (s store) parse(ctx context.Context, secrets []*corev1.Secret, accounts acc
 	if slices.ContainsFunc(secrets, func(secret *corev1.Secret) bool { return secret.Labels[token.InvalidSinceLabel] != "" }) {
 		var err error
 		if state.IgnoresInvalidSince, err = s.serverOlderThan(ctx, 29); err != nil {
+			return nil, err
+		}
+	}
+	if slices.ContainsFunc(secrets, func(secret *corev1.Secret) bool { return token.AccountName(secret) != "" }) {
+		var err error
+		if state.Keys, err = s.getSigningKeys(ctx); err != nil {
 			return nil, err
 		}
 	}
@@ -133,11 +150,16 @@ func (s store) serverOlderThan(ctx context.Context, minor uint) (bool, error) {
 // getSigningKeys returns no keys if they cannot be read. By default only service accounts and
 // administrators may read them.
 func (s store) getSigningKeys(ctx context.Context) (token.KeySet, error) {
-	body, err := s.getPath(ctx, "/openid/v1/jwks")
-	if keys, parseErr := token.ParseKeySet(body); parseErr == nil {
-		return keys, err
+	s.keys.lock.Lock()
+	defer s.keys.lock.Unlock()
+	if !s.keys.read {
+		body, err := s.getPath(ctx, "/openid/v1/jwks")
+		if err != nil {
+			return token.KeySet{}, err
+		}
+		s.keys.set, s.keys.read = token.ParseKeySet(body), true
 	}
-	return token.KeySet{}, err
+	return s.keys.set, nil
 }
 
 func asObject[T any, P object[T]](found P, err error) (metav1.Object, error) {

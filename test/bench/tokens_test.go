@@ -197,13 +197,41 @@ func BenchmarkTokensSearch(b *testing.B) {
 	const line = "2030-01-01T09:00:00.123Z pulled registry.example/shop/web@sha256:9f86d081884c7d659a2feaa0c55ad015a3bf4f1b2b0b822cd15d6c15b0f00a08 in 1.2s\n"
 	megabytes := size(100, 2)
 	e.Check(os.WriteFile(filepath.Join(e.Dir, "log"), []byte(strings.Repeat(line, (megabytes<<20-len(value))/len(line))+value), 0o600))
+	e.Run("sh", "-c", "gzip -1 <log >log.gz").WantExit(0)
 	searcher := func(command string) measurement {
 		return median(b, command, func() measurement {
-			m := measure(e.Shell, "sh", "-c", "exec "+command+" < log")
+			m := measure(e.Shell, "sh", "-c", command)
 			harness.Equal(b, command+": found it", m.output.Stdout != "", true)
 			return m
 		})
 	}
+	const grep = `grep -cE 'eyJ[[:alnum:]_-]+[.]|[a-z0-9]{6}[.][a-z0-9]{16}'`
 	printTable(b, fmt.Sprintf("Tokens: search a log of %d MiB", megabytes),
-		searcher("kubectl ops tokens inspect"), searcher(`grep -cE 'eyJ[[:alnum:]_-]+[.]|[a-z0-9]{6}[.][a-z0-9]{16}'`))
+		searcher("exec kubectl ops tokens inspect log"), searcher("exec "+grep+" log"))
+	printTable(b, "Tokens: search the same log, gzipped",
+		searcher("exec kubectl ops tokens inspect log.gz"), searcher("gzip -d <log.gz | "+grep))
+}
+
+// BenchmarkTokensAudit prints a document in which every token repeats every binding.
+func BenchmarkTokensAudit(b *testing.B) {
+	e := harness.Private(b, sandbox.Options{})
+	e.Check(e.Client.CoreV1().ConfigMaps(metav1.NamespacePublic).Delete(b.Context(), "cluster-info", metav1.DeleteOptions{}))
+	count, bindings := size(1000, 20), size(500, 10)
+	addBootstrapTokens(e, 0, count)
+	for i := range bindings {
+		_, err := e.Client.RbacV1().ClusterRoleBindings().Create(b.Context(), &rbacv1.ClusterRoleBinding{
+			ObjectMeta: metav1.ObjectMeta{Name: fmt.Sprint("everyone-", i)},
+			RoleRef:    rbacv1.RoleRef{Kind: "ClusterRole", Name: "view"},
+			Subjects:   []rbacv1.Subject{{Kind: rbacv1.GroupKind, Name: "system:authenticated"}},
+		}, metav1.CreateOptions{})
+		e.Check(err)
+	}
+	const command = "kubectl ops tokens list -A --access -o json"
+	printTable(b, fmt.Sprintf("Tokens: list %d tokens, each with %d bindings of its group", count, bindings),
+		median(b, command, func() measurement {
+			m := measure(e.Shell, "sh", "-c", "exec "+command+" >list.json")
+			printed := e.Run("grep", "-c", "everyone-", "list.json").Stdout
+			harness.Equal(b, "bindings printed", printed, fmt.Sprintln(count*bindings))
+			return m
+		}))
 }

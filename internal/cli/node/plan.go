@@ -19,6 +19,7 @@ import (
 	"github.com/kubectl-ops/kubectl-ops/internal/observe/offline"
 	"github.com/kubectl-ops/kubectl-ops/internal/printers"
 	"github.com/kubectl-ops/kubectl-ops/internal/report"
+	"github.com/kubectl-ops/kubectl-ops/internal/secretfile"
 )
 
 type planFlags struct {
@@ -137,9 +138,9 @@ func (f *planFlags) run(factory *cli.Factory, command *cobra.Command, args []str
 	if !command.Flags().Changed("ignore-daemonsets") {
 		options.IgnoreDaemonSets = f.request.EachAlone()
 	}
-	var saveTo *printers.SecretFile
+	var saveTo *secretfile.File
 	if f.save != "" {
-		if saveTo, err = printers.OpenSecretFile(f.save); err != nil {
+		if saveTo, err = secretfile.Open(f.save); err != nil {
 			return err
 		}
 	}
@@ -187,7 +188,7 @@ func (f *planFlags) judge(ctx context.Context, planner drain.Planner) report.Rep
 // objects is what a plan has read.
 type objects interface{ List() ([]byte, error) }
 
-func save(file *printers.SecretFile, read objects) error {
+func save(file *secretfile.File, read objects) error {
 	list, err := read.List()
 	if err != nil {
 		return err

@@ -2,7 +2,6 @@ package token
 
 import (
 	"bytes"
-	"os"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -44,7 +43,12 @@ func TestMistakesAreUsageErrorsThatHideTheToken(t *testing.T) {
 		"exec ci --ttl never -- go":                        "must expire",
 		"create --type legacy ci --role r":                 "--type bound",
 		"create ci --token-stdin":                          "--type bootstrap",
-		"create ci -o kubeconfig --kubeconfig-ca f":        "needs --kubeconfig-server",
+		"create ci --kubeconfig-ca f":                      "need -o kubeconfig",
+		"create ci --overwrite":                            "needs --output-file",
+		"create ci --clusterrole edit":                     "temporary one",
+		"create --role a/b/c":                              "NAMESPACE/NAME",
+		"list -n a -n b":                                   "only once",
+		"inspect " + sampleToken:                           "not a file",
 		"create --type bootstrap --certificate-key-file f": "-o join-command",
 		"create ci --duration 1h":                          "use --ttl",
 		"create --print-join-command":                      "-o join-command",
@@ -71,25 +75,9 @@ func TestInspectDecodesATokenWithNoCluster(t *testing.T) {
 }
 
 func TestInspectGatePassesOnlyOnATextThatItCouldJudge(t *testing.T) {
-	for text, passes := range map[string]bool{"a clean log\n": true, "": false, sampleToken[1:]: false, "join with " + sampleToken: false} {
+	for text, passes := range map[string]bool{"a clean log\n": true, "ok\n": true, "": false, sampleToken[1:]: false, "join with " + sampleToken: false} {
 		if _, err := execute(t, text, "inspect", "--exit-code"); (err == nil) != passes {
 			t.Errorf("%q: got %v", text, err)
-		}
-	}
-}
-
-func TestOutputFileThatHoldsSomethingElseIsRefusedBeforeAnyRequest(t *testing.T) {
-	const own, other = "- {name: node, user: {token: " + sampleToken + "}}\n", "- {name: me, user: {client-certificate: me.crt}}\n"
-	for want, c := range map[string]struct{ users, style string }{
-		"pass -o kubeconfig": {own, "token"},
-		"other credentials":  {own + other, "kubeconfig"},
-	} {
-		path := filepath.Join(t.TempDir(), "config")
-		if err := os.WriteFile(path, []byte("users:\n"+c.users), 0o600); err != nil {
-			t.Fatal(err)
-		}
-		if _, err := execute(t, "", "wait", "a", "-o", c.style, "--output-file", path); err == nil || !strings.Contains(err.Error(), want) {
-			t.Errorf("got %v, want %q", err, want)
 		}
 	}
 }

@@ -31,7 +31,7 @@ func newCreateCommand(factory *cli.Factory) *cobra.Command {
 		Long: templates.LongDesc(`
 			Create a token, check that the server accepts it, and print it. If any step fails, nothing is left behind.
 
-			The default is a bound token for one hour. It is stored nowhere, so this is the only time that it is shown. With roles and no SERVICEACCOUNT, the token gets a service account of its own, which is deleted with it.`),
+			The default is a bound token for one hour. It is stored nowhere, so this is the only time that it is shown. With roles in place of a SERVICEACCOUNT, the token gets a service account of its own, which is deleted with it.`),
 		Example: templates.Examples(`
 			# A token for one job
 			TOKEN=$(kubectl ops tokens create deployer -n shop)
@@ -54,7 +54,6 @@ func newCreateCommand(factory *cli.Factory) *cobra.Command {
 	flags.StringVar(&f.spec.Series, "name", "", "Start a series: a name for this token that outlives rotation")
 	addMetadataFlags(command, &f.spec)
 	addRoleFlags(command, &f.spec.Roles)
-	flags.StringArrayVar(&f.spec.Audiences, "audience", nil, "Who is to accept a bound token (repeatable; default the API server)")
 	flags.BoolVar(&f.spec.CreateAccount, "create-service-account", false, "Create the service account, and its namespace, if missing")
 	addChoicesFlag(command, &f.spec.Usages, "usages", "What a bootstrap token may do (default both)", token.Usages()...)
 	flags.StringSliceVar(&f.spec.Groups, "groups", nil, "Extra groups of a bootstrap token (default kubeadm's node group)")

@@ -7,6 +7,9 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -15,6 +18,7 @@ import (
 	"github.com/kubectl-ops/kubectl-ops/internal/child"
 	"github.com/kubectl-ops/kubectl-ops/internal/cli"
 	"github.com/kubectl-ops/kubectl-ops/internal/printers"
+	"github.com/kubectl-ops/kubectl-ops/internal/secretfile"
 	"github.com/kubectl-ops/kubectl-ops/internal/tokens"
 	"github.com/kubectl-ops/kubectl-ops/internal/tokens/token"
 )
@@ -28,12 +32,12 @@ type execFlags struct {
 func newExecCommand(factory *cli.Factory) *cobra.Command {
 	f := execFlags{spec: tokens.Spec{Type: token.Bound, TTL: 10 * time.Minute}}
 	command := &cobra.Command{
-		Use:   "exec [SERVICEACCOUNT] [--role R]... [--clusterrole R]... -- COMMAND [ARG...]",
+		Use:   "exec (SERVICEACCOUNT | --role R... | --clusterrole R...) -- COMMAND [ARG...]",
 		Short: "Run a command with a token that ends when the command does",
 		Long: templates.LongDesc(`
 			Make a short-lived token, run COMMAND with KUBECONFIG set to a private file that holds only that token, and revoke the token when COMMAND ends. COMMAND keeps standard input, the terminal and signals, and its exit code is that of this command.
 
-			With roles and no SERVICEACCOUNT, the token is for a temporary service account that has those roles in the namespace and nothing else. The token is renewed while COMMAND runs, so if this command is killed, the token works for no longer than --ttl.`),
+			COMMAND gets no other Kubernetes credential from the environment. With roles, the token is for a temporary service account that has those and nothing else. The token is renewed while COMMAND runs, so if this command is killed, the token works for no longer than --ttl.`),
 		Example: templates.Examples(`
 			# Deploy with the right to edit one namespace, and no other right
 			kubectl ops tokens exec -n shop --clusterrole edit -- helm upgrade shop ./chart
@@ -56,7 +60,7 @@ func newExecCommand(factory *cli.Factory) *cobra.Command {
 	f.endpoint.addTo(command, "the kubeconfig")
 	cli.AddTimeoutFlag(command, &f.timeout)
 	cli.GroupFlags(command, "Role", "role", "clusterrole")
-	cli.GroupFlags(command, "Token", "ttl", "min-ttl", "description", "labels")
+	cli.GroupFlags(command, "Token", "ttl", "min-ttl", "audience", "description", "labels")
 	cli.GroupFlags(command, "Kubeconfig", "kubeconfig-server", "kubeconfig-ca")
 	return command
 }
@@ -97,7 +101,7 @@ func (f *execFlags) run(ctx context.Context, factory *cli.Factory, args, program
 
 		f.spec.Namespace = s.scope.Namespace
 		return s.client.Exec(ctx, f.spec, tokens.Delivery{Output: output, Deliver: deliver}, func() error {
-			code, err := child.RunInForeground(ctx, program, []string{"KUBECONFIG=" + config}, factory.Files)
+			code, err := child.RunInForeground(ctx, program, environment(config, progress), factory.Files)
 			if err != nil {
 				return fmt.Errorf("%s: %w", program[0], err)
 			}
@@ -106,13 +110,40 @@ func (f *execFlags) run(ctx context.Context, factory *cli.Factory, args, program
 	})
 }
 
+// environment returns ours without the credentials in it, and with the kubeconfig wherever tools look for one.
+func environment(kubeconfig string, observer tokens.Observer) []string {
+	// What Terraform, Ansible, Helm, kapp, Java's fabric8 and clients in a pod put before a kubeconfig.
+	connection := regexp.MustCompile(`^(K8S_AUTH_|HELM_KUBE|HELMFILE_KUBE_|KAPP_KUBECONFIG_|` +
+		`KUBERNETES_(AUTH_|CERTS_|MASTER$|SERVICE_(HOST|PORT)$)|KUBE_(CLIENT_|CTX|CLUSTER_CA_|` +
+		`(TOKEN|TOKEN_FILE|USER|USERNAME|PASSWORD|HOST|INSECURE|TLS_SERVER_NAME|IN_CLUSTER_CONFIG)$))`)
+	env := []string{"KUBECONFIG=" + kubeconfig, "KUBE_CONFIG_PATH=" + kubeconfig, "K8S_AUTH_KUBECONFIG=" + kubeconfig}
+	for _, variable := range os.Environ() {
+		name, value, _ := strings.Cut(variable, "=")
+		// A private key alone is more likely one for ssh or a registry.
+		holdsCredential := slices.ContainsFunc(token.Find(value), func(m token.Match) bool {
+			return m.Claims.Namespace != "" || m.Claims.Kind == token.PrivateKey && strings.Contains(name, "KUBE")
+		}) || strings.Contains(value, "client-key-data")
+		switch {
+		case slices.Contains([]string{"KUBECONFIG", "KUBE_CONFIG_PATH", "K8S_AUTH_KUBECONFIG", "KUBE_CONFIG_PATHS",
+			"KUBE_CONFIG", "KAPP_KUBECONFIG"}, name):
+			env = append(env, name+"="+kubeconfig)
+		case connection.MatchString(name):
+		case holdsCredential:
+			observer.Warn("COMMAND does not get $" + name + ", which holds a Kubernetes credential")
+		default:
+			env = append(env, variable)
+		}
+	}
+	return env
+}
+
 // writeRenewable writes a kubeconfig, and the token once more in a file beside it. A program reads
 // its kubeconfig only at the start, but client-go reads a tokenFile again every minute.
 func writeRenewable(path string, credential *tokens.Credential) error {
 	tokenFile := filepath.Join(filepath.Dir(path), "token")
 	config, err := credential.Endpoint.Kubeconfig(credential.Token, tokenFile)
 	write := func(path string, content token.Value) error {
-		file, err := printers.OpenSecretFile(path)
+		file, err := secretfile.Open(path)
 		if err != nil {
 			return err
 		}

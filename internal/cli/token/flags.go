@@ -6,8 +6,6 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
-	"github.com/spf13/pflag"
-	rbacv1 "k8s.io/api/rbac/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/client-go/rest"
 
@@ -79,29 +77,11 @@ func (c choicesValue[T]) Set(text string) error {
 func (c choicesValue[T]) String() string { return "" }
 func (c choicesValue[T]) Type() string   { return "strings" }
 
-// onceValue is a flag that narrows a scope. Repeated, it would silently keep only its last value.
-type onceValue struct {
-	pflag.Value
-	flag *pflag.Flag
-}
-
-func (o onceValue) Set(text string) error {
-	if o.flag.Changed {
-		return errors.New("give this flag only once")
-	}
-	return o.Value.Set(text)
-}
-
-func allowOnce(command *cobra.Command, name string) {
-	flag := command.Flags().Lookup(name)
-	flag.Value = onceValue{flag.Value, flag}
-}
-
 // addSelectorFlags adds -A and -l.
 func addSelectorFlags(command *cobra.Command, allNamespaces *bool, selector *labels.Selector, usage string) {
 	command.Flags().BoolVarP(allNamespaces, "all-namespaces", "A", false, "Look in every namespace")
 	command.Flags().VarP(cli.SelectorValue(selector), "selector", "l", usage)
-	allowOnce(command, "selector")
+	cli.OneValueOnly(command.Flag("selector"))
 }
 
 // addTokenScopeFlags adds the flags that list and prune share.
@@ -113,29 +93,35 @@ func addTokenScopeFlags(command *cobra.Command, allNamespaces *bool, filter *tok
 // roleValue is --role or --clusterrole, which add to one list.
 type roleValue struct {
 	kind  token.ObjectKind
-	roles *[]rbacv1.RoleRef
+	roles *[]tokens.Role
 }
 
 func (r roleValue) Set(text string) error {
 	for name := range strings.SplitSeq(text, ",") {
-		if name == "" || len(rest.IsValidPathSegmentName(name)) > 0 {
-			return errors.New("give a role's name alone")
+		namespace, bare, elsewhere := strings.Cut(name, "/")
+		if !elsewhere {
+			namespace, bare = "", name
 		}
-		*r.roles = append(*r.roles, rbacv1.RoleRef{APIGroup: rbacv1.GroupName, Kind: string(r.kind), Name: name})
+		if bare == "" || len(rest.IsValidPathSegmentName(bare)) > 0 || elsewhere && !token.ValidNames(namespace) {
+			return errors.New("give a role as NAME, or as NAMESPACE/NAME to bind it in another namespace")
+		}
+		*r.roles = append(*r.roles, tokens.Role{ObjectRef: token.ObjectRef{Kind: r.kind, Name: bare}, Namespace: namespace})
 	}
 	return nil
 }
 
 func (r roleValue) String() string { return "" }
-func (r roleValue) Type() string   { return "name" }
+func (r roleValue) Type() string   { return "[namespace/]name" }
 
-func addRoleFlags(command *cobra.Command, roles *[]rbacv1.RoleRef) {
-	command.Flags().Var(roleValue{token.RoleKind, roles}, "role", "Bind this Role until the token is revoked (repeatable)")
-	command.Flags().Var(roleValue{token.ClusterRoleKind, roles}, "clusterrole", "Bind this ClusterRole, in the namespace only, until the token is revoked (repeatable)")
+func addRoleFlags(command *cobra.Command, roles *[]tokens.Role) {
+	command.Flags().Var(roleValue{token.RoleKind, roles}, "role", "Give the token a temporary service account with this Role (repeatable)")
+	command.Flags().Var(roleValue{token.ClusterRoleKind, roles}, "clusterrole", "The same with a ClusterRole, which is bound in one namespace only (repeatable)")
 }
 
-// addMetadataFlags adds the flags by which a new token can be found again.
+// addMetadataFlags adds the flags that describe a new token.
 func addMetadataFlags(command *cobra.Command, spec *tokens.Spec) {
+	command.Flags().StringArrayVar(&spec.Audiences, "audience", nil,
+		"Who is to accept a bound token (repeatable; default the API server)")
 	command.Flags().StringVar(&spec.Description, "description", "", "What the token is for")
 	command.Flags().StringToStringVar(&spec.Labels, "labels", nil, "Labels for the token's Secret, as KEY=VALUE,...")
 }

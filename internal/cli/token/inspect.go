@@ -25,50 +25,55 @@ type inspectFlags struct {
 func newInspectCommand(factory *cli.Factory) *cobra.Command {
 	var f inspectFlags
 	command := &cobra.Command{
-		Use:   "inspect",
-		Short: "Find the tokens in a text, and say whose they are and whether they work",
+		Use:   "inspect [FILE|DIR...]",
+		Short: "Find the tokens in logs and files, and say whose they are and whether they work",
 		Long: templates.LongDesc(`
-			Find every token on standard input, and say where it stands, which Secret it belongs to, whether it still works and how to revoke it. No token is printed or sent anywhere.
+			Find every token in the files and folders, or on standard input, and say where it stands, which Secret
+			it belongs to, whether it still works and how to revoke it. No token is printed or sent anywhere.
 
-			The input can be one token, or any text of up to 100 MiB, such as a log, a kubeconfig, JSON or a join command. Tokens in base64 are found too. With no cluster at hand they are still decoded.`),
+			It sees into gzip, bzip2, tar, zip, base64 and UTF-16, up to 100 MiB unpacked and 10 layers deep. Input
+			that it cannot read is named, and never passes for clean. With no cluster at hand, tokens are still decoded.`),
 		Example: templates.Examples(`
-			# Find out which tokens a log gives away
-			kubectl ops tokens inspect < build.log
+			# Find out which tokens the logs of a CI run give away
+			kubectl ops tokens inspect logs.zip
 
-			# Fail a pipeline if any of them still works
-			kubectl ops tokens inspect --exit-code < build.log`),
-		Args:              noTokenArgs("pipe the token to standard input, which keeps it out of the shell's history"),
-		ValidArgsFunction: cobra.NoFileCompletions,
-		RunE:              func(command *cobra.Command, _ []string) error { return f.run(command.Context(), factory) },
+			# Fail a pipeline if a token in its output still works
+			kubectl ops tokens inspect --exit-code build.log dist/`),
+		RunE: func(command *cobra.Command, paths []string) error { return f.run(command.Context(), factory, paths) },
 	}
 	command.Flags().BoolVar(&f.offline, "offline", false, "Only decode the tokens; do not look them up in the cluster")
-	command.Flags().BoolVar(&f.exitCode, "exit-code", false, "Exit 3 if a token is still valid, and otherwise 1 if that is not known of one")
+	command.Flags().BoolVar(&f.exitCode, "exit-code", false, "Exit 3 if a token is still valid, and otherwise 1 if that is not known of one, or some input could not be read")
 	f.output.AddTo(command, printers.DetailStyles()...)
 	cli.AddTimeoutFlag(command, &f.timeout)
 	return command
 }
 
-func (f *inspectFlags) run(ctx context.Context, factory *cli.Factory) error {
+func (f *inspectFlags) run(ctx context.Context, factory *cli.Factory, paths []string) error {
 	format, err := f.output.Format()
 	if err != nil {
 		return err
 	}
 	progress := tokenProgress(factory)
 	return cli.WithDeadline(ctx, f.timeout, func(ctx context.Context) error {
-		matches, err := searchStdin(ctx, factory)
-		if f.exitCode && holdsNoToken(err) {
-			progress.Progress("No token found.")
-		} else if err != nil {
+		if len(paths) == 0 {
+			paths = []string{"-"}
+		}
+		found, err := search(ctx, factory, paths...)
+		if err != nil {
 			return err
 		}
-		inspections := f.inspect(ctx, factory, progress, matches)
+		unread := checkRead(found, !f.exitCode, progress)
+		if unread != nil && len(found.Matches) == 0 {
+			return unread
+		}
+		inspections := f.inspect(ctx, factory, progress, found.Matches)
 		if err := printers.PrintTokenInspections(factory.Out, format, inspections, time.Now()); cli.IgnoreClosedPipe(err) != nil {
 			return err
 		}
 		if err := context.Cause(ctx); err != nil || !f.exitCode {
-			return err
+			return cmp.Or(err, unread)
 		}
-		return checkNoneValid(inspections)
+		return cmp.Or(checkNoneValid(inspections), unread)
 	})
 }
 
@@ -104,7 +109,7 @@ func checkNoneValid(inspections []*tokens.Inspection) error {
 		return cli.WithExitCode(cli.ExitRefused, fmt.Errorf("tokens still valid: %d", valid))
 	}
 	if counts[token.Unknown] > 0 {
-		return fmt.Errorf("tokens that may still be valid: %d", counts[token.Unknown])
+		return fmt.Errorf("credentials that may still be valid: %d", counts[token.Unknown])
 	}
 	return nil
 }

@@ -59,7 +59,7 @@ func newListCommand(factory *cli.Factory, name string) *cobra.Command {
 	cli.AddChoiceFlag(command, &f.options.MinAccess, "min-access", "Only tokens with at least this access; implies --access", access.Levels()...)
 	flags.BoolVar(&f.showSecrets, "show-secrets", false, "Also print the values of bootstrap and legacy tokens")
 	flags.BoolVar(&f.options.Strict, "exit-code", false, "Exit 3 if any token is listed, and 1 if part of the scope could not be checked")
-	f.output.AddTo(command, printers.ReportStyles()...)
+	f.output.AddTo(command, printers.ListStyles()...)
 	cli.AddTimeoutFlag(command, &f.timeout)
 	cli.GroupFlags(command, "Selection", "all-namespaces", "selector", "type", "service-account", "status")
 	cli.GroupFlags(command, "Audit", "access", "min-access", "lives-beyond", "expires-within", "unused-for", "exit-code")

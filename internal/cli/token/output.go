@@ -3,8 +3,6 @@ package token
 import (
 	"bytes"
 	"fmt"
-	"slices"
-	"strings"
 
 	"github.com/spf13/cobra"
 	cliprinters "k8s.io/cli-runtime/pkg/printers"
@@ -22,6 +20,7 @@ type credentialFlags struct {
 	command            *cobra.Command
 	output             cli.OutputFlags
 	file               string
+	overwrite          bool
 	endpoint           endpointFlags
 	certificateKeyFile string
 }
@@ -30,9 +29,11 @@ func (f *credentialFlags) addTo(command *cobra.Command, moreStyles ...printers.S
 	f.command = command
 	f.output.AddTo(command, append(printers.CredentialStyles(), moreStyles...)...)
 	command.Flags().StringVar(&f.file, "output-file", "", "Write the token to this file (mode 0600, replaced atomically) instead of stdout")
+	command.Flags().BoolVar(&f.overwrite, "overwrite", false,
+		"Replace --output-file even if it holds something other than a token of the same subject")
 	f.endpoint.addTo(command, "a kubeconfig or join command")
 	command.Flags().StringVar(&f.certificateKeyFile, "certificate-key-file", "", "A file with kubeadm's certificate key, which makes the join command a control plane's")
-	cli.GroupFlags(command, "Output", "output", "output-file", "kubeconfig-server", "kubeconfig-ca", "certificate-key-file")
+	cli.GroupFlags(command, "Output", "output", "output-file", "overwrite", "kubeconfig-server", "kubeconfig-ca", "certificate-key-file")
 }
 
 // asked reports whether the user asked for the token's value.
@@ -47,13 +48,11 @@ type credentialWriter struct {
 	// toCommand keeps the token off stdout.
 	toCommand bool
 
-	// file is nil without --output-file. existing is set if it is a kubeconfig, and replaced if only
-	// these tokens in it are to change.
-	path     string
-	file     *printers.SecretFile
-	existing *kubeconfig.File
-	replaced token.List
-
+	// file is nil without --output-file.
+	file *outputFile
+	// inPlace is set if a rotation may swap the tokens in the file, and old holds those that it does.
+	inPlace bool
+	old     []token.Value
 	// content is what was delivered.
 	content []byte
 }
@@ -63,7 +62,7 @@ func (f *credentialFlags) open(factory *cli.Factory, dryRun kube.DryRun) (*crede
 	if err != nil {
 		return nil, err
 	}
-	w := &credentialWriter{factory: factory, format: format, dryRun: dryRun, path: f.file, wanted: tokens.Output{Format: tokens.TokenFormat}}
+	w := &credentialWriter{factory: factory, format: format, dryRun: dryRun, wanted: tokens.Output{Format: tokens.TokenFormat}}
 	switch {
 	case format.Style == printers.Kubeconfig:
 		w.wanted.Format = tokens.KubeconfigFormat
@@ -85,11 +84,13 @@ func (f *credentialFlags) open(factory *cli.Factory, dryRun kube.DryRun) (*crede
 		}
 	}
 	switch {
+	case f.overwrite && f.file == "":
+		return nil, cli.UsageErrorf("--overwrite needs --output-file")
 	case !f.command.Flags().Changed("output-file"):
 	case f.file == "" || f.file == "-":
 		return nil, cli.UsageErrorf("--output-file needs a file's name; leave it out for stdout")
 	default:
-		w.file, err = printers.OpenSecretFile(f.file)
+		w.file, err = openOutputFile(f.file, f.overwrite)
 	}
 	return w, err
 }
@@ -113,7 +114,7 @@ func (w *credentialWriter) progress() *printers.TokenProgress {
 
 // delivery hands over a new token and then announces its Secret.
 func (w *credentialWriter) delivery(observer tokens.Observer) tokens.Delivery {
-	return tokens.Delivery{Output: w.wanted, DryRun: w.dryRun, Check: w.checkFile, Deliver: func(credential *tokens.Credential) error {
+	return tokens.Delivery{Output: w.wanted, DryRun: w.dryRun, Check: w.checkDestination, Deliver: func(credential *tokens.Credential) error {
 		if err := w.write(credential); err != nil {
 			return err
 		}
@@ -125,12 +126,15 @@ func (w *credentialWriter) delivery(observer tokens.Observer) tokens.Delivery {
 func (w *credentialWriter) write(credential *tokens.Credential) (err error) {
 	switch {
 	case w.dryRun.Active() && (!w.format.Structured() || !w.usesStdout()):
-	case w.replaced != nil:
-		w.content, err = w.existing.Replace(w.replaced, credential.Value)
+	case w.old != nil:
+		w.content = w.file.swap(w.old, credential.Value)
 	default:
 		w.content, err = printers.RenderCredential(w.format, credential)
 	}
-	w.warnOfAddress(credential.Endpoint)
+	if w.format.Style == printers.Kubeconfig && w.old == nil && w.wanted.Server == "" && credential.Endpoint.IsInCluster() {
+		w.progress().Warn("the kubeconfig names the server " + credential.Endpoint.Cluster.Server +
+			", which only pods can reach; --kubeconfig-server chooses the address")
+	}
 	if err == nil && w.file != nil && !w.dryRun.Active() {
 		err = w.file.Replace(w.content)
 	}
@@ -141,17 +145,6 @@ func (w *credentialWriter) write(credential *tokens.Credential) (err error) {
 		return w.print([]byte(token.SecretKind.Ref(credential.Name) + "\n"))
 	default:
 		return w.print(w.content)
-	}
-}
-
-// warnOfAddress points out a kubeconfig's address that its holder may not be able to reach.
-func (w *credentialWriter) warnOfAddress(endpoint kubeconfig.Endpoint) {
-	switch server := endpoint.Cluster.Server; {
-	case server == "":
-	case w.existing != nil && !slices.Contains(w.existing.Servers(), server):
-		w.progress().Warn(fmt.Sprintf("%s now names the server %s, not %s; --kubeconfig-server chooses the address", w.path, server, strings.Join(w.existing.Servers(), ", ")))
-	case w.wanted.Server == "" && endpoint.IsInCluster():
-		w.progress().Warn(fmt.Sprintf("the kubeconfig names the server %s, which only pods can reach; --kubeconfig-server chooses the address", server))
 	}
 }
 

@@ -19,6 +19,7 @@ type revokeFlags struct {
 	options       tokens.RevokeOptions
 	account       accountFlag
 	stdin         bool
+	paths         []string
 	selector      labels.Selector
 	allNamespaces bool
 	output        cli.OutputFlags
@@ -28,21 +29,21 @@ type revokeFlags struct {
 func newRevokeCommand(factory *cli.Factory) *cobra.Command {
 	f := revokeFlags{timeout: 2 * time.Minute}
 	command := &cobra.Command{
-		Use:     "revoke (NAME... | --service-account SA | -l SELECTOR | --stdin)",
+		Use:     "revoke (NAME... | --service-account SA | -l SELECTOR | -f FILE|DIR | --stdin)",
 		Aliases: []string{"delete"},
 		Short:   "Revoke tokens, and wait until the server rejects them",
 		Long: templates.LongDesc(`
 			Delete a token's Secret, its linked pull Secrets and its service account's references to them, then wait until the server rejects the token. Naming a series revokes all of it.
 
-			A Secret that is no token, or that pods or pod templates use, is refused before anything changes. If a revoke is cut short, running it again finishes it.
+			Exit 0 means that each token is rejected, and that no sync of Helm, Argo CD or Flux will bring it back. A Secret that pods or pod templates use is left, and spares no other token. If a revoke is cut short, running it again finishes it.
 
-			--stdin finds every token in a text of up to 100 MiB. A token is never sent to a cluster that did not issue it.`),
+			-f and --stdin find tokens as inspect does. A token is never sent to a cluster that did not issue it.`),
 		Example: templates.Examples(`
 			# Revoke a series and a bootstrap token
 			kubectl ops tokens revoke ci abcdef
 
-			# Revoke every token that a log gives away
-			kubectl ops tokens revoke --stdin < build.log
+			# Revoke every token that the logs of a CI run give away
+			kubectl ops tokens revoke -f logs.zip
 
 			# Revoke one team's tokens in all namespaces
 			kubectl ops tokens revoke -l team=payments -A`),
@@ -51,13 +52,15 @@ func newRevokeCommand(factory *cli.Factory) *cobra.Command {
 	}
 	addAccountFlag(factory, command, &f.account, "Revoke every token of this service account")
 	addSelectorFlags(command, &f.allNamespaces, &f.selector, "Revoke the tokens whose Secrets have these labels")
+	command.Flags().StringArrayVarP(&f.paths, "filename", "f", nil,
+		"Revoke every token that is found in this file, archive or folder (repeatable)")
 	command.Flags().BoolVar(&f.stdin, "stdin", false, "Revoke every token that is found on standard input")
 	command.Flags().BoolVar(&f.options.IgnoreNotFound, "ignore-not-found", false, "Exit 0 if a token does not exist")
 	addRevocationFlags(command, &f.options.Force, &f.options.Wait)
 	f.output.AddTo(command, printers.ChangeStyles()...)
 	cli.AddDryRunFlag(command, &f.options.DryRun)
 	cli.AddTimeoutFlag(command, &f.timeout)
-	cli.GroupFlags(command, "Selection", "service-account", "selector", "all-namespaces", "stdin", "ignore-not-found")
+	cli.GroupFlags(command, "Selection", "service-account", "selector", "all-namespaces", "filename", "stdin", "ignore-not-found")
 	cli.GroupFlags(command, "Revocation", "force", "wait", "dry-run")
 	return command
 }
@@ -71,10 +74,13 @@ func (f *revokeFlags) run(ctx context.Context, factory *cli.Factory, args []stri
 	if err != nil {
 		return err
 	}
-	given := slices.DeleteFunc([]bool{len(names) > 0, account != "", f.selector != nil, f.stdin}, func(given bool) bool { return !given })
+	if f.stdin {
+		f.paths = append(f.paths, "-")
+	}
+	given := slices.DeleteFunc([]bool{len(names) > 0, account != "", f.selector != nil, len(f.paths) > 0}, func(given bool) bool { return !given })
 	switch {
 	case len(given) != 1:
-		return cli.UsageErrorf("give exactly one of NAME..., --service-account, -l and --stdin; for the tokens in a file, pass --stdin <FILE")
+		return cli.UsageErrorf("give exactly one of NAME..., --service-account, -l, and -f or --stdin; each file takes its own -f")
 	case f.selector != nil && f.selector.Empty():
 		// As from an unset variable.
 		return cli.UsageErrorf("an empty -l would revoke every token; give a label")
@@ -91,12 +97,13 @@ func (f *revokeFlags) run(ctx context.Context, factory *cli.Factory, args []stri
 		switch {
 		case account != "":
 			return s.client.RevokeAccount(ctx, s.scope.Namespace, account, f.options)
-		case f.stdin:
-			matches, err := searchStdin(ctx, factory)
-			if err != nil && (!f.options.IgnoreNotFound || !holdsNoToken(err)) {
+		case len(f.paths) > 0:
+			found, err := search(ctx, factory, f.paths...)
+			if err != nil {
 				return err
 			}
-			return s.client.RevokeFound(ctx, matches, f.options)
+			unread := checkRead(found, !f.options.IgnoreNotFound, progress)
+			return cmp.Or(s.client.RevokeFound(ctx, found.Matches, f.options), unread)
 		case f.selector != nil:
 			return s.client.RevokeSelected(ctx, s.scopeFor(f.allNamespaces), f.selector, f.options)
 		default:

@@ -34,7 +34,7 @@ func newRotateCommand(factory *cli.Factory) *cobra.Command {
 		Long: templates.LongDesc(`
 			Make a successor with the same type, TTL, audiences and labels under a new name, check that the server accepts it, deliver it, and only then revoke the tokens before it.
 
-			The new token goes to stdout, to --output-file, or to the standard input of COMMAND, whose own output goes to stderr. Without -o, a kubeconfig given as --output-file keeps everything but the token. If COMMAND fails, both tokens stay valid. Wherever the rotation of a series stops, running it again finishes it. By a Secret's name that works until the old Secret is deleted; after that, finish with "tokens revoke OLD".`),
+			The new token goes to stdout, to --output-file, or to the standard input of COMMAND, whose own output goes to stderr. The file keeps its form, its server and its owner. If COMMAND fails, both tokens stay valid. Wherever the rotation of a series stops, running it again finishes it. By a Secret's name that works until the old Secret is deleted; after that, finish with "tokens revoke OLD".`),
 		Example: templates.Examples(`
 			# Renew a kubeconfig in place
 			kubectl ops tokens rotate ci --output-file ci.kubeconfig
@@ -78,6 +78,7 @@ func (f *rotateFlags) run(ctx context.Context, factory *cli.Factory, args, progr
 		writer.toCommand = true
 		f.options.AfterDelivery = func(ctx context.Context) error { return writer.pipeTo(ctx, program) }
 	}
+	writer.keepForm()
 	progress := writer.progress()
 	f.options.Delivery = writer.delivery(progress)
 	return withSession(ctx, factory, f.timeout, progress, func(ctx context.Context, s session) error {
@@ -103,7 +104,7 @@ func (w *credentialWriter) pipeTo(ctx context.Context, program []string) error {
 		return fmt.Errorf("%s failed: %w", program[0], err)
 	}
 	// Our end of the pipe shows whether it took the token. If not, nobody has it.
-	if unread, _ := io.ReadAll(input); w.file == nil && bytes.Equal(unread, w.content) {
+	if unread, _ := io.ReadAll(input); w.file == nil && len(bytes.TrimSpace(unread)) > 0 {
 		return errors.New(program[0] + " did not read the new token from its standard input")
 	}
 	return nil

@@ -41,7 +41,7 @@ func tokenCommands(factory *cli.Factory) []*cobra.Command {
 			kubectl ops tokens list -A --access
 
 			# Revoke every token that a log gives away
-			kubectl ops tokens revoke --stdin < build.log`),
+			kubectl ops tokens revoke -f build.log`),
 	})
 	group.AddCommand(
 		newListCommand(factory, "list"), newDescribeCommand(factory), newInspectCommand(factory),
@@ -136,7 +136,7 @@ type accountFlag struct {
 func addAccountFlag(factory *cli.Factory, command *cobra.Command, flag *accountFlag, usage string) {
 	flag.command = command
 	command.Flags().StringVar(&flag.text, "service-account", "", usage)
-	allowOnce(command, "service-account")
+	cli.OneValueOnly(command.Flag("service-account"))
 	cobra.CheckErr(command.RegisterFlagCompletionFunc("service-account", completeAccounts(factory)))
 }
 

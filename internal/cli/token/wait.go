@@ -79,9 +79,6 @@ func (f *waitFlags) run(ctx context.Context, factory *cli.Factory, args []string
 	if f.credential.asked() {
 		options.Output = writer.wanted
 	}
-	if err := writer.checkFile(nil); err != nil {
-		return err
-	}
 	return withSession(ctx, factory, f.timeout, tokenProgress(factory), func(ctx context.Context, s session) error {
 		options.Scope = s.scope
 		credential, err := s.client.Wait(ctx, options)
@@ -89,6 +86,9 @@ func (f *waitFlags) run(ctx context.Context, factory *cli.Factory, args []string
 			return err
 		}
 		if f.credential.asked() {
+			if err := writer.checkDestination(credential.Subject, nil); err != nil {
+				return err
+			}
 			if err := writer.write(credential); err != nil || writer.usesStdout() {
 				return err
 			}

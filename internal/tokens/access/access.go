@@ -12,6 +12,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/kubectl-ops/kubectl-ops/internal/tokens/token"
 )
 
 // Level is a rough measure of what a user may do.
@@ -81,6 +83,7 @@ type RBAC struct {
 type Evaluator struct {
 	// Each list has the highest level first.
 	byUser, byGroup map[string][]*grant
+	grants          []*grant
 }
 
 // grant is a binding with what its role allows.
@@ -89,6 +92,8 @@ type grant struct {
 	reason   string
 	subjects []rbacv1.Subject
 	rights   rights
+	// viaToken is the access of the strongest token in a Secret that the role may read by name.
+	viaToken leveledRight
 }
 
 func compareGrants(a, b *grant) int {
@@ -125,11 +130,46 @@ func NewEvaluator(rbac RBAC) *Evaluator {
 	for _, binding := range rbac.RoleBindings {
 		addBinding("RoleBinding", binding.ObjectMeta, binding.RoleRef, binding.Subjects)
 	}
-	rate(grants)
-	slices.SortFunc(grants, compareGrants)
+	e := &Evaluator{grants: grants}
+	e.index()
+	return e
+}
 
-	e := &Evaluator{byUser: map[string][]*grant{}, byGroup: map[string][]*grant{}}
-	for _, g := range grants {
+// ReadsSecretsByName reports whether AddTokens could change a level.
+func (e *Evaluator) ReadsSecretsByName() bool {
+	return slices.ContainsFunc(e.grants, func(g *grant) bool { return len(g.rights.secrets) > 0 })
+}
+
+// AddTokens gives whoever may read a token's Secret by name the access of that token.
+func (e *Evaluator) AddTokens(tokens []*token.Token) {
+	byName := map[string][]*token.Token{}
+	for _, tok := range tokens {
+		if tok.Authenticates() {
+			byName[tok.Name] = append(byName[tok.Name], tok)
+		}
+	}
+	for raised := true; raised; e.index() {
+		raised = false
+		for _, g := range e.grants {
+			for _, name := range g.rights.secrets {
+				for _, tok := range byName[name] {
+					level := e.Evaluate(tok.Subject, tok.SubjectGroups()).Level
+					if level.Compare(g.binding.Level) > 0 && cmp.Or(g.binding.Namespace, tok.Namespace) == tok.Namespace {
+						reason := "it may read secret/" + name + ", which holds a token of " + tok.Subject
+						g.binding.Level, g.viaToken, raised = level, leveledRight{level, reason}, true
+					}
+				}
+			}
+		}
+	}
+}
+
+// index rates the grants, and files each under its subjects.
+func (e *Evaluator) index() {
+	rate(e.grants)
+	slices.SortFunc(e.grants, compareGrants)
+	e.byUser, e.byGroup = map[string][]*grant{}, map[string][]*grant{}
+	for _, g := range e.grants {
 		for _, subject := range g.subjects {
 			switch name := g.subjectName(subject); {
 			case g.binding.Level == None:
@@ -140,7 +180,6 @@ func NewEvaluator(rbac RBAC) *Evaluator {
 			}
 		}
 	}
-	return e
 }
 
 // rate sets each grant's level. Whoever can act as the service accounts of a namespace is an Admin
@@ -152,7 +191,11 @@ func rate(grants []*grant) {
 		known = withAdmin.Len()
 		for _, g := range grants {
 			namespace := g.binding.Namespace
-			if g.binding.Level, g.reason = g.rights.levelIn(namespace, withAdmin.Has(namespace)); g.binding.Level == Admin {
+			g.binding.Level, g.reason = g.rights.levelIn(namespace, withAdmin.Has(namespace))
+			if g.viaToken.level.Compare(g.binding.Level) > 0 {
+				g.binding.Level, g.reason = g.viaToken.level, g.viaToken.description
+			}
+			if g.binding.Level == Admin {
 				for _, subject := range g.subjects {
 					withAdmin.Insert(accountNamespace(g.subjectName(subject)))
 				}

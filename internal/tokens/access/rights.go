@@ -32,17 +32,23 @@ type escalation struct {
 
 func escalations() []escalation {
 	const write = "create update patch"
+	const authentication, admission = "authentication.k8s.io", "admissionregistration.k8s.io"
 	return []escalation{
 		{"do anything", anyNamespace, "*", "*", "*", true},
 		{"escalate or bind roles", anyNamespace, rbacv1.GroupName, "escalate bind", "roles clusterroles", false},
 		{"write RoleBindings", anyNamespace, rbacv1.GroupName, write, "rolebindings", false},
 		{"write ClusterRoleBindings", clusterWide, rbacv1.GroupName, write, "clusterrolebindings", false},
 		{"impersonate users or groups", clusterWide, "", "impersonate", "users groups", false},
+		{"impersonate users or groups", clusterWide, authentication, "impersonate:user-info", "users groups", false},
+		{"impersonate nodes", clusterWide, authentication, "impersonate:arbitrary-node", "nodes", false},
 		{"reach the kubelets' API", clusterWide, "", "get create", "nodes/proxy", false},
 		{"approve certificates", clusterWide, "certificates.k8s.io", "update patch", "certificatesigningrequests/approval", false},
-		{"write mutating webhooks", clusterWide, "admissionregistration.k8s.io", write, "mutatingwebhookconfigurations", false},
+		{"write mutating webhooks", clusterWide, admission, write, "mutatingwebhookconfigurations", false},
+		{"write mutating admission policies", clusterWide, admission, write, "mutatingadmissionpolicies", false},
 		{"read all Secrets", besideAdminAccount, "", "get list watch", "secrets", true},
 		{"impersonate service accounts", besideAdminAccount, "", "impersonate", "serviceaccounts", false},
+		{"impersonate service accounts", besideAdminAccount, authentication, "impersonate:serviceaccount",
+			"serviceaccounts", false},
 		{"request service account tokens", besideAdminAccount, "", "create", "serviceaccounts/token", false},
 		{"exec into pods", besideAdminAccount, "", "get create", "pods/exec", false},
 		{"run pods", besideAdminAccount, "", write, "pods pods/ephemeralcontainers replicationcontrollers", false},
@@ -72,6 +78,8 @@ func matchesAny(list []string, words string) bool {
 // rights is what the rules of one role allow.
 type rights struct {
 	escalations []escalation
+	// secrets names those that it may read one by one.
+	secrets []string
 	// onResources and onURLs are the highest levels below Admin, each with a right that gives it.
 	onResources, onURLs leveledRight
 }
@@ -85,6 +93,9 @@ func rightsOf(rules []rbacv1.PolicyRule) rights {
 	r := rights{onResources: leveledRight{level: None}, onURLs: leveledRight{level: None}}
 	r.escalations = slices.DeleteFunc(escalations(), func(e escalation) bool { return !slices.ContainsFunc(rules, e.allowedBy) })
 	for _, rule := range rules {
+		if (escalation{verbs: "get list watch", resources: "secrets"}).allowedBy(rule) {
+			r.secrets = append(r.secrets, rule.ResourceNames...)
+		}
 		for _, verb := range rule.Verbs {
 			r.onResources.raise(verb, rule.Resources)
 			r.onURLs.raise(verb, rule.NonResourceURLs)

@@ -2,6 +2,7 @@
 package kubeconfig
 
 import (
+	"cmp"
 	"crypto/x509"
 	"fmt"
 	"maps"
@@ -18,7 +19,8 @@ import (
 	"k8s.io/client-go/util/cert"
 )
 
-// Endpoint is how to reach and trust the API server, with no credential and no file name.
+// Endpoint is how to reach and trust the API server, with no credential and no file name. It
+// always verifies the server.
 type Endpoint struct {
 	Cluster clientcmdapi.Cluster
 	// DroppedLogin is set if a URL held a user name or password, which must not be passed on.
@@ -32,7 +34,7 @@ func NewEndpoint(config *rest.Config) (Endpoint, error) {
 	if err != nil {
 		return Endpoint{}, err
 	}
-	e := Endpoint{Cluster: clientcmdapi.Cluster{TLSServerName: config.ServerName, InsecureSkipTLSVerify: config.Insecure, DisableCompression: config.DisableCompression}}
+	e := Endpoint{Cluster: clientcmdapi.Cluster{TLSServerName: config.ServerName, DisableCompression: config.DisableCompression}}
 	e.Cluster.Server = e.withoutLogin(*address)
 	ca := config.CAData
 	if len(ca) == 0 && config.CAFile != "" {
@@ -84,16 +86,16 @@ func (e *Endpoint) withoutLogin(address url.URL) string {
 	return address.String()
 }
 
-// At returns the endpoint with another address.
+// At returns the endpoint with another address, unless that is empty.
 func (e Endpoint) At(server string) Endpoint {
-	e.Cluster.Server = server
+	e.Cluster.Server = cmp.Or(server, e.Cluster.Server)
 	return e
 }
 
 // WithCA returns the endpoint with another CA, or with the system's if that is nil. It drops the
 // settings that went with the old one.
 func (e Endpoint) WithCA(ca []byte) Endpoint {
-	e.Cluster.CertificateAuthorityData, e.Cluster.TLSServerName, e.Cluster.InsecureSkipTLSVerify = ca, "", false
+	e.Cluster.CertificateAuthorityData, e.Cluster.TLSServerName = ca, ""
 	return e
 }
 

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 
+	"al.essio.dev/pkg/shellescape"
 	"k8s.io/client-go/util/cert"
 
 	"github.com/kubectl-ops/kubectl-ops/internal/tokens/token"
@@ -44,7 +45,7 @@ func (j *Join) Command(value token.Value) token.Value {
 	if !j.CertificateKey.IsZero() {
 		words = append(words, "--control-plane", "--certificate-key", j.CertificateKey.Reveal())
 	}
-	return token.NewValue(strings.Join(words, " "))
+	return token.NewValue(shellescape.QuoteCommand(words))
 }
 
 // ParseCertificateKey finds the key in a file that holds it alone, or that holds the output of

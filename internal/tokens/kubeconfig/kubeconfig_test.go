@@ -73,19 +73,6 @@ func TestJoinNeedsACA(t *testing.T) {
 	}
 }
 
-func TestReplaceChangesOnlyTheRotatedToken(t *testing.T) {
-	const old = "abcdef.0123456789abcdef"
-	file := Parse([]byte("users:\n- {name: node, user: {token: " + old + "}}\n- {name: me, user: {token: mine}}\n"))
-	rotated := token.List{{Type: token.Bootstrap, Value: token.NewValue(old)}}
-	text, err := file.Replace(rotated, token.NewValue("fresh"))
-	if err != nil || file.HoldsOnlyAToken() || !strings.Contains(string(text), "token: fresh") || !strings.Contains(string(text), "token: mine") {
-		t.Errorf("got %v and\n%s", err, text)
-	}
-	if Parse([]byte(old)) != nil || Parse([]byte(`{"kind": "Token"}`)) != nil {
-		t.Error("something else passed for a kubeconfig")
-	}
-}
-
 func TestClusterInfoCannotPutACommandIntoAJoin(t *testing.T) {
 	certificates, _ := bundleWithKey(t)
 	for server, want := range map[string]string{"https://[::1]:6443": "https://[::1]:6443", "https://a;reboot": ""} {

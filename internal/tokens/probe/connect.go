@@ -18,7 +18,7 @@ const connectTimeout = 3 * time.Second
 // kubeconfig would trust the server. Any answer will do.
 func Connect(ctx context.Context, cluster clientcmdapi.Cluster) error {
 	config := &rest.Config{Host: cluster.Server, TLSClientConfig: rest.TLSClientConfig{
-		CAData: cluster.CertificateAuthorityData, ServerName: cluster.TLSServerName, Insecure: cluster.InsecureSkipTLSVerify,
+		CAData: cluster.CertificateAuthorityData, ServerName: cluster.TLSServerName,
 	}}
 	if proxy, err := url.Parse(cluster.ProxyURL); err == nil && cluster.ProxyURL != "" {
 		config.Proxy = http.ProxyURL(proxy)

@@ -15,20 +15,20 @@ import (
 // rulesTimeout ends the wait for a role that has no rules.
 const rulesTimeout = 3 * time.Second
 
-// WaitForMoreRules calls bind, and then waits until the server gives the token more rules in its
+// WaitForMoreRules calls bind, and then waits until the server gives the token more rules in the
 // namespace than before: the authorizer learns of a new RoleBinding a moment after its creation.
 // It does not wait for a token that cannot be presented to the server.
-func WaitForMoreRules(ctx context.Context, client *kube.Client, tok *token.Token, bind func() error) error {
+func WaitForMoreRules(ctx context.Context, client *kube.Client, tok *token.Token, namespace string, bind func() error) error {
 	p, err := New(client, tok.Subject, tok.Value, nil)
 	if err != nil {
 		return err
 	}
-	before, err := p.countRules(ctx, tok.Namespace)
+	before, err := p.countRules(ctx, namespace)
 	if bindErr := bind(); bindErr != nil || err != nil {
 		return bindErr
 	}
 	for started := time.Now(); time.Since(started) < rulesTimeout; {
-		if count, err := p.countRules(ctx, tok.Namespace); err == nil && count > before {
+		if count, err := p.countRules(ctx, namespace); err == nil && count > before {
 			break
 		}
 		if err := kube.Sleep(ctx, 10*time.Millisecond+time.Since(started)/4); err != nil {

@@ -27,7 +27,7 @@ func parseBound(t *Token, secret *corev1.Secret, recordErr error, state ClusterS
 		return
 	}
 	t.Account = t.Record.Account
-	t.Subject = accountSubject(secret.Namespace, t.Account.Name)
+	t.Subject = AccountSubject(secret.Namespace, t.Account.Name)
 	t.Audiences = t.Record.Audiences
 	t.Expires = t.Record.Expires
 
@@ -38,6 +38,9 @@ func parseBound(t *Token, secret *corev1.Secret, recordErr error, state ClusterS
 	t.checkExpiry(state.Now)
 	if t.IsRestored() {
 		t.markUnusable(Invalidated, "the token is bound to an earlier Secret of this name; this one is a copy, as from a backup")
+	}
+	if state.Keys.lacks(t.Record.KeyID) {
+		t.markUnusable(Invalidated, keyGoneReason)
 	}
 	if t.Expires.IsZero() {
 		if state.Now.Sub(t.Created) > abandonedAfter {

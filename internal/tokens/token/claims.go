@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	bootstrapapi "k8s.io/cluster-bootstrap/token/api"
 	bootstraputil "k8s.io/cluster-bootstrap/token/util"
+	"unicode"
 )
 
 // Kind is what a token's own text shows it to be. It is wider than Type, because
@@ -30,6 +31,8 @@ const (
 	ForeignToken Kind = "foreign"
 	// UnreadableToken has the header of a JWT, and a rest that is damaged or missing.
 	UnreadableToken Kind = "unreadable"
+	// PrivateKey is no token, but may be the key of a client certificate.
+	PrivateKey Kind = "private-key"
 )
 
 // BoundObject is the object whose deletion revokes a token.
@@ -46,8 +49,10 @@ type Claims struct {
 	Subject   string
 	Issuer    string
 	Audiences []string
-	Issued    time.Time
-	Expires   time.Time
+	// KeyID names the key that signed a JWT. Old tokens have none.
+	KeyID   string
+	Issued  time.Time
+	Expires time.Time
 	// ID is the public half of a bootstrap token.
 	ID        string
 	Namespace string
@@ -73,10 +78,13 @@ type jwtClaims struct {
 	} `json:"kubernetes.io"`
 }
 
-// decode reads a token that has nothing around it.
-func decode(text string) (Claims, error) {
+// Parse reads the claims of a token that has nothing around it. It does not check the signature.
+func Parse(text string) Claims {
+	if strings.HasPrefix(text, keyMark) {
+		return Claims{Kind: PrivateKey, Value: NewValue(text)}
+	}
 	if !bootstraputil.IsValidBootstrapToken(text) {
-		return ParseJWT(text)
+		return parseJWT(text)
 	}
 	id, _, _ := strings.Cut(text, ".")
 	return Claims{
@@ -86,19 +94,21 @@ func decode(text string) (Claims, error) {
 		Namespace: metav1.NamespaceSystem,
 		BoundTo:   BoundObject{Kind: SecretKind, Name: bootstraputil.BootstrapTokenSecretName(id)},
 		Value:     NewValue(text),
-	}, nil
+	}
 }
 
-// ParseJWT reads the claims of a JWT. It does not check the signature.
-func ParseJWT(text string) (Claims, error) {
+func parseJWT(text string) Claims {
 	var raw jwtClaims
-	_, _, err := jwt.NewParser().ParseUnverified(text, &raw)
-	// An unknown algorithm is no obstacle to reading claims. The library's errors can
-	// quote their input, and its base64 decoder skips the newlines that the server rejects.
-	if (err != nil && !errors.Is(err, jwt.ErrTokenUnverifiable)) || span([]byte(text), func(b byte) bool { return isBase64URL(b) || b == '.' }) < len(text) {
-		return Claims{}, errors.New("not a JWT")
+	parsed, _, err := jwt.NewParser().ParseUnverified(text, &raw)
+	// An unknown algorithm is no obstacle to reading claims. The library skips the spaces and
+	// newlines that the server rejects.
+	if err != nil && !errors.Is(err, jwt.ErrTokenUnverifiable) || strings.ContainsFunc(text, unicode.IsSpace) {
+		return Claims{Kind: UnreadableToken, Value: NewValue(text)}
 	}
-	claims := Claims{Kind: ForeignToken, Subject: raw.Subject, Issuer: raw.Issuer, Audiences: raw.Audience, Value: NewValue(text)}
+	claims := Claims{
+		Kind: ForeignToken, Subject: raw.Subject, Issuer: raw.Issuer, Audiences: raw.Audience, Value: NewValue(text),
+	}
+	claims.KeyID, _ = parsed.Header["kid"].(string)
 	if raw.IssuedAt != nil {
 		claims.Issued = raw.IssuedAt.Time
 	}
@@ -126,7 +136,7 @@ func ParseJWT(text string) (Claims, error) {
 			claims.Kind = UnboundToken
 		}
 	}
-	return claims, nil
+	return claims
 }
 
 // OtherAudiences returns the audiences besides the API server, whose own is its issuer unless it
@@ -138,5 +148,5 @@ func (c *Claims) OtherAudiences() []string {
 // Contradictory reports whether the subject is not the service account that the other claims name.
 // No API server issues such a token.
 func (c *Claims) Contradictory() bool {
-	return c.Account.Name != "" && c.Subject != "" && c.Subject != accountSubject(c.Namespace, c.Account.Name)
+	return c.Account.Name != "" && c.Subject != "" && c.Subject != AccountSubject(c.Namespace, c.Account.Name)
 }

@@ -21,14 +21,14 @@ func parseLegacy(t *Token, secret *corev1.Secret, state ClusterState) {
 		Name: secret.Annotations[corev1.ServiceAccountNameKey],
 		UID:  types.UID(secret.Annotations[corev1.ServiceAccountUIDKey]),
 	}
-	t.Subject = accountSubject(secret.Namespace, t.Account.Name)
+	t.Subject = AccountSubject(secret.Namespace, t.Account.Name)
 	if date, err := time.Parse(time.DateOnly, secret.Labels[lastUsedLabel]); err == nil {
 		t.LastUsed = date
 	}
 
 	text := string(secret.Data[corev1.ServiceAccountTokenKey])
 	if text != "" {
-		t.readLegacyValue(text)
+		t.readLegacyValue(text, state.Keys)
 	}
 	t.checkAccount(state)
 	t.checkDeletion(secret)
@@ -51,10 +51,10 @@ func parseLegacy(t *Token, secret *corev1.Secret, state ClusterState) {
 
 // readLegacyValue accepts the stored token only if it was issued for this very Secret.
 // The server goes by the claims, so deleting a Secret does not revoke a token copied into it.
-func (t *Token) readLegacyValue(text string) {
-	claims, err := ParseJWT(text)
+func (t *Token) readLegacyValue(text string, keys KeySet) {
+	claims := Parse(text)
 	switch {
-	case err != nil:
+	case claims.Kind == UnreadableToken:
 		t.markUnusable(Malformed, "its token is not a JWT"+spaceHint(text))
 	case claims.Kind != LegacyToken:
 		t.markUnusable(Malformed, "its token was not issued by the token controller")
@@ -67,6 +67,12 @@ func (t *Token) readLegacyValue(text string) {
 		// A Secret restored from a backup can name the present account but hold an earlier one's token.
 		t.Account.UID = claims.Account.UID
 		t.Value = NewValue(text)
+		if keys.lacks(claims.KeyID) || claims.KeyID == "" && keys.Check(t.Value) == SignatureOfOtherKey {
+			t.markUnusable(Invalidated, keyGoneReason)
+		}
+	}
+	if t.Value.IsZero() {
+		t.Copies = Find(text)
 	}
 }
 

@@ -68,12 +68,11 @@ func trimType(text string, spellings ...string) (name string, typed bool) {
 
 // rejectToken fails if the text is a token. As a name it would go into a URL, and so into audit logs.
 func rejectToken(text string) error {
-	claims, err := Read(strings.NewReader(text))
-	switch {
-	case err != nil:
-		return nil //nolint:nilerr // Not being a token is the good case.
-	case claims.Kind == BootstrapToken:
-		return fmt.Errorf("that is a whole token, not a name; give its ID, %s", claims.ID)
+	switch found := Find(text); {
+	case len(found) == 0:
+		return nil
+	case found[0].Claims.Kind == BootstrapToken:
+		return fmt.Errorf("that is a whole token, not a name; give its ID, %s", found[0].Claims.ID)
 	default:
 		return errors.New("that is a token, not a name; pipe it to `kubectl ops tokens inspect` or `kubectl ops tokens revoke --stdin`")
 	}

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 )
 
@@ -18,7 +19,7 @@ const (
 
 	// SeriesLabel holds the name that a user chose for a token and its successors.
 	SeriesLabel = "kubectl-ops/series"
-	// OriginLabel holds the UID of the first Secret in a chain of rotations that has no
+	// OriginLabel holds the UID of the first Secret in a chain of rotations that began with no
 	// series. It lets a repeated rotation find what a killed one left, without making
 	// the old name refer to the successor, which could then be revoked by accident.
 	OriginLabel = "kubectl-ops/origin"
@@ -49,7 +50,10 @@ type Record struct {
 	// SecretUID is the UID that the token is bound to. A Secret restored from a backup has another.
 	SecretUID types.UID `json:"secretUID,omitempty"`
 
+	// KeyID names the key that signed the token.
+	KeyID string `json:"keyID,omitempty"`
 	// OwnsAccount and RoleBindings say what was made for the token, and is deleted with its Secret.
+	// A binding in another namespace is NAMESPACE/NAME.
 	OwnsAccount  bool     `json:"ownsServiceAccount,omitempty"`
 	RoleBindings []string `json:"roleBindings,omitempty"`
 }
@@ -85,12 +89,29 @@ func IsManagedLabel(key string) bool {
 	return strings.HasPrefix(key, "kubectl-ops/") || key == lastUsedLabel || key == InvalidSinceLabel
 }
 
-// IsOwnershipLabel reports whether a deployment tool marks its own objects with the label. On a
-// Secret that is not in the tool's source, the label could get the Secret pruned.
-func IsOwnershipLabel(key string) bool {
+// IsOwnershipKey reports whether a deployment tool marks its own objects with the label or
+// annotation. On a Secret that is not in the tool's source, it could get the Secret pruned.
+func IsOwnershipKey(key string) bool {
 	domain, _, _ := strings.Cut(key, "/")
+	isTool := func(tool string) bool { return domain == tool || strings.HasSuffix(domain, "."+tool) }
 	return key == "app.kubernetes.io/instance" || key == "app.kubernetes.io/managed-by" || slices.ContainsFunc([]string{
-		"addonmanager.kubernetes.io", "applyset.kubernetes.io", "argoproj.io", "configmanagement.gke.io", "configsync.gke.io",
-		"fluxcd.io", "helm.sh", "kapp.k14s.io", "objectset.rio.cattle.io", "qbec.io", "skaffold.dev", "tanka.dev",
-	}, func(tool string) bool { return strings.HasSuffix("."+domain, "."+tool) })
+		"addonmanager.kubernetes.io", "applyset.kubernetes.io", "argoproj.io", "configmanagement.gke.io",
+		"configsync.gke.io", "fluxcd.io", "helm.sh", "kapp.k14s.io", "objectset.rio.cattle.io", "qbec.io",
+		"skaffold.dev", "tanka.dev",
+	}, isTool)
+}
+
+// managerOf returns Token.Manager. On a Secret that we made, the common labels came from --labels.
+func managerOf(secret *corev1.Secret, ours bool) (manager string) {
+	for _, keys := range []map[string]string{secret.Labels, secret.Annotations} {
+		for key := range keys {
+			if IsOwnershipKey(key) && (!ours || !strings.HasPrefix(key, "app.kubernetes.io/")) {
+				manager = max(manager, key)
+			}
+		}
+	}
+	if owner := metav1.GetControllerOfNoCopy(secret); owner != nil && owner.APIVersion != "v1" {
+		return "the owner " + ObjectKind(owner.Kind).Ref(owner.Name)
+	}
+	return manager
 }

@@ -2,11 +2,10 @@ package token
 
 import (
 	"bytes"
-	"cmp"
 	"encoding/base64"
 	"encoding/json"
 	"iter"
-	"slices"
+	"regexp"
 	"strings"
 
 	bootstrapapi "k8s.io/cluster-bootstrap/token/api"
@@ -14,223 +13,188 @@ import (
 )
 
 const (
-	// maxEncodings is how many layers of base64 are undone. A pull Secret's password is under two.
-	maxEncodings = 2
-	// minEncoded is the length of a bootstrap token in base64.
-	minEncoded = 31
+	idLength     = bootstrapapi.BootstrapTokenIDBytes
+	secretLength = bootstrapapi.BootstrapTokenSecretBytes
+	// shortestToken is the length of a bootstrap token.
+	shortestToken = idLength + 1 + secretLength
 	// maxJWT and maxJWTHeader end the reading of text that only starts like a JWT.
 	maxJWT       = 32 << 10
 	maxJWTHeader = 1 << 10
-	// minWrappedLine is the shortest line that is taken for the middle of a wrapped JWT.
-	minWrappedLine = 16
+	// maxEscapes is how often escapes are undone. JSON in JSON in UTF-16, with colours, takes four.
+	maxEscapes = 4
+	// reach is how far apart the parts of a token may be: two lines, or two fields of a Secret.
+	reach = 512
 
-	jwtStart     = "eyJ" // `{"` in base64
-	idLength     = bootstrapapi.BootstrapTokenIDBytes
-	secretLength = bootstrapapi.BootstrapTokenSecretBytes
+	keyMark = "PRIVATE KEY-----"
 )
 
-// candidate is text that has the form of a token, and where it starts.
-type candidate struct {
+// hit is text that has the form of a credential, or else packed data that could not be read.
+type hit struct {
 	offset int
 	text   string
+	err    error
 }
 
-// scan returns the candidates in a text, by offset. It is written out because regular expressions
-// take ten times as long over 100 MiB.
-func scan(text []byte, encodings int) []candidate {
-	found := slices.Concat(scanJWTs(text), scanBootstrapTokens(text), scanBootstrapSecrets(text))
-	if encodings > 0 {
-		found = append(found, scanBase64(text, encodings-1)...)
+// layer says how deep a text lies in the input.
+type layer struct {
+	depth, escapes int
+	// decoded is set within base64, where lines that were wrongly joined leave a token no clear ends.
+	decoded bool
+}
+
+// scan returns the hits in a text. It is written out because regular expressions take ten times
+// as long over 100 MiB.
+func (s *Search) scan(text []byte, in layer) []hit {
+	if plain, origins := s.unescape(text); len(plain) < len(text) && in.escapes < maxEscapes {
+		in.escapes++
+		// What was taken out may have been all that set a bootstrap token apart from the next word.
+		return append(origins.locate(s.scan(plain, in)), s.bootstrapTokens(text, nil, in)...)
 	}
-	slices.SortFunc(found, func(a, b candidate) int { return a.offset - b.offset })
-	return found
+	hits := append(s.bootstrapSecrets(text), s.privateKeys(text)...)
+	for word, pieces := range s.words(text) {
+		found := append(s.jwts(word, pieces), s.bootstrapTokens(word, pieces, in)...)
+		hits = append(hits, pieces.locate(append(found, s.decodeWord(word, in)...))...)
+	}
+	return hits
 }
 
-func scanBootstrapTokens(text []byte) (found []candidate) {
+func (s *Search) bootstrapTokens(text []byte, pieces origins, in layer) (hits []hit) {
 	for dot := range offsets(text, ".") {
 		start, end := dot-idLength, dot+1+secretLength
-		if start >= 0 && span(text[dot+1:], isAlphanumeric) == secretLength && startsWord(text[:start]) && bootstraputil.IsValidBootstrapToken(string(text[start:end])) {
-			found = append(found, candidate{start, string(text[start:end])})
+		if start < 0 || end > len(text) || s.alphanumeric.span(text[dot+1:end]) < secretLength {
+			continue
+		}
+		// A token cannot start within a name: an Event is called something like kube-system.17a3f2b4c5d6e7f8.
+		before := bytes.TrimSuffix(bytes.TrimSuffix(text[:start], []byte("-")), []byte("."))
+		starts := !s.alphanumeric[byteAt(before, len(before)-1)] || pieces.breaksAt(start)
+		ends := !s.alphanumeric[byteAt(text, end)] || pieces.breaksAt(end)
+		if value := string(text[start:end]); (in.decoded || starts && ends) && bootstraputil.IsValidBootstrapToken(value) {
+			hits = append(hits, hit{offset: start, text: value})
 		}
 	}
-	return found
+	return hits
 }
 
-// startsWord reports whether a word can start after this text. It cannot within a longer name: an
-// Event is called something like kube-system.17a3f2b4c5d6e7f8. Escapes count as separators.
-func startsWord(before []byte) bool {
-	name := bytes.TrimRight(before, "-.")
-	if len(before)-len(name) > 1 || len(name) == 0 || !isAlphanumeric(name[len(name)-1]) {
-		return true
-	}
-	escape := name[max(len(name)-leftContext+1, 0):]
-	if i := bytes.LastIndexAny(escape, `\%[`); i >= 0 {
-		switch rest := string(escape[i+1:]); escape[i] {
-		case '\\': // \n, \x3d or \u003d
-			return len(rest) == 1 || len(rest) == 3 && rest[0] == 'x' || len(rest) == 5 && rest[0] == 'u'
-		case '%':
-			return len(rest) == 2
-		default: // a colour, ESC[1;32m
-			return strings.TrimLeft(rest, "0123456789;") == "m"
+// bootstrapSecrets finds the two halves of a token in a Secret's manifest.
+func (s *Search) bootstrapSecrets(text []byte) (hits []hit) {
+	const idKey, secretKey = bootstrapapi.BootstrapTokenIDKey, bootstrapapi.BootstrapTokenSecretKey
+	// A value that is longer than expected is taken for base64.
+	field := func(afterKey, length int) string {
+		value := bytes.TrimLeft(text[afterKey:min(afterKey+reach, len(text))], `\"':= `)
+		if value = value[:s.word.span(value)]; len(value) > length {
+			value, _ = base64.RawStdEncoding.AppendDecode(nil, value)
 		}
+		return string(bytes.TrimSpace(value))
 	}
-	return false
-}
-
-// scanBootstrapSecrets finds the two halves of a token in a Secret's manifest.
-func scanBootstrapSecrets(text []byte) (found []candidate) {
-	const reach = 512
 	previous := 0
-	for at := range offsets(text, bootstrapapi.BootstrapTokenSecretKey) {
+	for at := range offsets(text, secretKey) {
 		// Keys are usually sorted, so the ID comes first.
 		from := max(at-reach, previous)
-		id := bytes.LastIndex(text[from:at], []byte(bootstrapapi.BootstrapTokenIDKey))
-		if previous = at; id < 0 {
-			from, id = at, bytes.Index(text[at:min(at+reach, len(text))], []byte(bootstrapapi.BootstrapTokenIDKey))
-		}
+		id := bytes.LastIndex(text[from:at], []byte(idKey))
 		if id < 0 {
-			continue
+			from, id = at, bytes.Index(text[at:min(at+reach, len(text))], []byte(idKey))
 		}
-		value := fieldValue(text[from+id+len(bootstrapapi.BootstrapTokenIDKey):], idLength) + "." + fieldValue(text[at+len(bootstrapapi.BootstrapTokenSecretKey):], secretLength)
-		if bootstraputil.IsValidBootstrapToken(value) {
-			found = append(found, candidate{at, value})
+		previous = at
+		value := field(from+max(id, 0)+len(idKey), idLength) + "." + field(at+len(secretKey), secretLength)
+		if id >= 0 && bootstraputil.IsValidBootstrapToken(value) {
+			hits = append(hits, hit{offset: at, text: value})
 		}
 	}
-	return found
+	return hits
 }
 
-// fieldValue returns the value that follows a key in YAML or JSON. One that is longer than
-// expected is taken for base64.
-func fieldValue(afterKey []byte, length int) string {
-	value := bytes.TrimLeft(afterKey, `\"':= `)
-	if value = value[:span(value, isBase64)]; len(value) > length {
-		value, _ = base64.RawStdEncoding.AppendDecode(nil, value)
+// privateKeys finds the kinds of PEM key that client-go takes, each known by its first line.
+func (s *Search) privateKeys(text []byte) (hits []hit) {
+	if !bytes.Contains(text, []byte(keyMark)) {
+		return nil
 	}
-	return string(bytes.TrimSpace(value))
+	key := regexp.MustCompile(`-----BEGIN (?:RSA |EC )?` + keyMark + `(?s:.{0,200}?)(M[A-Za-z0-9+/]{47,63})`)
+	for _, at := range key.FindAllSubmatchIndex(text, -1) {
+		hits = append(hits, hit{offset: at[0], text: keyMark + string(text[at[2]:at[3]])})
+	}
+	return hits
 }
 
-func scanJWTs(text []byte) (found []candidate) {
-	next := 0
-	for at := range offsets(text, jwtStart) {
-		if at < next {
+func (s *Search) jwts(word []byte, pieces origins) (hits []hit) {
+	for at := range offsets(word, "eyJ") { // `{"` in base64
+		encoded, _, ended := bytes.Cut(word[at:min(at+maxJWTHeader, len(word))], []byte("."))
+		var header struct{ Alg string }
+		if ended {
+			decoded, _ := base64.RawURLEncoding.AppendDecode(nil, encoded)
+			_ = json.Unmarshal(decoded, &header)
+		}
+		// So much of `{"alg":...` shows a JWT whose other lines could not be told from the text around them.
+		if header.Alg == "" && (len(encoded) < 40 || !bytes.HasPrefix(encoded, []byte("eyJhbGciOi"))) {
 			continue
 		}
-		jwt, length := readJWT(text[at:])
-		if jwtAlgorithm(jwt) == "" {
-			next = at + span(text[at:], isBase64URL)
-			continue
+		parts := bytes.SplitN(word[at:min(at+maxJWT, len(word))], []byte("."), 4)
+		end := at + len(encoded)
+		if len(parts) > 2 {
+			end += len(parts[1]) + 2
+			end += signatureLength(header.Alg, len(parts[2]), func(n int) bool { return pieces.breaksAt(end + n) })
 		}
-		found, next = append(found, candidate{at, string(jwt)}), at+length
+		hits = append(hits, hit{offset: at, text: string(word[at:end])})
 	}
-	return found
+	return hits
 }
 
-// readJWT returns the JWT at the start of a text, and how much of the text it takes up. It joins
-// the lines of a wrapped one if that makes it whole, and otherwise returns the first line's part.
-func readJWT(text []byte) (jwt []byte, length int) {
-	firstLine, dots := 0, 0
-	for {
-		n := span(text[length:min(len(text), maxJWT)], func(b byte) bool {
-			if b == '.' {
-				dots++
-			}
-			return isBase64URL(b) || b == '.' && dots < 3
-		})
-		jwt, length, firstLine = append(jwt, text[length:length+n]...), length+n, cmp.Or(firstLine, n)
-		if isWholeJWT(jwt) {
-			return jwt, length
-		}
-		gap := lineBreak(text[length:])
-		if gap == 0 || length+gap >= maxJWT || n < minWrappedLine && length > firstLine || dots == 0 && length > maxJWTHeader {
+// signatureLength says how many of the available characters are a JWT's signature, since other text
+// may follow with nothing between. It is a length that the algorithm produces, at best one that ends a line.
+func signatureLength(algorithm string, available int, endsLine func(int) bool) int {
+	lengths := map[string][]int{"HS256": {43}, "ES256": {86}, "ES384": {128}, "ES512": {176}}[algorithm]
+	if strings.HasPrefix(algorithm, "RS") {
+		lengths = []int{342, 512, 683, 1366}
+	}
+	best := available
+	for _, length := range lengths {
+		if length > available {
 			break
 		}
-		length += gap
-	}
-	// The header shows that it is a JWT, even where the first line does not hold all of it.
-	return jwt[:max(firstLine, bytes.IndexByte(jwt, '.')+1)], firstLine
-}
-
-// jwtAlgorithm returns "" unless the text starts with the header of a JWT and a dot.
-func jwtAlgorithm(jwt []byte) string {
-	encoded, _, found := bytes.Cut(jwt, []byte("."))
-	var header struct{ Alg string }
-	if decoded, err := base64.RawURLEncoding.AppendDecode(nil, encoded); found && err == nil {
-		_ = json.Unmarshal(decoded, &header)
-	}
-	return header.Alg
-}
-
-// isWholeJWT reports whether the signature has a length that its algorithm produces.
-func isWholeJWT(jwt []byte) bool {
-	if bytes.Count(jwt, []byte(".")) != 2 {
-		return false
-	}
-	signature := base64.RawURLEncoding.DecodedLen(len(jwt) - bytes.LastIndexByte(jwt, '.') - 1)
-	if algorithm := jwtAlgorithm(jwt); strings.HasPrefix(algorithm, "RS") || strings.HasPrefix(algorithm, "PS") {
-		return slices.Contains([]int{256, 384, 512}, signature)
-	}
-	return slices.Contains([]int{32, 48, 64, 96, 132}, signature)
-}
-
-// scanBase64 scans what each run of base64 decodes to.
-func scanBase64(text []byte, encodings int) (found []candidate) {
-	var run, decoded []byte
-	for at := 0; at < len(text); {
-		start, n := at, span(text[at:], isBase64)
-		if at += max(n, 1); n < minEncoded {
-			continue
-		}
-		// base64(1) and MIME wrap their output.
-		for run = append(run[:0], text[start:at]...); n >= minEncoded && lineBreak(text[at:]) > 0; at += n {
-			at += lineBreak(text[at:])
-			n = span(text[at:], isBase64)
-			run = append(run, text[at:at+n]...)
-		}
-		// Letters before the encoded text, such as the n of \n, shift it.
-		for shift := range 4 {
-			decoded, _ = base64.RawStdEncoding.AppendDecode(decoded[:0], run[shift:])
-			for _, c := range scan(decoded, encodings) {
-				found = append(found, candidate{start + shift + base64.RawStdEncoding.EncodedLen(c.offset), c.text})
-			}
+		best = length
+		if endsLine(length) {
+			break
 		}
 	}
-	return found
-}
-
-// lineBreak returns the length of the line break and indentation that a text starts with.
-func lineBreak(text []byte) int {
-	rest, found := bytes.CutPrefix(bytes.TrimPrefix(text, []byte("\r")), []byte("\n"))
-	if !found {
-		return 0
-	}
-	return len(text) - len(bytes.TrimLeft(rest, " \t"))
+	return best
 }
 
 // offsets yields the offset of each occurrence of a word.
 func offsets(text []byte, word string) iter.Seq[int] {
 	return func(yield func(int) bool) {
-		for from, pattern := 0, []byte(word); ; {
-			i := bytes.Index(text[from:], pattern)
-			if i < 0 || !yield(from+i) {
+		for from := 0; ; from += len(word) {
+			i := bytes.Index(text[from:], []byte(word))
+			from += i
+			if i < 0 || !yield(from) {
 				return
 			}
-			from += i + len(word)
 		}
 	}
 }
 
-// span returns how many bytes at the start of a text are accepted.
-func span(text []byte, accept func(byte) bool) int {
+// byteAt takes what lies outside a text for a line break.
+func byteAt(text []byte, i int) byte {
+	if i < 0 || i >= len(text) {
+		return '\n'
+	}
+	return text[i]
+}
+
+// alphabet is a set of bytes.
+type alphabet [256]bool
+
+func newAlphabet(members string) (a alphabet) {
+	for _, b := range []byte(members) {
+		a[b] = true
+	}
+	return a
+}
+
+// span returns how many bytes at the start of a text are in the alphabet.
+func (a *alphabet) span(text []byte) int {
 	for i, b := range text {
-		if !accept(b) {
+		if !a[b] {
 			return i
 		}
 	}
 	return len(text)
 }
-
-func isAlphanumeric(b byte) bool {
-	return 'a' <= b && b <= 'z' || 'A' <= b && b <= 'Z' || '0' <= b && b <= '9'
-}
-func isBase64(b byte) bool    { return isAlphanumeric(b) || b == '+' || b == '/' }
-func isBase64URL(b byte) bool { return isAlphanumeric(b) || b == '-' || b == '_' }

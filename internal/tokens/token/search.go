@@ -1,153 +1,317 @@
 package token
 
 import (
+	"bufio"
 	"bytes"
+	"cmp"
+	"encoding/base64"
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"regexp"
 	"slices"
+	"strings"
+	"unicode/utf8"
 
-	textunicode "golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
+	"k8s.io/apimachinery/pkg/util/sets"
 )
 
-// The limits of Search.
+// The limits of a Search.
 const (
-	MaxSearchBytes  = 100 << 20
+	// MaxSearchBytes counts the unpacked bytes of all inputs together.
+	MaxSearchBytes = 100 << 20
+	// MaxDepth counts the archives, compressions and encodings around a text.
+	MaxDepth        = 10
 	maxSearchTokens = 10_000
 	// maxLocations bounds the memory for a token that is on every line of a log.
 	maxLocations = 10
 
-	// Text is read in windows, which overlap by more than any token is long.
+	// Text is read in windows, which overlap by more than any token is long. One grows up to
+	// maxWindow to end with a whole line, which may be packed data in base64.
 	windowSize    = 1 << 20
 	windowOverlap = 128 << 10
-	// leftContext is how much of the text before a token decides whether it is one.
-	leftContext = 32
+	maxWindow     = 4 << 20
 )
 
-// Location is where a token starts in a text. Both count from 1, and Column counts bytes.
+// Location is where a token starts. Line and Column count from 1, and Column counts bytes.
 type Location struct {
-	Line   int `json:"line"`
-	Column int `json:"column"`
+	// File is empty for standard input. A file in an archive is named like one in a folder.
+	File   string `json:"file,omitempty"`
+	Line   int    `json:"line"`
+	Column int    `json:"column"`
 }
 
-func (l Location) String() string { return fmt.Sprintf("line %d, column %d", l.Line, l.Column) }
+func (l Location) String() string {
+	return strings.TrimPrefix(fmt.Sprintf("%s, line %d, column %d", l.File, l.Line, l.Column), ", ")
+}
 
-// Match is a token that Search found.
+// after returns the location that follows a text which starts at l. The NULs of UTF-16 take no column.
+func (l Location) after(text []byte) Location {
+	if last := bytes.LastIndexByte(text, '\n'); last >= 0 {
+		l.Line += bytes.Count(text, []byte("\n"))
+		l.Column, text = 1, text[last+1:]
+	}
+	l.Column += len(text) - bytes.Count(text, []byte{0})
+	return l
+}
+
+// Match is a credential that was found.
 type Match struct {
 	Claims Claims
-	// Locations holds the first ten. It is empty if the input was this token and nothing else.
+	// Locations holds the first ten. It is empty if standard input was this token and nothing else.
 	Locations []Location
 }
 
-// NoTokenError says that a text was searched to its end and holds no token.
-type NoTokenError struct{}
-
-func (NoTokenError) Error() string {
-	return "the input holds neither a bootstrap token (6 characters, a dot, 16 characters) nor a JWT"
+// Findings is the result of a Search. Neither its names nor its errors quote a token.
+type Findings struct {
+	// Matches has each distinct credential, in the order of their first appearance.
+	Matches []Match
+	// Unread names the inputs that could not be read as text, and so may hold more.
+	Unread []error
+	index  map[string]int
 }
 
-// TooLargeError says that a text is longer than MaxSearchBytes.
-type TooLargeError struct{}
-
-func (TooLargeError) Error() string {
-	return "the input is larger than 100 MiB; split it, and search each part"
+func (f *Findings) add(h hit, at Location) {
+	if h.err != nil {
+		f.addUnread(at.String(), fmt.Errorf("what is encoded there: %w", h.err))
+		return
+	}
+	i, seen := f.index[h.text]
+	if !seen {
+		if f.index == nil {
+			f.index = map[string]int{}
+		}
+		i = len(f.Matches)
+		f.index[h.text] = i
+		f.Matches = append(f.Matches, Match{Claims: Parse(h.text)})
+	}
+	match := &f.Matches[i]
+	if len(match.Locations) == maxLocations {
+		return
+	}
+	if at.File != "" {
+		at.File = Redact(at.File)
+	}
+	if !slices.Contains(match.Locations, at) {
+		match.Locations = append(match.Locations, at)
+	}
 }
 
-// Search returns each distinct token in a text, in the order of their first appearance. It reads
-// the text as a stream, and its errors never quote it.
-func Search(input io.Reader) ([]Match, error) {
-	limited := &io.LimitedReader{R: input, N: MaxSearchBytes + 1}
-	head, err := io.ReadAll(io.LimitReader(limited, MaxInputBytes+1))
+func (f *Findings) addUnread(name string, err error) {
+	if failure, ok := errors.AsType[*fs.PathError](err); ok {
+		err = failure.Err
+	}
+	if len(f.Unread) < maxSearchTokens {
+		f.Unread = append(f.Unread, fmt.Errorf("cannot read %s: %w", Redact(cmp.Or(name, "the input")), err))
+	}
+}
+
+type tooDeepError struct{}
+
+func (tooDeepError) Error() string {
+	return fmt.Sprintf("it is packed or encoded more than %d layers deep", MaxDepth)
+}
+
+// Search finds the credentials in files and streams. It is the one reader of a token's text.
+type Search struct {
+	found Findings
+	// err is set once a limit is passed, which ends the search.
+	err error
+	// textBytes and packedBytes are what may still be read as text, and of the layers around it.
+	// zipBytes is what may still be held in memory.
+	textBytes, packedBytes, zipBytes int
+	folders                          sets.Set[string]
+
+	alphanumeric, word, hex, padding, literal, printable, packedStart alphabet
+	// standard turns the base64 of URLs into the standard one.
+	standard [256]byte
+}
+
+// NewSearch returns a Search that has read nothing yet.
+func NewSearch() *Search {
+	const alphanumeric = "0123456789abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ"
+	s := &Search{
+		textBytes:    MaxSearchBytes,
+		packedBytes:  4 * MaxSearchBytes,
+		zipBytes:     MaxSearchBytes,
+		folders:      sets.New[string](),
+		alphanumeric: newAlphabet(alphanumeric),
+		word:         newAlphabet(alphanumeric + "+/-_."),
+		hex:          newAlphabet(alphanumeric[:16] + "ABCDEF"),
+		padding:      newAlphabet("= \t\r\\"),
+		printable:    newAlphabet("\x00\t\n\r\x1b"),
+		packedStart:  newAlphabet("\x1fPB\xfd(7\x04"),
+	}
+	for b := range 256 {
+		s.standard[b] = byte(b)
+		s.literal[b] = b != 0 && b != '\x1b' && b != '\\' && b != '%'
+		s.printable[b] = s.printable[b] || ' ' <= b && b <= '~'
+	}
+	s.standard['-'], s.standard['_'] = '+', '/'
+	return s
+}
+
+// Find returns the credentials in a short text, such as an argument.
+func Find(text string) []Match {
+	s := NewSearch()
+	s.read(&s.found, "", strings.NewReader(text), 0)
+	return s.found.Matches
+}
+
+// Findings returns all that was found. It fails if the input was past a limit.
+func (s *Search) Findings() (Findings, error) { return s.found, s.err }
+
+// ReadPath reads a file, or all files under a folder. It follows symbolic links.
+func (s *Search) ReadPath(path string) {
+	if err := s.readPath(path); err != nil {
+		s.found.addUnread(path, err)
+	}
+}
+
+func (s *Search) readPath(path string) error {
+	file, err := os.Open(path)
 	if err != nil {
-		return nil, fmt.Errorf("cannot read the input: %w", err)
+		return err
 	}
-	matches, err := searchStream(transform.NewReader(io.MultiReader(bytes.NewReader(head), limited), textunicode.BOMOverride(transform.Nop)))
-	switch {
-	case limited.N == 0:
-		return nil, TooLargeError{}
-	case err != nil:
-		return nil, err
+	defer file.Close()
+	if info, err := file.Stat(); err != nil || !info.IsDir() {
+		s.read(&s.found, path, file, 0)
+		return nil
 	}
-
-	if len(head) <= MaxInputBytes {
-		alone, err := Read(bytes.NewReader(head))
-		// Read joins lines, and so takes the words after a JWT for more of its signature.
-		other := slices.ContainsFunc(matches, func(m Match) bool { return !m.Claims.Value.Equal(alone.Value) && isWhole(m.Claims) })
-		switch {
-		case err == nil && !other:
-			return []Match{{Claims: alone}}, nil
-		case err != nil && !other && len(bytes.Fields(head)) <= 1:
-			return nil, err
+	target, err := filepath.EvalSymlinks(path)
+	if err == nil {
+		target, err = filepath.Abs(target)
+	}
+	if err != nil || s.folders.Has(target) {
+		return err
+	}
+	s.folders.Insert(target)
+	entries, err := os.ReadDir(path)
+	for _, entry := range entries {
+		name := filepath.Join(path, entry.Name())
+		// Opening a named pipe would wait for a writer.
+		if info, err := os.Stat(name); err == nil && !info.IsDir() && !info.Mode().IsRegular() {
+			s.found.addUnread(name, errors.New("it is not a regular file"))
+		} else if s.err == nil {
+			s.ReadPath(name)
 		}
 	}
-	if len(matches) == 0 {
-		return nil, NoTokenError{}
+	return err
+}
+
+// ReadStdin reads what was piped or pasted. That is often one token, so nothing at all, or one word
+// that is nearly a token, is more likely a mistake than a clean text.
+func (s *Search) ReadStdin(input io.Reader) {
+	buffered := bufio.NewReaderSize(input, 2*maxJWT)
+	head, err := buffered.Peek(2 * maxJWT)
+	if err != nil && !errors.Is(err, io.EOF) {
+		s.found.addUnread("", err)
 	}
-	return matches, nil
+	text := strings.ReplaceAll(string(head), "\x00", "")
+	first := len(s.found.Matches) == 0
+	s.read(&s.found, "", buffered, 0)
+	switch matches := s.found.Matches; {
+	case err == nil || !first:
+	case strings.TrimSpace(text) == "":
+		s.found.addUnread("", errors.New("it is empty; pipe a token or a text to standard input"))
+	case len(matches) == 1 && isAlone(matches[0].Claims, text):
+		matches[0].Locations = nil
+	case len(matches) == 0 && regexp.MustCompile(`^\W*(\w{5,7}\.\w{14,18}|eyJ\S*\.\S*)\W*$`).MatchString(text):
+		s.found.addUnread("", errors.New("it is nearly a token, but neither a bootstrap token "+
+			"(6 characters, a dot, 16 characters) nor a JWT"))
+	}
 }
 
-func isWhole(claims Claims) bool {
-	return claims.Kind == BootstrapToken || isWholeJWT([]byte(claims.Value.Reveal()))
+// isAlone reports whether a text is a token or its base64, with at most quotes and "Bearer" around it.
+func isAlone(claims Claims, text string) bool {
+	wrapping := regexp.MustCompile(`(?i)^\W*(authorization:)?\W*bearer\s|\W`)
+	value := claims.Value.Reveal()
+	forms := []string{value}
+	for _, ending := range []string{"", "\n", "\r\n"} {
+		forms = append(forms, base64.StdEncoding.EncodeToString([]byte(value+ending)))
+	}
+	text = wrapping.ReplaceAllString(text, "")
+	return slices.ContainsFunc(forms, func(form string) bool { return wrapping.ReplaceAllString(form, "") == text })
 }
 
-func searchStream(input io.Reader) ([]Match, error) {
-	var found matchList
-	window, start := make([]byte, 0, windowSize), 0
-	location := Location{Line: 1, Column: 1} // of window[start]
+// spend takes bytes from a budget, and reports whether the search goes on.
+func (s *Search) spend(budget *int, n int) bool {
+	*budget -= n
+	if *budget < 0 {
+		s.err = errors.New("the input is larger than 100 MiB when unpacked; split it, and search each part")
+	}
+	return s.err == nil
+}
+
+// readText scans a stream window by window. It finds tokens among binary data too, and then fails.
+func (s *Search) readText(into *Findings, name string, input *bufio.Reader, depth int) error {
+	head, _ := input.Peek(3)
+	utf16 := bytes.HasPrefix(head, []byte("\xff\xfe")) || bytes.HasPrefix(head, []byte("\xfe\xff"))
+	_, _ = input.Discard(points(2, utf16) + points(3, string(head) == "\ufeff"))
+
+	var window bytes.Buffer
+	var problem error
+	start, at := 0, Location{File: name, Line: 1, Column: 1}
 	for last := false; !last; {
-		n, err := io.ReadFull(input, window[len(window):cap(window)])
-		if last = errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF); err != nil && !last {
-			return nil, fmt.Errorf("cannot read the input: %w", err)
+		kept := window.Len()
+		_, err := io.CopyN(&window, input, windowSize)
+		for more := err == nil; more; {
+			var line []byte
+			line, err = input.ReadSlice('\n')
+			window.Write(line)
+			more = errors.Is(err, bufio.ErrBufferFull) && window.Len() < maxWindow
 		}
-		window = window[:len(window)+n]
+		text := window.Bytes()
+		last = err != nil && !errors.Is(err, bufio.ErrBufferFull)
+		if !s.spend(&s.textBytes, len(text)-kept) {
+			return nil
+		}
+		if last && !errors.Is(err, io.EOF) {
+			problem = err
+		} else if problem == nil && isBinary(text, utf16) {
+			problem = errors.New("it is neither text nor gzip, bzip2, tar or zip")
+		}
+
 		// A token that starts after end may be cut off, and is left to the next window.
-		end := len(window)
-		if !last {
-			end -= windowOverlap
-		}
-		for _, c := range scan(window, maxEncodings) {
-			if c.offset >= start && c.offset < end {
-				location, start = location.after(window[start:c.offset]), c.offset
-				found.add(c.text, location)
+		end := len(text) - points(windowOverlap, !last)
+		hits := s.scan(text, layer{depth: depth})
+		slices.SortStableFunc(hits, func(a, b hit) int { return a.offset - b.offset })
+		for _, h := range hits {
+			if h.offset >= start && h.offset < end {
+				at, start = at.after(text[start:h.offset]), h.offset
+				into.add(h, at)
+			}
+			if len(into.Matches) > maxSearchTokens {
+				s.err = fmt.Errorf("the input holds more than %d tokens; split it, and search each part", maxSearchTokens)
+				return nil
 			}
 		}
-		if len(found.matches) > maxSearchTokens {
-			return nil, fmt.Errorf("the input holds more than %d tokens; split it, and search each part", maxSearchTokens)
-		}
-		location = location.after(window[start:end])
-		window, start = window[:copy(window, window[max(end-leftContext, 0):])], leftContext
+		// The text before a token decides whether it is one, and how it is wrapped.
+		at, start = at.after(text[start:end]), reach
+		window.Next(max(end-reach, 0))
 	}
-	return found.matches, nil
+	return problem
 }
 
-// after returns the location that follows a text which starts at l.
-func (l Location) after(text []byte) Location {
-	if lines := bytes.Count(text, []byte("\n")); lines > 0 {
-		return Location{Line: l.Line + lines, Column: len(text) - bytes.LastIndexByte(text, '\n')}
-	}
-	return Location{Line: l.Line, Column: l.Column + len(text)}
-}
-
-type matchList struct {
-	matches []Match
-	index   map[string]int
-}
-
-func (l *matchList) add(text string, location Location) {
-	i, seen := l.index[text]
-	if !seen {
-		claims, err := decode(text)
-		if err != nil {
-			claims = Claims{Kind: UnreadableToken, Value: NewValue(text)}
+// isBinary tells compressed or encrypted data from text. A log may have lines in Latin-1, and lines
+// with odd control characters, but only binary data has lines with both.
+func isBinary(text []byte, utf16 bool) bool {
+	if utf16 {
+		for at := range text {
+			if formatOf(text[at:]) != plainText {
+				return true
+			}
 		}
-		if l.index == nil {
-			l.index = map[string]int{}
+		return false
+	}
+	isOdd := func(r rune) bool { return r < ' ' && !strings.ContainsRune("\x00\a\b\t\n\v\f\r\x1a\x1b", r) }
+	for line := range bytes.Lines(text) {
+		if !utf8.Valid(line) && bytes.ContainsFunc(line, isOdd) {
+			return true
 		}
-		i, l.index[text] = len(l.matches), len(l.matches)
-		l.matches = append(l.matches, Match{Claims: claims})
 	}
-	if match := &l.matches[i]; len(match.Locations) < maxLocations {
-		match.Locations = append(match.Locations, location)
-	}
+	return false
 }

@@ -11,10 +11,12 @@ import (
 // KeySet holds the public keys with which a cluster signs tokens. The zero value has none.
 type KeySet struct{ set jose.JSONWebKeySet }
 
-// ParseKeySet reads what the API server serves at /openid/v1/jwks.
-func ParseKeySet(document []byte) (keys KeySet, err error) {
-	err = json.Unmarshal(document, &keys.set)
-	return keys, err
+// ParseKeySet reads what the API server serves at /openid/v1/jwks. Anything else gives no keys.
+func ParseKeySet(document []byte) (keys KeySet) {
+	if json.Unmarshal(document, &keys.set) != nil {
+		return KeySet{}
+	}
+	return keys
 }
 
 // Signature is the result of checking a JWT's signature.
@@ -50,4 +52,11 @@ func (k KeySet) Check(value Value) Signature {
 	default:
 		return SignatureOfOtherKey
 	}
+}
+
+const keyGoneReason = "it was signed with a key that the cluster no longer has"
+
+// lacks reports whether the keys are known, and none has the ID.
+func (k KeySet) lacks(id string) bool {
+	return id != "" && len(k.set.Keys) > 0 && len(k.set.Key(id)) == 0
 }

@@ -17,6 +17,8 @@ type ClusterState struct {
 	AccountRead bool
 	// IgnoresInvalidSince is true of servers older than the invalid-since label.
 	IgnoresInvalidSince bool
+	// Keys is empty if the cluster's keys could not be read.
+	Keys KeySet
 }
 
 // FromSecret reads a Secret as a token, the way the API server would. It returns nil for a
@@ -36,7 +38,7 @@ func FromSecret(secret *corev1.Secret, state ClusterState) *Token {
 	// Only a bound token depends on its record; other tools' tokens have none.
 	var recordErr error
 	t.Record, recordErr = readRecord(secret)
-	t.Description = t.Record.Description
+	t.Description, t.Manager = t.Record.Description, managerOf(secret, recordErr == nil)
 
 	switch secret.Type {
 	case bootstrapapi.SecretTypeBootstrapToken:

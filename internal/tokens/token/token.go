@@ -53,7 +53,7 @@ const (
 	Expired Status = "Expired"
 	// Orphaned means that its service account is gone or was recreated.
 	Orphaned Status = "Orphaned"
-	// Invalidated means that the server was told to reject it.
+	// Invalidated means that the server was told to reject it, or no longer has its key.
 	Invalidated Status = "Invalidated"
 	// Malformed means that its Secret does not describe a usable token.
 	Malformed Status = "Malformed"
@@ -108,8 +108,13 @@ type Token struct {
 
 	// Value is empty unless the Secret holds a token of its own.
 	Value Value
+	// Copies holds the tokens that were put into a legacy Secret from elsewhere.
+	Copies []Match
 	// trimmedValue is a bootstrap token without the spaces that may make its Secret Malformed.
 	trimmedValue Value
+
+	// Manager is the label, annotation or owner which shows that a tool would create the Secret again.
+	Manager string
 
 	// The rest is copied from the Secret's metadata.
 	Record          Record
@@ -136,7 +141,8 @@ func CompareAge(a, b *Token) int {
 	return cmp.Or(cmp.Compare(a.Record.Generation, b.Record.Generation), a.Created.Compare(b.Created), CompareNames(a, b))
 }
 
-func accountSubject(namespace, name string) string {
+// AccountSubject returns the user name of a service account.
+func AccountSubject(namespace, name string) string {
 	return "system:serviceaccount:" + namespace + ":" + name
 }
 

@@ -10,7 +10,7 @@ import (
 // Redacted is printed in place of a secret.
 const Redacted = "[redacted]"
 
-// Redact hides what looks like a token in a message that quotes the command line.
+// Redact hides what looks like a token in a message that quotes the command line or a file's name.
 func Redact(message string) string {
 	// A JWT or its base64, even a damaged one, or the secret half of a bootstrap token.
 	plain := regexp.MustCompile(`(?:eyJ|ZXlK)[\w.+/=-]{16,}|([a-z0-9]{6}\.)[a-z0-9]{16}\b`)

@@ -16,6 +16,9 @@ import (
 // secondOpinion is tried whenever a token gets a 401, as even a new one may at first.
 const secondOpinion = "create tokenreviews"
 
+// signingKeys is a URL with no resource, which a RoleBinding cannot grant.
+const signingKeys = "get "
+
 // clusterInfo is the first place in which the cluster's CA is looked for.
 const clusterInfo = "list configmaps"
 
@@ -28,7 +31,7 @@ func otherAddress(e *harness.Env) string {
 func addAccount(e *harness.Env) {
 	e.Add(&corev1.ServiceAccount{
 		ObjectMeta: metav1.ObjectMeta{Name: "deployer"},
-		Secrets:    []corev1.ObjectReference{{Name: "deployer-token"}, {Name: "deleted-token"}},
+		Secrets:    []corev1.ObjectReference{{Name: "deployer-token"}, {Name: "deployer-token-x7k2p"}},
 	})
 }
 
@@ -68,7 +71,7 @@ func TestTokensList(t *testing.T) {
 	r.inNamespace("describe", "deployer-token")
 	wantComplete(r.WithStdin(token).Ops("tokens", "inspect")).WantStdout("deployer-token")
 	// A RoleBinding cannot grant these.
-	r.wantExactly("tokens-list", "list roles", "list rolebindings", "list clusterroles", "list clusterrolebindings", "get configmaps")
+	r.wantExactly("tokens-list", "list roles", "list rolebindings", "list clusterroles", "list clusterrolebindings", "get configmaps", signingKeys)
 
 	everywhere := newRole(r.e, "", "tokens-list")
 	everywhere.succeeds("tokens", "list", "-A").WantStdout("deployer-token")
@@ -114,7 +117,7 @@ func TestTokensWait(t *testing.T) {
 	addLegacyToken(e)
 	wantComplete(wait.Wait()).WantStdout("token: ey")
 	// It also looks for a series of that name, and for why there is no Secret.
-	r.wantExactly("tokens-wait", clusterInfo, "list secrets", "get namespaces")
+	r.wantExactly("tokens-wait", clusterInfo, "list secrets", "get namespaces", signingKeys)
 }
 
 func TestTokensCreate(t *testing.T) {
@@ -131,7 +134,7 @@ func TestTokensRotate(t *testing.T) {
 	r.inNamespace("rotate", "ci", "--wait=false")
 	r.inNamespace("rotate", "deployer-token")
 	r.inNamespace("prune")
-	r.wantExactly("tokens-rotate", secondOpinion, clusterInfo)
+	r.wantExactly("tokens-rotate", secondOpinion, clusterInfo, signingKeys)
 }
 
 func TestTokensRevoke(t *testing.T) {
@@ -140,7 +143,7 @@ func TestTokensRevoke(t *testing.T) {
 	r.inNamespace("revoke", "ci", "--wait=false").WantStdout("secret/ci-")
 	wantComplete(r.WithStdin(token).Ops("tokens", "revoke", "--stdin")).WantStdout("secret/deployer-token")
 	r.inNamespace("prune")
-	r.wantExactly("tokens-revoke", secondOpinion)
+	r.wantExactly("tokens-revoke", secondOpinion, signingKeys)
 }
 
 func TestTokensBootstrap(t *testing.T) {

@@ -1,6 +1,7 @@
 package tokens_test
 
 import (
+	"encoding/csv"
 	"fmt"
 	"math/rand/v2"
 	"slices"
@@ -13,6 +14,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/yaml"
 
 	"github.com/kubectl-ops/kubectl-ops/test/harness"
 )
@@ -60,9 +62,9 @@ func TestGateDoesNotPassOnWhatItCouldNotJudge(t *testing.T) {
 		return s.tokens("list", append([]string{"-n", e.Namespace, "--exit-code"}, strings.Fields(flags)...)...)
 	}
 	gate(e.shell, "--min-access Read").WantExit(0)
-	gate(e.mayOnSecrets("list"), "--min-access Read").WantExit(1).WantStderr("may not list clusterroles")
+	gate(e.mayOnSecrets("list"), "--min-access Read").WantExit(1).WantStderr("may not list clusterrolebindings, clusterroles")
 	gate(e.mayOnSecrets("list"), "--access").WantExit(1).WantStdout("<unknown>")
-	gate(e.shell, "-n no-such-namespace").WantExit(1).WantStderr("does not exist")
+	e.tokens("list", "--exit-code", "-n", "no-such-namespace").WantExit(1).WantStderr("does not exist")
 	gate(e.shell, "--service-account typo").WantExit(1).WantStderr("does not exist")
 	gate(e.shell, "--type legacy,bootstrap -l test="+e.Namespace).WantExit(1).WantStderr("kube-system")
 
@@ -203,4 +205,64 @@ func accessAgreesWithSubjectAccessReview(e *env) {
 		e.Kubectl("delete", "clusterrolebindings,rolebindings", "-A", "-l=property=access", "--wait=false").WantExit(0)
 	}
 	harness.Equal(e.T, fmt.Sprint("levels among ", seen), len(seen), 4)
+}
+
+func TestReadingATokensSecretGivesItsAccess(t *testing.T) {
+	e := newEnv(t)
+	e.addLegacy(e.legacySecret("admin-token", "ci"))
+	want := map[string]string{}
+	for account, c := range map[string]struct {
+		rule  rbacv1.PolicyRule
+		level string
+	}{
+		"ci":       {harness.Rule("bind", "roles.rbac.authorization.k8s.io"), "Admin"},
+		"thief":    {harness.Rule("get", "secrets", "admin-token"), "Admin"},
+		"indirect": {harness.Rule("get", "secrets", "thief-token"), "Admin"},
+		"reader":   {harness.Rule("get", "secrets", "password"), "Read"},
+	} {
+		if account != "ci" {
+			e.addAccount(account)
+		}
+		e.Add(&rbacv1.Role{ObjectMeta: e.meta(account), Rules: []rbacv1.PolicyRule{c.rule}}, &rbacv1.RoleBinding{
+			ObjectMeta: e.meta(account), RoleRef: rbacv1.RoleRef{Kind: "Role", Name: account},
+			Subjects: []rbacv1.Subject{{Kind: "ServiceAccount", Name: account}},
+		})
+		want[e.create(account).Name] = c.level
+	}
+	e.addLegacy(e.legacySecret("thief-token", "thief"))
+	// The filter leaves out the Secrets that decide.
+	listed := e.list("--access", "--type=bound")
+	for name, level := range want {
+		harness.Equal(t, name, listed[name].Access.Level, level)
+	}
+}
+
+func TestListForAnAuditKeepsCellsText(t *testing.T) {
+	e := newEnv(t)
+	want := map[string]string{}
+	var values []string
+	for description, cell := range map[string]string{
+		"=1+1": "'=1+1", "+a": "'+a", " @b": "' @b", "a, \"b\"\n| c": "a, \"b\"\n| c",
+	} {
+		made := e.create(e.typeArgs("legacy", "--description", description)...)
+		want[made.Name], values = cell, append(values, made.Token)
+	}
+	list := func(style string) *harness.Result {
+		return e.tokens("list", "-A", "-l", e.mine, "--access", "-o", style).WantExit(0).WantNo(values...)
+	}
+	records, err := csv.NewReader(strings.NewReader(list("csv").Stdout)).ReadAll()
+	e.Check(err)
+	harness.Equal(t, "records", len(records), 1+len(want))
+	for _, record := range records[1:] {
+		harness.Equal(t, "description", record[slices.Index(records[0], "DESCRIPTION")], want[record[1]])
+	}
+	harness.Equal(t, "rows", strings.Count(list("markdown").WantStdout(`\| c`).Stdout, "\n"), 2+len(want))
+
+	fromYAML, err := yaml.YAMLToJSON([]byte(list("yaml").Stdout))
+	e.Check(err)
+	fromJSON, err := yaml.YAMLToJSON([]byte(list("json").Stdout))
+	e.Check(err)
+	harness.Equal(t, "YAML", string(fromYAML), string(fromJSON))
+	e.tokens("list", "-n", e.Namespace, "-n", "kube-public", "--exit-code").WantExit(2)
+	e.tokens("list", "-n", e.Namespace, "-n", e.Namespace, "--exit-code").WantExit(3)
 }

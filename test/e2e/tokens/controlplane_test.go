@@ -1,11 +1,15 @@
 package tokens_test
 
 import (
+	"cmp"
+	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/util/keyutil"
 
 	"github.com/kubectl-ops/kubectl-ops/test/harness"
 	"github.com/kubectl-ops/kubectl-ops/test/sandbox"
@@ -14,8 +18,16 @@ import (
 // These checks would disturb other tests, so they take turns on a cluster of their own.
 func TestOnAControlPlaneOfItsOwn(t *testing.T) {
 	t.Parallel()
-	e := withAccount(harness.Private(t, sandbox.Options{TokenCleaner: true, APIServerFlags: []string{"--enable-bootstrap-token-auth=false"}}))
+	keyFile := filepath.Join(t.TempDir(), "signing.key")
+	writeNewKey(t, keyFile)
+	e := withAccount(harness.Private(t, sandbox.Options{TokenCleaner: true, APIServerFlags: []string{
+		"--enable-bootstrap-token-auth=false",
+		"--service-account-key-file=" + keyFile, "--service-account-signing-key-file=" + keyFile,
+	}}))
+	before := e.create("ci")
+	writeNewKey(t, keyFile)
 	waitThroughARestart(e)
+	tokenOfARetiredKeyIsInvalidated(e, before)
 	createWhereBootstrapTokensAreOff(e)
 	joinCommandWaitsForAFreshSignature(e)
 	cleanerRemovesWhatListCallsExpired(e)
@@ -24,7 +36,10 @@ func TestOnAControlPlaneOfItsOwn(t *testing.T) {
 // These need a second cluster, and bindings that would give other tests' users rights.
 func TestOnASecondCluster(t *testing.T) {
 	t.Parallel()
-	e := withAccount(harness.Private(t, sandbox.Options{}))
+	e := withAccount(harness.Private(t, sandbox.Options{
+		// As on EKS.
+		APIServerFlags: []string{"--service-account-max-token-expiration=24h"},
+	}))
 	tokenOfAnotherClusterIsNeverSent(withAccount(harness.Shared(t)), e)
 	recipesOfThePipelineGuideWork(e)
 	accessAgreesWithSubjectAccessReview(e)
@@ -74,4 +89,28 @@ func cleanerRemovesWhatListCallsExpired(e *env) {
 	e.Add(expired)
 	e.Eventually("the cleaner", func() bool { return e.list()[expired.Name].Status != "Expired" })
 	e.tokens("revoke", expired.Name).WantExit(1).WantStderr("no token")
+}
+
+func writeNewKey(t *testing.T, path string) {
+	key, err := keyutil.MakeEllipticPrivateKeyPEM()
+	if err = cmp.Or(err, os.WriteFile(path, key, 0o600)); err != nil {
+		t.Fatal(err)
+	}
+}
+
+func tokenOfARetiredKeyIsInvalidated(e *env, bound token) {
+	// The token controller has a key of its own here, so this one takes the header of the bound token.
+	header, _, _ := strings.Cut(bound.Token, ".")
+	_, rest, _ := strings.Cut(e.addLegacy(e.legacySecret("old", "ci")), ".")
+	e.patchSecret("old", `{"stringData":{"token":"`+header+"."+rest+`"}}`)
+	e.addLegacy(e.legacySecret("new", "ci"))
+	fresh, listed := e.create("ci"), e.list()
+	for name, want := range map[string]string{
+		bound.Name: "Invalidated", "old": "Invalidated", fresh.Name: "Valid", "new": "Valid",
+	} {
+		harness.Equal(e.T, name, listed[name].Status, want)
+	}
+	e.wantAccepted(bound.Token, false)
+	e.pasting(bound.Token).tokens("inspect", "--exit-code").WantExit(0).WantStdout("no longer has")
+	e.tokens("revoke", "old", "new", noWait).WantExit(0)
 }

@@ -35,7 +35,7 @@ func TestRotateKeepsTheKindOfItsFile(t *testing.T) {
 	e.wantWorkingKubeconfig("config")
 
 	before, stored := e.read("config"), e.stored()
-	e.tokens("rotate", "deploy", "--output-file=config", "-o=kubeconfig").WantExit(3).WantStderr("leave out -o")
+	e.tokens("rotate", "deploy", "--output-file=config", "-o=token").WantExit(3).WantStderr("leave out -o")
 	e.tokens("create", "ci", "--output-file=config").WantExit(3).WantStderr("other credentials")
 	e.write("job.env", "TOKEN="+e.request("ci", nil)+"\nOTHER=1\n")
 	e.tokens("rotate", "deploy", "--output-file=job.env").WantExit(3).WantStderr("more than a token")
@@ -52,7 +52,7 @@ func TestOwnCredentialsAreOverwrittenOnlyByTheirSuccessor(t *testing.T) {
 	e.tokens("create", "ci", "-o=kubeconfig", "--output-file", e.Kubeconfig).WantExit(3).WantStderr("own credentials")
 	e.tokens("wait", "other", "-o=kubeconfig", "--output-file=link").WantExit(3).WantStderr("own credentials")
 
-	e.tokens("create", e.typeArgs("bound", "--name=self", "--clusterrole=cluster-admin", "-o=kubeconfig", "--output-file=config")...).WantExit(0)
+	e.tokens("create", "--name=self", "--clusterrole=cluster-admin", "-o=kubeconfig", "--output-file=config").WantExit(0)
 	self := shell{e.WithEnv("KUBECONFIG=config")}
 	self.tokens("rotate", "other", "-n", e.Namespace, "-o=kubeconfig", "--output-file=config").WantExit(3).WantStderr("own credentials")
 	self.tokens("rotate", "self", "-n", e.Namespace, "--output-file=config").WantExit(0)
@@ -119,11 +119,14 @@ func TestRotateMigratesALegacyTokenWithoutItsOwnersLabels(t *testing.T) {
 	e.tokens("rotate", "manifest", "--ttl=1d").WantExit(2).WantStderr("--type bound")
 	first := e.rotate("manifest", "--ttl=1d", "--type=bound", "--keep-previous")
 	harness.Equal(t, "type and lifetime", fmt.Sprint(first.Type, first.Expires.Sub(first.Created).Round(time.Hour)), "bound24h0m0s")
-	harness.SameItems(t, "labels", slices.Collect(maps.Keys(e.secret(first.Name).Labels)), []string{"test", "app.kubernetes.io/name", "kubectl-ops/origin"})
+	harness.SameItems(t, "labels", slices.Collect(maps.Keys(e.secret(first.Name).Labels)), []string{"test", "app.kubernetes.io/name", "kubectl-ops/origin", "kubectl-ops/series"})
 
 	// This hint works too, and the chain of rotations holds across the types.
 	e.tokens("rotate", first.Name, "--ttl=never").WantExit(2).WantStderr("--type legacy")
+	e.tokens("rotate", first.Name, "--ttl=never", "--type=legacy").WantExit(3).WantStderr("secret/manifest", "next sync")
+	e.patchSecret("manifest", `{"metadata":{"labels":null}}`)
 	e.wantStored(e.rotate(first.Name, "--ttl=never", "--type=legacy").Name)
+	harness.Equal(t, "the first Secret stays", e.secret("manifest") != nil, false)
 }
 
 func TestRotateIfExpiresWithin(t *testing.T) {

@@ -11,6 +11,7 @@ import (
 
 	"github.com/creack/pty"
 	rbacv1 "k8s.io/api/rbac/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/kubectl-ops/kubectl-ops/test/faultproxy"
 	"github.com/kubectl-ops/kubectl-ops/test/harness"
@@ -47,7 +48,8 @@ func TestExecGivesACommandItsRolesAndNoMore(t *testing.T) {
 func TestExecAsAnExistingAccount(t *testing.T) {
 	e := newEnv(t)
 	e.tokens("exec", "ci", "--", "kubectl", "get", "pods").WantExit(1).WantStderr("system:serviceaccount:" + e.Namespace + ":ci")
-	e.tokens("exec", "ci", "--clusterrole=view", "--", "kubectl", "get", "pods").WantExit(0)
+	e.tokens("exec", "ci", "--clusterrole=view", "--", "true").WantExit(2).WantStderr("temporary")
+	e.tokens("create", "ci", "--clusterrole=view").WantExit(2)
 	e.tokens("exec", "--role=view", "--", "true").WantExit(1).WantStderr("role/view does not exist", "--clusterrole")
 	e.Kubectl("get", "serviceaccount/ci").WantExit(0)
 	harness.SameItems(t, "left", e.madeForTokens(), nil)
@@ -144,4 +146,74 @@ func TestRolesOfACreatedTokenOutliveRotationButNotRevocation(t *testing.T) {
 	e.Kubectl("--token", second.Token, "get", "pods").WantExit(0)
 	e.tokens("revoke", "viewer", noWait).WantExit(0)
 	e.Eventually("the garbage collector", func() bool { return len(e.madeForTokens()) == 0 })
+}
+
+func TestExecPassesOnNoOtherCredential(t *testing.T) {
+	e := newEnv(t)
+	variables := []string{"KUBE_EDITOR=vi", "DEPLOY_TOKEN=" + e.request("ci", nil)}
+	for name := range strings.FieldsSeq(`KUBE_CONFIG_PATH KUBE_CONFIG_PATHS K8S_AUTH_KUBECONFIG KUBE_TOKEN KUBE_PASSWORD
+		KUBE_CLIENT_KEY_DATA KUBE_CTX HELM_KUBETOKEN HELM_KUBECONTEXT K8S_AUTH_API_KEY K8S_AUTH_KEY_FILE`) {
+		variables = append(variables, name+"=administrators")
+	}
+	shell{e.WithEnv(variables...)}.tokens("exec", "ci", "--", "sh", "-c",
+		`env; test "$KUBE_CONFIG_PATH $K8S_AUTH_KUBECONFIG" = "$KUBECONFIG $KUBECONFIG"`).
+		WantExit(0).WantStdout("KUBE_EDITOR=vi").WantStderr("$DEPLOY_TOKEN").WantNo("administrators", "DEPLOY_TOKEN=")
+}
+
+func TestExecForAnotherAudience(t *testing.T) {
+	e := newEnv(t)
+	e.tokens("exec", "ci", "--audience=vault", "--", "sh", "-c", `cp "$KUBECONFIG" f`).WantExit(0)
+	e.tokens("inspect", "f", "-o=jsonpath={.items[*].audiences[*]} {.items[*].status}").WantStdout("vault Revoked")
+}
+
+func TestRolesInOtherNamespacesLastAsLongAsTheToken(t *testing.T) {
+	e, db := newEnv(t), withAccount(harness.Shared(t))
+	db.Add(&rbacv1.Role{ObjectMeta: db.meta("settings"), Rules: []rbacv1.PolicyRule{harness.Rule("list", "configmaps")}})
+	roles := []string{"--clusterrole", db.Namespace + "/view", "--role", db.Namespace + "/settings"}
+	e.tokens("exec", append(roles, "--", "sh", "-c", "kubectl get pods,configmaps -n "+db.Namespace+" && ! kubectl get pods")...).
+		WantExit(0)
+	harness.SameItems(t, "left", append(e.madeForTokens(), db.madeForTokens()...), nil)
+
+	e.create(append(roles, "--name=reader")...)
+	e.Kubectl("--token", e.rotate("reader").Token, "get", "pods", "-n", db.Namespace).WantExit(0)
+	e.tokens("revoke", "reader", noWait).WantExit(0).WantStdout("rolebinding/")
+	harness.SameItems(t, "left by revoke", db.madeForTokens(), nil)
+
+	e.expire(e.create(roles...))
+	e.tokens("prune", "-n", e.Namespace).WantExit(0)
+	harness.SameItems(t, "left by prune", db.madeForTokens(), nil)
+}
+
+func TestTemporaryAccountTakesNoOtherTokenWithIt(t *testing.T) {
+	e := newEnv(t)
+	first := e.create("--clusterrole=view")
+	e.tokens("create", first.Name).WantExit(3).WantStderr("is temporary")
+
+	// The last release allowed that second token.
+	e.patchAccount(first.Name, `{"metadata":{"annotations":null}}`)
+	second := e.create(first.Name, "--ttl=1d")
+	e.expire(first)
+	e.tokens("prune", "-n", e.Namespace).WantExit(0).WantStderr("left secret/"+first.Name, second.Name)
+	harness.Equal(t, "the second token", e.list()[second.Name].Status, "Valid")
+}
+
+// The last release bound roles to a named account too.
+func TestRolesOfANamedAccountStillPassOnAndEnd(t *testing.T) {
+	e := newEnv(t)
+	old := e.secret(e.create("ci", "--name=old").Name)
+	record := strings.Replace(old.Annotations["kubectl-ops/token"], "{", `{"roleBindings":["old-1"],`, 1)
+	e.Kubectl("annotate", "secret", old.Name, "--overwrite", "kubectl-ops/token="+record).WantExit(0)
+	binding := &rbacv1.RoleBinding{
+		ObjectMeta: e.meta("old-1"), RoleRef: rbacv1.RoleRef{Kind: "ClusterRole", Name: "view"},
+		Subjects: []rbacv1.Subject{{Kind: "ServiceAccount", Name: "ci"}},
+	}
+	binding.OwnerReferences = []metav1.OwnerReference{{APIVersion: "v1", Kind: "Secret", Name: old.Name, UID: old.UID}}
+	e.Add(binding)
+	owners := func() string {
+		return e.Kubectl("get", "rolebindings", "-o=jsonpath={.items[*].metadata.ownerReferences[*].name}").Stdout
+	}
+	fresh := e.rotate("old")
+	e.Eventually("the successor to own the binding", func() bool { return owners() == fresh.Name })
+	e.tokens("revoke", "old", noWait).WantExit(0)
+	e.Eventually("the garbage collector", func() bool { return owners() == "" })
 }

@@ -72,7 +72,7 @@ func TestBadInputIsRefusedBeforeAnyRequest(t *testing.T) {
 		result := e.Ops(append([]string{"tokens"}, strings.Fields(line)...)...).WantExit(2).WantStderr(want).WantNo(value)
 		harness.Equal(t, line+": lines printed", len(result.Lines()), 1)
 	}
-	for text, want := range map[string]string{strings.Repeat("a", 65<<10): "neither", value + "0": "neither", "\n": "empty"} {
+	for text, want := range map[string]string{strings.Repeat("a", 65<<10): "neither", value + "0": "nearly a token", "\n": "empty"} {
 		e.pasting(text).tokens("inspect").WantExit(1).WantStderr(want).WantNo(value)
 		e.pasting(text).tokens("revoke", "--stdin").WantExit(1).WantStderr(want).WantNo(value)
 	}

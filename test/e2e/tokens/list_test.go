@@ -128,7 +128,7 @@ func TestOnlyUseCountsAsUse(t *testing.T) {
 	e.wantListed([]string{"--unused-for", "60d"})
 
 	untracked := e.through(func(w http.ResponseWriter, r *http.Request, server http.Handler) {
-		r.URL.Path = strings.Replace(r.URL.Path, "token-tracking", "no-such-thing", 1)
+		r.URL.Path = strings.Replace(r.URL.Path, "kube-system/configmaps", "default/configmaps", 1)
 		server.ServeHTTP(w, r)
 	})
 	untracked.tokens("list", "--unused-for", "30d").WantExit(3).WantStderr("does not record")

@@ -72,6 +72,8 @@ type token struct {
 	Created, Expires                      time.Time
 	Usages, Groups, Audiences             []string
 	Token, APIServerEndpoint, JoinCommand string
+	Server                                string
+	CertificateAuthorityData              []byte
 	CACertHashes, Pods, PullSecrets       []string
 }
 

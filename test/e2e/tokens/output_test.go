@@ -55,7 +55,7 @@ func TestOutputFileIsPrivateAndReplacedWhole(t *testing.T) {
 	e.Check(err)
 	t.Cleanup(func() { _ = reading.Close() })
 
-	result := e.tokens("create", "ci", "--output-file", "link").WantExit(0)
+	result := e.tokens("create", "ci", "--output-file", "link", "--overwrite").WantExit(0)
 	e.wantAccepted(e.read("real"), true)
 	result.WantNo(e.read("real"))
 	info, err := os.Stat(path)
@@ -90,4 +90,37 @@ func TestJoinCommandEqualsKubeadms(t *testing.T) {
 	harness.Equal(t, "joinCommand", document.JoinCommand, strings.TrimSpace(strings.Replace(theirs, theirToken, document.Token, 1)))
 	harness.Equal(t, "apiServerEndpoint", "https://"+document.APIServerEndpoint, e.Cluster.Server)
 	harness.Equal(t, "caCertHashes", len(document.CACertHashes), 3)
+}
+
+func TestWhatIsHandedOverVerifiesItsServer(t *testing.T) {
+	e := newEnv(t)
+	skipVerify := func(cluster *clientcmdapi.Cluster, _ *clientcmdapi.AuthInfo) {
+		cluster.CertificateAuthorityData, cluster.InsecureSkipTLSVerify = nil, true
+	}
+	careless := shell{e.WithKubeconfig(skipVerify)}
+	careless.tokens("create", "ci", "-o=kubeconfig", "--output-file=f").WantExit(0).WantNo("Warning")
+	harness.Equal(t, "it skips verification", strings.Contains(e.read("f"), "insecure"), false)
+	e.wantWorkingKubeconfig("f")
+
+	for _, s := range []shell{e.shell, careless} {
+		made := s.create("ci")
+		e.write("ca.crt", string(made.CertificateAuthorityData))
+		e.write("empty", "")
+		e.WithEnv("KUBECONFIG=empty").Kubectl("--server", made.Server, "--certificate-authority=ca.crt",
+			"--token", made.Token, "get", "--raw=/api").WantExit(0)
+	}
+
+	behind, gateway := e.behindGateway()
+	behind = shell{behind.base.WithKubeconfig(skipVerify)}
+	behind.tokens("create", e.typeArgs("bound", "-o=kubeconfig")...).WantExit(3).WantStderr("--kubeconfig-ca")
+	e.wantStored()
+	e.write("ca.crt", string(gateway.CertificateAuthorityData))
+	behind.tokens("create", "ci", "-o=kubeconfig", "--kubeconfig-ca=ca.crt").WantExit(0).WantStdout(gateway.Server)
+}
+
+func TestJoinCommandIsSafeInAShell(t *testing.T) {
+	e := newEnv(t)
+	address := e.Cluster.Server + "/k8s;v=1"
+	command := e.tokens("create", e.typeArgs("bootstrap", "-o=join-command", "--kubeconfig-server", address)...).WantExit(0)
+	e.Run("sh", "-c", `kubeadm() { echo "https://$2 $3"; }; `+command.Stdout).WantExit(0).WantStdout(address + " --token")
 }

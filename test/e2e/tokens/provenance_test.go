@@ -57,8 +57,8 @@ func tokenOfAnotherClusterIsNeverSent(issuer, other *env) {
 		// Without the cluster's keys, it cannot be known.
 		user.pasting(value).tokens("inspect", "--exit-code").WantExit(1).WantStdout("Unknown").WantStderr("Warning: 127.0.0.1:")
 	}
-	user.pasting(values["bound"]+"\n"+values["legacy"]+"\n"+bootstrap).tokens("revoke", "--stdin").WantExit(0).
-		WantStderr("Warning: line 1, column 1: 127.0.0.1:", "Warning: line 3, column 1: 127.0.0.1:", "may still work there")
+	user.pasting(values["bound"]+"\n"+values["legacy"]+"\n"+bootstrap).tokens("revoke", "--stdin").WantExit(1).
+		WantStderr("2 of the 3", "Warning: line 1, column 1: 127.0.0.1:", "Warning: line 3, column 1: 127.0.0.1:", "may still work there")
 	harness.Equal(other.T, "a token was sent, or something written", sent.Load(), false)
 }
 

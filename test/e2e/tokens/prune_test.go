@@ -24,15 +24,15 @@ func TestPruneRemovesOnlyWhatIsDead(t *testing.T) {
 	e.addPullSecret("live-pull", "live", e.addLegacy(e.legacySecret("live", "ci")))
 	e.addPullSecret("dead-pull", "dead", "x")
 	e.Add(&corev1.Secret{ObjectMeta: e.meta("malformed"), Type: "kubectl-ops/bound-token"}, &corev1.Secret{ObjectMeta: e.meta("password")})
-	e.patchAccount("ci", `{"secrets":[{"name":"dangling"},{"name":"password"}]}`)
+	e.patchAccount("ci", `{"secrets":[{"name":"build-token-x7k2p"},{"name":"git-login"},{"name":"password"}]}`)
 
 	before := e.stored()
 	e.tokens("prune", "-n", e.Namespace, "--dry-run").WantExit(0).WantStdout("secret/"+expired.Name+" pruned in namespace "+e.Namespace+": expired at", "(dry run)")
 	e.wantStored(before...)
 	e.tokens("prune", "-n", e.Namespace).WantExit(0).WantStdout(orphan.Name, "secret/dead-pull deleted").WantStderr("left secret/"+mounted.Name, "pod/app")
 	e.wantStored(valid.Name, mounted.Name, "live", "live-pull", "malformed", "password")
-	e.wantReferences("ci", false, "dangling", "dead", "dead-pull")
-	e.wantReferences("ci", true, "live", "live-pull", "password", "registry")
+	e.wantReferences("ci", false, "build-token-x7k2p", "dead", "dead-pull")
+	e.wantReferences("ci", true, "live", "live-pull", "password", "registry", "git-login")
 	harness.Equal(t, "a second run", e.tokens("prune", "-n", e.Namespace).WantExit(0).WantStderr("Nothing to prune").Stdout, "")
 }
 

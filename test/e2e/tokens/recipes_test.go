@@ -3,6 +3,7 @@ package tokens_test
 import (
 	"fmt"
 	"strings"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -26,15 +27,15 @@ func recipesOfThePipelineGuideWork(e *env) {
 
 	first := e.read("pipeline.kubeconfig")
 	r.Install("gh", "exit 1")
-	harness.Equal(t, "rotate, with weeks to go", r.GitHub("rotate"), 0)
+	harness.Equal(t, "rotate, with most of a day to go", r.GitHub("rotate"), 0)
 	for _, current := range e.list("-n", "ci") {
 		e.Kubectl("annotate", "secret", current.Name, "-n", "ci", "--overwrite", "kubectl-ops/token="+strings.Replace(
 			e.Kubectl("get", "secret", current.Name, "-n", "ci", "-o=jsonpath={.metadata.annotations.kubectl-ops/token}").Stdout,
-			current.Expires.Format("2006-01-02"), current.Created.AddDate(0, 0, 3).Format("2006-01-02"), 1)).WantExit(0)
+			current.Expires.Format(time.RFC3339), current.Created.Add(3*time.Hour).Format(time.RFC3339), 1)).WantExit(0)
 	}
-	harness.Equal(t, "rotate, in the last week, when gh fails", r.GitHub("rotate"), 1)
+	harness.Equal(t, "rotate, in the last hours, when gh fails", r.GitHub("rotate"), 1)
 	r.Install("gh", "cat >pipeline.kubeconfig")
-	harness.Equal(t, "rotate, on the next day", r.GitHub("rotate"), 0)
+	harness.Equal(t, "rotate, at the next run", r.GitHub("rotate"), 0)
 	harness.Equal(t, "the secret is unchanged", e.read("pipeline.kubeconfig") == first, false)
 	e.pasting(first).tokens("inspect", "--exit-code").WantExit(3)
 	harness.Equal(t, "deploy with the new token", r.GitHub("deploy"), 0)

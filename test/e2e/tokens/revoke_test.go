@@ -48,7 +48,7 @@ func TestRevokeRefusesBeforeItChangesAnything(t *testing.T) {
 	e.Finish(e.addPod("finished", mounting("used")).Name)
 
 	e.tokens("revoke", free, "password", "--force").WantExit(3).WantStderr("is no token")
-	e.tokens("revoke", free, "used").WantExit(3).WantStderr("pod/mounts, pod/pulls, pod/reads;", "--force")
+	e.tokens("revoke", "used").WantExit(3).WantStderr("pod/mounts, pod/pulls, pod/reads;", "--force")
 	blind := shell{e.WithRights().Grant(e.Namespace, harness.Rule("get,list,delete", "secrets"))}
 	blind.tokens("revoke", "used").WantExit(3).WantStderr("may not list them")
 	e.wantStored(free, "used", "used-pull", "password")
@@ -160,4 +160,57 @@ func TestRevokeGivesTheRemedyForATokenWithNoSecretOfItsOwn(t *testing.T) {
 
 	e.deleteAccount("ci")
 	e.pasting(unbound).tokens("revoke", "--stdin", noWait).WantExit(0).WantStderr("does not exist")
+}
+
+func TestRevokeFailsForATokenThatTheNextSyncBringsBack(t *testing.T) {
+	e := newEnv(t)
+	argo, flux, helm := e.legacySecret("argo", "ci"), e.legacySecret("flux", "ci"), e.legacySecret("helm", "ci")
+	argo.Annotations["argocd.argoproj.io/tracking-id"] = "shop:/Secret:shop/argo"
+	flux.Labels["kustomize.toolkit.fluxcd.io/name"] = "shop"
+	helm.Annotations["meta.helm.sh/release-name"] = "shop"
+	join, _ := e.bootstrapSecret(nil)
+	join.Labels["app.kubernetes.io/instance"] = "nodes"
+	e.Add(argo, flux, helm, join)
+	for _, secret := range []*corev1.Secret{argo, flux, helm, join} {
+		e.tokens("wait", secret.Name).WantExit(0)
+		e.tokens("rotate", secret.Name).WantExit(3).WantStderr("next sync")
+		e.tokens("revoke", secret.Name, noWait).WantExit(1).WantStdout("revoked").WantStderr("next sync")
+	}
+	e.wantStored()
+	// No repository has a Secret that we made.
+	ours := e.create("ci", "--type=legacy", "--labels=app.kubernetes.io/instance=shop")
+	e.tokens("revoke", ours.Name, noWait).WantExit(0)
+}
+
+func TestRevokingACopyNamesTheOriginal(t *testing.T) {
+	e := newEnv(t)
+	value := e.addLegacy(e.legacySecret("original", "ci"))
+	for _, name := range []string{"copy", "second", "third"} {
+		secret := e.legacySecret(name, "ci")
+		secret.Data = map[string][]byte{"token": []byte(value)}
+		e.Add(secret)
+	}
+	e.tokens("revoke", "copy", noWait).WantExit(1).WantStderr("revoke secret/original")
+	e.tokens("revoke", "second", "original", noWait).WantExit(0)
+	e.tokens("revoke", "third", noWait).WantExit(0)
+}
+
+func TestMountedTokenSparesNoOther(t *testing.T) {
+	e := newEnv(t)
+	mounted := e.addLegacy(e.legacySecret("mounted", "ci"))
+	e.addPod("app", mounting("mounted"))
+	for _, args := range [][]string{{"--stdin"}, {"mounted", "free"}, {"-l", e.mine}, {"--service-account=ci"}} {
+		text := mounted + "\n" + e.addLegacy(e.legacySecret("free", "ci"))
+		e.pasting(text).tokens("revoke", append(args, noWait)...).WantExit(1).WantStderr("secret/mounted", "pod/app")
+		e.wantStored("mounted")
+	}
+}
+
+func TestProxysNotFoundIsNoProofOfDeath(t *testing.T) {
+	e := newEnv(t)
+	lost := e.through(func(w http.ResponseWriter, r *http.Request, _ http.Handler) { http.NotFound(w, r) })
+	given := lost.pasting(e.request("ci", nil))
+	given.tokens("revoke", "--stdin", "--ignore-not-found").WantExit(1)
+	given.tokens("inspect", "--exit-code").WantExit(1)
+	lost.tokens("revoke", "any", "--ignore-not-found").WantExit(1)
 }

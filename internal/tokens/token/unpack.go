@@ -1,0 +1,175 @@
+package token
+
+import (
+	"archive/tar"
+	"archive/zip"
+	"bufio"
+	"bytes"
+	"compress/bzip2"
+	"compress/gzip"
+	"errors"
+	"io"
+	"path"
+	"strings"
+)
+
+// format is what data is packed as.
+type format int
+
+const (
+	plainText format = iota
+	gzipFormat
+	bzip2Format
+	zipFormat
+	// otherFormat is packed in a way that the standard library does not read.
+	otherFormat
+)
+
+// The marks that start a zip's files and its last record.
+const zipMember, zipEnd, zipEndLength = "PK\x03\x04", "PK\x05\x06", 22
+
+// formatOf goes by the first bytes, and takes enough of them that noise does not pass.
+func formatOf(data []byte) format {
+	if len(data) < 10 {
+		return plainText
+	}
+	switch {
+	case string(data[:3]) == "\x1f\x8b\x08" && data[3] < 32 && data[8] <= 4:
+		return gzipFormat
+	case string(data[:3]) == "BZh" && string(data[4:10]) == "1AY&SY":
+		return bzip2Format
+	case string(data[:4]) == zipMember && data[5] == 0:
+		return zipFormat
+	}
+	switch string(data[:4]) {
+	case "\xfd7zX", "(\xb5/\xfd", "7z\xbc\xaf", "\x04\"M\x18": // xz, zstd, 7z and lz4
+		return otherFormat
+	}
+	return plainText
+}
+
+// read searches one input, however it is packed.
+func (s *Search) read(into *Findings, name string, input io.Reader, depth int) {
+	if err := s.unpack(into, name, bufio.NewReader(input), depth); err != nil && s.err == nil {
+		into.addUnread(name, err)
+	}
+}
+
+func (s *Search) unpack(into *Findings, name string, input *bufio.Reader, depth int) error {
+	const tarMark = 257
+	if depth > MaxDepth {
+		return tooDeepError{}
+	}
+	head, _ := input.Peek(tarMark + 5) // an error comes again at the next read
+	packed := meteredReader{input, s}
+	switch formatOf(head) {
+	case gzipFormat:
+		content, err := gzip.NewReader(packed)
+		if err == nil {
+			s.readNames(into, name, content.Name, content.Comment)
+			s.read(into, name, content, depth+1)
+		}
+		return err
+	case bzip2Format:
+		s.read(into, name, bzip2.NewReader(packed), depth+1)
+		return nil
+	case zipFormat:
+		return s.readZip(into, name, packed, depth+1)
+	case otherFormat:
+		return errors.New("it is packed in another format than gzip, bzip2, tar or zip; unpack it first")
+	case plainText:
+	}
+	if len(head) > tarMark && string(head[tarMark:]) == "ustar" && head[tarMark-1] == 0 {
+		if err := s.readTar(into, name, packed, depth+1); err != nil {
+			return err
+		}
+		// What follows the archive is padding, or was appended to it.
+	}
+	return s.readText(into, name, input, depth)
+}
+
+// readNames searches what an archive says about a file.
+func (s *Search) readNames(into *Findings, name string, texts ...string) {
+	for _, h := range s.scan([]byte(strings.Join(texts, " , ")), layer{depth: MaxDepth - 1}) {
+		into.add(h, Location{File: name, Line: 1, Column: 1})
+	}
+}
+
+func (s *Search) readTar(into *Findings, name string, input io.Reader, depth int) error {
+	for archive := tar.NewReader(input); s.err == nil; {
+		member, err := archive.Next()
+		if errors.Is(err, io.EOF) {
+			break
+		} else if err != nil {
+			return err
+		}
+		s.readNames(into, name, member.Name, member.Linkname)
+		s.read(into, memberName(name, member.Name), archive, depth)
+	}
+	return nil
+}
+
+// readZip holds the archive in memory, because its index is at the end.
+func (s *Search) readZip(into *Findings, name string, input io.Reader, depth int) error {
+	data, err := io.ReadAll(io.LimitReader(input, int64(s.zipBytes)+1))
+	if err != nil || !s.spend(&s.zipBytes, len(data)) {
+		return err
+	}
+	defer func() { s.zipBytes += len(data) }()
+	archive, err := zip.NewReader(bytes.NewReader(data), int64(len(data)))
+	if err != nil {
+		return err
+	}
+	for _, member := range archive.File {
+		content, err := member.Open()
+		if err != nil {
+			into.addUnread(memberName(name, member.Name), err)
+			continue
+		}
+		s.readNames(into, name, member.Name, member.Comment)
+		s.read(into, memberName(name, member.Name), content, depth)
+		_ = content.Close()
+		if s.err != nil {
+			return nil
+		}
+		// What is left after this shows whether the index had every member.
+		start, _ := member.DataOffset()
+		rest := data[min(start, int64(len(data))):]
+		clear(rest[:min(member.CompressedSize64, uint64(len(rest)))])
+	}
+	if bytes.Count(data, []byte(zipMember)) > len(archive.File) {
+		return errors.New("it is a zip with files that its index lacks")
+	}
+	// The archive's comment, and whatever was appended.
+	s.read(into, name, bytes.NewReader(data[min(bytes.LastIndex(data, []byte(zipEnd))+zipEndLength, len(data)):]), depth)
+	return nil
+}
+
+func memberName(archive, member string) string {
+	return path.Join(archive, path.Clean("/" + member)[1:])
+}
+
+// meteredReader reads a layer around the text, which may be endless and yet unpack to nothing.
+type meteredReader struct {
+	io.Reader
+	search *Search
+}
+
+func (m meteredReader) Read(p []byte) (int, error) {
+	n, err := m.Reader.Read(p)
+	if !m.search.spend(&m.search.packedBytes, n) {
+		return 0, m.search.err
+	}
+	return n, err
+}
+
+// noisyGzip is a gzip stream in base64, which the noise of a wrongly joined line may follow.
+type noisyGzip struct{ io.Reader }
+
+func (n noisyGzip) Read(p []byte) (int, error) {
+	count, err := n.Reader.Read(p)
+	if errors.Is(err, gzip.ErrHeader) {
+		err = io.EOF
+	}
+	return count, err
+}
