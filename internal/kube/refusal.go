@@ -93,7 +93,7 @@ func (p permission) isNamedIn(status *metav1.Status) bool {
 // general is the permission as a role would grant it: a role may name the one object of a list, but names no pods.
 func (p permission) general(request *http.Request) permission {
 	if name, found := strings.CutPrefix(request.URL.Query().Get("fieldSelector"), "metadata.name="); found {
-		p.name = name
+		p.method, p.name = "LIST", name
 	}
 	if p.resource == "pods" && p.name != "" {
 		p.name = "*"
