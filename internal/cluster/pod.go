@@ -54,6 +54,8 @@ type Pod struct {
 	Priority     int32
 	Mirror       bool
 	LocalStorage bool
+	// OnNode is set if the pod runs a program of roll --on-node.
+	OnNode bool
 	// RunsOnce is set if the pod's containers are not restarted once they have succeeded.
 	RunsOnce      bool
 	Unschedulable bool
@@ -90,6 +92,7 @@ func NewPod(pod *corev1.Pod) *Pod {
 		Requirements:  requirementsOf(pod),
 		Priority:      schedulinghelpers.PodPriority(pod),
 		Mirror:        mirror,
+		OnNode:        pod.Spec.HostPID && pod.Labels[marks.OnNodeLabel] != "",
 		autoscaled:    pod.Annotations["vpaUpdates"] != "",
 		indexFailures: indexFailuresOf(pod),
 	}

@@ -28,3 +28,6 @@ func Labels() []Key { return []Key{ExcludeFromLoadBalancers} }
 
 // Annotations lists the keys of the annotations that keep autoscalers from removing a node.
 func Annotations() []Key { return []Key{ScaleDownDisabled, DoNotDisrupt} }
+
+// OnNodeLabel marks the pods that run a roll's programs under --on-node, and the Jobs that own them.
+const OnNodeLabel = "kubectl-ops/on-node"

@@ -39,6 +39,8 @@ func describeActionReason(why report.ActionReason) string {
 		return "does not match --pod-selector"
 	case report.StaticPod:
 		return "the kubelet runs it from a file"
+	case report.RunsOnNode:
+		return "runs a program of roll --on-node"
 	case report.RunsOnEveryNode:
 		return "belongs on every node"
 	case report.TerminatingTooLong:

@@ -22,6 +22,7 @@ type ActionCode int
 const (
 	NotSelected ActionCode = iota + 1
 	StaticPod
+	RunsOnNode
 	RunsOnEveryNode
 	TerminatingTooLong
 	ReturnAccepted

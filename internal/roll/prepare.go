@@ -34,7 +34,13 @@ func (r *roller) prepare(ctx, undoCtx context.Context) error {
 	}
 	r.pool = newPool(r.request, r.run, selected, view.Nodes, etcd)
 	r.skipUnqueued(selected)
+	if err := r.tryOnNode(ctx, r.request.If); err != nil {
+		return err
+	}
 	r.askNodes(ctx)
+	if err := r.tryOnNode(ctx, r.request.Command); err != nil {
+		return err
+	}
 	planned, groups, err := r.planAll(ctx)
 	if err != nil {
 		return err

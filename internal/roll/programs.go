@@ -13,6 +13,7 @@ import (
 	"github.com/kubectl-ops/kubectl-ops/internal/drain"
 	"github.com/kubectl-ops/kubectl-ops/internal/kube"
 	"github.com/kubectl-ops/kubectl-ops/internal/marks"
+	"github.com/kubectl-ops/kubectl-ops/internal/onnode"
 	"github.com/kubectl-ops/kubectl-ops/internal/report"
 )
 
@@ -145,12 +146,38 @@ func (r *roller) ask(ctx context.Context, node *cluster.Node, controlPlane bool)
 	return false, fmt.Errorf("--if failed: %w", err)
 }
 
+// tryOnNode shows that --on-node can run the program on the queued nodes. A dry run creates no pod for that.
+func (r *roller) tryOnNode(ctx context.Context, program Program) error {
+	runner := r.request.OnNode
+	var nodes []string
+	for _, queued := range r.pool.queue {
+		// A node whose turn has begun may be going down.
+		if !r.pool.halfDone(queued) {
+			nodes = append(nodes, queued.name)
+		}
+	}
+	if runner == nil || !program.given() || len(nodes) == 0 {
+		return nil
+	}
+	if err := runner.Check(ctx, nodes[0]); err != nil || r.request.Settings.DryRun.Active() {
+		return err
+	}
+	return runner.Try(ctx, nodes, program.Args[0])
+}
+
 // askNodes takes out of the queue the nodes that need no COMMAND, or that give no answer. One whose turn an
 // earlier run has begun must be brought back in any case.
 func (r *roller) askNodes(ctx context.Context) {
+	if r.request.OnNode != nil && r.request.If.given() && r.request.Settings.DryRun.Active() {
+		r.drainer.Warn("", "a dry run creates no pod, so it does not ask --if, and plans for every node")
+		return
+	}
 	results := make([]report.NodeReport, len(r.pool.queue))
 	var asking errgroup.Group
 	asking.SetLimit(concurrentQuestions)
+	if r.request.OnNode != nil {
+		asking.SetLimit(onnode.PodsAtOnce)
+	}
 	for i, queued := range r.pool.queue {
 		if !r.request.If.given() || r.pool.halfDone(queued) {
 			continue

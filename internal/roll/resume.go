@@ -78,10 +78,14 @@ func (r Request) digest() string {
 	hash := sha256.New()
 	names := slices.Compact(slices.Sorted(slices.Values(r.Nodes.Names)))
 	fmt.Fprintf(hash, "%q %v %q", names, r.Nodes.Selector, r.Command.Args)
-	program, _ := exec.LookPath(r.Command.Args[0])
-	hashFile(hash, program, "")
+	scripts := r.Command.Args
+	if r.OnNode == nil {
+		program, _ := exec.LookPath(scripts[0])
+		hashFile(hash, program, "")
+		scripts = scripts[1:]
+	}
 	// A script may be an interpreter's argument. Other files, such as logs, may change from run to run.
-	for _, arg := range r.Command.Args[1:] {
+	for _, arg := range scripts {
 		hashFile(hash, arg, "#!")
 	}
 	return fmt.Sprintf("%.5x", hash.Sum(nil))

@@ -16,6 +16,7 @@ import (
 	"github.com/kubectl-ops/kubectl-ops/internal/drain"
 	"github.com/kubectl-ops/kubectl-ops/internal/kube"
 	"github.com/kubectl-ops/kubectl-ops/internal/marks"
+	"github.com/kubectl-ops/kubectl-ops/internal/onnode"
 	"github.com/kubectl-ops/kubectl-ops/internal/report"
 )
 
@@ -40,6 +41,8 @@ type Request struct {
 	Soak      time.Duration
 
 	Command, If, Gate, Verify Program
+	// OnNode is the Runner of Command, If and Verify if they run on the node, and else nil.
+	OnNode *onnode.Runner
 
 	ExpectReboot, ExpectReplacement, AvoidWaitingNodes Choice
 	WaitForDaemons                                     bool

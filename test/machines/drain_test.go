@@ -59,7 +59,7 @@ func probeThatFlapsInMidSurge(t *testing.T, r rig) {
 
 func replacementThatCrashes(t *testing.T, r rig) {
 	web := r.place(r.app("web", 1).Template(script(
-		`test "$NODE" = node-1 || { echo out of luck; exit 1; }; trap 'exit 0' TERM; touch /tmp/ready; httpd -f -h /tmp & wait`,
+		`test "$NODE" = node-1 || { echo out of luck; exit 1; }; trap 'exit 0' TERM; touch /tmp/ready; /server & wait`,
 	)))
 	old := web.PodName()
 
@@ -73,7 +73,7 @@ func replacementThatCrashes(t *testing.T, r rig) {
 
 func containersThatDoNotStop(t *testing.T, r rig) {
 	stubborn := func(name string) *harness.Workload {
-		return r.app(name, 1).Template(script("touch /tmp/ready; httpd -f -h /tmp & wait; : " + name)).
+		return r.app(name, 1).Template(script("touch /tmp/ready; /server & wait; : " + name)).
 			Template(func(pod *corev1.PodTemplateSpec) { pod.Spec.TerminationGracePeriodSeconds = new(int64(3600)) })
 	}
 	// With the other node closed, no copy starts that would take an hour to stop.

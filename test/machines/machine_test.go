@@ -70,6 +70,7 @@ func newMachine(e *harness.Env, number int, token string, accelerator []string) 
 			cp -r "$IMAGE/initramfs" files
 			cp -r "$SOURCE/init" "$SOURCE/root" files
 			cd files
+			cp "$IMAGE/server" root
 			mv ../bootstrap.conf root/etc/kubernetes
 			echo "$NAME" >root/etc/hostname
 			printf '%032d\n' "$NUMBER" >root/etc/machine-id

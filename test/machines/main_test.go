@@ -62,6 +62,11 @@ func installAndIsolate(ctx context.Context) (int, error) {
 			return 0, err
 		}
 	}
+	server := exec.CommandContext(ctx, "go", "build", "-ldflags=-s", "-o", filepath.Join(image, "server"), "./server")
+	server.Env, server.Stderr = append(os.Environ(), "CGO_ENABLED=0"), os.Stderr
+	if err := server.Run(); err != nil {
+		return 0, err
+	}
 	scratch := filepath.Join(image, "scratch")
 	if err := os.MkdirAll(scratch, 0o700); err != nil {
 		return 0, err

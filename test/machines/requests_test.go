@@ -44,11 +44,14 @@ func (r rig) compareDrains(app *harness.Workload, ourFlags ...string) []int {
 		who := (turn + 1) / 2 % 2
 		failed[who] = append(failed[who], failedRequests("http://"+to.address+path, func() {
 			started := time.Now()
-			r.Kubectl(slices.Concat(commands[who], []string{from.name, "--ignore-daemonsets"})...).WantExit(0)
+			drain := r.Launch(r.Command("kubectl", slices.Concat(commands[who], []string{from.name, "--ignore-daemonsets"})...))
+			drain.Patience = patience
+			drain.Wait().WantExit(0)
 			took[who] += time.Since(started)
 			app.WaitReadyOn(to.name, replicas)
 			time.Sleep(quietTime)
 		}))
+		r.T.Logf("kubectl %s: %v", commands[who], failed[who])
 		r.Ops("uncordon", from.name).WantExit(0)
 		from, to = to, from
 	}

@@ -108,9 +108,11 @@ func (r rig) bootID(m *machine) string { return r.GetNode(m.name).Status.NodeInf
 func (r rig) app(name string, replicas int) *harness.Workload {
 	return r.Deployment(name, replicas).Template(func(pod *corev1.PodTemplateSpec) {
 		pod.Spec.NodeSelector = nil
+		server := corev1.VolumeSource{HostPath: &corev1.HostPathVolumeSource{Path: "/server"}}
+		pod.Spec.Volumes = []corev1.Volume{{Name: "server", VolumeSource: server}}
 		pod.Spec.Containers[0] = corev1.Container{
-			Name: "main", Image: image,
-			Command: []string{"sh", "-c", "trap 'exit 0' TERM; touch /tmp/ready; httpd -f -h /tmp & wait"},
+			Name: "main", Image: image, VolumeMounts: []corev1.VolumeMount{{Name: "server", MountPath: "/server"}},
+			Command: []string{"sh", "-c", "trap 'exit 0' TERM; touch /tmp/ready; /server & wait"},
 			ReadinessProbe: &corev1.Probe{
 				ProbeHandler:  corev1.ProbeHandler{HTTPGet: &corev1.HTTPGetAction{Path: "/ready", Port: intstr.FromInt(80)}},
 				PeriodSeconds: 1, TimeoutSeconds: 10, FailureThreshold: 1,

@@ -16,6 +16,7 @@ import (
 	"github.com/kubectl-ops/kubectl-ops/internal/cli"
 	"github.com/kubectl-ops/kubectl-ops/internal/drain"
 	"github.com/kubectl-ops/kubectl-ops/internal/drain/plan"
+	"github.com/kubectl-ops/kubectl-ops/internal/onnode"
 	"github.com/kubectl-ops/kubectl-ops/internal/printers"
 	"github.com/kubectl-ops/kubectl-ops/internal/report"
 	"github.com/kubectl-ops/kubectl-ops/internal/roll"
@@ -28,6 +29,8 @@ type rollFlags struct {
 	drain   drainFlags
 	request roll.Request
 	all     bool
+	onNode  bool
+	pods    onnode.Runner
 }
 
 func rollCommand(factory *cli.Factory) *cobra.Command {
@@ -63,6 +66,8 @@ func (f *rollFlags) addTo(factory *cli.Factory, command *cobra.Command) {
 	f.drain.options.IgnoreDaemonSets, flags.Lookup("ignore-daemonsets").DefValue = true, "true"
 	flags.BoolVar(&f.all, "all", false, "Select every node")
 	flags.String("if", "", "Roll a node if this `program` exits 0, and skip it on exit 1")
+	flags.BoolVar(&f.onNode, "on-node", false, "Run COMMAND, --if and --verify as root on the node")
+	flags.StringVar(&f.pods.Image, "on-node-image", onnode.DefaultImage, "Needs sh and nsenter")
 	flags.Var(limitValue{&r.MaxUnavailable}, "max-unavailable", "How many nodes may be out of service at once")
 	flags.StringVar(&r.RunID, "run-id", "", "Name the run, so that its nodes stay finished for good")
 	addChoiceFlag(flags, &r.ExpectReboot, "expect-reboot", "Insist on a reboot; =false skips the 90s wait for one")
@@ -104,8 +109,12 @@ func (f *rollFlags) run(factory *cli.Factory, command *cobra.Command, args []str
 	request, runner := f.request, &localRunner{}
 	request.Nodes, request.Settings = run.selection, f.drain.settings
 	request.Command = roll.Program{Args: args[dash:], Runner: runner}
+	if f.onNode {
+		f.pods.Namespace = request.Lease.Namespace
+		request.OnNode, request.Command.Runner = &f.pods, &f.pods
+	}
 	options, err := f.drain.toOptions(command)
-	if err := cmp.Or(err, checkRoll(command, request), findPrograms(command, &request)); err != nil {
+	if err := cmp.Or(err, checkRoll(command, request), findPrograms(command, &request, runner)); err != nil {
 		return err
 	}
 	options.ReplacesNodes = request.ExpectReplacement == roll.Yes
@@ -122,7 +131,7 @@ func (f *rollFlags) run(factory *cli.Factory, command *cobra.Command, args []str
 				return drain.FailureReport(ctx, err)
 			}
 			defer pinned.Close()
-			runner.pinned = pinned
+			runner.pinned, f.pods.Client = pinned, drainer.Client
 			printers.PrintCluster(factory.ErrOut, pinned.Cluster)
 			result := roll.Run(ctx, drainer, request)
 			result.Cluster = pinned.Cluster
@@ -139,6 +148,8 @@ func checkRoll(command *cobra.Command, request roll.Request) error {
 	case last == "--dry-run":
 		return cli.UsageErrorf("--dry-run would go to COMMAND, and the roll would be a real one; " +
 			"write kubectl ops roll ... --dry-run -- COMMAND, or wrap COMMAND in sh -c if it is meant for that")
+	case given("on-node-image") && (request.OnNode == nil || request.OnNode.Image == ""):
+		return cli.UsageErrorf("--on-node-image needs --on-node, and the name of an image")
 	case given("parallel"):
 		return cli.UsageErrorf("roll takes --max-unavailable in place of --parallel")
 	// An empty value is most likely an unset variable in a script.
@@ -155,7 +166,7 @@ func checkRoll(command *cobra.Command, request roll.Request) error {
 }
 
 // findPrograms reads the flags that name a program, and checks that these and COMMAND can be run.
-func findPrograms(command *cobra.Command, request *roll.Request) error {
+func findPrograms(command *cobra.Command, request *roll.Request, local *localRunner) error {
 	programs := map[string]*roll.Program{"if": &request.If, "gate": &request.Gate, "verify": &request.Verify}
 	for _, name := range slices.Sorted(maps.Keys(programs)) {
 		flag := command.Flags().Lookup(name)
@@ -166,12 +177,26 @@ func findPrograms(command *cobra.Command, request *roll.Request) error {
 		if err != nil {
 			return err
 		}
-		if err := cli.CheckProgram("--"+name, args[0]); err != nil {
+		program := roll.Program{Args: args, Runner: request.Command.Runner}
+		if name == "gate" {
+			program.Runner = local
+		}
+		if err := checkProgram("--"+name, program); err != nil {
 			return err
 		}
-		*programs[name] = roll.Program{Args: args, Runner: request.Command.Runner}
+		*programs[name] = program
 	}
-	return cli.CheckProgram("COMMAND", request.Command.Args[0])
+	return checkProgram("COMMAND", request.Command)
+}
+
+func checkProgram(role string, program roll.Program) error {
+	if _, local := program.Runner.(*localRunner); local {
+		return cli.CheckProgram(role, program.Args[0])
+	}
+	if _, err := onnode.ReadScript(program.Args[0]); err != nil {
+		return cli.UsageErrorf("cannot run %s: %w", role, err)
+	}
+	return nil
 }
 
 // localRunner runs a roll's programs on this machine.

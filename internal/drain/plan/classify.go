@@ -72,6 +72,8 @@ func reasonToSkip(verdict Verdict, options Options, now time.Time) report.Action
 		return report.NotSelected
 	case pod.Mirror:
 		return report.StaticPod
+	case pod.OnNode:
+		return report.RunsOnNode
 	case verdict.Class == report.ClassDaemonSet && options.IgnoreDaemonSets && !pod.Finished():
 		return report.RunsOnEveryNode
 	case pod.Terminating() && options.SkipWaitForDelete > 0 && !now.Before(SkipTime(pod, options)):
