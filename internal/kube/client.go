@@ -15,7 +15,7 @@ import (
 const dialTimeout = 10 * time.Second
 
 // Client knows how its server has behaved so far, which decides
-// whether a failed request is worth repeating.
+// whether a failed request is worth repeating. The zero Client has no server, and repeats nothing that files answer.
 type Client struct {
 	Groups
 
@@ -26,7 +26,7 @@ type Client struct {
 	// failing for a while. They are being retried.
 	OnOutage func(error)
 
-	health *serverHealth
+	health serverHealth
 }
 
 // NewClient makes a client that speaks protobuf and has no rate limit: callers bound their
@@ -41,7 +41,7 @@ func NewClient(config *rest.Config) (*Client, error) {
 		tuned.Dial = (&net.Dialer{Timeout: dialTimeout, KeepAlive: 30 * time.Second}).DialContext
 	}
 
-	client := &Client{Config: config, health: &serverHealth{}}
+	client := &Client{Config: config}
 	detector := &silenceDetector{dialer: connrotation.NewDialer(tuned.Dial), timeouts: map[string]time.Duration{}, onSilence: func(err error) {
 		client.health.silences.Add(1)
 		client.reportOutage(err)
@@ -56,9 +56,9 @@ func NewClient(config *rest.Config) (*Client, error) {
 	}
 	withDeadlines := *httpClient
 	withDeadlines.Transport = &deadlineTransport{
-		next:    newRefusalTransport(httpClient.Transport, client.health),
+		next:    newRefusalTransport(httpClient.Transport, &client.health),
 		timeout: config.Timeout,
-		health:  client.health,
+		health:  &client.health,
 		plugin:  config.ExecProvider,
 	}
 

@@ -21,7 +21,7 @@ func (e explainedError) Unwrap() error { return e.cause }
 // Explain rewords a failure to reach or log in to the server so that it says what to do.
 // The result wraps err; other errors are returned as they are.
 func (c *Client) Explain(err error) error {
-	if _, done := errors.AsType[explainedError](err); done {
+	if _, done := errors.AsType[explainedError](err); done || c.Config == nil {
 		return err
 	}
 	server := c.Config.Host

@@ -2,177 +2,116 @@ package observe
 
 import (
 	"context"
-	"iter"
-	"maps"
-	"slices"
 	"sync"
 
 	"github.com/kubectl-ops/kubectl-ops/internal/cluster"
 	"github.com/kubectl-ops/kubectl-ops/internal/kube"
 )
 
-// query is a set of objects on the server, or the same set in a cache.
-type query[T any] interface {
-	List(context.Context) (kube.Listing[T], error)
-	Follow(ctx context.Context, resourceVersion string, report func(kube.Update[T])) error
+// largeRoll is the share of a cluster's nodes, as one in this many, from which one list of all pods
+// and owners is cheaper than reading each node's own.
+const largeRoll = 10
+
+// cache holds what the nodes of a roll would each read again.
+type cache struct {
+	// ctx ends the watches.
+	ctx context.Context
+	// large is set if a read of only some objects is worth a store of all.
+	large bool
+	// stores has a *kube.Store for each storeKey, from the first read that is worth it.
+	stores sync.Map
 }
 
-// cache holds all objects of one kind, from one list and one watch. It starts with the first read
-// that it can serve. A nil cache serves none.
-type cache[T any] struct {
-	// start begins the list and the watch, and answered is closed once they have had an answer.
-	start    func()
-	answered chan struct{}
-	// stopped is closed when the kind can no longer be watched.
-	stopped chan struct{}
-	refOf   func(T) cluster.Ref
+type storeKey[T any] struct{ kind cluster.Kind }
 
-	lock sync.Mutex
-	// wanted is set once reads of only some objects are worth the whole list.
-	wanted  bool
-	objects map[cluster.Ref]T
-	// current is false until the first list, and while the watch is broken.
-	current   bool
-	followers map[*follower[T]]struct{}
+// CacheReads has each kind that is read as a whole listed only once, and then watched until ctx ends.
+// If the command takes a large share of all nodes, that goes for pods, owners and volumes too. It
+// must not be called while the Reader is in use.
+func (r *Reader) CacheReads(ctx context.Context, nodes int, all NodeView) {
+	r.cache = &cache{ctx: ctx, large: nodes > 1 && nodes*largeRoll >= len(all.Nodes) && !all.NamedOnly}
 }
 
-type follower[T any] struct {
-	matches func(T) bool
-	report  func(kube.Update[T])
+// uncached returns a Reader for what must be read afresh.
+func (r *Reader) uncached() *Reader {
+	return &Reader{Client: r.Client, Objects: r.Objects, Options: r.Options, PageSize: r.PageSize}
 }
 
-func newCache[T any](ctx context.Context, all kube.Query[T], refOf func(T) cluster.Ref, wanted bool) *cache[T] {
-	c := &cache[T]{answered: make(chan struct{}), stopped: make(chan struct{}), refOf: refOf, wanted: wanted, followers: map[*follower[T]]struct{}{}}
-	answer := sync.OnceFunc(func() { close(c.answered) })
-	c.start = sync.OnceFunc(func() {
-		go func() {
-			// Readers meet the same error when they turn to the server.
-			_ = all.WithoutPolling().Follow(ctx, "", func(update kube.Update[T]) {
-				c.apply(update)
-				answer()
-			})
-			c.lock.Lock()
-			defer c.lock.Unlock()
-			c.current, c.objects = false, nil
-			close(c.stopped)
-			answer()
-		}()
-	})
-	return c
+// resource is the objects of a kind that a cache may hold, each reduced to a T.
+type resource[T any] struct {
+	cache *cache
+	kind  cluster.Kind
+	refOf func(T) cluster.Ref
+	query func(namespace string, selection kube.Selection) kube.Query[T]
 }
 
-func (c *cache[T]) apply(update kube.Update[T]) {
-	c.lock.Lock()
-	defer c.lock.Unlock()
-	c.current = update.Change != kube.Interrupted
-	for f := range c.followers {
-		c.pass(update, f)
+func resourceOf[Type, T any, Object apiObject[Type]](r *Reader, reduce func(Object) T, refOf func(T) cluster.Ref) resource[T] {
+	query := func(namespace string, selection kube.Selection) kube.Query[T] {
+		return queryOf(r, namespace, selection, reduce)
 	}
-	apply(&c.objects, update, c.refOf)
+	return resource[T]{r.cache, cluster.Kind(collectionOf[Type, Object]("").Kind), refOf, query}
 }
 
-// pass gives a follower its part of an update. As in a watch, an object that ceases to match is removed.
-func (c *cache[T]) pass(update kube.Update[T], f *follower[T]) {
-	if update.Change == kube.Replaced || update.Change == kube.Interrupted {
-		update.Items = matching(slices.Values(update.Items), f.matches)
-		f.report(update)
-	} else if item := update.Items[0]; f.matches(item) {
-		f.report(update)
-	} else if earlier, known := c.objects[c.refOf(item)]; known && f.matches(earlier) {
-		f.report(kube.Update[T]{Change: kube.Removed, Items: []T{earlier}})
+// store is nil if there is none, and a read of the whole kind or of a part of it is not worth one.
+func (s resource[T]) store(whole bool) *kube.Store[cluster.Ref, T] {
+	if s.cache == nil {
+		return nil
 	}
-}
-
-func matching[T any](items iter.Seq[T], matches func(T) bool) []T {
-	var kept []T
-	for item := range items {
-		if matches(item) {
-			kept = append(kept, item)
+	stored, started := s.cache.stores.Load(storeKey[T]{s.kind})
+	if !started && (whole || s.cache.large) {
+		store := kube.NewStore(s.refOf)
+		if stored, started = s.cache.stores.LoadOrStore(storeKey[T]{s.kind}, store); !started {
+			go func() { store.End(s.query("", kube.Selection{}).WithoutPolling().Follow(s.cache.ctx, "", store.Apply)) }()
 		}
 	}
-	return kept
+	store, _ := stored.(*kube.Store[cluster.Ref, T])
+	return store
 }
 
-// read calls use, under the lock, and reports false if the server must be asked instead.
-func (c *cache[T]) read(ctx context.Context, all bool, use func()) bool {
-	if c == nil {
-		return false
-	}
-	c.lock.Lock()
-	c.wanted = c.wanted || all
-	wanted := c.wanted
-	c.lock.Unlock()
-	if !wanted {
-		return false
-	}
-	c.start()
-	select {
-	case <-c.answered:
-	case <-ctx.Done():
-		return false
-	}
-	c.lock.Lock()
-	defer c.lock.Unlock()
-	if c.current {
-		use()
-	}
-	return c.current
-}
-
-// lookUp returns those of the objects that it has. One that it lacks may have been created a moment ago.
-func (c *cache[T]) lookUp(ctx context.Context, refs iter.Seq[cluster.Ref]) (found []T, served bool) {
-	served = c.read(ctx, false, func() {
-		for ref := range refs {
-			if object, known := c.objects[ref]; known {
-				found = append(found, object)
+// cached calls use, or reports false if the server must be asked instead. Whatever has stopped a store
+// then shows in the server's answer.
+func (s resource[T]) cached(ctx context.Context, whole bool, use func(kube.View[cluster.Ref, T])) (served bool) {
+	if store := s.store(whole); store != nil {
+		_ = store.Await(ctx, func(view kube.View[cluster.Ref, T]) bool {
+			served = view.Current
+			if served {
+				use(view)
 			}
-		}
-	})
-	return found, served
+			return view.Answered
+		})
+	}
+	return served
 }
 
-// all serves a query for every object of the kind.
-func (c *cache[T]) all(server kube.Query[T]) query[T] {
-	return cachedQuery[T]{c, server, true, func(T) bool { return true }}
-}
-
-// some serves a query for the objects that match.
-func (c *cache[T]) some(server kube.Query[T], matches func(T) bool) query[T] {
-	return cachedQuery[T]{c, server, false, matches}
-}
-
-// cachedQuery turns to the server whenever its cache is not current.
-type cachedQuery[T any] struct {
-	cache   *cache[T]
-	server  kube.Query[T]
-	all     bool
+// query is some objects of a resource, from its store if that is current, and else from the server.
+type query[T any] struct {
+	resource[T]
+	namespace string
+	selection kube.Selection
+	// matches picks the same objects from the store.
 	matches func(T) bool
 }
 
-func (q cachedQuery[T]) List(ctx context.Context) (listing kube.Listing[T], err error) {
-	if q.cache.read(ctx, q.all, func() { listing.Items = matching(maps.Values(q.cache.objects), q.matches) }) {
+// in selects the objects of a namespace, or of all if that is empty.
+func (s resource[T]) in(namespace string) query[T] {
+	inNamespace := func(item T) bool { return namespace == "" || s.refOf(item).Namespace == namespace }
+	return query[T]{s, namespace, kube.Selection{}, inNamespace}
+}
+
+func (q query[T]) whole() bool { return q.namespace == "" && q.selection == kube.Selection{} }
+
+func (q query[T]) List(ctx context.Context) (listing kube.Listing[T], err error) {
+	if q.cached(ctx, q.whole(), func(view kube.View[cluster.Ref, T]) { listing.Items = view.Matching(q.matches) }) {
 		return listing, nil
 	}
-	return q.server.List(ctx)
+	return q.query(q.namespace, q.selection).List(ctx)
 }
 
-func (q cachedQuery[T]) Follow(ctx context.Context, resourceVersion string, report func(kube.Update[T])) error {
-	c, f := q.cache, &follower[T]{q.matches, report}
-	if !c.read(ctx, q.all, func() {
-		c.followers[f] = struct{}{}
-		report(kube.Update[T]{Change: kube.Replaced, Items: matching(maps.Values(c.objects), q.matches)})
-	}) {
-		return q.server.Follow(ctx, resourceVersion, report)
+func (q query[T]) Follow(ctx context.Context, resourceVersion string, report func(kube.Update[T])) error {
+	if q.cached(ctx, q.whole(), func(kube.View[cluster.Ref, T]) {}) {
+		if err := q.store(false).Follow(ctx, q.matches, report); ctx.Err() != nil {
+			return err
+		}
+		resourceVersion = ""
 	}
-	select {
-	case <-ctx.Done():
-	case <-c.stopped:
-	}
-	c.lock.Lock()
-	delete(c.followers, f)
-	c.lock.Unlock()
-	if ctx.Err() != nil {
-		return context.Cause(ctx)
-	}
-	return q.server.Follow(ctx, "", report)
+	return q.query(q.namespace, q.selection).Follow(ctx, resourceVersion, report)
 }

@@ -7,19 +7,14 @@ import (
 	"path"
 	"slices"
 	"strings"
-	"time"
 
 	autoscalingv1 "k8s.io/api/autoscaling/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/validate/content"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
-	"k8s.io/apimachinery/pkg/util/wait"
-	"k8s.io/client-go/util/retry"
 
 	"github.com/kubectl-ops/kubectl-ops/internal/cluster"
-	"github.com/kubectl-ops/kubectl-ops/internal/kube"
 )
 
 // customKind is how the server serves a kind of custom resource. It is zero for one that it does not.
@@ -43,7 +38,7 @@ func (r *collector) discover(ctx context.Context, pods []*cluster.Pod) error {
 		}
 	}
 	return each(ctx, slices.Collect(maps.Keys(kinds)), func(ctx context.Context, version schema.GroupVersion) error {
-		list, err := getJSON[metav1.APIResourceList](ctx, r.Client, "/apis", version.Group, version.Version)
+		list, err := getJSON[metav1.APIResourceList](ctx, r.Reader, "/apis", version.Group, version.Version)
 		if err != nil && !apierrors.IsNotFound(err) {
 			return r.doWithout(ctx, err, "the API group "+version.Group)
 		}
@@ -95,24 +90,19 @@ func (r *Reader) readCustom(ctx context.Context, ref cluster.Ref, kind customKin
 	case len(content.IsPathSegmentName(ref.Name)) > 0:
 		// The server does not check the name in an owner reference.
 	case kind.hasScale:
-		scale, err := getJSON[autoscalingv1.Scale](ctx, r.Client, location, kind.resource.Name, ref.Name, "scale")
+		scale, err := getJSON[autoscalingv1.Scale](ctx, r, location, kind.resource.Name, ref.Name, "scale")
 		return cluster.FromScale(ref, scale), resource + "/scale", err
 	case ref.IsVirtualMachine() && kind.version != "":
-		machine, err := getJSON[cluster.VirtualMachineInstance](ctx, r.Client, location, kind.resource.Name, ref.Name)
+		machine, err := getJSON[cluster.VirtualMachineInstance](ctx, r, location, kind.resource.Name, ref.Name)
 		return cluster.FromVirtualMachine(ref, machine), resource, err
 	}
 	return &cluster.Controller{Ref: ref}, resource, nil
 }
 
-// getJSON reads a document that has no typed client. It gives up within a second: an aggregated
-// API that is down answers 503 for as long as it is, and a drain can do without it.
-func getJSON[Document any](ctx context.Context, client *kube.Client, segments ...string) (*Document, error) {
+// getJSON reads a document that has no typed client.
+func getJSON[Document any](ctx context.Context, r *Reader, segments ...string) (*Document, error) {
 	var document Document
-	var body []byte
-	err := retry.OnError(wait.Backoff{Steps: 5, Duration: 50 * time.Millisecond, Factor: 2}, client.Transient, func() (err error) {
-		body, err = client.Core.RESTClient().Get().AbsPath(segments...).SetHeader("Accept", runtime.ContentTypeJSON).MaxRetries(0).Do(ctx).Raw()
-		return err
-	})
+	body, err := r.objects().Document(ctx, path.Join(segments...))
 	if err != nil {
 		return &document, err
 	}

@@ -8,7 +8,6 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/fields"
 
 	"github.com/kubectl-ops/kubectl-ops/internal/cluster"
 	"github.com/kubectl-ops/kubectl-ops/internal/kube"
@@ -16,8 +15,7 @@ import (
 )
 
 func (r *Reader) daemonQuery(node string) kube.Query[cluster.DaemonPod] {
-	selection := kube.Selection{Fields: fields.OneTermEqualSelector("spec.nodeName", node).String()}
-	return kube.NewQuery(r.Client, r.Client.Core.Pods(""), r.paged(selection), cluster.NewDaemonPod)
+	return queryOf(r, "", withField("spec.nodeName", node), cluster.NewDaemonPod)
 }
 
 // sortedDaemons drops the other pods.

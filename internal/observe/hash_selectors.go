@@ -28,31 +28,24 @@ func (r *collector) hashSelectors(ctx context.Context, pods []*cluster.Pod) erro
 		return nil
 	}
 	r.HashSelectors = []cluster.HashSelector{}
-	getters := r.hashSelectorGetters()
-	for _, resource := range slices.Sorted(maps.Keys(getters)) {
-		listing, err := getters[resource].cachedIn(r.caches.hashSelectors[resource]).in(sharedNamespace(hashed), r.PageSize).List(ctx)
+	getters := map[string]getter[[]cluster.HashSelector]{
+		"services":        getterOf(r.Reader, serviceSelectors),
+		"networkpolicies": getterOf(r.Reader, policySelectors),
+	}
+	err := each(ctx, slices.Collect(maps.Keys(getters)), func(ctx context.Context, resource string) error {
+		listing, err := getters[resource].in(sharedNamespace(hashed)).List(ctx)
+		r.update(func() {
+			for _, item := range listing.Items {
+				r.HashSelectors = append(r.HashSelectors, *item.object...)
+			}
+		})
 		if r.Options.ZeroDowntime {
-			err = r.tolerate(ctx, err, resource, cluster.CheckHashSelectors)
-		} else {
-			err = r.doWithout(ctx, err, resource)
+			return r.tolerate(ctx, err, resource, cluster.CheckHashSelectors)
 		}
-		if err != nil {
-			return err
-		}
-		for _, item := range listing.Items {
-			r.HashSelectors = append(r.HashSelectors, *item.object...)
-		}
-	}
+		return r.doWithout(ctx, err, resource)
+	})
 	slices.SortStableFunc(r.HashSelectors, func(a, b cluster.HashSelector) int { return a.Compare(b.Ref) })
-	return nil
-}
-
-// hashSelectorGetters are filed under the resources' names in RBAC.
-func (r *Reader) hashSelectorGetters() map[string]getter[[]cluster.HashSelector] {
-	return map[string]getter[[]cluster.HashSelector]{
-		"services":        newGetter(r.Client, cluster.KindService, r.Client.Core.Services, serviceSelectors),
-		"networkpolicies": newGetter(r.Client, cluster.KindNetworkPolicy, r.Client.Networking.NetworkPolicies, policySelectors),
-	}
+	return err
 }
 
 func (r *collector) isOnlyReplica(pod *cluster.Pod) bool {

@@ -95,9 +95,10 @@ func (l *Live) AddNode(ctx context.Context, name string, seed Observation) {
 		version = ""
 	}
 	if cache := l.reader.nodeCache; cache != nil {
-		l.snapshot.Nodes[name] = cache.latest(node)
+		l.snapshot.Nodes[name], _, _ = cache.Get(name)
 		go l.followPodsOn(ctx, name, version, followed)
-		go cache.follow(ctx, node, setNode)
+		isIt := func(other *cluster.Node) bool { return other.Name == name }
+		go cache.store.Follow(ctx, isIt, statesTo(setNode)) //nolint:errcheck // the roll meets the same error
 		return
 	}
 	go func() {
@@ -148,7 +149,7 @@ func (l *Live) Merge(seed Observation) {
 
 func (l *Live) followPodsOn(ctx context.Context, node, version string, followed *followedNode) {
 	err := l.reader.podsOnQuery(node).Follow(ctx, version, func(update kube.Update[*cluster.Pod]) {
-		l.post(func() { apply(&followed.pods, update, podUID) })
+		l.post(func() { kube.Apply(&followed.pods, update, podUID) })
 	})
 	l.fail(ctx, fmt.Errorf("cannot follow the pods on node %s: %w", node, err))
 }
@@ -158,19 +159,6 @@ func podUID(pod *cluster.Pod) types.UID { return pod.UID }
 func (l *Live) fail(ctx context.Context, err error) {
 	if ctx.Err() == nil {
 		l.post(func() { l.err = err })
-	}
-}
-
-func apply[Set ~map[Key]T, Key comparable, T any](set *Set, update kube.Update[T], keyOf func(T) Key) {
-	if update.Change == kube.Replaced {
-		*set = Set{}
-	}
-	for _, item := range update.Items {
-		if update.Change == kube.Removed {
-			delete(*set, keyOf(item))
-		} else {
-			(*set)[keyOf(item)] = item
-		}
 	}
 }
 

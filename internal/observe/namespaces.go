@@ -8,7 +8,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/util/sets"
-	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
 
 	"github.com/kubectl-ops/kubectl-ops/internal/cluster"
 	"github.com/kubectl-ops/kubectl-ops/internal/kube"
@@ -17,14 +16,12 @@ import (
 // namespaces reads their labels, if some pod's affinity or a webhook selects on them.
 func (r *collector) namespaces(ctx context.Context, pods []*cluster.Pod) error {
 	wanted := r.namespacesForWebhooks(pods).Difference(sets.KeySet(r.Namespaces))
-	all := r.namespaceGetter().in("", r.PageSize)
+	namespaces := getterOf(r.Reader, labelsOf)
+	all := namespaces.in("").List
 	switch {
 	case !r.Whole:
 		return each(ctx, wanted.UnsortedList(), func(ctx context.Context, name string) error {
-			one := kube.NewQuery(r.Client, r.Client.Core.Namespaces(), onlyNamed(name), func(namespace *corev1.Namespace) named[labels.Set] {
-				return named[labels.Set]{cluster.KindNamespace.Named("", namespace.Name), labelsOf(namespace)}
-			})
-			return r.doWithout(ctx, r.listNamespaces(ctx, one), "namespaces")
+			return r.doWithout(ctx, r.listNamespaces(ctx, namespaces.query("", onlyNamed(name)).List), "namespaces")
 		})
 	case r.Namespaces == nil && slices.ContainsFunc(slices.Collect(maps.Values(r.Pods)), selectsNamespaces):
 		return r.tolerate(ctx, r.listNamespaces(ctx, all), "namespaces", cluster.CheckNamespaceAffinity)
@@ -35,15 +32,10 @@ func (r *collector) namespaces(ctx context.Context, pods []*cluster.Pod) error {
 	}
 }
 
-func (r *Reader) namespaceGetter() getter[labels.Set] {
-	anywhere := func(string) corev1client.NamespaceInterface { return r.Client.Core.Namespaces() }
-	return newGetter(r.Client, cluster.KindNamespace, anywhere, labelsOf).cachedIn(r.caches.namespaces)
-}
-
 func labelsOf(namespace *corev1.Namespace) *labels.Set { return new(labels.Set(namespace.Labels)) }
 
-func (r *collector) listNamespaces(ctx context.Context, namespaces query[named[labels.Set]]) error {
-	listing, err := namespaces.List(ctx)
+func (r *collector) listNamespaces(ctx context.Context, list func(context.Context) (kube.Listing[named[labels.Set]], error)) error {
+	listing, err := list(ctx)
 	if err != nil {
 		return err
 	}

@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"maps"
-	"sync"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -27,19 +26,18 @@ type NodeCache struct {
 	reader *Reader
 	names  []string
 
-	lock  sync.Mutex
-	nodes map[string]*cluster.Node
-	// changed is closed and replaced with each change.
-	changed chan struct{}
+	store *kube.Store[string, *cluster.Node]
+
+	// The rest is used only within the store's Read and Await.
+
 	// written is the newest resource version that one of our requests has returned, and followed
 	// the one up to which no change to any node has been missed.
 	written, followed string
-	// current is false until the first list, and while the watch is broken.
-	current   bool
-	namedOnly bool
-	relist    context.CancelFunc
-	err       error
+	namedOnly         bool
+	relist            context.CancelFunc
 }
+
+type storedNodes = kube.View[string, *cluster.Node]
 
 // NodeView is the nodes at one moment.
 type NodeView struct {
@@ -53,32 +51,28 @@ type NodeView struct {
 // FollowNodes starts a cache that ends with ctx, and that Latest keeps abreast of our own writes.
 // It must not be called while the Reader is in use.
 func (r *Reader) FollowNodes(ctx context.Context, names []string) *NodeCache {
-	c := &NodeCache{reader: r, names: names, nodes: map[string]*cluster.Node{}, changed: make(chan struct{}), relist: func() {}}
+	c := &NodeCache{reader: r, names: names, store: kube.NewStore(nodeName), relist: func() {}}
 	r.nodeCache = c
-	go func() {
-		err := c.run(ctx)
-		c.update(func() { c.err = fmt.Errorf("cannot follow nodes: %w", err) })
-	}()
+	go func() { c.store.End(fmt.Errorf("cannot follow nodes: %w", c.run(ctx))) }()
 	return c
 }
 
+func nodeName(node *cluster.Node) string { return node.Name }
+
 func (c *NodeCache) run(ctx context.Context) error {
-	follow := func(ctx context.Context, apply func(kube.Update[*cluster.Node])) error {
-		return c.reader.nodeQuery(kube.Selection{}).Follow(ctx, "", apply)
-	}
+	follow := c.reader.nodeQuery(kube.Selection{}).Follow
 	for {
 		untilRelist, relist := context.WithCancel(ctx)
-		c.lock.Lock()
-		c.relist = relist
-		written := c.written
-		c.lock.Unlock()
-		err := follow(untilRelist, func(update kube.Update[*cluster.Node]) { c.update(func() { c.apply(update, written) }) })
+		var written string
+		c.store.Read(func(storedNodes) { c.relist, written = relist, c.written })
+		err := follow(untilRelist, "", func(update kube.Update[*cluster.Node]) { c.apply(update, written) })
 		relisting := untilRelist.Err() != nil && ctx.Err() == nil
 		relist()
 		switch {
 		case relisting:
+			c.store.Apply(kube.Update[*cluster.Node]{Change: kube.Interrupted})
 		case apierrors.IsForbidden(err) && len(c.names) > 0 && !c.namedOnly:
-			c.update(func() { c.namedOnly = true })
+			c.store.Read(func(storedNodes) { c.namedOnly = true })
 			follow = c.poll
 		default:
 			return err
@@ -86,7 +80,7 @@ func (c *NodeCache) run(ctx context.Context) error {
 	}
 }
 
-func (c *NodeCache) poll(ctx context.Context, apply func(kube.Update[*cluster.Node])) error {
+func (c *NodeCache) poll(ctx context.Context, _ string, apply func(kube.Update[*cluster.Node])) error {
 	for {
 		nodes, err := c.reader.namedNodes(ctx, Selection{Names: c.names, IgnoreNotFound: true})
 		switch {
@@ -105,27 +99,16 @@ func (c *NodeCache) poll(ctx context.Context, apply func(kube.Update[*cluster.No
 
 // apply takes in an update. Any list was begun after the write with the given version.
 func (c *NodeCache) apply(update kube.Update[*cluster.Node], written string) {
-	c.current = update.Change != kube.Interrupted
-	earlier := c.nodes
-	if update.Change == kube.Replaced {
-		c.nodes, c.followed = make(map[string]*cluster.Node, len(update.Items)), laterVersion(c.followed, written)
-	}
-	for _, node := range update.Items {
-		c.followed = laterVersion(c.followed, node.ResourceVersion)
-		if update.Change == kube.Removed {
-			delete(c.nodes, node.Name)
-		} else {
-			c.nodes[node.Name] = newerCopy(node, earlier[node.Name])
+	c.store.ApplyFunc(func(stored storedNodes) kube.Update[*cluster.Node] {
+		if update.Change == kube.Replaced {
+			c.followed = laterVersion(c.followed, written)
 		}
-	}
-}
-
-func (c *NodeCache) update(change func()) {
-	c.lock.Lock()
-	defer c.lock.Unlock()
-	change()
-	close(c.changed)
-	c.changed = make(chan struct{})
+		for i, node := range update.Items {
+			c.followed = laterVersion(c.followed, node.ResourceVersion)
+			update.Items[i] = newerCopy(node, stored.Objects[node.Name])
+		}
+		return update
+	})
 }
 
 // newerCopy returns the node, unless the other is a later copy of the same one.
@@ -151,74 +134,48 @@ func (r *Reader) Latest(node *cluster.Node) *cluster.Node {
 	if c == nil || node == nil {
 		return node
 	}
-	c.lock.Lock()
-	defer c.lock.Unlock()
-	c.written = laterVersion(c.written, node.ResourceVersion)
-	if cached := c.nodes[node.Name]; cached != nil && cached.UID == node.UID {
-		node = newerCopy(node, cached)
-		c.nodes[node.Name] = node
-	}
+	c.store.Read(func(stored storedNodes) {
+		c.written = laterVersion(c.written, node.ResourceVersion)
+		if cached := stored.Objects[node.Name]; cached != nil && cached.UID == node.UID {
+			node = newerCopy(node, cached)
+			stored.Objects[node.Name] = node
+		}
+	})
 	return node
 }
 
 // Get returns a node, or nil if there is none, and a channel that is closed when any node changes.
-func (c *NodeCache) Get(name string) (*cluster.Node, <-chan struct{}, error) {
-	c.lock.Lock()
-	defer c.lock.Unlock()
-	return c.nodes[name], c.changed, c.err
+func (c *NodeCache) Get(name string) (node *cluster.Node, changed <-chan struct{}, err error) {
+	c.store.Read(func(stored storedNodes) { node, changed, err = stored.Objects[name], stored.Changed, stored.Err })
+	return node, changed, err
 }
 
 // Sync returns the nodes, with every change up to our last write to any of them. It waits out
 // an outage of any length.
-func (c *NodeCache) Sync(ctx context.Context) (NodeView, error) {
-	lagging := time.Tick(maxWatchLag)
-	c.lock.Lock()
-	defer c.lock.Unlock()
-	written := c.written
-	behind := func() bool { return c.followed != written && laterVersion(c.followed, written) == written }
-	if c.namedOnly && behind() {
-		c.relist()
-	}
-	for c.err == nil && (!c.current || behind()) {
-		changed, late := c.changed, false
-		c.lock.Unlock()
-		select {
-		case <-changed:
-		case <-lagging:
-			late = true
-		case <-ctx.Done():
-		}
-		c.lock.Lock()
+func (c *NodeCache) Sync(ctx context.Context) (view NodeView, err error) {
+	var written string
+	c.store.Read(func(storedNodes) { written = c.written })
+	for lagged := false; ; lagged = true {
+		brief, cancel := context.WithTimeout(ctx, maxWatchLag)
+		err = c.store.Await(brief, func(stored storedNodes) bool {
+			behind := c.followed != written && laterVersion(c.followed, written) == written
+			if stored.Current && !behind {
+				view = NodeView{maps.Clone(stored.Objects), stored.Changed, c.namedOnly}
+			} else if stored.Current && (lagged || c.namedOnly) {
+				c.relist()
+			}
+			return view.Changed != nil
+		})
+		cancel()
 		if ctx.Err() != nil {
 			return NodeView{}, context.Cause(ctx)
-		} else if late && c.current && behind() {
-			c.current = false
-			c.relist()
+		} else if _, _, ended := c.Get(""); err == nil || ended != nil {
+			return view, ended
 		}
 	}
-	return NodeView{Nodes: maps.Clone(c.nodes), Changed: c.changed, NamedOnly: c.namedOnly}, c.err
 }
 
-// latest returns the newest known copy of a node, or nil if it is gone.
-func (c *NodeCache) latest(node *cluster.Node) *cluster.Node {
-	if cached, _, _ := c.Get(node.Name); cached != nil {
-		return newerCopy(cached, node)
-	}
-	return nil
-}
-
-// follow reports each later state of a node, until ctx ends.
-func (c *NodeCache) follow(ctx context.Context, node *cluster.Node, report func(*cluster.Node)) {
-	for reported := node; ; {
-		_, changed, _ := c.Get(node.Name)
-		if current := c.latest(node); current != reported {
-			reported = current
-			report(current)
-		}
-		select {
-		case <-changed:
-		case <-ctx.Done():
-			return
-		}
-	}
+func (c *NodeCache) hasAll() (all bool) {
+	c.store.Read(func(stored storedNodes) { all = stored.Objects != nil && !c.namedOnly })
+	return all
 }

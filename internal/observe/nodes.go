@@ -8,10 +8,8 @@ import (
 	"strings"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/util/sets"
-	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
 
 	"github.com/kubectl-ops/kubectl-ops/internal/cluster"
 	"github.com/kubectl-ops/kubectl-ops/internal/kube"
@@ -90,7 +88,7 @@ func (r *Reader) namedNodes(ctx context.Context, selection Selection) ([]*cluste
 			refs = append(refs, ref)
 		}
 	}
-	readings, err := r.nodeGetter().read(ctx, sets.New(refs...), r.PageSize)
+	readings, err := r.nodeGetter().read(ctx, sets.New(refs...))
 	// A reading's own error says more than that the command was ended, so it comes first.
 	var nodes []*cluster.Node
 	var missing []string
@@ -113,10 +111,7 @@ func (r *Reader) namedNodes(ctx context.Context, selection Selection) ([]*cluste
 	return nodes, nil
 }
 
-func (r *Reader) nodeGetter() getter[cluster.Node] {
-	anywhere := func(string) corev1client.NodeInterface { return r.Client.Core.Nodes() }
-	return newGetter(r.Client, cluster.KindNode, anywhere, cluster.NewNode)
-}
+func (r *Reader) nodeGetter() getter[cluster.Node] { return getterOf(r.uncached(), cluster.NewNode) }
 
 // Node reads a node afresh, and returns nil if there is none.
 func (r *Reader) Node(ctx context.Context, name string) (*cluster.Node, error) {
@@ -132,16 +127,7 @@ func (r *Reader) Node(ctx context.Context, name string) (*cluster.Node, error) {
 // FollowNode reports each state of a node after the given one, and nil when it is deleted,
 // until ctx ends or the node can no longer be read.
 func (r *Reader) FollowNode(ctx context.Context, node *cluster.Node, report func(*cluster.Node)) error {
-	query := r.nodeQuery(kube.Selection{Fields: fields.OneTermEqualSelector("metadata.name", node.Name).String()})
-	err := query.Follow(ctx, node.ResourceVersion, func(update kube.Update[*cluster.Node]) {
-		switch {
-		case update.Change == kube.Interrupted:
-		case update.Change == kube.Removed || len(update.Items) == 0:
-			report(nil)
-		default:
-			report(update.Items[0])
-		}
-	})
+	err := r.nodeQuery(onlyNamed(node.Name)).Follow(ctx, node.ResourceVersion, statesTo(report))
 	if !apierrors.IsForbidden(err) {
 		return err
 	}
@@ -154,5 +140,18 @@ func (r *Reader) FollowNode(ctx context.Context, node *cluster.Node, report func
 			return err
 		}
 		report(current)
+	}
+}
+
+// statesTo reports the updates of one node as its states, and nil once it is gone.
+func statesTo(report func(*cluster.Node)) func(kube.Update[*cluster.Node]) {
+	return func(update kube.Update[*cluster.Node]) {
+		switch {
+		case update.Change == kube.Interrupted:
+		case update.Change == kube.Removed || len(update.Items) == 0:
+			report(nil)
+		default:
+			report(update.Items[0])
+		}
 	}
 }

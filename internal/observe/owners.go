@@ -11,39 +11,37 @@ import (
 )
 
 func (r *Reader) controllerGetters() map[cluster.Kind]getter[cluster.Controller] {
-	c, apps := r.Client, r.Client.Apps
-	getters := map[cluster.Kind]getter[cluster.Controller]{
-		cluster.KindDeployment:  newGetter(c, cluster.KindDeployment, apps.Deployments, cluster.FromDeployment),
-		cluster.KindReplicaSet:  newGetter(c, cluster.KindReplicaSet, apps.ReplicaSets, cluster.FromReplicaSet),
-		cluster.KindStatefulSet: newGetter(c, cluster.KindStatefulSet, apps.StatefulSets, cluster.FromStatefulSet),
-		cluster.KindDaemonSet:   newGetter(c, cluster.KindDaemonSet, apps.DaemonSets, cluster.FromDaemonSet),
-		cluster.KindJob:         newGetter(c, cluster.KindJob, c.Batch.Jobs, cluster.FromJob),
-		cluster.KindReplicationController: newGetter(c, cluster.KindReplicationController,
-			c.Core.ReplicationControllers, cluster.FromReplicationController),
+	return map[cluster.Kind]getter[cluster.Controller]{
+		cluster.KindDeployment:            getterOf(r, cluster.FromDeployment),
+		cluster.KindReplicaSet:            getterOf(r, cluster.FromReplicaSet),
+		cluster.KindStatefulSet:           getterOf(r, cluster.FromStatefulSet),
+		cluster.KindDaemonSet:             getterOf(r, cluster.FromDaemonSet),
+		cluster.KindJob:                   getterOf(r, cluster.FromJob),
+		cluster.KindReplicationController: getterOf(r, cluster.FromReplicationController),
 	}
-	for kind, getter := range getters {
-		getters[kind] = getter.cachedIn(r.caches.controllers[kind])
-	}
-	return getters
 }
 
-// owners reads the controllers of the nodes' pods, of the pods that share a budget with them,
-// and of the pods that an earlier drain evicted.
-func (r *collector) owners(ctx context.Context, nodes []*cluster.Node, onNodes []*cluster.Pod) error {
-	index := cluster.NewIndex(r.Snapshot)
-	pods := slices.Clone(onNodes)
-	for budget := range leavingByBudget(index, onNodes) {
-		if r.HasPodsOf(budget.Ref) {
-			pods = append(pods, index.MembersOf(budget)...)
-		}
-	}
+// awaitedWorkloads lists those of the pods that an earlier drain evicted.
+func (r *Reader) awaitedWorkloads(nodes []*cluster.Node) []cluster.Ref {
 	var awaited []cluster.Ref
 	for _, node := range nodes {
 		if r.Options.Wait.Ready {
 			awaited = slices.AppendSeq(awaited, maps.Keys(node.PostDrainWaits().Ready))
 		}
 	}
-	return r.ownersOf(ctx, pods, awaited)
+	return awaited
+}
+
+// ownersOfMembers reads the controllers of the pods that share a budget with these.
+func (r *collector) ownersOfMembers(ctx context.Context, pods []*cluster.Pod) error {
+	index := cluster.NewIndex(r.Snapshot)
+	var members []*cluster.Pod
+	for budget := range leavingByBudget(index, pods) {
+		if r.HasPodsOf(budget.Ref) {
+			members = append(members, index.MembersOf(budget)...)
+		}
+	}
+	return r.ownersOf(ctx, members, nil)
 }
 
 func (r *collector) ownersOf(ctx context.Context, pods []*cluster.Pod, others []cluster.Ref) error {
@@ -84,7 +82,7 @@ func (r *collector) controllers(ctx context.Context, refs sets.Set[cluster.Ref])
 		return err
 	}
 	return each(ctx, slices.Collect(maps.Keys(wanted)), func(ctx context.Context, kind cluster.Kind) error {
-		readings, err := getters[kind].read(ctx, wanted[kind], r.PageSize)
+		readings, err := getters[kind].read(ctx, wanted[kind])
 		r.update(func() { maps.Copy(r.Controllers, readings) })
 		return err
 	})

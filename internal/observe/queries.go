@@ -10,34 +10,30 @@ import (
 	"github.com/kubectl-ops/kubectl-ops/internal/kube"
 )
 
-func (r *Reader) paged(selection kube.Selection) kube.Selection {
-	selection.PageSize = r.PageSize
-	return selection
+func withField(field, value string) kube.Selection {
+	return kube.Selection{Fields: fields.OneTermEqualSelector(field, value).String()}
 }
 
 func (r *Reader) nodeQuery(selection kube.Selection) kube.Query[*cluster.Node] {
-	return kube.NewQuery(r.Client, r.Client.Core.Nodes(), r.paged(selection), cluster.NewNode)
+	return queryOf(r, "", selection, cluster.NewNode)
 }
 
-func (r *Reader) podQuery(namespace string, selection kube.Selection) kube.Query[*cluster.Pod] {
-	return kube.NewQuery(r.Client, r.Client.Core.Pods(namespace), r.paged(selection), cluster.NewPod)
-}
-
-func (r *Reader) allPodsQuery() kube.Query[*cluster.Pod] {
-	return kube.NewQuery(r.Client, r.Client.Core.Pods(""), r.paged(kube.Selection{}), cluster.Packer{}.NewPod)
+func (r *Reader) pods() resource[*cluster.Pod] {
+	return resource[*cluster.Pod]{r.cache, cluster.KindPod, (*cluster.Pod).Ref,
+		func(namespace string, selection kube.Selection) kube.Query[*cluster.Pod] {
+			return queryOf(r, namespace, selection, cluster.Packer{}.NewPod)
+		}}
 }
 
 func (r *Reader) podsOnQuery(node string) query[*cluster.Pod] {
-	server := r.podQuery("", kube.Selection{Fields: fields.OneTermEqualSelector("spec.nodeName", node).String()})
-	return r.caches.pods.some(server, func(pod *cluster.Pod) bool { return pod.Node == node })
+	isOnNode := func(pod *cluster.Pod) bool { return pod.Node == node }
+	return query[*cluster.Pod]{r.pods(), "", withField("spec.nodeName", node), isOnNode}
 }
 
-func (r *Reader) budgetQuery() kube.Query[*cluster.Budget] {
-	return kube.NewQuery(r.Client, r.Client.Policy.PodDisruptionBudgets(""), r.paged(kube.Selection{}), cluster.NewBudget)
-}
+func budgetRef(budget *cluster.Budget) cluster.Ref { return budget.Ref }
 
-func (r *Reader) attachmentQuery() kube.Query[*cluster.Attachment] {
-	return kube.NewQuery(r.Client, r.Client.Storage.VolumeAttachments(), r.paged(kube.Selection{}), cluster.NewAttachment)
+func (r *Reader) allBudgets() query[*cluster.Budget] {
+	return resourceOf(r, cluster.NewBudget, budgetRef).in("")
 }
 
 func (r *Reader) listPodsOn(ctx context.Context, node string) (kube.Listing[*cluster.Pod], error) {
@@ -56,6 +52,6 @@ func (r *Reader) PodsOn(ctx context.Context, node string) ([]*cluster.Pod, error
 
 // AllPods reads every pod. A roll lists them only once, for this and for its plans.
 func (r *Reader) AllPods(ctx context.Context) ([]*cluster.Pod, error) {
-	listing, err := r.caches.pods.all(r.allPodsQuery()).List(ctx)
+	listing, err := r.pods().in("").List(ctx)
 	return listing.Items, err
 }

@@ -3,6 +3,7 @@
 package observe
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"maps"
@@ -32,11 +33,14 @@ type Source interface {
 
 // Reader reads as much of a cluster as the options call for.
 type Reader struct {
-	Client   *kube.Client
+	Client *kube.Client
+	// Objects, if set, answers the reads of a plan in the Client's place.
+	Objects  Objects
 	Options  plan.Options
 	PageSize int64
 
-	caches caches
+	// cache is nil unless CacheReads has been called.
+	cache  *cache
 	memory memory
 	// nodeCache is nil unless FollowNodes has been called.
 	nodeCache *NodeCache
@@ -85,17 +89,14 @@ func (r *Reader) Read(ctx context.Context, nodes []*cluster.Node, depth Depth) (
 	if len(nodes) == 0 {
 		return read.Observation, nil
 	}
-	group, groupCtx := errgroup.WithContext(ctx)
-	group.Go(func() error { return read.budgets(groupCtx) })
-	group.Go(func() error { return read.webhooks(groupCtx) })
+	reads := []func(context.Context) error{read.budgets, read.webhooks}
 	if depth == Everything {
 		read.Whole = true
-		group.Go(func() error { return read.allNodes(groupCtx) })
-		group.Go(func() error { return read.allPods(groupCtx) })
+		reads = append(reads, read.allNodes, read.allPods)
 	} else {
-		group.Go(func() error { return read.podsOn(groupCtx, nodes) })
+		reads = append(reads, func(ctx context.Context) error { return read.podsOn(ctx, nodes) })
 	}
-	if err := group.Wait(); err != nil {
+	if err := sideBySide(ctx, reads...); err != nil {
 		return Observation{}, err
 	}
 	return read.complete(ctx, nodes)
@@ -127,21 +128,18 @@ func (r *collector) complete(ctx context.Context, nodes []*cluster.Node) (Observ
 		r.Listed.Insert(node.Ref())
 		pods = append(pods, index.PodsOn(node.Name)...)
 	}
-	for _, stage := range []func() error{
-		func() error { return r.budgetMembers(ctx, index, pods) },
-		func() error { return r.owners(ctx, nodes, pods) },
-		func() error { return r.workloadPods(ctx, pods) },
-		func() error { return r.operatorPods(ctx, index, pods) },
-		func() error { return r.webhookBackends(ctx, pods) },
-		func() error { return r.storage(ctx, nodes, pods) },
-		func() error { return r.hashSelectors(ctx, pods) },
-		func() error { return r.namespaces(ctx, pods) },
-	} {
-		if err := stage(); err != nil {
-			return Observation{}, err
-		}
+	// Reads that run side by side write to different parts of the snapshot.
+	err := sideBySide(ctx,
+		func(ctx context.Context) error { return r.ownersOf(ctx, pods, r.awaitedWorkloads(nodes)) },
+		func(ctx context.Context) error { return r.storage(ctx, nodes, pods) },
+		func(ctx context.Context) error {
+			return cmp.Or(r.budgetMembers(ctx, index, pods), r.webhookBackends(ctx, pods), r.namespaces(ctx, pods))
+		})
+	if err == nil {
+		err = cmp.Or(r.ownersOfMembers(ctx, pods), r.workloadPods(ctx, pods), r.operatorPods(ctx, index, pods),
+			r.hashSelectors(ctx, pods))
 	}
-	return r.Observation, nil
+	return r.Observation, err
 }
 
 func (r *collector) allNodes(ctx context.Context) error {
@@ -162,7 +160,7 @@ func (r *collector) allNodes(ctx context.Context) error {
 }
 
 func (r *collector) allPods(ctx context.Context) error {
-	listing, err := r.caches.pods.all(r.allPodsQuery()).List(ctx)
+	listing, err := r.pods().in("").List(ctx)
 	if err != nil {
 		return fmt.Errorf("cannot list pods: %w", err)
 	}
@@ -219,4 +217,9 @@ func each[T any](ctx context.Context, items []T, read func(context.Context, T) e
 		group.Go(func() error { return read(ctx, item) })
 	}
 	return group.Wait()
+}
+
+// sideBySide makes independent reads at once, since each round trip to a distant server shows.
+func sideBySide(ctx context.Context, reads ...func(context.Context) error) error {
+	return each(ctx, reads, func(ctx context.Context, read func(context.Context) error) error { return read(ctx) })
 }

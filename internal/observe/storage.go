@@ -5,7 +5,6 @@ import (
 	"maps"
 
 	"k8s.io/apimachinery/pkg/util/sets"
-	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
 
 	"github.com/kubectl-ops/kubectl-ops/internal/cluster"
 )
@@ -22,7 +21,7 @@ func (r *collector) storage(ctx context.Context, nodes []*cluster.Node, pods []*
 	for _, pod := range pods {
 		claims.Insert(pod.ClaimRefs()...)
 	}
-	if err := readMissing(ctx, r.claimGetter(), claims, r.Claims, r.PageSize); err != nil {
+	if err := readMissing(ctx, getterOf(r.Reader, cluster.NewClaim), claims, r.Claims); err != nil {
 		return err
 	}
 
@@ -32,20 +31,11 @@ func (r *collector) storage(ctx context.Context, nodes []*cluster.Node, pods []*
 			volumes.Insert(cluster.KindVolume.Named("", claim.Object.Volume))
 		}
 	}
-	return readMissing(ctx, r.volumeGetter(), volumes, r.Volumes, r.PageSize)
+	return readMissing(ctx, getterOf(r.Reader, cluster.NewVolume), volumes, r.Volumes)
 }
 
-func (r *Reader) claimGetter() getter[cluster.Claim] {
-	return newGetter(r.Client, cluster.KindClaim, r.Client.Core.PersistentVolumeClaims, cluster.NewClaim).cachedIn(r.caches.claims)
-}
-
-func (r *Reader) volumeGetter() getter[cluster.Volume] {
-	anywhere := func(string) corev1client.PersistentVolumeInterface { return r.Client.Core.PersistentVolumes() }
-	return newGetter(r.Client, cluster.KindVolume, anywhere, cluster.NewVolume).cachedIn(r.caches.volumes)
-}
-
-func readMissing[T any](ctx context.Context, from getter[T], wanted sets.Set[cluster.Ref], into map[cluster.Ref]cluster.Reading[T], pageSize int64) error {
-	readings, err := from.read(ctx, wanted.Difference(sets.KeySet(into)), pageSize)
+func readMissing[T any](ctx context.Context, from getter[T], wanted sets.Set[cluster.Ref], into map[cluster.Ref]cluster.Reading[T]) error {
+	readings, err := from.read(ctx, wanted.Difference(sets.KeySet(into)))
 	maps.Copy(into, readings)
 	return err
 }

@@ -7,7 +7,6 @@ import (
 	"slices"
 	"time"
 
-	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 
@@ -100,7 +99,7 @@ func (l *Live) followScope(ctx context.Context, s scope) {
 
 func (l *Live) applyScope(followed *followedScope, update kube.Update[*cluster.Pod], at time.Time) {
 	listed := followed.pods != nil
-	apply(&followed.pods, update, podUID)
+	kube.Apply(&followed.pods, update, podUID)
 	switch update.Change {
 	case kube.Changed, kube.Removed:
 		l.countChange(followed, update.Items[0], at)
@@ -121,7 +120,7 @@ func (l *Live) applyScope(followed *followedScope, update kube.Update[*cluster.P
 // at the start is kept.
 func (l *Live) followControllers(ctx context.Context, all cluster.Ref) {
 	l.shared.need(ctx, all, func(ctx context.Context, post func(func())) {
-		query := l.reader.controllerGetters()[all.Kind].in(all.Namespace, l.reader.PageSize)
+		query := l.reader.controllerGetters()[all.Kind].in(all.Namespace)
 		_ = query.Follow(ctx, "", func(update kube.Update[named[cluster.Controller]]) {
 			post(func() { l.applyControllers(all, update) })
 		})
@@ -170,10 +169,10 @@ func (l *Live) pollOwner(ctx context.Context, ref cluster.Ref) {
 func (l *Live) followBudgets(ctx context.Context) {
 	all := cluster.KindBudget.Named("", "")
 	l.shared.need(ctx, all, func(ctx context.Context, post func(func())) {
-		_ = l.reader.caches.budgets.all(l.reader.budgetQuery()).Follow(ctx, "", func(update kube.Update[*cluster.Budget]) {
+		_ = l.reader.allBudgets().Follow(ctx, "", func(update kube.Update[*cluster.Budget]) {
 			post(func() {
 				l.synced.Insert(all)
-				apply(&l.snapshot.Budgets, update, func(budget *cluster.Budget) cluster.Ref { return budget.Ref })
+				kube.Apply(&l.snapshot.Budgets, update, budgetRef)
 			})
 		})
 		// Numbers that can no longer change would hold pods back for ever; the server will decide.
@@ -186,9 +185,10 @@ func (l *Live) followBudgets(ctx context.Context) {
 
 func (l *Live) followAttachments(ctx context.Context) {
 	l.shared.need(ctx, cluster.KindVolume.Named("", ""), func(ctx context.Context, post func(func())) {
-		err := l.reader.caches.attachments.all(l.reader.attachmentQuery()).Follow(ctx, "", func(update kube.Update[*cluster.Attachment]) {
+		refOf := func(attachment *cluster.Attachment) cluster.Ref { return cluster.Ref{Name: attachment.Name} }
+		err := resourceOf(l.reader, cluster.NewAttachment, refOf).in("").Follow(ctx, "", func(update kube.Update[*cluster.Attachment]) {
 			post(func() {
-				apply(&l.snapshot.Attachments, update, func(attachment *cluster.Attachment) string { return attachment.Name })
+				kube.Apply(&l.snapshot.Attachments, update, func(attachment *cluster.Attachment) string { return attachment.Name })
 			})
 		})
 		post(func() { l.snapshot.Attachments, l.snapshot.AttachmentsErr = nil, err })
@@ -197,10 +197,14 @@ func (l *Live) followAttachments(ctx context.Context) {
 
 func (l *Live) followAllNodes(ctx context.Context) {
 	l.shared.need(ctx, cluster.KindNode.Named("", ""), func(ctx context.Context, post func(func())) {
-		query := l.reader.nodeQuery(kube.Selection{})
-		_ = query.Follow(ctx, "", func(update kube.Update[*cluster.Node]) {
-			post(func() { apply(&l.snapshot.AllNodes, update, func(node *cluster.Node) string { return node.Name }) })
-		})
+		report := func(update kube.Update[*cluster.Node]) {
+			post(func() { kube.Apply(&l.snapshot.AllNodes, update, nodeName) })
+		}
+		if cache := l.reader.nodeCache; cache != nil && cache.hasAll() {
+			_ = cache.store.Follow(ctx, func(*cluster.Node) bool { return true }, report)
+		} else {
+			_ = l.reader.nodeQuery(kube.Selection{}).Follow(ctx, "", report)
+		}
 		// The read before each eviction makes up for nodes that cannot be listed.
 		post(func() { l.snapshot.AllNodes = map[string]*cluster.Node{} })
 	}, func() { l.snapshot.AllNodes = nil })
@@ -213,8 +217,7 @@ func (l *Live) readServices(ctx context.Context, namespace string) {
 	}
 	l.snapshot.ServicesIn[namespace] = cluster.Reading[[]*cluster.Service]{}
 	go func() {
-		client := l.reader.Client
-		listing, err := kube.NewQuery(client, client.Core.Services(namespace), l.reader.paged(kube.Selection{}), cluster.NewService).List(ctx)
+		listing, err := queryOf(l.reader, namespace, kube.Selection{}, cluster.NewService).List(ctx)
 		l.post(func() {
 			l.snapshot.ServicesIn[namespace] = cluster.Reading[[]*cluster.Service]{Object: &listing.Items, Err: err}
 		})
@@ -224,8 +227,7 @@ func (l *Live) readServices(ctx context.Context, namespace string) {
 // followScaleUp keeps the latest of an autoscaler's Events on a pod.
 func (l *Live) followScaleUp(ctx context.Context, pod *cluster.Pod) {
 	l.single.need(ctx, cluster.KindPod.Named(pod.Namespace, string(pod.UID)), func(ctx context.Context, post func(func())) {
-		selection := kube.Selection{Fields: fields.OneTermEqualSelector("involvedObject.uid", string(pod.UID)).String()}
-		query := kube.NewQuery(l.reader.Client, l.reader.Client.Core.Events(pod.Namespace), l.reader.paged(selection), cluster.NewScaleUpEvent)
+		query := queryOf(l.reader, pod.Namespace, withField("involvedObject.uid", string(pod.UID)), cluster.NewScaleUpEvent)
 		var latest *cluster.ScaleUpEvent
 		err := query.Follow(ctx, "", func(update kube.Update[*cluster.ScaleUpEvent]) {
 			for _, event := range update.Items {

@@ -5,7 +5,6 @@ import (
 	"maps"
 	"slices"
 
-	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/util/sets"
 
@@ -20,10 +19,9 @@ func (r *collector) webhooks(ctx context.Context) error {
 		return nil
 	}
 	const validating, mutating = "validatingwebhookconfigurations", "mutatingwebhookconfigurations"
-	admission, all := r.Client.Admission, r.paged(kube.Selection{})
 	queries := map[string]kube.Query[[]*cluster.Webhook]{
-		validating: kube.NewQuery(r.Client, admission.ValidatingWebhookConfigurations(), all, cluster.FromValidatingWebhooks),
-		mutating:   kube.NewQuery(r.Client, admission.MutatingWebhookConfigurations(), all, cluster.FromMutatingWebhooks),
+		validating: queryOf(r.Reader, "", kube.Selection{}, cluster.FromValidatingWebhooks),
+		mutating:   queryOf(r.Reader, "", kube.Selection{}, cluster.FromMutatingWebhooks),
 	}
 	found := map[string][]*cluster.Webhook{}
 	err := each(ctx, []string{validating, mutating}, func(ctx context.Context, resource string) error {
@@ -50,7 +48,7 @@ func (r *collector) webhookBackends(ctx context.Context, pods []*cluster.Pod) er
 		}
 	}
 	err := each(ctx, wanted.UnsortedList(), func(ctx context.Context, ref cluster.Ref) error {
-		listing, err := kube.NewQuery(r.Client, r.Client.Core.Services(ref.Namespace), onlyNamed(ref.Name), cluster.NewService).List(ctx)
+		listing, err := queryOf(r.Reader, ref.Namespace, onlyNamed(ref.Name), cluster.NewService).List(ctx)
 		r.update(func() {
 			r.Services[ref] = nil
 			for _, service := range listing.Items {
@@ -72,9 +70,7 @@ func (r *collector) webhookBackends(ctx context.Context, pods []*cluster.Pod) er
 }
 
 // onlyNamed reads one object by a list, since the roles in deploy/rbac have no get for its kind.
-func onlyNamed(name string) kube.Selection {
-	return kube.Selection{Fields: fields.OneTermEqualSelector("metadata.name", name).String()}
-}
+func onlyNamed(name string) kube.Selection { return withField("metadata.name", name) }
 
 func namespacesOf(pods []*cluster.Pod) sets.Set[string] {
 	namespaces := sets.New[string]()

@@ -71,12 +71,13 @@ func workloadScopes(snapshot *cluster.Snapshot, workloads []cluster.Ref) []scope
 }
 
 func (r *Reader) scopeQuery(s scope) query[*cluster.Pod] {
-	server := r.podQuery(s.namespace, kube.Selection{Labels: s.labels})
 	selector, err := labels.Parse(s.labels)
 	if err != nil {
-		return server
+		// The server says what is wrong with it.
+		r = r.uncached()
 	}
-	return r.caches.pods.some(server, func(pod *cluster.Pod) bool { return pod.Namespace == s.namespace && selector.Matches(pod.Labels) })
+	isInScope := func(pod *cluster.Pod) bool { return pod.Namespace == s.namespace && selector.Matches(pod.Labels) }
+	return query[*cluster.Pod]{r.pods(), s.namespace, kube.Selection{Labels: s.labels}, isInScope}
 }
 
 // podsInScopes adds the scopes' pods on other nodes.
@@ -102,7 +103,7 @@ func (r *collector) budgets(ctx context.Context) error {
 	if r.Options.DisableEviction {
 		return nil
 	}
-	listing, err := r.caches.budgets.all(r.budgetQuery()).List(ctx)
+	listing, err := r.allBudgets().List(ctx)
 	r.update(func() {
 		for _, budget := range listing.Items {
 			r.Budgets[budget.Ref] = budget

@@ -16,6 +16,7 @@ import (
 	"github.com/kubectl-ops/kubectl-ops/internal/drain"
 	"github.com/kubectl-ops/kubectl-ops/internal/drain/plan"
 	"github.com/kubectl-ops/kubectl-ops/internal/kube"
+	"github.com/kubectl-ops/kubectl-ops/internal/observe"
 	"github.com/kubectl-ops/kubectl-ops/internal/observe/offline"
 	"github.com/kubectl-ops/kubectl-ops/internal/printers"
 	"github.com/kubectl-ops/kubectl-ops/internal/report"
@@ -186,10 +187,10 @@ func (f *planFlags) judge(ctx context.Context, planner drain.Planner) report.Rep
 }
 
 // objects is what a plan has read.
-type objects interface{ List() ([]byte, error) }
+type objects interface{ Encode() ([]byte, error) }
 
 func save(file *secretfile.File, read objects) error {
-	list, err := read.List()
+	list, err := read.Encode()
 	if err != nil {
 		return err
 	}
@@ -200,10 +201,8 @@ func (f *planFlags) fromServer(ctx context.Context, run nodeRun, options plan.Op
 	var recording *offline.Recording
 	result, err := run.execute(ctx, options, run.progress(kube.DryRunNone).Listen, func(ctx context.Context, drainer *drain.Drainer) report.Report {
 		if f.save != "" {
-			var err error
-			if drainer.Client, recording, err = offline.Record(drainer.Client); err != nil {
-				return drain.FailureReport(ctx, err)
-			}
+			recording = offline.Record(observe.Server{Client: drainer.Client})
+			drainer.Objects = recording
 		}
 		return f.judge(ctx, drainer.Planner())
 	})
@@ -215,9 +214,9 @@ func (f *planFlags) fromFiles(ctx context.Context, run nodeRun, options plan.Opt
 		loaded, err := offline.Load(ctx, f.files, run.In)
 		if err == nil {
 			input = loaded
-			result, err = loaded.Judge(ctx, options, func(ctx context.Context, planner drain.Planner) report.Report {
-				planner.Listen = run.progress(kube.DryRunNone).Listen
-				return f.judge(ctx, planner)
+			result, err = loaded.Report(options, func(source, fullStrength observe.Source) report.Report {
+				listen := run.progress(kube.DryRunNone).Listen
+				return f.judge(ctx, drain.Planner{Source: source, FullStrength: fullStrength, Options: options, Listen: listen})
 			})
 		}
 		if err != nil {

@@ -26,12 +26,6 @@ const (
 // its scale. A plan reads these about the custom owners of pods.
 type customPath string
 
-// parseCustomPath refuses the paths of built-in groups.
-func parseCustomPath(text string) (customPath, bool) {
-	parts := strings.Split(text, "/")
-	return customPath(text), len(parts) > 3 && parts[1] == "apis" && !scheme.Scheme.IsGroupRegistered(parts[2])
-}
-
 func (p customPath) isDiscovery() bool { return strings.Count(string(p), "/") == 3 }
 
 // collection is the path of the list that the object is in.

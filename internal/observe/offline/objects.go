@@ -1,5 +1,5 @@
 // Package offline plans without a cluster. It loads objects from files, or records them from a
-// server, and answers an observe.Reader's requests from them. A plan from files therefore makes
+// server, and answers an observe.Reader's reads from them. A plan from files therefore makes
 // the same reads, and applies the same rules, as a plan from a server.
 package offline
 

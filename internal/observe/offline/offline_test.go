@@ -1,7 +1,6 @@
 package offline_test
 
 import (
-	"context"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -11,6 +10,7 @@ import (
 
 	"github.com/kubectl-ops/kubectl-ops/internal/drain"
 	"github.com/kubectl-ops/kubectl-ops/internal/drain/plan"
+	"github.com/kubectl-ops/kubectl-ops/internal/observe"
 	"github.com/kubectl-ops/kubectl-ops/internal/observe/offline"
 	"github.com/kubectl-ops/kubectl-ops/internal/report"
 )
@@ -48,8 +48,8 @@ func judge(t *testing.T, text string, options plan.Options, paths ...string) (re
 		return report.Report{}, err
 	}
 	options.FailOn = report.Stall
-	return input.Judge(t.Context(), options, func(ctx context.Context, planner drain.Planner) report.Report {
-		return planner.Plan(ctx, drain.PlanRequest{})
+	return input.Report(options, func(source, fullStrength observe.Source) report.Report {
+		return drain.Planner{Source: source, FullStrength: fullStrength, Options: options}.Plan(t.Context(), drain.PlanRequest{})
 	})
 }
 

@@ -1,24 +1,22 @@
 package offline
 
 import (
-	"bytes"
+	"context"
 	"encoding/json"
 	"fmt"
-	"io"
 	"maps"
-	"net/http"
 	"slices"
 	"strings"
 	"sync"
 
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/sets"
-	"k8s.io/client-go/kubernetes/scheme"
-	"k8s.io/client-go/rest"
 
-	"github.com/kubectl-ops/kubectl-ops/internal/kube"
+	"github.com/kubectl-ops/kubectl-ops/internal/observe"
 )
 
 // savedKey is the member of a saved List that holds its savedHeader. kubectl ignores it.
@@ -32,115 +30,68 @@ type savedHeader struct {
 	Custom map[customPath]json.RawMessage `json:"custom,omitempty"`
 }
 
-// Recording is the objects that a client has read.
+// Recording is an observe.Objects that keeps what another one answers.
 type Recording struct {
+	from observe.Objects
+
 	lock  sync.Mutex
 	store *store
 }
 
-// Record returns a client like the given one, whose reads go into the recording.
-func Record(client *kube.Client) (*kube.Client, *Recording, error) {
-	recording := &Recording{store: newStore()}
-	config := rest.CopyConfig(client.Config)
-	server, _, err := rest.DefaultServerUrlFor(config)
-	if err != nil {
-		return nil, nil, err
+// Record starts an empty recording.
+func Record(from observe.Objects) *Recording { return &Recording{from: from, store: newStore()} }
+
+// Get implements observe.Objects.
+func (r *Recording) Get(ctx context.Context, in observe.Collection, name string) (runtime.Object, error) {
+	o, err := r.from.Get(ctx, in, name)
+	r.lock.Lock()
+	defer r.lock.Unlock()
+	if err == nil {
+		return o, r.store.put(kindOf(in.Resource()), o.(object))
+	} else if apierrors.IsNotFound(err) {
+		r.store.complete.Insert(address{in.Resource(), in.Namespace, name}.String())
 	}
-	basePath := strings.TrimSuffix(server.Path, "/")
-	config.Wrap(func(next http.RoundTripper) http.RoundTripper { return recorder{next, basePath, recording} })
-	recorded, err := kube.NewClient(config)
-	if err != nil {
-		return nil, nil, err
-	}
-	recorded.OnOutage = client.OnOutage
-	return recorded, recording, nil
+	return nil, err
 }
 
-type recorder struct {
-	next http.RoundTripper
-	// basePath is where a gateway, such as Rancher's, serves the cluster.
-	basePath  string
-	recording *Recording
-}
-
-func (r recorder) RoundTrip(sent *http.Request) (*http.Response, error) {
-	response, err := r.next.RoundTrip(sent)
-	target := *sent.URL
-	target.Path = strings.TrimPrefix(target.Path, r.basePath)
-	asked, builtIn := parseRequest(&target)
-	at, custom := parseCustomPath(target.Path)
-	if err != nil || !builtIn && !custom {
-		return response, err
-	}
-	defer response.Body.Close()
-	body, err := io.ReadAll(response.Body)
+// List implements observe.Objects.
+func (r *Recording) List(ctx context.Context, in observe.Collection, options metav1.ListOptions) (runtime.Object, error) {
+	page, err := r.from.List(ctx, in, options)
 	if err != nil {
 		return nil, err
 	}
-	if custom {
-		r.recording.addCustom(at, response.StatusCode, body)
-	} else {
-		// What does not decode is not recorded as read, and the client will say what is wrong with it.
-		_ = r.recording.add(asked, response.StatusCode, body)
-	}
-	replayed := *response
-	replayed.Body = io.NopCloser(bytes.NewReader(body))
-	return &replayed, nil
-}
-
-func (r *Recording) addCustom(at customPath, code int, body []byte) {
 	r.lock.Lock()
 	defer r.lock.Unlock()
-	if code == http.StatusNotFound {
-		r.store.complete.Insert(string(at))
-	} else if code == http.StatusOK && json.Valid(body) {
-		r.store.putCustom(at, body)
+	at, known := listed(in, options)
+	if known && options.LabelSelector == "" && page.(metav1.ListInterface).GetContinue() == "" {
+		r.store.complete.Insert(at.String())
 	}
+	k := kindOf(at.resource)
+	return page, meta.EachListItem(page, func(item runtime.Object) error { return r.store.put(k, item.(object)) })
 }
 
-func (r *Recording) add(asked request, code int, body []byte) error {
+// Document implements observe.Objects.
+func (r *Recording) Document(ctx context.Context, path string) ([]byte, error) {
+	text, err := r.from.Document(ctx, path)
 	r.lock.Lock()
 	defer r.lock.Unlock()
-	if code == http.StatusNotFound {
-		r.store.complete.Insert(asked.address.String())
+	if apierrors.IsNotFound(err) {
+		r.store.complete.Insert(path)
+	} else if err == nil && json.Valid(text) {
+		r.store.putCustom(customPath(path), text)
 	}
-	if code != http.StatusOK {
-		return nil
-	}
-	expected := asked.answerKind()
-	answer, _, err := scheme.Codecs.UniversalDeserializer().Decode(body, &expected, nil)
-	if err != nil {
-		return err
-	}
-	put := func(item runtime.Object) error {
-		o, ok := item.(object)
-		if !ok {
-			return fmt.Errorf("the server sent a %T for %s", item, asked.address)
-		}
-		return r.store.put(asked.kind, o)
-	}
-	page, err := meta.ListAccessor(answer)
-	if err != nil {
-		return put(answer)
-	}
-	if err := meta.EachListItem(answer, put); err != nil {
-		return err
-	}
-	if page.GetContinue() == "" && !asked.query.Has("labelSelector") && !asked.byOtherFields {
-		r.store.complete.Insert(asked.address.String())
-	}
-	return nil
+	return text, err
 }
 
-// List encodes the recording for Load.
-func (r *Recording) List() ([]byte, error) {
+// Encode returns the recording as Load reads it.
+func (r *Recording) Encode() ([]byte, error) {
 	r.lock.Lock()
 	defer r.lock.Unlock()
 	return r.store.list()
 }
 
-// List encodes the input as a Recording of it would be.
-func (in *Input) List() ([]byte, error) { return in.store.list() }
+// Encode returns the input as a Recording of it would.
+func (in *Input) Encode() ([]byte, error) { return in.store.list() }
 
 // list writes JSON, which Load takes at any size, with an object on each line.
 func (s *store) list() ([]byte, error) {

@@ -81,14 +81,11 @@ func TestAManifestIsJudgedAgainstADump(t *testing.T) {
 // record plans for some nodes of a server, and returns what --save would write.
 func record(t *testing.T, server *fakeapi.Server, nodes ...string) (report.Report, string) {
 	t.Helper()
-	client, recording, err := offline.Record(server.Client)
-	if err != nil {
-		t.Fatal(err)
-	}
+	recording := offline.Record(observe.Server{Client: server.Client})
 	options := plan.Options{FailOn: report.Stall}
-	planner := drain.Planner{Source: &observe.Reader{Client: client, Options: options}, Options: options}
+	planner := drain.Planner{Source: &observe.Reader{Client: server.Client, Objects: recording, Options: options}, Options: options}
 	result := planner.Plan(t.Context(), drain.PlanRequest{Nodes: observe.Selection{Names: nodes}})
-	list, err := recording.List()
+	list, err := recording.Encode()
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -170,7 +167,7 @@ spec:
 	if err != nil {
 		t.Fatal(err)
 	}
-	saved, err := input.List()
+	saved, err := input.Encode()
 	if wantReasons(t, mustJudge(t, string(saved)), report.BudgetNeverAllows); err != nil || strings.Contains(string(saved), "hunter2") {
 		t.Errorf("saved (%v):\n%s", err, saved)
 	}
@@ -181,7 +178,7 @@ func TestSavedManifestsAreJudgedAsBefore(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	saved, err := input.List()
+	saved, err := input.Encode()
 	if wantReasons(t, mustJudge(t, string(saved)), report.Downtime); err != nil {
 		t.Error(err)
 	}

@@ -12,8 +12,8 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/kubectl-ops/kubectl-ops/internal/cluster"
-	"github.com/kubectl-ops/kubectl-ops/internal/drain"
 	"github.com/kubectl-ops/kubectl-ops/internal/drain/plan"
+	"github.com/kubectl-ops/kubectl-ops/internal/kube"
 	"github.com/kubectl-ops/kubectl-ops/internal/observe"
 	"github.com/kubectl-ops/kubectl-ops/internal/report"
 )
@@ -25,8 +25,11 @@ const (
 	maxOverlaps = 500_000
 )
 
-// Judge gives a planner for the input to judge, and adds to its report what the input had and lacked.
-func (in *Input) Judge(ctx context.Context, options plan.Options, judge func(context.Context, drain.Planner) report.Report) (report.Report, error) {
+// Judge is a plan from a source. fullStrength is nil, or has the workloads without pods on placeholder nodes.
+type Judge func(source, fullStrength observe.Source) report.Report
+
+// Report has the input judged, and adds to the report what the input had and lacked.
+func (in *Input) Report(options plan.Options, judge Judge) (report.Report, error) {
 	summary := in.summary()
 	workloads, err := in.workloadsWithoutPods()
 	if err != nil {
@@ -37,19 +40,21 @@ func (in *Input) Judge(ctx context.Context, options plan.Options, judge func(con
 	if err != nil {
 		return report.Report{}, err
 	}
-	planner, sources := drain.Planner{Source: dump, Options: options}, []*source{dump}
+	var fullStrength observe.Source
+	sources := []*source{dump}
 	if len(workloads) > 0 {
-		full, err := in.fullStrengthSource(options, workloads)
+		full, drained, err := in.atFullStrength(workloads)
 		if err == nil {
-			summary.UnusedBudgets, err = in.unusedBudgets(full.store)
+			summary.UnusedBudgets, err = in.unusedBudgets(full)
 		}
 		if err != nil {
 			return report.Report{}, err
 		}
-		planner.FullStrength, sources = full, append(sources, full)
+		manifests := (&source{store: full, drained: drained}).open(options)
+		fullStrength, sources = manifests, append(sources, manifests)
 	}
 
-	result := judge(ctx, planner)
+	result := judge(dump, fullStrength)
 	if result.Input != nil {
 		summary.Webhooks = result.Input.Webhooks
 	}
@@ -83,23 +88,14 @@ func (in *Input) dumpSource(options plan.Options, hasWorkloads bool) (*source, e
 			return nil, err
 		}
 	}
-	return dump, dump.open(options)
-}
-
-func (in *Input) fullStrengthSource(options plan.Options, workloads []workload) (*source, error) {
-	full, drained, err := in.atFullStrength(workloads)
-	if err != nil {
-		return nil, err
-	}
-	manifests := &source{store: full, drained: drained}
-	return manifests, manifests.open(options)
+	return dump.open(options), nil
 }
 
 // missing lists the resources that a plan has asked for, and that may have been left out of the input.
 func (in *Input) missing(sources []*source, hasWorkloads bool) []string {
 	missing := sets.New[string]()
 	for _, s := range sources {
-		for resource := range s.responder.asked {
+		for resource := range s.files.asked {
 			// An application's manifests are not expected to have what belongs to the whole cluster.
 			expected := in.dumped || !kindOf(resource).clusterScoped
 			if expected && !in.saved && len(in.store.objects[resource]) == 0 {
@@ -158,15 +154,14 @@ type source struct {
 	// drained, if set, names the placeholders to select.
 	drained []string
 
-	responder *responder
-	reader    *observe.Reader
+	files  *files
+	reader *observe.Reader
 }
 
-func (s *source) open(options plan.Options) error {
-	s.responder = newResponder(s.store)
-	client, err := s.responder.client()
-	s.reader = &observe.Reader{Client: client, Options: options, PageSize: pageSize}
-	return err
+func (s *source) open(options plan.Options) *source {
+	s.files = &files{store: s.store, asked: map[string][]address{}}
+	s.reader = &observe.Reader{Client: &kube.Client{}, Objects: s.files, Options: options, PageSize: pageSize}
+	return s
 }
 
 func (s *source) Select(ctx context.Context, selection observe.Selection) ([]*cluster.Node, error) {
