@@ -37,33 +37,26 @@ func retriesOf(job *batchv1.Job) *Retries {
 	return retries
 }
 
-// JobFailure is the setting by which a Job gives up on a pod's work, and zero if it starts it again.
-type JobFailure int
-
-// The ways in which a Job fails.
-const (
-	BackoffLimit JobFailure = iota + 1
-	BackoffLimitPerIndex
-	PodFailurePolicy
-)
+// JobFailure says why a Job gives up on a pod's work, and is empty if it starts it again.
+type JobFailure string
 
 // Failure says whether the Job gives up on a pod that is removed together with some others. Only
 // an eviction gives a pod the DisruptionTarget condition.
 func (r *Retries) Failure(pod *Pod, others int, evicted bool) JobFailure {
 	if r == nil {
-		return 0
+		return ""
 	}
 	switch action := r.action(evicted); {
 	case action == batchv1.PodFailurePolicyActionIgnore:
-		return 0
+		return ""
 	case action != batchv1.PodFailurePolicyActionCount:
-		return PodFailurePolicy
+		return "its podFailurePolicy gives up on a pod that is stopped"
 	case r.PerIndex != nil && pod.indexFailures >= *r.PerIndex:
-		return BackoffLimitPerIndex
+		return "the drain would use up its backoffLimitPerIndex"
 	case others >= r.Left:
-		return BackoffLimit
+		return "the drain would use up its backoffLimit, and it would fail for good"
 	default:
-		return 0
+		return ""
 	}
 }
 

@@ -35,22 +35,18 @@ type Operator struct {
 	webhookDomain string
 }
 
-// Release is what makes an operator let a pod go.
-type Release int
+// Release is how an operator lets a pod go, in words that follow the operator's name.
+type Release string
 
+// The ways of releasing a pod. The first is for an operator that is not in the table.
 const (
-	// ByUnknownMeans is for an operator that is not in the table.
-	ByUnknownMeans Release = iota
-	// BySwitchover is a primary that another instance takes over from, once its node is cordoned.
-	BySwitchover
-	// ByVolumesLeaving is a budget that is deleted once the node's volumes have left.
-	ByVolumesLeaving
-	// ByRecovery is a budget that opens whenever the storage cluster is healthy.
-	ByRecovery
-	// ByRestart is a pod that the operator restarts elsewhere, after an attempt to evict it.
-	ByRestart
-	// ByMigration is a virtual machine that moves live, after an attempt to evict its pod.
-	ByMigration
+	ByUnknownMeans   Release = ""
+	BySwitchover     Release = "switches over to another instance once the node is cordoned"
+	ByVolumesLeaving Release = "deletes it once the node's volumes have left, " +
+		"unless the node has a volume's last healthy replica"
+	ByRecovery  Release = "opens it for one failure domain at a time, whenever Ceph is healthy"
+	ByRestart   Release = "restarts each pod on another node after the attempt"
+	ByMigration Release = "migrates the machine live after the attempt"
 )
 
 // NeedsWebhook reports whether the operator learns of a drain only from its webhook on evictions.

@@ -16,15 +16,16 @@ import (
 
 // Requirements is what a pod requires of the scheduler. What it only prefers is left out.
 type Requirements struct {
-	Requests      Resources
-	NodeSelector  map[string]string
-	NodeAffinity  *corev1.NodeSelector
-	Affinity      []corev1.PodAffinityTerm
-	AntiAffinity  []corev1.PodAffinityTerm
-	Tolerations   []corev1.Toleration
-	Spread        []corev1.TopologySpreadConstraint
-	HostPorts     []corev1.ContainerPort
-	Unmodelled    Unmodelled
+	Requests     Resources
+	NodeSelector map[string]string
+	NodeAffinity *corev1.NodeSelector
+	Affinity     []corev1.PodAffinityTerm
+	AntiAffinity []corev1.PodAffinityTerm
+	Tolerations  []corev1.Toleration
+	Spread       []corev1.TopologySpreadConstraint
+	HostPorts    []corev1.ContainerPort
+	// Unmodelled names a feature, if it uses one, that keeps us from predicting where it runs.
+	Unmodelled    string
 	NeverPreempts bool
 	// Gated pods are not offered to the scheduler yet.
 	Gated bool
@@ -32,22 +33,8 @@ type Requirements struct {
 	containers []containerRequests
 }
 
-// Unmodelled is a feature that keeps us from predicting where a pod runs, and is zero for none.
-type Unmodelled struct {
-	Feature Feature
-	// Name is the scheduler's.
-	Name string
-}
-
-// Feature is the kind of an Unmodelled.
-type Feature int
-
-// The features that the room estimate does not model.
-const (
-	OtherScheduler Feature = iota + 1
-	ResourceClaims
-	SchedulingGroup
-)
+// ResourceClaims is one of the features that are Unmodelled.
+const ResourceClaims = "resource claims (dynamic resource allocation)"
 
 func requirementsOf(pod *corev1.Pod) *Requirements {
 	requirements := &Requirements{
@@ -77,11 +64,11 @@ func requirementsOf(pod *corev1.Pod) *Requirements {
 	}
 	switch scheduler := pod.Spec.SchedulerName; {
 	case !hasDefaultFilters(scheduler):
-		requirements.Unmodelled = Unmodelled{OtherScheduler, scheduler}
+		requirements.Unmodelled = "the scheduler " + scheduler
 	case len(pod.Spec.ResourceClaims) > 0 || pod.Status.ExtendedResourceClaimStatus != nil:
-		requirements.Unmodelled = Unmodelled{Feature: ResourceClaims}
+		requirements.Unmodelled = ResourceClaims
 	case pod.Spec.SchedulingGroup != nil:
-		requirements.Unmodelled = Unmodelled{Feature: SchedulingGroup}
+		requirements.Unmodelled = "a schedulingGroup"
 	}
 	return requirements
 }

@@ -32,15 +32,15 @@ type Gap struct {
 }
 
 // Check is a part of a plan that depends on a read.
-type Check int
+type Check string
 
 // The checks that a Gap can leave out.
 const (
-	CheckRoom Check = iota
-	CheckBudgets
-	CheckOwners
-	CheckHashSelectors
-	CheckNamespaceAffinity
+	CheckRoom              Check = "room for the replacements"
+	CheckBudgets           Check = "whether a budget will stall the drain"
+	CheckOwners            Check = "whether the pods' owners exist, and how many pods they want"
+	CheckHashSelectors     Check = "whether one selects on pod-template-hash, which a surge removes"
+	CheckNamespaceAffinity Check = "pod affinity that selects namespaces by label"
 )
 
 // HashSelector is a Service or NetworkPolicy that selects on the TemplateHashLabel, and so
@@ -57,8 +57,11 @@ type Snapshot struct {
 	Whole bool
 	// NodesUnknown is set if the Nodes are placeholders, on which room means nothing.
 	NodesUnknown bool
-	Nodes        map[string]*Node
-	Pods         map[types.UID]*Pod
+	// FromFiles is set where no right and no other try would help a read, and FromManifests where
+	// objects are changed in an editor, not with kubectl.
+	FromFiles, FromManifests bool
+	Nodes                    map[string]*Node
+	Pods                     map[types.UID]*Pod
 	// Listed holds the nodes, workloads, budgets and Services all of whose pods are in Pods.
 	Listed      sets.Set[Ref]
 	Controllers map[Ref]Reading[Controller]

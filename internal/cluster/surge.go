@@ -2,6 +2,7 @@ package cluster
 
 import (
 	"slices"
+	"strings"
 )
 
 // SurgeNeed is the reason for which a pod's replacement must be started before it is evicted.
@@ -57,29 +58,35 @@ type SurgeObstacle struct {
 // None reports whether nothing is in the way.
 func (o SurgeObstacle) None() bool { return o.Kind == NoObstacle }
 
-// ObstacleKind is the kind of a SurgeObstacle.
-type ObstacleKind int
+// String completes "it cannot be surged, because".
+func (o SurgeObstacle) String() string {
+	return strings.NewReplacer("OBJECT", o.Object.String(), "NAME", o.Object.Name, "DETAIL", o.Detail).Replace(string(o.Kind))
+}
+
+// ObstacleKind is the wording of a SurgeObstacle, with a word in capitals for each of its fields.
+type ObstacleKind string
 
 // The obstacles. The last four show only once a surge has been tried.
 const (
-	NoObstacle ObstacleKind = iota
-	NotADeployment
-	OwnersUnreadable
-	NoTemplateHash
-	RecreateStrategy
-	ZeroMaxSurge
-	RolloutUnderWay
-	NodeInTemplate
-	ReplicaFailure
-	ClaimUnreadable
-	ExclusiveClaim
-	SelectsOnHash
-	SurgesTurnedOff
-	SurgeForbidden
-	SurgePatchRefused
-	ReplacementNotCreated
-	ReplacementNotScheduled
-	ReplacementNotReady
+	NoObstacle       ObstacleKind = ""
+	NotADeployment   ObstacleKind = "only a Deployment can run a second copy first"
+	OwnersUnreadable ObstacleKind = "its Deployment or ReplicaSet could not be read"
+	NoTemplateHash   ObstacleKind = "it has no pod-template-hash label to tell its ReplicaSet by"
+	RecreateStrategy ObstacleKind = "its strategy is Recreate"
+	ZeroMaxSurge     ObstacleKind = "its maxSurge is 0"
+	RolloutUnderWay  ObstacleKind = "a rollout is under way"
+	NodeInTemplate   ObstacleKind = "its template names the node NAME"
+	ReplicaFailure   ObstacleKind = "it cannot create pods: DETAIL"
+	ClaimUnreadable  ObstacleKind = "its claim NAME is missing or could not be read"
+	ExclusiveClaim   ObstacleKind = "its claim NAME is DETAIL"
+	SelectsOnHash    ObstacleKind = "OBJECT selects on pod-template-hash"
+	SurgesTurnedOff  ObstacleKind = "--zero-downtime=false or --disable-eviction rules that out"
+	SurgeForbidden   ObstacleKind = "you may not patch its pods"
+
+	SurgePatchRefused       ObstacleKind = "the patch that starts its surge was refused: DETAIL"
+	ReplacementNotCreated   ObstacleKind = "its replacement cannot be created: DETAIL"
+	ReplacementNotScheduled ObstacleKind = "no node takes its replacement: DETAIL"
+	ReplacementNotReady     ObstacleKind = "its replacement was not ready within the Deployment's progress deadline of DETAIL"
 )
 
 // SurgeObstacle finds what rules out a surge of the pod, whether or not it needs one.

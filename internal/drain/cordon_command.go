@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"github.com/kubectl-ops/kubectl-ops/internal/cluster"
+	"github.com/kubectl-ops/kubectl-ops/internal/drain/plan"
 	"github.com/kubectl-ops/kubectl-ops/internal/report"
 )
 
@@ -43,6 +44,6 @@ func (d *Drainer) Cordon(ctx context.Context, selection Selection, settings Sett
 
 func (d *Drainer) warnOfUnreadableMark(node *cluster.Node) {
 	if node.MarkErr != nil {
-		d.Listen(report.Event{Kind: report.FindingsAdded, Findings: report.Findings{report.UnreadableMarkOn(node)}})
+		d.Listen(report.Event{Kind: report.FindingsAdded, Findings: report.Findings{plan.UnreadableMark(node)}})
 	}
 }

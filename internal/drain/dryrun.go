@@ -81,15 +81,13 @@ func foreseen(result step.Result, findings report.Findings) bool {
 }
 
 func (d *Drainer) denial(verdict plan.Verdict, result step.Result) report.Finding {
-	var cause report.Cause = report.DryRunEvictionDenied{Workload: verdict.Workload, Message: result.Message}
-	severity := report.Stall
+	reason, severity, verb := report.EvictionDenied, report.Stall, "go now"
 	if result.Action.Verb == step.Surge {
-		cause, severity = report.DryRunSurgeDenied{Workload: verdict.Workload, Message: result.Message}, report.Risk
-		if d.Options.ZeroDowntime {
-			severity = report.Blocker
-		}
+		reason, severity, verb = report.Downtime, report.Blocker, "be surged"
 	}
-	finding := report.NewFinding(cause, report.RemoveCause.Do(), report.Accept(cause.Reason(), verdict.Workload)).OnPod(verdict.Pod, verdict.Workload)
+	message := fmt.Sprintf("The server would not let %s %s: %s", verdict.Workload, verb, result.Message)
+	finding := report.NewFinding(reason, message, report.Do("remove the cause"), report.Accept(reason, verdict.Workload)).
+		OnPod(verdict.Pod, verdict.Workload)
 	finding.Severity = severity
 	return d.Options.Accept.Apply(finding)
 }

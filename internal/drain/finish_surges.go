@@ -3,6 +3,7 @@ package drain
 import (
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 	"sync"
 	"time"
@@ -10,6 +11,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/kubectl-ops/kubectl-ops/internal/cluster"
+	"github.com/kubectl-ops/kubectl-ops/internal/drain/plan"
 	"github.com/kubectl-ops/kubectl-ops/internal/drain/step"
 	"github.com/kubectl-ops/kubectl-ops/internal/kube"
 	"github.com/kubectl-ops/kubectl-ops/internal/report"
@@ -108,7 +110,7 @@ func (d *Drainer) finishTaskSurges(ctx context.Context, ending *step.Ending) {
 }
 
 func (s finishedSurge) leftoverFinding() report.Finding {
-	cause := report.SurgeNotUndone{Pod: s.pod.Ref(), Err: s.err}
-	uncordon := report.UndoSurge.Kubectl("ops", "uncordon", s.pod.Node)
-	return report.NewFinding(cause, report.DrainAgainOnceReplaced.Do(), uncordon).OnPod(s.pod, cluster.Ref{})
+	message := fmt.Sprintf("%s was left serving outside its ReplicaSet: %v", s.pod.Ref(), s.err)
+	again := report.Do("once its Deployment has a ready replacement, drain the node again")
+	return report.NewFinding(report.LeftoverSurge, message, again, plan.UndoSurge(s.pod)).OnPod(s.pod, cluster.Ref{})
 }

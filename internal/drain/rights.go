@@ -76,11 +76,15 @@ func (d *Drainer) deniedNamespaces(ctx context.Context, needed report.Right, pod
 }
 
 func missingRight(right report.Right, namespace string) report.Finding {
-	return report.NewFinding(report.MissingRight{Right: right, Namespace: namespace}, report.Grant(right))
+	message := "You may not cordon nodes"
+	if namespace != "" {
+		message = "You lack " + right.String() + " in namespace " + namespace
+	}
+	return report.NewFinding(report.Forbidden, message, report.Grant(right))
 }
 
 func cordonForbidden(nodes []string, err error) report.Finding {
-	return report.NewFinding(report.CordonForbidden{Err: err}, report.Grant(rightToCordon())).OnNodes(nodes...)
+	return report.NewFinding(report.Forbidden, err.Error(), report.Grant(rightToCordon())).OnNodes(nodes...)
 }
 
 // denied is false where the server will not say: the request itself then decides.

@@ -1,6 +1,7 @@
 package marks
 
 import (
+	"cmp"
 	"slices"
 	"time"
 )
@@ -48,4 +49,19 @@ func (d Drain) WithHolds(holds []Hold) Drain {
 		holds = slices.Concat(holds[:maxHolds-1], holds[len(holds)-1:])
 	}
 	return Drain{OwnCordon: d.OwnCordon && len(holds) > 0, StoredHolds: holds, Ready: d.Ready, Claims: d.Claims}
+}
+
+// String says who holds a cordon, since when and why.
+func (h Hold) String() string {
+	text := cmp.Or(h.By, "someone")
+	if h.ForRoll {
+		text = "a roll of " + text
+	}
+	if !h.Since.IsZero() {
+		text += " since " + h.Since.UTC().Format(time.RFC3339)
+	}
+	if h.Reason != "" {
+		text += " (" + h.Reason + ")"
+	}
+	return text
 }

@@ -1,4 +1,4 @@
-// Package printers turns results and progress into text. Nothing else formats.
+// Package printers turns results and progress into text, and cleans all that comes from the cluster.
 package printers
 
 import (
@@ -8,6 +8,10 @@ import (
 	"strings"
 	"unicode"
 	"unicode/utf8"
+
+	"al.essio.dev/pkg/shellescape"
+
+	"github.com/kubectl-ops/kubectl-ops/internal/report"
 )
 
 // Clean escapes whatever could move the cursor, start a line or reorder text, so that words
@@ -39,3 +43,10 @@ func isUnsafe(r rune) bool {
 func Line(w io.Writer, format string, args ...any) {
 	_, _ = io.WriteString(w, Clean(fmt.Sprintf(format, args...))+"\n")
 }
+
+func countOf(count int, noun string) string { return report.CountOf(count, noun) }
+
+func textIf(condition bool, text string) string { return report.TextIf(condition, text) }
+
+// shellWords joins arguments so that a shell gives them back unchanged.
+func shellWords(arguments []string) string { return shellescape.QuoteCommand(arguments) }

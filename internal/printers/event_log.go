@@ -16,19 +16,19 @@ const finishedType = "Finished"
 
 // eventDocument is one line of --events.
 type eventDocument struct {
-	Time       time.Time        `json:"time"`
-	Type       string           `json:"type"`
-	Node       string           `json:"node,omitempty"`
-	Pod        string           `json:"pod,omitempty"`
-	Phase      report.Phase     `json:"phase,omitempty"`
-	Wait       *eventWait       `json:"wait,omitempty"`
-	WaitingFor string           `json:"waitingFor,omitempty"`
-	Finding    *findingDocument `json:"finding,omitempty"`
-	Outcome    report.Outcome   `json:"outcome,omitempty"`
-	Message    string           `json:"message,omitempty"`
-	Nodes      []string         `json:"nodes,omitempty"`
-	Cordoned   []string         `json:"cordoned,omitempty"`
-	DryRun     bool             `json:"dryRun,omitempty"`
+	Time       time.Time       `json:"time"`
+	Type       string          `json:"type"`
+	Node       string          `json:"node,omitempty"`
+	Pod        string          `json:"pod,omitempty"`
+	Phase      report.Phase    `json:"phase,omitempty"`
+	Wait       *eventWait      `json:"wait,omitempty"`
+	WaitingFor string          `json:"waitingFor,omitempty"`
+	Finding    *report.Finding `json:"finding,omitempty"`
+	Outcome    report.Outcome  `json:"outcome,omitempty"`
+	Message    string          `json:"message,omitempty"`
+	Nodes      []string        `json:"nodes,omitempty"`
+	Cordoned   []string        `json:"cordoned,omitempty"`
+	DryRun     bool            `json:"dryRun,omitempty"`
 }
 
 type eventWait struct {

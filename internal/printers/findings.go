@@ -7,7 +7,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/kubectl-ops/kubectl-ops/internal/cluster"
 	"github.com/kubectl-ops/kubectl-ops/internal/report"
 )
 
@@ -17,36 +16,17 @@ const (
 	namesPerLine      = 3
 )
 
-// findingDocument is a finding in words, as text and JSON both show it.
-type findingDocument struct {
-	Severity report.Severity `json:"severity"`
-	Reason   report.Reason   `json:"reason"`
-	Nodes    []string        `json:"nodes"`
-	Pods     []string        `json:"pods"`
-	Objects  []cluster.Ref   `json:"objects"`
-	Message  string          `json:"message"`
-	Fix      string          `json:"fix"`
-	Fixes    []fixDocument   `json:"fixes"`
-	Accepted bool            `json:"accepted"`
-}
-
-// wordFindings words the findings, and sorts those of one severity and reason by their text.
-func wordFindings(findings report.Findings) []findingDocument {
-	worded := make([]findingDocument, len(findings))
-	for i, f := range findings {
-		message, fix := FindingText(f)
-		worded[i] = findingDocument{f.Severity, f.Reason, f.Nodes, f.Pods, f.Objects, message, fix, wordFixes(f.Fixes), f.Accepted}
+// wordFindings fills in each finding's Fix, and sorts those of one severity and reason by their text.
+func wordFindings(findings report.Findings) report.Findings {
+	worded := append(report.Findings{}, findings...)
+	for i := range worded {
+		worded[i].Fix = report.Sentence(worded[i].Fixes)
 	}
-	slices.SortStableFunc(worded, func(a, b findingDocument) int {
-		return cmp.Or(a.Severity.Compare(b.Severity), cmp.Compare(a.Reason, b.Reason), cmp.Compare(a.Message, b.Message), cmp.Compare(a.Fix, b.Fix))
+	slices.SortStableFunc(worded, func(a, b report.Finding) int {
+		return cmp.Or(a.Severity.Compare(b.Severity), cmp.Compare(a.Reason, b.Reason),
+			cmp.Compare(a.Message, b.Message), cmp.Compare(a.Fix, b.Fix))
 	})
 	return worded
-}
-
-// FindingText gives a finding's message, and its fixes as one sentence.
-func FindingText(finding report.Finding) (message, fix string) {
-	deletion := textIf(finding.DeleteAfter > 0, "; if its pods are still held, --delete-after deletes them after "+finding.DeleteAfter.String())
-	return describeCause(finding.Cause) + deletion, describeFixes(finding.Fixes)
 }
 
 // printFindings writes findings in groups, one for each reason. Blockers are never cut
@@ -63,7 +43,7 @@ func printFindings(w io.Writer, found report.Findings, complete bool) {
 	}
 }
 
-func printFindingGroup(w io.Writer, group []findingDocument, complete bool) {
+func printFindingGroup(w io.Writer, group report.Findings, complete bool) {
 	Line(w, "%s: %s", group[0].Severity, group[0].Reason)
 	shown := group
 	if !complete {

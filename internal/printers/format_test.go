@@ -15,14 +15,14 @@ import (
 
 func reportSaying(text string) report.Report {
 	pod := report.PodReport{
-		Namespace: text, Name: text, ActionReason: report.ActionReason{Code: report.WaitsForAnnotation, Annotation: text}, WaitingFor: text, Outcome: report.PodRemaining,
+		Namespace: text, Name: text, Reason: text, WaitingFor: text, Outcome: report.PodRemaining,
 		Owner: &report.OwnerName{Kind: cluster.Kind(text), Name: text},
 	}
 	return report.Report{
 		Nodes: []report.NodeReport{{Name: text, Outcome: report.Planned, WaitingFor: []string{text}, Pods: []report.PodReport{pod}}},
 		Findings: report.Findings{{
 			Severity: report.Blocker, Reason: report.Forbidden,
-			Nodes: []string{text}, Pods: []string{text}, Cause: report.DryRunEvictionDenied{Message: text}, Fixes: []report.Fix{report.RepairPod.Kubectl(text)},
+			Nodes: []string{text}, Pods: []string{text}, Message: text, Fixes: []report.Fix{report.Explain(text).Kubectl(text)},
 		}},
 	}
 }

@@ -6,7 +6,7 @@ import "github.com/kubectl-ops/kubectl-ops/internal/report"
 type reportDocument struct {
 	documentHeader
 	report.Report
-	Findings []findingDocument `json:"findings"`
+	Findings report.Findings `json:"findings"`
 }
 
 func newReportDocument(result report.Report) reportDocument {

@@ -82,13 +82,7 @@ func namesOf(nodes []cluster.Ref) string {
 func troublesText(troubles ...report.NodeTrouble) string {
 	texts := make([]string, len(troubles))
 	for i, trouble := range troubles {
-		texts[i] = trouble.Node + map[report.TroubleKind]string{
-			report.TroubleCordoned:          " is cordoned",
-			report.TroubleNotReady:          " is not Ready",
-			report.TroubleMirrorPodNotReady: " has the unready pod " + trouble.Pod.Path(),
-			report.TroubleFailed:            " has failed",
-			report.TroubleInProgress:        " is in an unfinished roll",
-		}[trouble.Kind] + textIf(trouble.Details != "", " ("+trouble.Details+")")
+		texts[i] = trouble.String()
 	}
 	return strings.Join(texts, ", ")
 }

@@ -10,7 +10,7 @@ import (
 	"github.com/kubectl-ops/kubectl-ops/internal/report"
 )
 
-// withWaitText returns the node with its own and its pods' WaitingFor and Reason filled in.
+// withWaitText returns the node with its own and its pods' WaitingFor filled in.
 func withWaitText(node report.NodeReport) report.NodeReport {
 	for _, wait := range node.Waits {
 		node.Wait = cmp.Or(node.Wait, wait)
@@ -19,7 +19,7 @@ func withWaitText(node report.NodeReport) report.NodeReport {
 	node.Pods = slices.Clone(node.Pods)
 	for i := range node.Pods {
 		pod := &node.Pods[i]
-		pod.WaitingFor, pod.Reason = waitText(pod.Wait), describePodReason(pod)
+		pod.WaitingFor = waitText(pod.Wait)
 	}
 	return node
 }
@@ -45,7 +45,7 @@ func waitSubject(wait *report.Wait) string {
 	case report.WaitAdmission:
 		return "permission: " + details
 	case report.WaitCompletion:
-		return fmt.Sprintf("its work to finish (%s)", describeActionReason(wait.ActionReason))
+		return fmt.Sprintf("its work to finish (%s)", wait.ActionReason)
 	case report.WaitEvictionOrder:
 		if details != "" {
 			return "the other pods to go, since it matches --evict-last " + details
@@ -77,11 +77,11 @@ func waitSubject(wait *report.Wait) string {
 	case report.WaitOtherSurge:
 		return "the move of pod " + object.Path()
 	case report.WaitQuota:
-		return "other pods of its namespace to leave, since " + describeObstacle(wait.Obstacle)
+		return "other pods of its namespace to leave, since " + wait.Obstacle.String()
 	case report.WaitMinReadySeconds:
 		return fmt.Sprintf("the replacement to have been ready for the minReadySeconds of %s", object)
 	case report.WaitLastReadyPod:
-		return fmt.Sprintf("another ready pod of %s; it cannot be surged, because %s", object, describeObstacle(wait.Obstacle))
+		return fmt.Sprintf("another ready pod of %s; it cannot be surged, because %s", object, wait.Obstacle.String())
 	case report.WaitOtherDrain:
 		return fmt.Sprintf("its turn: the other ready pod of %s is on node %s, which someone else has cordoned and may be draining", object, waitObject(wait, 1).Name)
 	case report.WaitMaintenance:
@@ -104,14 +104,13 @@ func waitSubject(wait *report.Wait) string {
 	case report.WaitCannotRestore:
 		return "it cannot be given back to its ReplicaSet: " + details
 	case report.WaitSurgeFailed:
-		return describeObstacle(wait.Obstacle) + "; correct that, or " + describeFix(report.Accept(report.Downtime, object))
+		return wait.Obstacle.String() + "; correct that, or " + report.Accept(report.Downtime, object).String()
 	case report.WaitRefused:
-		return describeActionReason(wait.ActionReason)
+		return string(wait.ActionReason)
 	case report.WaitReturnsToNode:
-		return "it keeps coming back (ReturnsToNode); " + describeFixes(wait.Fixes)
+		return "it keeps coming back (ReturnsToNode); " + report.Sentence(wait.Fixes)
 	case report.WaitJobReturnsToNode:
-		cause := report.ReplacementsReturn{Workload: object, How: report.JobTemplateNamesNode}
-		return describeCause(cause) + " (ReturnsToNode); " + describeFixes(wait.Fixes)
+		return object.String() + " names the node in its template, and will come back (ReturnsToNode); " + report.Sentence(wait.Fixes)
 
 	case report.WaitPodList:
 		return "the pods of " + object.String()
@@ -180,13 +179,13 @@ func replacementText(wait *report.Wait, details string) string {
 func warningText(event report.Event) string {
 	switch event.Kind {
 	case report.PodLeft:
-		return fmt.Sprintf("leaving pod %s: %s", event.Pods[0].Path(), describeActionReason(event.ActionReason))
+		return fmt.Sprintf("leaving pod %s: %s", event.Pods[0].Path(), event.ActionReason)
 	case report.PodOverdue:
-		return fmt.Sprintf("deleting pod %s: %s", event.Pods[0].Path(), describeActionReason(event.ActionReason))
+		return fmt.Sprintf("deleting pod %s: %s", event.Pods[0].Path(), event.ActionReason)
 	case report.WaitSkipped:
 		return "not waiting for " + waitText(event.Wait)
 	case report.PlanWarned:
-		return describeWarning(event.Warning)
+		return event.Warning.Text
 	default:
 		return event.Text
 	}

@@ -31,3 +31,6 @@ const (
 
 // Removes reports whether we take the pod off its node.
 func (a Action) Removes() bool { return a == ActionEvict || a == ActionDelete || a == ActionSurge }
+
+// ActionReason says in a few words why a pod has its Action.
+type ActionReason string

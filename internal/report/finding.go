@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"time"
 
 	"k8s.io/apimachinery/pkg/util/sets"
 
@@ -93,31 +92,38 @@ func (r Reason) Severity() Severity {
 	return Risk
 }
 
-// Finding is something that an operator should know before a drain.
+// Finding is something that an operator should know before a drain. Its text may hold anything
+// from the cluster, and is cleaned by whoever prints it.
 type Finding struct {
-	Severity Severity
-	Reason   Reason
-	Cause    Cause
-	// Fixes are alternatives, the best first.
-	Fixes []Fix
-	Nodes []string
+	Severity Severity `json:"severity"`
+	Reason   Reason   `json:"reason"`
+	Nodes    []string `json:"nodes"`
 	// Pods are NAMESPACE/NAME.
-	Pods []string
+	Pods []string `json:"pods"`
 	// Objects are what an --accept can name.
-	Objects  []cluster.Ref
-	Accepted bool
-	// DeleteAfter is set if the pods are deleted after that long, whatever holds them.
-	DeleteAfter time.Duration
+	Objects []cluster.Ref `json:"objects"`
+	Message string        `json:"message"`
+	// Fix is the Fixes as one sentence, which package printers fills in.
+	Fix string `json:"fix"`
+	// Fixes are alternatives, the best first.
+	Fixes    []Fix `json:"fixes"`
+	Accepted bool  `json:"accepted"`
 }
 
-// NewFinding returns a finding of the usual severity for its cause.
-func NewFinding(cause Cause, fixes ...Fix) Finding {
-	return Finding{Severity: cause.Reason().Severity(), Reason: cause.Reason(), Cause: cause, Fixes: fixes}
+// NewFinding returns a finding of the usual severity for its reason.
+func NewFinding(reason Reason, message string, fixes ...Fix) Finding {
+	return Finding{Severity: reason.Severity(), Reason: reason, Message: message, Fixes: fixes}
 }
 
 // OnNodes returns the finding with these nodes added.
 func (f Finding) OnNodes(nodes ...string) Finding {
 	f.Nodes = append(f.Nodes, nodes...)
+	return f
+}
+
+// About adds objects that an --accept can name, such as a budget.
+func (f *Finding) About(objects ...cluster.Ref) *Finding {
+	f.Objects = append(f.Objects, objects...)
 	return f
 }
 
@@ -128,9 +134,6 @@ func (f Finding) OnPod(pod *cluster.Pod, workload cluster.Ref) Finding {
 	}
 	return f.OnNodes(pod.Node)
 }
-
-// causeKey is equal for causes of one type with the same objects and numbers.
-func (f Finding) causeKey() string { return fmt.Sprintf("%T%+[1]v", f.Cause) }
 
 // Fails reports whether the finding refuses a drain at this threshold.
 func (f Finding) Fails(failOn Severity) bool { return !f.Accepted && f.Severity.AtLeast(failOn) }
@@ -168,13 +171,13 @@ func (f Findings) Nodes() sets.Set[string] {
 	return nodes
 }
 
-// Beyond keeps the findings whose causes the earlier ones did not have.
+// Beyond keeps the findings that say something that the earlier ones did not.
 func (f Findings) Beyond(earlier Findings) Findings {
 	known := sets.New[string]()
 	for _, finding := range earlier {
-		known.Insert(finding.causeKey())
+		known.Insert(finding.Message)
 	}
-	return slices.DeleteFunc(slices.Clone(f), func(finding Finding) bool { return known.Has(finding.causeKey()) })
+	return slices.DeleteFunc(slices.Clone(f), func(finding Finding) bool { return known.Has(finding.Message) })
 }
 
 // Merged sorts the findings, worst first, and makes one of those that differ only in their nodes,
@@ -182,7 +185,7 @@ func (f Findings) Beyond(earlier Findings) Findings {
 func (f Findings) Merged() Findings {
 	merged, positions := Findings{}, map[string]int{}
 	for _, finding := range f {
-		key := fmt.Sprint(finding.causeKey(), finding.Severity, finding.Fixes, finding.Accepted)
+		key := fmt.Sprint(finding.Reason, finding.Message, finding.Severity, finding.Fixes, finding.Accepted)
 		if _, seen := positions[key]; !seen {
 			first := finding
 			first.Nodes, first.Pods, first.Objects = []string{}, []string{}, []cluster.Ref{}

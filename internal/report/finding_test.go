@@ -12,11 +12,11 @@ import (
 func downtimeOf(name, node string) report.Finding {
 	workload := cluster.KindDeployment.Named("shop", name)
 	pod := &cluster.Pod{Namespace: "shop", Name: name + "-" + node, Node: node}
-	return report.NewFinding(report.LastReadyPods{Workload: workload, Pods: 1}, report.Accept(report.Downtime, workload)).OnPod(pod, workload)
+	return report.NewFinding(report.Downtime, name+" goes down", report.Accept(report.Downtime, workload)).OnPod(pod, workload)
 }
 
 func TestFindingsMergeByCauseAndSortWorstFirst(t *testing.T) {
-	blocker := report.NewFinding(report.ClaimsUnreadable{}).OnNodes("c")
+	blocker := report.NewFinding(report.Forbidden, "no right").OnNodes("c")
 	merged := report.Findings{downtimeOf("web", "b"), downtimeOf("api", "a"), blocker, downtimeOf("web", "a")}.Merged()
 	if got, want := merged.Summary(), "1 Forbidden, 2 Downtime"; got != want {
 		t.Fatalf("got %s, want %s", got, want)
@@ -59,10 +59,10 @@ func TestAnAcceptFixAcceptsItsOwnFinding(t *testing.T) {
 
 func TestEditNamesTheGroupOfACustomKind(t *testing.T) {
 	database := cluster.Ref{Group: "example.com", Kind: "Cluster", Namespace: "shop", Name: "db"}
-	if got, want := fmt.Sprint(report.EditWorkload.Edit(database, cluster.Manager{}).Command), "[kubectl edit cluster.example.com/db -n shop]"; got != want {
+	if got, want := fmt.Sprint(report.Do("edit it").Edit(database, cluster.Manager{}).Command), "[kubectl edit cluster.example.com/db -n shop]"; got != want {
 		t.Errorf("got %s, want %s", got, want)
 	}
-	if got := report.EditWorkload.Edit(database, cluster.Manager{Tool: "Helm"}).Command; got != nil {
+	if got := report.Do("edit it").Edit(database, cluster.Manager{Tool: "Helm"}).Command; got != nil {
 		t.Errorf("an object of Helm's is edited by %v", got)
 	}
 }

@@ -1,113 +1,61 @@
 package report
 
 import (
+	"path"
 	"slices"
 	"strings"
+
+	"al.essio.dev/pkg/shellescape"
 
 	"github.com/kubectl-ops/kubectl-ops/internal/cluster"
 )
 
-// Fix is one way of dealing with a finding. Package printers words it.
+// Fix is one way of dealing with a finding.
 type Fix struct {
-	Remedy Remedy
+	// Description says what the fix does, where, and at what cost.
+	Description string `json:"description"`
 	// Flags are added to the same command, and Command is run before it. With neither, the fix
 	// is for a person to carry out.
-	Flags, Command []string
-	// Rights are set for GrantRights.
-	Rights []Right
-	// First, unless zero, must be done before the fix can help.
-	First Remedy
-	// Setting is a field and its value, for a person to set where there is no Command. Manager is
-	// set if that cannot be done on the object itself.
-	Setting string
-	Manager cluster.Manager
-	// Leaves is what a weaker budget still keeps up, and zero for other fixes.
-	Leaves ReadyPods
+	Flags   []string `json:"flags,omitempty"`
+	Command []string `json:"command,omitempty"`
+
+	// explained is set if what to type does not speak for itself.
+	explained bool
+	// follows is set if it is no alternative to the fix before it, but the next step.
+	follows bool
 }
 
-// ReadyPods says how many pods stay Ready, Of those that are now.
-type ReadyPods struct{ Ready, Of int }
+// Do is a fix for a person to carry out, until Pass or Kubectl gives it something to type.
+func Do(description string) Fix { return Fix{Description: description} }
 
-// Remedy says what a Fix does.
-type Remedy int
+// Explain is Do for a fix whose description is shown beside what to type.
+func Explain(description string) Fix { return Fix{Description: description, explained: true} }
 
-// The remedies.
-const (
-	AcceptFinding Remedy = iota + 1
-	LeaveDaemonSetPods
-	DeleteEmptyDirData
-	RemoveUnreplacedPods
-	RunElsewhere
-	ExcludeNode
-	GrantRights
-	TryAgain
-	AddToInput
-	SkipVolumeWait
-	RemoveCause
-
-	NarrowSelectors
-	DeleteBudget
-	EditBudget
-	UseIntegerMinAvailable
-	LowerBudget
-	AllowOneDisruption
-	AllowUnreadyEvictions
-	RepairUnreadyPods
-	RepairPod
-
-	LetOperatorAct
-	AddInstance
-	MoveInstance
-	TurnBudgetOff
-	InstallWebhook
-	StopMachine
-	OneHostAtATime
-	AdmitReplacement
-	LeaveToFinish
-	MoveData
-
-	RemoveMark
-	UseLaterRelease
-	RepairNode
-	LeavePodsTerminating
-	TaintOutOfService
-	WaitForJobs
-	WaitForPods
-	LetPodsFinish
-	NarrowWait
-	WaitForAnnotation
-	CheckFinalizerController
-	WaitForProtectedPods
-	DrainAgain
-	DrainAgainOnceReplaced
-	UndoSurge
-
-	UseZeroDowntime
-	AddReplica
-	AllowSurge
-	ExemptFromWebhook
-	AddNode
-	EditWorkload
-)
-
-// Do is a fix for a person to carry out.
-func (r Remedy) Do() Fix { return Fix{Remedy: r} }
-
-// Pass is a fix that adds flags to the command.
-func (r Remedy) Pass(flags ...string) Fix { return Fix{Remedy: r, Flags: flags} }
-
-// Kubectl is a fix that runs kubectl with these arguments.
-func (r Remedy) Kubectl(arguments ...string) Fix {
-	return Fix{Remedy: r, Command: append([]string{"kubectl"}, arguments...)}
+// Afterwards returns the fix as the step after the one before it.
+func (f Fix) Afterwards() Fix {
+	f.follows = true
+	return f
 }
 
-// KubectlOn is a fix that runs a verb of kubectl on one object in a namespace.
-func (r Remedy) KubectlOn(verb string, object cluster.Ref, flags ...string) Fix {
-	return r.KubectlOnAll(verb, []cluster.Ref{object}, flags...)
+// Pass returns the fix with flags to add to the command.
+func (f Fix) Pass(flags ...string) Fix {
+	f.Flags = slices.Concat(f.Flags, flags)
+	return f
+}
+
+// Kubectl returns the fix with a kubectl command.
+func (f Fix) Kubectl(arguments ...string) Fix {
+	f.Command = append([]string{"kubectl"}, arguments...)
+	return f
+}
+
+// KubectlOn returns the fix with a verb of kubectl on one object in a namespace.
+func (f Fix) KubectlOn(verb string, object cluster.Ref, flags ...string) Fix {
+	return f.KubectlOnAll(verb, []cluster.Ref{object}, flags...)
 }
 
 // KubectlOnAll is KubectlOn for several objects of one kind and namespace.
-func (r Remedy) KubectlOnAll(verb string, objects []cluster.Ref, flags ...string) Fix {
+func (f Fix) KubectlOnAll(verb string, objects []cluster.Ref, flags ...string) Fix {
 	first := objects[0]
 	kind := strings.ToLower(string(first.Kind))
 	if first.Custom() {
@@ -121,35 +69,73 @@ func (r Remedy) KubectlOnAll(verb string, objects []cluster.Ref, flags ...string
 	for _, object := range objects {
 		arguments = append(arguments, prefix+object.Name)
 	}
-	return r.Kubectl(slices.Concat(arguments, []string{"-n", first.Namespace}, flags)...)
+	return f.Kubectl(slices.Concat(arguments, []string{"-n", first.Namespace}, flags)...)
 }
 
-// Edit is a fix that opens an object in an editor, unless its manager would undo that.
-func (r Remedy) Edit(object cluster.Ref, manager cluster.Manager) Fix {
-	if !manager.None() {
-		return Fix{Remedy: r, Manager: manager}
+// Edit returns the fix with a command that opens an object in an editor, unless its manager would undo that.
+func (f Fix) Edit(object cluster.Ref, manager cluster.Manager) Fix {
+	if manager.None() {
+		return f.KubectlOn("edit", object)
 	}
-	return r.KubectlOn("edit", object)
+	return f.Through(manager)
+}
+
+// Through returns the fix with where to make the change, if something manages the object.
+func (f Fix) Through(manager cluster.Manager) Fix {
+	if manager.Tool != "" {
+		f.Description += " in the source that " + manager.Tool + " applies, which would undo a change by hand"
+	} else if !manager.None() {
+		f.Description += " through its owner, " + manager.Owner.String()
+	}
+	return f
+}
+
+// String gives what to type, or else what to do. A command comes last, after any harm.
+func (f Fix) String() string {
+	switch {
+	case f.Flags != nil:
+		return "pass " + shellescape.QuoteCommand(f.Flags) + TextIf(f.explained, " to "+f.Description)
+	case f.Command == nil:
+		return f.Description
+	default:
+		return TextIf(f.explained, f.Description+": ") + shellescape.QuoteCommand(f.Command)
+	}
+}
+
+// Sentence joins fixes into one sentence of alternatives.
+func Sentence(fixes []Fix) string {
+	var sentence strings.Builder
+	for i, fix := range fixes {
+		text := fix.String()
+		switch {
+		case i == 0:
+		case fix.follows:
+			text = ", then " + text
+		case fixes[i-1].Flags != nil && fix.Flags != nil:
+			text = ", or " + strings.TrimPrefix(text, "pass ")
+		case fix.Command != nil && !fix.explained:
+			text = ", or: " + text
+		default:
+			text = ", or " + text
+		}
+		sentence.WriteString(text)
+	}
+	return sentence.String()
 }
 
 // Accept is the fix that accepts a reason for one workload or budget or, with a zero Ref, for all.
 func Accept(reason Reason, object cluster.Ref) Fix {
-	return AcceptFinding.Pass("--accept", Acceptance{reason, object.Namespace, object.Name}.String())
+	acceptance := Acceptance{reason, object.Namespace, object.Name}
+	return Do("accept the finding, and what it foretells").Pass("--accept", acceptance.String())
 }
 
-// Grant is the fix for missing rights on one resource.
-func Grant(rights ...Right) Fix { return Fix{Remedy: GrantRights, Rights: rights} }
+// Exclude is the fix that leaves a node out.
+func Exclude(node string) Fix { return Do("leave the node out").Pass("--exclude", node) }
 
-// OwnPodFixes are the fixes for a command that runs on a node that it is to empty.
-func OwnPodFixes(node string) []Fix {
-	return []Fix{RunElsewhere.Do(), ExcludeNode.Pass("--exclude", node)}
-}
+// Right is a verb on a resource, as RBAC spells it.
+type Right struct{ Verb, Resource, Subresource string }
 
-// ReturnFixes are the fixes for a workload whose pods come back to a cordoned node.
-func ReturnFixes(workload cluster.Workload) []Fix {
-	var manager cluster.Manager
-	if controller := workload.Controller(); controller != nil {
-		manager = controller.Manager
-	}
-	return []Fix{EditWorkload.Edit(workload.Ref, manager), Accept(ReturnsToNode, workload.Ref)}
-}
+func (r Right) String() string { return r.Verb + " on " + path.Join(r.Resource, r.Subresource) }
+
+// Grant is the fix for a missing right.
+func Grant(right Right) Fix { return Do("grant " + right.String()) }

@@ -175,17 +175,15 @@ func (n NodeReport) HasPod(uid types.UID) bool {
 
 // PodReport is one pod's part of a Report.
 type PodReport struct {
-	Namespace    string       `json:"namespace"`
-	Name         string       `json:"name"`
-	UID          types.UID    `json:"uid"`
-	Class        Class        `json:"class"`
-	Owner        *OwnerName   `json:"owner,omitempty"`
-	LocalStorage bool         `json:"localStorage"`
-	Critical     bool         `json:"critical"`
-	Action       Action       `json:"action"`
-	ActionReason ActionReason `json:"-"`
-	// Reason is the text of the ActionReason, which package printers fills in.
-	Reason string `json:"reason,omitempty"`
+	Namespace    string     `json:"namespace"`
+	Name         string     `json:"name"`
+	UID          types.UID  `json:"uid"`
+	Class        Class      `json:"class"`
+	Owner        *OwnerName `json:"owner,omitempty"`
+	LocalStorage bool       `json:"localStorage"`
+	Critical     bool       `json:"critical"`
+	Action       Action     `json:"action"`
+	Reason       string     `json:"reason,omitempty"`
 	// Webhooks names those that are called for the pod's eviction.
 	Webhooks []string   `json:"webhooks,omitempty"`
 	Outcome  PodOutcome `json:"outcome"`

@@ -85,3 +85,13 @@ func NewTroubleWait(reason WaitReason, troubles []NodeTrouble) *Wait {
 	}
 	return wait
 }
+
+func (t NodeTrouble) String() string {
+	return t.Node + map[TroubleKind]string{
+		TroubleCordoned:          " is cordoned",
+		TroubleNotReady:          " is not Ready",
+		TroubleMirrorPodNotReady: " has the unready pod " + t.Pod.Path(),
+		TroubleFailed:            " has failed",
+		TroubleInProgress:        " is in an unfinished roll",
+	}[t.Kind] + TextIf(t.Details != "", " ("+t.Details+")")
+}

@@ -1,6 +1,13 @@
 package report
 
 import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+
 	"github.com/kubectl-ops/kubectl-ops/internal/cluster"
 )
 
@@ -35,8 +42,8 @@ type Scheduling struct {
 	// Victim is a workload that loses a pod on VictimNode to preemption.
 	Victim     cluster.Ref
 	VictimNode string
-	// Unknown explains Unpredictable.
-	Unknown Unknown
+	// Unknown says what the estimate lacks for an Unpredictable pod.
+	Unknown string
 }
 
 // Rejection counts the nodes that fail one of the scheduler's filters.
@@ -47,51 +54,77 @@ type Rejection struct {
 	Request, MostFree cluster.Amount
 }
 
-// Filter is a reason for which the scheduler rejects a node.
-type Filter int
+// Filter is a reason for which the scheduler rejects a node. It starts with a verb in the plural.
+type Filter string
 
 // The filters. The zero value is a node that passes.
 const (
-	SelectorMismatch Filter = iota + 1
-	NotReady
-	MarkedUnschedulable
-	UntoleratedTaint
-	InsufficientResource
-	HostPortInUse
-	TopologySpread
-	PodAffinity
-	PodAntiAffinity
-	ExistingAntiAffinity
+	SelectorMismatch     Filter = "do not match"
+	NotReady             Filter = "are not Ready"
+	MarkedUnschedulable  Filter = "are cordoned"
+	UntoleratedTaint     Filter = "have an untolerated taint"
+	InsufficientResource Filter = "lack"
+	HostPortInUse        Filter = "have its host port in use"
+	TopologySpread       Filter = "would break its topology spread"
+	PodAffinity          Filter = "do not satisfy its pod affinity"
+	PodAntiAffinity      Filter = "conflict with its pod anti-affinity"
+	ExistingAntiAffinity Filter = "conflict with another pod's anti-affinity"
 )
 
 // NodeSelector is something that limits a pod to nodes with certain labels or names.
-type NodeSelector int
+type NodeSelector string
 
 // The sources of such limits.
 const (
-	PodNodeSelector NodeSelector = iota
-	PodNodeAffinity
-	VolumeNodeAffinity
-	VolumeZone
+	PodNodeSelector    NodeSelector = "its node selector"
+	PodNodeAffinity    NodeSelector = "its node affinity"
+	VolumeNodeAffinity NodeSelector = "its volume's node affinity"
+	VolumeZone         NodeSelector = "its volume's zone"
 )
 
-// Unknown is what the estimate lacks for a pod, and is zero if it lacks nothing.
-type Unknown struct {
-	Unmodelled cluster.Unmodelled
-	// Namespaces is set if its affinity selects namespaces, and they could not be read.
-	Namespaces bool
-	// Claim, or with Volume set that claim's volume, is in this State.
-	Claim  cluster.Ref
-	Volume string
-	State  StorageState
+// String explains an estimate other than Fits.
+func (s Scheduling) String() string {
+	switch {
+	case s.Outcome == Unpredictable:
+		return s.Unknown
+	case s.Outcome == Preempts:
+		return fmt.Sprintf("%s on node %s", s.Victim, s.VictimNode)
+	case s.TemplateNode != "":
+		return "its template names the node " + s.TemplateNode +
+			TextIf(s.Outcome != Returns, ", which is missing, not Ready or full")
+	case s.Nodes == 0:
+		return "no node stays"
+	case len(s.Rejections) == 0:
+		return "no node that stays matches " + s.selectors()
+	}
+	var parts []string
+	mostFirst := func(a, b Rejection) int { return cmp.Or(b.Nodes-a.Nodes, cmp.Compare(s.describe(a), s.describe(b))) }
+	for _, rejection := range slices.SortedFunc(slices.Values(s.Rejections), mostFirst) {
+		verb, rest, _ := strings.Cut(s.describe(rejection), " ")
+		if rejection.Nodes == 1 {
+			verb = cmp.Or(map[string]string{"are": "is", "have": "has", "do": "does", "would": "would"}[verb], verb+"s")
+		}
+		parts = append(parts, fmt.Sprintf("%d %s %s", rejection.Nodes, verb, rest))
+	}
+	return fmt.Sprintf("0 of %d nodes fit: %s", s.Nodes, strings.Join(parts, ", "))
 }
 
-// StorageState says why a claim or a volume tells nothing of where its pod can run.
-type StorageState int
+func (s Scheduling) describe(r Rejection) string {
+	switch {
+	case r.Filter == SelectorMismatch:
+		return string(r.Filter) + " " + s.selectors()
+	case r.Request.Name == corev1.ResourcePods:
+		return "have no pod slot free"
+	case r.Filter == InsufficientResource:
+		return fmt.Sprintf("lack %s (needs %s, at most %s free)", r.Request.Name, r.Request.Quantity(), r.MostFree.Quantity())
+	default:
+		return string(r.Filter)
+	}
+}
 
-// The states of such a claim or volume.
-const (
-	StorageMissing StorageState = iota
-	StorageUnreadable
-	StorageUnbound
-)
+func (s Scheduling) selectors() (text string) {
+	for i, selector := range s.Selectors {
+		text += TextIf(i > 0, " and ") + string(selector)
+	}
+	return text
+}

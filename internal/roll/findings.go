@@ -2,12 +2,14 @@ package roll
 
 import (
 	"context"
+	"fmt"
 	"slices"
 
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/kubectl-ops/kubectl-ops/internal/cluster"
 	"github.com/kubectl-ops/kubectl-ops/internal/drain"
+	"github.com/kubectl-ops/kubectl-ops/internal/drain/plan"
 	"github.com/kubectl-ops/kubectl-ops/internal/report"
 )
 
@@ -85,7 +87,8 @@ func (r *roller) setAside(findings report.Findings) report.Findings {
 func (r *roller) findHolds(node *cluster.Node) (findings report.Findings) {
 	for _, hold := range node.Holds() {
 		if !hold.ForRoll && hold.Reason != "" {
-			finding := report.NewFinding(report.NodeHeld{Node: node.Name, Hold: hold}, report.ExcludeNode.Pass("--exclude", node.Name))
+			message := fmt.Sprintf("Node %s is held by %s; COMMAND would run on it, and it would stay cordoned", node.Name, hold)
+			finding := report.NewFinding(report.HeldByOther, message, report.Exclude(node.Name))
 			findings = append(findings, r.drainer.Options.Accept.Apply(finding.OnNodes(node.Name)))
 		}
 	}
@@ -99,8 +102,8 @@ func (r *roller) findOwnPod(planned drain.PlanResult, node *cluster.Node) report
 	}
 	for _, verdict := range planned.Verdicts[node.Name] {
 		if pod := verdict.Pod; verdict.Action == report.ActionSkip && r.drainer.Options.Self.Is(pod) {
-			cause := report.OwnPod{Pod: pod.Ref(), ByReboot: r.request.ExpectReplacement != Yes}
-			return report.Findings{report.NewFinding(cause, report.OwnPodFixes(node.Name)...).OnPod(pod, cluster.Ref{})}
+			fate := report.TextIf(r.request.ExpectReplacement != Yes, "the reboot ") + "would end halfway"
+			return report.Findings{plan.OwnPod(pod, fate).OnPod(pod, cluster.Ref{})}
 		}
 	}
 	return nil
@@ -110,7 +113,8 @@ func (r *roller) findOwnPod(planned drain.PlanResult, node *cluster.Node) report
 func (r *roller) findControlPlanesDown() (findings report.Findings) {
 	waiting, down := r.pool.stalledControlPlanes()
 	for _, trouble := range down {
-		finding := report.NewFinding(report.ControlPlaneDown{Down: trouble}, report.RepairNode.Do()).OnNodes(waiting...)
+		message := fmt.Sprintf("The control-plane node %s, and no healthy one starts while another is down", trouble)
+		finding := report.NewFinding(report.NodeNotReady, message, report.Do("repair the node")).OnNodes(waiting...)
 		findings = append(findings, r.drainer.Options.Accept.Apply(finding))
 	}
 	return findings

@@ -2,12 +2,22 @@ package plan
 
 import (
 	"slices"
+	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/kubectl-ops/kubectl-ops/internal/cluster"
 	"github.com/kubectl-ops/kubectl-ops/internal/report"
+)
+
+// The reasons for an action that later decisions depend on.
+const (
+	// LeftToFinish is a pod whose work would be lost, without consent to that.
+	LeftToFinish       report.ActionReason = "its Job would not run it again"
+	waitsForSelector   report.ActionReason = "--wait-for-pods"
+	followsItsMachine  report.ActionReason = "holds a disk of a virtual machine, so it goes after that"
+	migratedByOperator report.ActionReason = "its operator migrates it"
 )
 
 // Classify judges one pod by itself. Whether it is to be surged depends on other pods, and is
@@ -22,21 +32,22 @@ func classify(snapshot *cluster.Snapshot, pod *cluster.Pod, others int, options 
 	verdict := Verdict{Pod: pod, Workload: workload.Ref, Class: classOf(snapshot, pod)}
 	verdict.JobFailure = jobFailure(snapshot, pod, others, !options.DisableEviction)
 	verdict.foreseeRemoval(snapshot, options)
-	if code := reasonToSkip(verdict, options, now); code != 0 {
-		return verdict.With(report.ActionSkip, report.ActionReason{Code: code})
+	if reason := reasonToSkip(verdict, options, now); reason != "" {
+		return verdict.With(report.ActionSkip, reason)
 	}
 
 	awaited := reasonToWait(workload, pod, options.Wait, now)
-	if awaited.Code == 0 && verdict.JobFailure != 0 && !options.mayLoseWork(workload.Ref) {
-		awaited.Code = report.LeftToFinish
+	if awaited == "" && verdict.JobFailure != "" && !options.mayLoseWork(workload.Ref) {
+		awaited = LeftToFinish
 	}
-	switch refusals := refusals(verdict, options, awaited.Code != 0); {
-	case len(refusals) > 0:
-		return verdict.With(report.ActionRefuse, report.ActionReason{Code: report.IsRefused, Refusals: refusals})
-	case awaited.Code != 0:
+	verdict.Refusals = refusals(verdict, options, awaited != "")
+	switch {
+	case len(verdict.Refusals) > 0:
+		return verdict.With(report.ActionRefuse, reasonToRefuse(verdict))
+	case awaited != "":
 		return verdict.With(report.ActionWait, awaited)
 	case pod.Surge != nil && pod.Live() && !options.DisableEviction:
-		return verdict.With(report.ActionSurge, report.ActionReason{Code: report.SurgedEarlier})
+		return verdict.With(report.ActionSurge, "an earlier drain began to move it")
 	case options.DisableEviction:
 		return verdict.removedBy(report.ActionDelete)
 	default:
@@ -65,21 +76,21 @@ func classOf(snapshot *cluster.Snapshot, pod *cluster.Pod) report.Class {
 	}
 }
 
-func reasonToSkip(verdict Verdict, options Options, now time.Time) report.ActionCode {
+func reasonToSkip(verdict Verdict, options Options, now time.Time) report.ActionReason {
 	pod := verdict.Pod
 	switch {
 	case options.PodSelector != nil && !options.PodSelector.Matches(pod.Labels):
-		return report.NotSelected
+		return "does not match --pod-selector"
 	case pod.Mirror:
-		return report.StaticPod
+		return "the kubelet runs it from a file"
 	case pod.OnNode:
-		return report.RunsOnNode
+		return "runs a program of roll --on-node"
 	case verdict.Class == report.ClassDaemonSet && options.IgnoreDaemonSets && !pod.Finished():
-		return report.RunsOnEveryNode
+		return "belongs on every node"
 	case pod.Terminating() && options.SkipWaitForDelete > 0 && !now.Before(SkipTime(pod, options)):
-		return report.TerminatingTooLong
+		return "terminating for longer than --skip-wait-for-delete-timeout"
 	default:
-		return 0
+		return ""
 	}
 }
 
@@ -92,13 +103,13 @@ func SkipTime(pod *cluster.Pod, options Options) time.Time {
 func reasonToWait(workload cluster.Workload, pod *cluster.Pod, waits Waits, now time.Time) report.ActionReason {
 	switch {
 	case waits.Jobs && workload.RunsToCompletion():
-		return report.ActionReason{Code: report.WaitsForJob}
+		return "--wait-for-jobs"
 	case waits.Pods != nil && waits.Pods.Matches(pod.Labels):
-		return report.ActionReason{Code: report.WaitsForSelector}
+		return waitsForSelector
 	case waits.DoNotDisrupt && pod.Protected(now):
-		return report.ActionReason{Code: report.WaitsForAnnotation, Annotation: pod.DoNotDisrupt}
+		return report.ActionReason(pod.DoNotDisrupt)
 	default:
-		return report.ActionReason{}
+		return ""
 	}
 }
 
@@ -137,41 +148,68 @@ func refusals(verdict Verdict, options Options, leftToFinish bool) []report.Reas
 	return causes
 }
 
+func reasonToRefuse(verdict Verdict) report.ActionReason {
+	hints := make([]string, len(verdict.Refusals))
+	for i, reason := range verdict.Refusals {
+		hints[i] = "needs " + flagFor(reason)
+		if reason == report.SelfEviction {
+			hints[i] = "runs this command"
+		}
+	}
+	return report.ActionReason(strings.Join(hints, ", "))
+}
+
+// flagFor is the flag that lets a drain go past a refusal.
+func flagFor(refusal report.Reason) string {
+	switch refusal {
+	case report.DaemonSet:
+		return "--ignore-daemonsets"
+	case report.LocalStorage:
+		return "--delete-emptydir-data"
+	case report.WorkLost:
+		return "--accept WorkLost"
+	default:
+		return "--force"
+	}
+}
+
 // foreseeRemoval works out what follows when the pod is removed.
 func (v *Verdict) foreseeRemoval(snapshot *cluster.Snapshot, options Options) {
 	pod, workload := v.Pod, snapshot.Workload(v.Workload)
 	// A deletion gives the operator no chance to migrate a machine.
 	killed := workload.Migrates() && options.DisableEviction
 	v.Replacement, v.RunsOnce, v.LeftToOperator = workload.Replaces(pod), workload.RunsOnce(pod) || killed, workload.LeftToOperator() && !killed
+	owner := report.ActionReason("its " + v.Workload.Kind)
 	switch {
 	case pod.Finished():
-		v.removal = report.HasFinished
+		v.removal = "has finished"
 	case pod.HotplugsDisk():
-		v.removal, v.Replacement, v.LeftToOperator = report.FollowsItsMachine, cluster.NotReplaced, true
+		v.removal, v.Replacement, v.LeftToOperator = followsItsMachine, cluster.NotReplaced, true
 	case v.Class == report.ClassStatefulSet && needsKubelet(snapshot.Nodes[pod.Node], options):
-		if v.removal = report.StaysTerminating; options.SkipWaitForDelete > 0 {
+		v.removal = "stays Terminating, and is not replaced, while its node is not Ready"
+		if options.SkipWaitForDelete > 0 {
 			v.Replacement = cluster.NotReplaced
 		}
 	case pod.Terminating():
-		v.removal = report.AlreadyTerminating
-	case v.JobFailure != 0:
-		v.removal, v.Replacement = report.FailsItsJob, cluster.NotReplaced
+		v.removal = "already terminating"
+	case v.JobFailure != "":
+		v.removal, v.Replacement = "its Job will not run it again", cluster.NotReplaced
 	case v.RunsOnce:
-		v.removal = report.MayNotRunAgain
+		v.removal = owner + " may never run it again"
 	case workload.Migrates():
-		v.removal = report.MigratedByOperator
+		v.removal = migratedByOperator
 	case v.LeftToOperator:
-		v.removal = report.RestartedAfterUncordon
+		v.removal = "its operator starts it again after the uncordon"
 	case !v.Replaced():
-		v.removal = report.NotReplaced
+		v.removal = "nothing will replace it"
 	case pod.LocalStorage:
-		v.removal = report.LosesEmptyDir
+		v.removal = "loses its emptyDir data"
 	case pod.Critical():
-		v.removal = report.CriticalGoesLast
+		v.removal = "critical, so it goes last"
 	case v.Replacement == cluster.MaybeReplaced:
-		v.removal = report.MaybeReplacedByWorkload
+		v.removal = owner + " may replace it"
 	default:
-		v.removal = report.ReplacedByWorkload
+		v.removal = owner + " replaces it"
 	}
 }
 
@@ -179,7 +217,7 @@ func jobFailure(snapshot *cluster.Snapshot, pod *cluster.Pod, others int, evicte
 	if owner := snapshot.OwnerOf(pod); owner != nil && pod.Live() && !snapshot.Orphaned(pod) {
 		return owner.Retries.Failure(pod, others, evicted)
 	}
-	return 0
+	return ""
 }
 
 // needsKubelet reports whether the node's pods stay terminating until its kubelet is back. With no

@@ -16,10 +16,11 @@ const acceptsByName = 3
 func (s *simulation) stayUpFixes(leaving pods) []report.Fix {
 	fixes := s.zeroDowntimeFix(leaving)
 	if s.canAddReplica(leaving[0]) {
-		fixes = append(fixes, report.AddReplica.Do())
+		fixes = append(fixes, report.Do(addReplica))
 	}
 	if deployment := s.Workload(leaving[0].Workload).Controller(); deployment != nil && deployment.NoOverlap != cluster.NoObstacle && s.canAddReplica(leaving[0]) && s.mayUseZeroDowntime() {
-		fixes = append(fixes, report.AllowSurge.Do())
+		fixes = append(fixes, report.Do(
+			"let a second copy start first (strategy RollingUpdate, with a maxSurge of 1) and drain with --zero-downtime"))
 	}
 	return fixes
 }
@@ -52,7 +53,8 @@ func (s *simulation) zeroDowntimeFix(about pods) []report.Fix {
 			others[finding.Reason] = append(others[finding.Reason], finding.Objects[0])
 		}
 	}
-	fix := report.UseZeroDowntime.Pass("--zero-downtime")
+	fix := report.Do("start a replacement before the last ready pod goes, and let any workload that is accepted here go down").
+		Pass("--zero-downtime")
 	for _, reason := range sets.List(sets.KeySet(others)) {
 		workloads := others[reason]
 		if len(workloads) > acceptsByName {

@@ -9,7 +9,6 @@ import (
 	"github.com/kubectl-ops/kubectl-ops/internal/cluster"
 	mt "github.com/kubectl-ops/kubectl-ops/internal/cluster/clustertest"
 	"github.com/kubectl-ops/kubectl-ops/internal/drain/plan"
-	"github.com/kubectl-ops/kubectl-ops/internal/printers"
 	"github.com/kubectl-ops/kubectl-ops/internal/report"
 )
 
@@ -47,7 +46,7 @@ func check(t *testing.T, scenarios []scenario) {
 			if len(findings) == 0 {
 				return
 			}
-			if message, fix := printers.FindingText(findings[0]); !strings.Contains(message+"; "+fix, s.says) || s.never != "" && strings.Contains(fix, s.never) {
+			if message, fix := findings[0].Message, report.Sentence(findings[0].Fixes); !strings.Contains(message+"; "+fix, s.says) || s.never != "" && strings.Contains(fix, s.never) {
 				t.Errorf("want %q and no %q in %s; %s", s.says, s.never, message, fix)
 			}
 		})

@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"fmt"
 	"slices"
 	"time"
 
@@ -71,10 +72,20 @@ func (m Method) DecideSurge(index *cluster.Index, pod *cluster.Pod, covering int
 	return decision
 }
 
+// cannotSurge joins a sentence about a workload to an obstacle.
+const cannotSurge = "; it cannot be surged, because "
+
 // LateDowntime is the finding for a last pod whose surge has met an obstacle that the plan did not see.
 func LateDowntime(verdict Verdict, obstacle cluster.SurgeObstacle) report.Finding {
-	cause := report.LastReadyPods{Workload: verdict.Workload, Pods: 1, NoSurge: report.NoSurge{Obstacle: obstacle}}
-	return report.NewFinding(cause, report.AddReplica.Do()).OnPod(verdict.Pod, verdict.Workload)
+	message := verdict.Workload.String() + wouldLose(1, "pod") + cannotSurge + obstacle.String()
+	return report.NewFinding(report.Downtime, message, report.Do(addReplica)).OnPod(verdict.Pod, verdict.Workload)
+}
+
+func wouldLose(count int, noun string) string {
+	if count == 1 {
+		return " would lose its only ready " + noun
+	}
+	return fmt.Sprintf(" would lose all %d of its ready %ss", count, noun)
 }
 
 func (s *simulation) protectionOf(pod *simulatedPod) Protection {
@@ -117,10 +128,10 @@ func (s *simulation) protect() {
 }
 
 func (p *simulatedPod) surgeIfNeeded(decision cluster.SurgeDecision) {
-	p.noSurge.Obstacle = decision.Obstacle
-	reason := report.ActionReason{Code: report.LastReadyPod, Object: p.Workload}
+	p.obstacle = decision.Obstacle
+	reason := report.ActionReason("the last ready pod of its " + p.Workload.Kind)
 	if decision.Need == cluster.SurgeForBudget {
-		reason = report.ActionReason{Code: report.BudgetNeverReleases, Object: p.budgets[0].Ref}
+		reason = report.ActionReason("budget " + p.budgets[0].Name + " would never release it")
 	}
 	if decision.Surges() && p.Action == report.ActionEvict {
 		p.Verdict = p.With(report.ActionSurge, reason)
@@ -130,20 +141,25 @@ func (p *simulatedPod) surgeIfNeeded(decision cluster.SurgeDecision) {
 // downtime finds the workloads that the command does not keep up, and lowers their protection.
 func downtime(s *simulation) {
 	for workload, leaving := range s.pods.leaving().serving().byWorkload() {
-		cause, goesDown := s.whyDown(leaving)
+		why, goesDown := s.whyDown(leaving)
 		if !goesDown {
 			continue
 		}
 		fixes := append(s.stayUpFixes(leaving), report.Accept(report.Downtime, workload))
-		if cause.NoSurge.Obstacle.Kind == cluster.SurgeForbidden {
+		if leaving[0].obstacle.Kind == cluster.SurgeForbidden {
 			fixes = slices.Insert(fixes, 0, report.Grant(report.Right{Verb: "patch", Resource: "pods"}))
 		}
-		finding := s.find(leaving, cause, fixes...)
+		message := workload.String() + wouldLose(len(leaving), "pod")
+		if ready, _ := s.ReadyPods(workload); ready > len(leaving) {
+			message += fmt.Sprintf(", apart from %d that may go at any moment, "+
+				"as on a node that is cordoned or marked for removal", ready-len(leaving))
+		}
+		finding := s.find(leaving, report.Downtime, message+why, fixes...)
 		protection := s.protectionOf(leaving[0])
 		switch {
 		case s.options.ZeroDowntime:
 			finding.Severity, protection = report.Blocker, Protection{}
-		case !s.expectsAnotherPod(cause):
+		case !s.expectsAnotherPod(leaving):
 			protection = Protection{}
 		case protection.Patience == 0:
 			protection.Patience = patienceIfForetold
@@ -152,32 +168,29 @@ func downtime(s *simulation) {
 	}
 }
 
-// whyDown says whether a workload goes down when these, its ready pods, leave.
-func (s *simulation) whyDown(leaving pods) (cause report.LastReadyPods, goesDown bool) {
+// whyDown says whether a workload goes down when these, its ready pods, leave, and why neither a
+// wait nor a surge can help.
+func (s *simulation) whyDown(leaving pods) (why string, goesDown bool) {
+	const noRoom = "; no replacement would find room (%s)"
 	first := leaving[0]
 	spared := !s.options.ZeroDowntime && (!first.Replaced() || first.RunsOnce || s.budgetKeepsOne(leaving))
-	if spared || s.covered(leaving) {
-		return cause, false
-	}
-	ready, _ := s.ReadyPods(first.Workload)
-	cause = report.LastReadyPods{Workload: first.Workload, Pods: len(leaving), Unreliable: ready - len(leaving)}
 	switch {
+	case spared || s.covered(leaving):
+		return "", false
 	case s.options.Method() == None:
+		return "", true
 	case !first.Replaced():
-		cause.NotReplaced = true
+		return "; nothing will replace it", true
 	case first.placement.BeforeLast.Outcome != report.Fits:
-		cause.NoRoom = first.placement.BeforeLast
+		return fmt.Sprintf(noRoom, first.placement.BeforeLast), true
 	case len(leaving) == 1:
-		cause.NoSurge, goesDown = leaving.noSurge()
-		return cause, goesDown
+		return leaving.noSurge(), leaving.noSurge() != ""
 	case !s.sharedClaim(first).None():
-		cause.NoSurge.Obstacle = s.sharedClaim(first)
+		return cannotSurge + s.sharedClaim(first).String(), true
 	default:
 		// All but one can go first, and the last waits for one of their replacements.
-		cause.NoRoom = first.placement.Scheduling
-		return cause, len(leaving.where((*simulatedPod).unschedulable)) == len(leaving)
+		return fmt.Sprintf(noRoom, first.placement), len(leaving.where((*simulatedPod).unschedulable)) == len(leaving)
 	}
-	return cause, true
 }
 
 // sharedClaim finds a claim that ties all pods of a workload to one node.
@@ -191,11 +204,12 @@ func (s *simulation) sharedClaim(pod *simulatedPod) cluster.SurgeObstacle {
 }
 
 // expectsAnotherPod reports whether a workload that cannot be surged has a pod that may yet get ready.
-func (s *simulation) expectsAnotherPod(cause report.LastReadyPods) bool {
-	wanted, scaled := s.Workload(cause.Workload).Replicas()
+func (s *simulation) expectsAnotherPod(leaving pods) bool {
+	workload := leaving[0].Workload
+	wanted, scaled := s.Workload(workload).Replicas()
 	if !scaled {
-		wanted = cluster.Count(s.PodsOf(cause.Workload), (*cluster.Pod).Live)
+		wanted = cluster.Count(s.PodsOf(workload), (*cluster.Pod).Live)
 	}
-	rollingOut := cause.NoSurge.Obstacle.Kind == cluster.RolloutUnderWay
-	return cause.Pods == 1 && (wanted > cause.Pods+cause.Unreliable || rollingOut)
+	ready, _ := s.ReadyPods(workload)
+	return len(leaving) == 1 && (wanted > ready || leaving[0].obstacle.Kind == cluster.RolloutUnderWay)
 }

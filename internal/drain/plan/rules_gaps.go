@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"fmt"
 	"slices"
 	"strings"
 
@@ -31,11 +32,13 @@ func unreadOwners(s *simulation) {
 }
 
 func (s *simulation) notChecked(about pods, gap cluster.Gap) *report.Finding {
-	fix := report.TryAgain.Do()
+	cause, fix := gap.Err.Error(), s.readFix("try again")
 	if apierrors.IsForbidden(gap.Err) {
-		gap.Err, fix = nil, grantReads(gap.Resource)
+		// The server's text names each object, which would keep like findings from merging.
+		cause, fix = "forbidden", s.readFix("grant get and list on "+gap.Resource)
 	}
-	return s.find(about, report.ReadFailed(gap), fix, report.Accept(report.NotChecked, cluster.Ref{}))
+	message := fmt.Sprintf("Could not read %s (%s), so did not check %s", gap.Resource, cause, gap.Check)
+	return s.find(about, report.NotChecked, message, fix, report.Accept(report.NotChecked, cluster.Ref{}))
 }
 
 // unreadClaims refuses a wait that could never be confirmed.
@@ -45,11 +48,18 @@ func unreadClaims(s *simulation) {
 	}
 	for _, pod := range s.pods.leaving() {
 		if slices.ContainsFunc(pod.Pod.ClaimRefs(), func(claim cluster.Ref) bool { return s.Claims[claim].Err != nil }) {
-			s.find(pods{pod}, report.ClaimsUnreadable{}, grantReads("persistentvolumeclaims"), report.SkipVolumeWait.Pass("--wait-for-volumes=false"))
+			s.find(pods{pod}, report.Forbidden,
+				"Could not read persistentvolumeclaims, so cannot tell when their volumes are detached",
+				s.readFix("grant get and list on persistentvolumeclaims"),
+				report.Do("do not wait for volumes to be detached").Pass("--wait-for-volumes=false"))
 		}
 	}
 }
 
-func grantReads(resource string) report.Fix {
-	return report.Grant(report.Right{Verb: "get", Resource: resource}, report.Right{Verb: "list", Resource: resource})
+// readFix is the fix for a read that failed, unless the input is files.
+func (s *simulation) readFix(description string) report.Fix {
+	if s.FromFiles {
+		return report.Do("add them to the input")
+	}
+	return report.Do(description)
 }

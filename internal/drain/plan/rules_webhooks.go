@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"fmt"
 	"maps"
 	"slices"
 
@@ -19,33 +20,40 @@ func lastWebhookBackends(s *simulation) {
 		if len(leaving) == 0 || s.keepsBackend(service, leaving) {
 			continue
 		}
-		cause := s.worstWebhook(ref, leaving)
-		if cause.Webhook != "" {
-			fixes := s.stayUpFixes(leaving)
-			if cause.AdmitsOwn != cluster.NoMatch {
-				fixes = append(fixes, report.ExemptFromWebhook.Do())
-			}
-			finding := s.findOn(ref, leaving, cause, append(fixes, report.Accept(report.LastWebhookBackend, leaving[0].Workload))...)
-			if cause.AdmitsOwn == cluster.Matches {
-				finding.Severity = report.Blocker
-			}
+		webhook, admitsOwn := s.worstWebhook(ref, leaving)
+		if webhook == "" {
+			continue
+		}
+		message := fmt.Sprintf("The webhook %s fails closed, and its %s%s; ", webhook, ref, wouldLose(len(leaving), "backend"))
+		message += map[cluster.Match]string{
+			cluster.Matches:  "it must admit their replacements, so it would never come back",
+			cluster.MayMatch: "if it must admit their replacements, which could not be told, it would never come back",
+			cluster.NoMatch:  "the requests that it guards would be refused until a replacement is ready",
+		}[admitsOwn]
+		fixes := s.stayUpFixes(leaving)
+		if admitsOwn != cluster.NoMatch {
+			fixes = append(fixes, report.Do("exempt the backends from their own webhook"))
+		}
+		fixes = append(fixes, report.Accept(report.LastWebhookBackend, leaving[0].Workload))
+		finding := s.find(leaving, report.LastWebhookBackend, message, fixes...).About(ref)
+		if admitsOwn == cluster.Matches {
+			finding.Severity = report.Blocker
 		}
 	}
 }
 
 // worstWebhook names, of a Service's fail-closed webhooks, one that keeps its backends from
 // being replaced, or else the first.
-func (s *simulation) worstWebhook(service cluster.Ref, backends pods) report.LastBackends {
-	cause := report.LastBackends{Service: service, Pods: len(backends)}
+func (s *simulation) worstWebhook(service cluster.Ref, backends pods) (name string, admitsOwn cluster.Match) {
 	for _, webhook := range s.Webhooks {
 		if webhook.Service != service || !webhook.FailsClosed {
 			continue
 		}
-		if match := s.admitsReplacements(webhook, backends); cause.Webhook == "" || match > cause.AdmitsOwn {
-			cause.Webhook, cause.AdmitsOwn = webhook.Name, match
+		if match := s.admitsReplacements(webhook, backends); name == "" || match > admitsOwn {
+			name, admitsOwn = webhook.Name, match
 		}
 	}
-	return cause
+	return name, admitsOwn
 }
 
 // admitsReplacements says whether every pod that could restore the webhook must get past it.

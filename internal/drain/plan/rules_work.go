@@ -2,6 +2,7 @@ package plan
 
 import (
 	"cmp"
+	"fmt"
 	"maps"
 	"slices"
 
@@ -15,19 +16,20 @@ import (
 func lostWork(s *simulation) {
 	atStake := s.pods.where(func(pod *simulatedPod) bool {
 		deleted := pod.Action == report.ActionWait && s.options.DeleteAfter > 0
-		return pod.Pod.Live() && (pod.leaves() || deleted || pod.ActionReason.Code == report.LeftToFinish)
+		return pod.Pod.Live() && (pod.leaves() || deleted || pod.ActionReason == LeftToFinish)
 	})
 	for workload, group := range atStake.byWorkload() {
-		var cause report.Cause
+		var message string
 		var fix report.Fix
 		severity := report.Risk
-		if failure := s.jobFailure(group); failure != 0 {
-			cause, fix = report.JobFails{Workload: workload, By: failure}, report.WaitForJobs.Pass("--wait-for-jobs")
+		if failure := s.jobFailure(group); failure != "" {
+			message = fmt.Sprintf("%s would not run its work again: %s", workload, failure)
+			fix = report.Do("let the pods of Jobs finish").Pass("--wait-for-jobs")
 			if !s.options.mayLoseWork(workload) {
-				cause, fix = report.JobFails{Workload: workload, By: failure, LeftToFinish: true}, report.LeaveToFinish.Do()
+				message, fix = message+"; the drain waits for it to finish", report.Do("let it finish")
 			}
 		} else if group = group.where(func(pod *simulatedPod) bool { return pod.RunsOnce }); len(group) > 0 {
-			cause, fix = report.RunsOnlyOnce{Workload: workload}, s.waitFix(group)
+			message, fix = runsOnce(workload), s.waitFix(group)
 			if !s.options.Force && s.options.DeleteAfter == 0 {
 				severity = report.Blocker
 			}
@@ -35,11 +37,17 @@ func lostWork(s *simulation) {
 			continue
 		}
 		if s.options.DeleteAfter > 0 {
-			fix = report.LetPodsFinish.Do()
+			fix = drainLater()
 		}
-		s.find(group, cause, fix, report.Accept(report.WorkLost, workload)).Severity = severity
+		s.find(group, report.WorkLost, message, fix, report.Accept(report.WorkLost, workload)).Severity = severity
 	}
 }
+
+func runsOnce(workload cluster.Ref) string {
+	return workload.String() + " runs its pod once, and is not known to start it again"
+}
+
+func drainLater() report.Fix { return report.Do("drain once they have finished") }
 
 // jobFailure says whether the pods' Job gives up when they go. A pod that is waited for can only be deleted.
 func (s *simulation) jobFailure(group pods) (failure cluster.JobFailure) {
@@ -71,14 +79,14 @@ func (s *simulation) waitFix(group pods) report.Fix {
 	for _, key := range slices.Sorted(maps.Keys(own)) {
 		candidates = append(candidates, labels.Set{key: own[key]})
 	}
-	fix, most := report.LetPodsFinish.Do(), 0
+	fix, most := drainLater(), 0
 	for _, candidate := range append(candidates, own) {
 		selector := labels.SelectorFromValidatedSet(candidate)
 		selects := func(pod *simulatedPod) bool { return selector.Matches(pod.Pod.Labels) }
 		selected := s.pods.where(func(pod *simulatedPod) bool { return pod.Pod.Live() && pod.Action != report.ActionSkip && selects(pod) })
 		exact := len(group.where(selects)) == len(group) && !slices.ContainsFunc(selected, func(pod *simulatedPod) bool { return !pod.Pod.RunsOnce && !pod.RunsOnce })
 		if exact && len(candidate) > 0 && len(selected) > most && s.options.Wait.Pods == nil {
-			fix, most = report.WaitForPods.Pass("--wait-for-pods", selector.String()), len(selected)
+			fix, most = report.Do("let these pods finish").Pass("--wait-for-pods", selector.String()), len(selected)
 		}
 	}
 	return fix
@@ -88,11 +96,15 @@ func (s *simulation) waitFix(group pods) report.Fix {
 func endlessWaits(s *simulation) {
 	for _, pod := range s.pods {
 		switch {
-		case pod.ActionReason.Code == report.WaitsForSelector && pod.Pod.Live() && pod.Workload.Scalable() && s.options.DeleteAfter == 0:
-			s.find(pods{pod}, report.PodsNeverFinish{Workload: pod.Workload}, report.NarrowWait.Do(), report.Accept(report.EndlessWait, pod.Workload))
+		case pod.ActionReason == waitsForSelector && pod.Pod.Live() && pod.Workload.Scalable() && s.options.DeleteAfter == 0:
+			message := fmt.Sprintf("%s restarts its containers whenever they end, so --wait-for-pods would wait for ever", pod.Workload)
+			s.find(pods{pod}, report.EndlessWait, message,
+				report.Do("leave these pods out of the selector"), report.Accept(report.EndlessWait, pod.Workload))
 		case s.awaitsReplacement(pod) && s.unreadyPredecessor(pod.Pod) != nil:
 			first := s.unreadyPredecessor(pod.Pod).Ref()
-			s.find(pods{pod}, report.AwaitsOrderedPod{Workload: pod.Workload, Pod: first}, report.RepairPod.KubectlOn("describe", first))
+			message := fmt.Sprintf("%s replaces no pod until its pod %s is ready, so the wait for its replacements would not end",
+				pod.Workload, first.Name)
+			s.find(pods{pod}, report.EndlessWait, message, repairPod(first))
 		}
 	}
 }

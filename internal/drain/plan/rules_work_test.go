@@ -129,8 +129,8 @@ func TestGracePeriodWarning(t *testing.T) {
 		return plan.Together(c.Index().Snapshot, []string{"a"}, options).Warnings
 	}
 
-	want := report.GracePeriodTooLong{Pod: cluster.KindPod.Named(mt.Namespace, "slow-0"), Pods: 1, GracePeriod: 10 * time.Minute, Timeout: time.Minute}
-	if got := warnings(plan.Options{Timeout: time.Minute}); len(got) != 1 || got[0] != want {
+	const want = "the grace period of pod shop/slow-0 (10m0s) is longer than the deadline (1m0s), so it may still be stopping then"
+	if got := warnings(plan.Options{Timeout: time.Minute}); len(got) != 1 || got[0].Text != want {
 		t.Errorf("got %+v, want %+v", got, want)
 	}
 	for _, options := range []plan.Options{{}, {Timeout: time.Hour}, {Timeout: time.Minute, GracePeriod: new(int64(5))}, {Timeout: time.Minute, DeleteAfter: time.Second}} {

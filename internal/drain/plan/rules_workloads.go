@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"fmt"
 	"slices"
 
 	"github.com/kubectl-ops/kubectl-ops/internal/cluster"
@@ -31,12 +32,17 @@ func missingRoom(s *simulation) {
 		var finding *report.Finding
 		switch key.outcome {
 		case report.Unschedulable, report.Preempts:
-			finding = s.find(group, report.ReplacementsUnschedulable{Workload: workload, Pods: len(group), Scheduling: estimate},
-				report.AddNode.Do(), report.Accept(report.NoRoom, workload))
+			format := "%s would find no room for %s, by an estimate over the existing nodes: %s"
+			if key.outcome == report.Preempts {
+				format = "%s would find room for %s only by preempting pods of lower priority, such as those of %s"
+			}
+			message := fmt.Sprintf(format, workload, report.CountOf(len(group), "replacement"), estimate)
+			finding = s.find(group, report.NoRoom, message, report.Do(addNode), report.Accept(report.NoRoom, workload))
 		case report.Pinned:
 			finding = s.findPinned(group)
 		case report.Unpredictable:
-			s.find(group, report.RoomNotChecked{Workload: workload, Scheduling: estimate}, report.Accept(report.NotChecked, workload))
+			message := fmt.Sprintf("Did not check room for %s: %s", workload, estimate)
+			s.find(group, report.NotChecked, message, report.Accept(report.NotChecked, workload))
 		case report.Fits, report.Returns:
 		}
 		if finding != nil && finding.Severity == report.Risk && slices.ContainsFunc(group, s.awaitsInVain) {
@@ -48,16 +54,17 @@ func missingRoom(s *simulation) {
 // findPinned is worse where the node is replaced: its replacement is awaited in vain, and a volume's
 // data goes with the machine.
 func (s *simulation) findPinned(group pods) *report.Finding {
-	cause := report.ReplacementsPinned{Workload: group[0].Workload, Scheduling: group[0].placement.Scheduling}
-	fixes, severity := []report.Fix{report.Accept(report.PinnedToNode, cause.Workload)}, report.Risk
+	workload, estimate := group[0].Workload, group[0].placement.Scheduling
+	format, severity := "%s can run nowhere else, and stays Pending until the uncordon: %s", report.Risk
+	fixes := []report.Fix{report.Accept(report.PinnedToNode, workload)}
 	ofVolume := func(by report.NodeSelector) bool { return by == report.VolumeNodeAffinity || by == report.VolumeZone }
-	if s.options.ReplacesNodes {
-		severity, cause.LosesData = report.Stall, slices.ContainsFunc(cause.Scheduling.Selectors, ofVolume)
+	if s.options.ReplacesNodes && slices.ContainsFunc(estimate.Selectors, ofVolume) {
+		format = "%s has a volume that no other node can use, so its data may go with the machine: %s"
+		severity, fixes = report.Blocker, slices.Insert(fixes, 0, report.Do("move its data off the node"))
+	} else if s.options.ReplacesNodes {
+		severity = report.Stall
 	}
-	if cause.LosesData {
-		severity, fixes = report.Blocker, append([]report.Fix{report.MoveData.Do()}, fixes...)
-	}
-	finding := s.find(group, cause, fixes...)
+	finding := s.find(group, report.PinnedToNode, fmt.Sprintf(format, workload, estimate), fixes...)
 	finding.Severity = severity
 	return finding
 }
@@ -66,8 +73,10 @@ func (s *simulation) findPinned(group pods) *report.Finding {
 func refusedReplacements(s *simulation) {
 	for _, pod := range s.pods.leaving() {
 		if owner := pod.Pod.Owner; owner != nil && pod.Pod.Live() && s.RefusedTemplates[owner.Ref] != "" {
-			s.find(pods{pod}, report.TemplateRefused{Workload: pod.Workload, Message: s.RefusedTemplates[owner.Ref]},
-				report.AdmitReplacement.Do(), report.Accept(report.ReplacementRefused, pod.Workload)).Severity = report.Blocker
+			message := fmt.Sprintf("%s could not create another pod: %s", pod.Workload, s.RefusedTemplates[owner.Ref])
+			s.find(pods{pod}, report.ReplacementRefused, message,
+				report.Do("change its pod template, or the policy that refuses it"),
+				report.Accept(report.ReplacementRefused, pod.Workload)).Severity = report.Blocker
 		}
 	}
 }
@@ -81,16 +90,32 @@ func (s *simulation) awaitsInVain(pod *simulatedPod) bool {
 }
 
 func returningPods(s *simulation) {
-	for _, pod := range s.pods.leaving().where(func(pod *simulatedPod) bool { return pod.Replaced() && !pod.RunsOnce && s.MayReturn(pod.Pod) }) {
-		cause := report.ReplacementsReturn{Workload: pod.Workload, How: report.ToleratesCordon}
+	for _, pod := range s.pods.leaving() {
+		if !pod.Replaced() || pod.RunsOnce || !s.MayReturn(pod.Pod) {
+			continue
+		}
+		how := "tolerates the cordon, so its pods may come back; the drain steers them away with a PreferNoSchedule taint"
 		switch owner := s.OwnerOf(pod.Pod); {
 		case owner != nil && owner.TemplateNode != "":
-			cause.How = report.TemplateNamesNode
+			how = "names the node in its template, so its pods will come back"
 		case pod.placement.Outcome == report.Returns:
-			cause.How = report.FitsOnlyCordonedNode
+			how = "tolerates the cordon and fits nowhere else, so its pods will come back"
 		case pod.Pod.Requirements.ToleratesDrainingTaint():
-			cause.How = report.ToleratesDrainingTaint
+			how = "tolerates the cordon and the drain's PreferNoSchedule taint, " +
+				"so its pods may come back, and the drain may fail"
 		}
-		s.find(pods{pod}, cause, report.ReturnFixes(s.Workload(pod.Workload))...)
+		s.findings = append(s.findings, Returns(s.Snapshot, pod.Verdict, how))
 	}
+}
+
+// Returns is the finding for a workload whose pods come back to a cordoned node.
+func Returns(snapshot *cluster.Snapshot, verdict Verdict, how string) report.Finding {
+	var manager cluster.Manager
+	workload := verdict.Workload
+	if controller := snapshot.Workload(workload).Controller(); controller != nil {
+		manager = controller.Manager
+	}
+	return report.NewFinding(report.ReturnsToNode, workload.String()+" "+how,
+		report.Do("change its pod template").Edit(workload, manager),
+		report.Accept(report.ReturnsToNode, workload)).OnPod(verdict.Pod, workload)
 }

@@ -26,7 +26,9 @@ type simulatedPod struct {
 	budgets []*cluster.Budget
 	// placement says Fits where room was not checked.
 	placement scheduling.Placement
-	noSurge   report.NoSurge
+	// obstacle, or else noRoomToSurge, says why it cannot have a surge that it needs.
+	obstacle      cluster.SurgeObstacle
+	noRoomToSurge report.Scheduling
 	// stalled is set once a finding says that its budget holds it back.
 	stalled bool
 	// last is set if it is kept until another pod of its workload has been replaced.
@@ -65,14 +67,17 @@ func (list pods) byWorkload() iter.Seq2[cluster.Ref, pods] {
 	return groupBy(list, func(pod *simulatedPod) cluster.Ref { return pod.Workload })
 }
 
-// noSurge returns the first reason for which one of the pods cannot be surged, if any.
-func (list pods) noSurge() (report.NoSurge, bool) {
+// noSurge continues a sentence with why one of the pods cannot be surged, and is empty if all can.
+func (list pods) noSurge() string {
 	for _, pod := range list {
-		if !pod.noSurge.Obstacle.None() || pod.noSurge.NoRoom.Outcome != report.Fits {
-			return pod.noSurge, true
+		if pod.noRoomToSurge.Outcome != report.Fits {
+			return cannotSurge + "there is no room for a second copy (" + pod.noRoomToSurge.String() + ")"
+		}
+		if !pod.obstacle.None() {
+			return cannotSurge + pod.obstacle.String()
 		}
 	}
-	return report.NoSurge{}, false
+	return ""
 }
 
 // groupBy yields the groups in the order of their first pods.
@@ -117,7 +122,7 @@ func (s *simulation) placeReplacements(yield bool) {
 	for i, pod := range moving {
 		// A pod that was surged earlier has its replacement already.
 		replaced := pod.Replaced() && !pod.RunsOnce && pod.Pod.Surge == nil
-		surged, migrates := replaced && pod.Action == report.ActionSurge, pod.removal == report.MigratedByOperator
+		surged, migrates := replaced && pod.Action == report.ActionSurge, pod.removal == migratedByOperator
 		moves[i] = scheduling.Move{Pod: pod.Pod, Replaced: replaced || migrates, Overlap: surged || migrates, Surged: surged}
 		moves[i].Rank, moves[i].Last = s.options.Rank(s.Index, pod.Pod), pod.last && !surged
 		moves[i].ScalesUp = s.options.ScalesUp(s.Nodes[pod.Pod.Node])
@@ -140,7 +145,7 @@ func (s *simulation) placeReplacements(yield bool) {
 				return
 			}
 			pod.Verdict = pod.removedBy(report.ActionEvict)
-			pod.noSurge.NoRoom, gaveUpSurge = placement.Scheduling, true
+			pod.noRoomToSurge, gaveUpSurge = placement.Scheduling, true
 		}
 	}
 	// A plain eviction may find the room that a second copy did not.
@@ -156,22 +161,20 @@ func (s *simulation) apply(rules ...rule) {
 	}
 	for i, finding := range s.findings {
 		s.findings[i] = s.options.Accept.Apply(finding)
+		for j := range finding.Fixes {
+			if s.FromManifests {
+				finding.Fixes[j].Command = nil
+			}
+		}
 	}
 }
 
 // find records a finding about some pods and their workloads. The result is valid until the next.
-func (s *simulation) find(about pods, cause report.Cause, fixes ...report.Fix) *report.Finding {
-	finding := report.NewFinding(cause, fixes...)
+func (s *simulation) find(about pods, reason report.Reason, message string, fixes ...report.Fix) *report.Finding {
+	finding := report.NewFinding(reason, message, fixes...)
 	for _, pod := range about {
 		finding = finding.OnPod(pod.Pod, pod.Workload)
 	}
 	s.findings = append(s.findings, finding)
 	return &s.findings[len(s.findings)-1]
-}
-
-// findOn is find for a finding that is about one more object, such as a budget.
-func (s *simulation) findOn(object cluster.Ref, about pods, cause report.Cause, fixes ...report.Fix) *report.Finding {
-	finding := s.find(about, cause, fixes...)
-	finding.Objects = append(finding.Objects, object)
-	return finding
 }

@@ -1,6 +1,8 @@
 package plan
 
 import (
+	"strings"
+
 	"github.com/kubectl-ops/kubectl-ops/internal/cluster"
 	"github.com/kubectl-ops/kubectl-ops/internal/report"
 )
@@ -19,15 +21,17 @@ type Verdict struct {
 	LeftToOperator bool
 	Action         report.Action
 	ActionReason   report.ActionReason
+	// Refusals are the reasons for ActionRefuse.
+	Refusals []report.Reason
 	// Webhooks names those that are called for its eviction.
 	Webhooks []string
 	// removal is the reason for a plain eviction or deletion.
-	removal report.ActionCode
+	removal report.ActionReason
 }
 
 // removedBy returns the verdict with a plain eviction or deletion as its action.
 func (v Verdict) removedBy(action report.Action) Verdict {
-	return v.With(action, report.ActionReason{Code: v.removal, Object: v.Workload})
+	return v.With(action, v.removal)
 }
 
 // With returns the verdict with another action.
@@ -55,9 +59,12 @@ func (v Verdict) Report() report.PodReport {
 		LocalStorage: v.Pod.LocalStorage,
 		Critical:     v.Pod.Critical(),
 		Action:       v.Action,
-		ActionReason: v.ActionReason,
+		Reason:       string(v.ActionReason),
 		Webhooks:     v.Webhooks,
 		Outcome:      report.PodUntouched,
+	}
+	if len(v.Webhooks) > 0 {
+		result.Reason += "; its eviction is put to the webhook " + strings.Join(v.Webhooks, ", ")
 	}
 	if owner := v.Pod.Owner; owner != nil {
 		result.Owner = &report.OwnerName{Kind: owner.Kind, Name: owner.Name}

@@ -30,7 +30,7 @@ func (r *reconciler) deleteIfOverdue(node *nodeState, pod *podState) {
 	if verdict.Action != report.ActionDelete {
 		return
 	}
-	pod.verdict, pod.overdue = verdict.With(report.ActionDelete, report.ActionReason{Code: report.HeldTooLong}), true
+	pod.verdict, pod.overdue = verdict.With(report.ActionDelete, "still held after --delete-after, so deleted past budgets and webhooks"), true
 	// An eviction in flight may hang in a webhook, so its answer is not awaited.
 	pod.inFlight, pod.last, pod.answered, pod.retryAt = false, Result{}, time.Time{}, time.Time{}
 	r.emit(report.Event{Kind: report.PodOverdue, Node: node.task.Node, Pods: []cluster.Ref{current.Ref()}, ActionReason: pod.verdict.ActionReason})

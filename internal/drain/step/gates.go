@@ -67,9 +67,9 @@ func (r *reconciler) tryRemove(node *nodeState, pod *podState) *report.Wait {
 		r.emit(report.PodEvent(report.PodEvicting, verdict.Pod))
 	}
 	if verdict.Action == report.ActionSurge && pod.surge.stage != surged {
-		why := report.ActionReason{Code: report.SurgeNotNeeded}
+		why := report.ActionReason("needed no surge after all")
 		if !pod.surge.obstacle.None() {
-			why = report.ActionReason{Code: report.SurgeGivenUp, Obstacle: pod.surge.obstacle}
+			why = report.ActionReason(pod.surge.obstacle.String())
 		}
 		*verdict = verdict.With(report.ActionEvict, why)
 	}

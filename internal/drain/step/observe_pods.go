@@ -76,7 +76,7 @@ func (r *reconciler) observePod(node *nodeState, pod *podState) {
 	if verdict.Action == report.ActionWait || stuck || changed && untouched {
 		latest := r.classify(current)
 		// The plan may have left it to finish because of its Job's other pods, which Classify does not see.
-		settled := verdict.ActionReason.Code == report.LeftToFinish && latest.Action != report.ActionSkip
+		settled := verdict.ActionReason == plan.LeftToFinish && latest.Action != report.ActionSkip
 		if !settled && (!latest.Action.Removes() || !verdict.Action.Removes()) {
 			*verdict = latest
 		}

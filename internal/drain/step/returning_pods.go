@@ -1,9 +1,11 @@
 package step
 
 import (
+	"fmt"
 	"time"
 
 	"github.com/kubectl-ops/kubectl-ops/internal/cluster"
+	"github.com/kubectl-ops/kubectl-ops/internal/drain/plan"
 	"github.com/kubectl-ops/kubectl-ops/internal/report"
 )
 
@@ -39,23 +41,23 @@ func (r *reconciler) limitReturns(node *nodeState, pod *podState) {
 	if !pod.verdict.Action.Removes() || count.returned <= returnsPerPod*count.original {
 		return
 	}
-	if r.reportReturn(node, pod, report.ReplacementsReturn{How: report.ReturnedRepeatedly, Evictions: returnsPerPod + 1}) {
-		pod.verdict, pod.outcome = pod.verdict.With(report.ActionSkip, report.ActionReason{Code: report.ReturnAccepted}), report.PodUntouched
+	if r.reportReturn(node, pod, fmt.Sprintf("came back to the node after each of %d evictions", returnsPerPod+1)) {
+		pod.verdict, pod.outcome = pod.verdict.With(report.ActionSkip, "keeps coming back, which is accepted"), report.PodUntouched
 	} else {
-		pod.failure = r.returnFailure(report.WaitReturnsToNode, pod.verdict.Workload)
+		pod.failure = r.returnFailure(report.WaitReturnsToNode, pod)
 	}
 }
 
-func (r *reconciler) returnFailure(reason report.WaitReason, workload cluster.Ref) *report.Wait {
-	return &report.Wait{Reason: reason, Objects: []cluster.Ref{workload}, Fixes: report.ReturnFixes(r.index.Workload(workload))}
+func (r *reconciler) returnFailure(reason report.WaitReason, pod *podState) *report.Wait {
+	fixes := plan.Returns(r.index.Snapshot, pod.verdict, "").Fixes
+	return &report.Wait{Reason: reason, Objects: []cluster.Ref{pod.verdict.Workload}, Fixes: fixes}
 }
 
 // reportReturn records that a workload cannot be kept off the node, and stops waiting for it.
-func (r *reconciler) reportReturn(node *nodeState, pod *podState, cause report.ReplacementsReturn) (accepted bool) {
-	cause.Workload = pod.verdict.Workload
-	finding := r.options.Accept.Apply(report.NewFinding(cause, report.ReturnFixes(r.index.Workload(cause.Workload))...).OnPod(pod.verdict.Pod, cause.Workload))
+func (r *reconciler) reportReturn(node *nodeState, pod *podState, how string) (accepted bool) {
+	finding := r.options.Accept.Apply(plan.Returns(r.index.Snapshot, pod.verdict, how))
 	node.findings = append(node.findings, finding)
-	count := node.returns[cause.Workload]
+	count := node.returns[pod.verdict.Workload]
 	count.mayReturn, count.lastGone = false, nil
 	return finding.Accepted
 }
@@ -72,8 +74,8 @@ func (r *reconciler) unscheduledReplacements(node *nodeState) []*report.Wait {
 			waits = append(waits, report.NewWait(report.WaitScheduling, workload).RoutineIf(true))
 		} else if owner := r.index.OwnerOf(lastGone.verdict.Pod); owner != nil && r.index.Workload(workload).RunsToCompletion() && owner.TemplateNode == node.task.Node {
 			// A Job backs off for ten seconds or more before it replaces a pod.
-			if !r.reportReturn(node, lastGone, report.ReplacementsReturn{How: report.JobTemplateNamesNode}) {
-				node.failure = r.returnFailure(report.WaitJobReturnsToNode, workload)
+			if !r.reportReturn(node, lastGone, "names the node in its template, and will come back") {
+				node.failure = r.returnFailure(report.WaitJobReturnsToNode, lastGone)
 			}
 		}
 	}

@@ -123,7 +123,7 @@ func (r *reconciler) otherSurge(pod *podState) *podState {
 func (r *reconciler) beginSurge(c *candidate, ready int) *report.Wait {
 	pod, verdict := c.pod, &c.pod.verdict
 	if !pod.surge.planned {
-		verdict.ActionReason = report.ActionReason{Code: report.BecameLastPod}
+		verdict.ActionReason = "became the last pod that could go"
 	}
 	verdict.Action, pod.surge.marked, pod.surge.began = report.ActionSurge, true, r.now
 	r.state.disruptions.recordDisruption(verdict.Workload, r.now)

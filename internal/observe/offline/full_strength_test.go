@@ -103,7 +103,7 @@ func TestOnlyADumpHasFixesToRunAndIsExpectedToHaveWebhooks(t *testing.T) {
 		result := mustJudge(t, input)
 		wantReasons(t, result, report.BudgetNeverAllows)
 		fixes := result.Findings[0].Fixes
-		if last := fixes[len(fixes)-1]; (last.Command != nil) != dumped || last.Setting != "maxUnavailable: 1" {
+		if last := fixes[len(fixes)-1]; (last.Command != nil) != dumped || strings.Contains(last.Description, "maxUnavailable: 1") == dumped {
 			t.Errorf("dump %t: got the fix %+v", dumped, last)
 		}
 		if missing := result.Input.Missing; (len(missing) > 0) != dumped {

@@ -61,8 +61,8 @@ func TestWhatADumpLacksIsNamedAndNotGuessed(t *testing.T) {
 	for _, kind := range []string{"ReplicaSet", "Deployment", "Node"} {
 		result := mustJudge(t, dump(t, shop(), kind))
 		wantReasons(t, result, report.NotChecked)
-		if gap := result.Findings[0].Cause.(report.ReadFailed); gap.Resource != strings.ToLower(kind)+"s" || result.Outcome != report.Failed {
-			t.Errorf("without %s: %s, for lack of %s", kind, result.Outcome, gap.Resource)
+		if gap := result.Findings[0].Message; !strings.HasPrefix(gap, "Could not read "+strings.ToLower(kind)+"s") || result.Outcome != report.Failed {
+			t.Errorf("without %s: %s, for lack of %s", kind, result.Outcome, gap)
 		}
 	}
 	if result := mustJudge(t, dump(t, shop(), "Pod")); result.Input.Workloads != 3 {

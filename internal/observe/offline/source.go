@@ -50,7 +50,7 @@ func (in *Input) Report(options plan.Options, judge Judge) (report.Report, error
 		if err != nil {
 			return report.Report{}, err
 		}
-		manifests := (&source{store: full, drained: drained}).open(options)
+		manifests := (&source{dumped: in.dumped, store: full, drained: drained}).open(options)
 		fullStrength, sources = manifests, append(sources, manifests)
 	}
 
@@ -59,29 +59,12 @@ func (in *Input) Report(options plan.Options, judge Judge) (report.Report, error
 		summary.Webhooks = result.Input.Webhooks
 	}
 	summary.Missing, result.Input = in.missing(sources, len(workloads) > 0), &summary
-	for _, finding := range result.Findings {
-		for i, fix := range finding.Fixes {
-			finding.Fixes[i] = in.adapt(fix)
-		}
-	}
 	return result, nil
-}
-
-// adapt makes a fix for a cluster into one for files. Neither a right nor another try would help
-// here, and manifests are changed in an editor, not with kubectl.
-func (in *Input) adapt(fix report.Fix) report.Fix {
-	if fix.Remedy == report.TryAgain || fix.Remedy == report.GrantRights {
-		return report.AddToInput.Do()
-	}
-	if !in.dumped {
-		fix.Command = nil
-	}
-	return fix
 }
 
 // dumpSource has the input as it is, except that pods get placeholders if it has no nodes at all.
 func (in *Input) dumpSource(options plan.Options, hasWorkloads bool) (*source, error) {
-	dump := &source{store: in.store, hasWorkloads: hasWorkloads}
+	dump := &source{dumped: in.dumped, store: in.store, hasWorkloads: hasWorkloads}
 	if len(in.store.objects[nodes]) == 0 && len(in.podNodes) > 0 {
 		dump.store, dump.lacksNodes = in.store.clone(), true
 		if err := dump.store.addPlaceholderNodes(in.podNodes.UnsortedList()...); err != nil {
@@ -147,6 +130,8 @@ func (in *Input) unusedBudgets(full *store) ([]cluster.Ref, error) {
 // source is an observe.Source on a store.
 type source struct {
 	store *store
+	// dumped is false if the input has only manifests.
+	dumped bool
 	// lacksNodes is set if real pods are on placeholders, which leaves them without a room check.
 	lacksNodes bool
 	// hasWorkloads is set if there is something to judge even without nodes.
@@ -184,6 +169,7 @@ func (s *source) Read(ctx context.Context, selected []*cluster.Node, _ observe.D
 	if err != nil {
 		return observation, err
 	}
+	observation.FromFiles, observation.FromManifests = true, !s.dumped
 	observation.NodesUnknown = s.lacksNodes || s.drained != nil
 	if s.lacksNodes {
 		observation.Gaps = append(observation.Gaps, cluster.Gap{Resource: nodes, Check: cluster.CheckRoom, Err: notInInput()})

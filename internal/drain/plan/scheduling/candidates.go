@@ -57,7 +57,7 @@ func (c *clusterState) candidatesFor(requirements *cluster.Requirements, selecto
 		p := &candidates{matches: map[*node]match{}, selectors: sourcesOf(selectors), excluded: map[report.Filter]int{}}
 		groups := map[string]*nodeGroup{}
 		for _, n := range c.matching(selectors) {
-			if why := rejectNode(requirements, n); why != 0 {
+			if why := rejectNode(requirements, n); why != "" {
 				p.matches[n] = match{excluded: why}
 				p.excluded[why]++
 				continue
@@ -103,7 +103,7 @@ func rejectNode(requirements *cluster.Requirements, n *node) report.Filter {
 	case !toleratesTaints(requirements, n):
 		return report.UntoleratedTaint
 	default:
-		return 0
+		return ""
 	}
 }
 

@@ -30,7 +30,7 @@ func (c *clusterState) explain(p *pendingPod) report.Scheduling {
 	perGroup, perNode := c.filtersFor(p)
 	var open []*nodeGroup
 	for _, group := range p.candidates.groups {
-		if failed := perGroup.firstFailed(group.nodes[0]); failed != 0 {
+		if failed := perGroup.firstFailed(group.nodes[0]); failed != "" {
 			rejected[failed] += len(group.nodes) - leavingIn[group]
 			continue
 		}
@@ -47,7 +47,7 @@ func (c *clusterState) explain(p *pendingPod) report.Scheduling {
 		}
 	}
 	for _, failed := range slices.Sorted(maps.Keys(rejected)) {
-		if failed != 0 && rejected[failed] > 0 {
+		if failed != "" && rejected[failed] > 0 {
 			result.Rejections = append(result.Rejections, report.Rejection{Filter: failed, Nodes: rejected[failed]})
 		}
 	}

@@ -49,7 +49,7 @@ func (list filters) firstFailed(n *node) report.Filter {
 			return each.kind
 		}
 	}
-	return 0
+	return ""
 }
 
 func hostPorts(_ *clusterState, p *pendingPod) []filter {

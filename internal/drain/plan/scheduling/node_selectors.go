@@ -3,7 +3,6 @@ package scheduling
 import (
 	"cmp"
 	"slices"
-	"strconv"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
@@ -21,7 +20,7 @@ type nodeSelector struct {
 
 func (f *cacheKey) addSelectors(selectors []nodeSelector) {
 	for _, r := range selectors {
-		f.addText(strconv.Itoa(int(r.source)))
+		f.addText(string(r.source))
 		f.add(r.selector)
 	}
 }
@@ -47,7 +46,7 @@ func podSelectors(requirements *cluster.Requirements) []nodeSelector {
 }
 
 // volumeSelectors also names the first claim or volume that it had to leave out.
-func volumeSelectors(snapshot *cluster.Snapshot, pod *cluster.Pod) (selectors []nodeSelector, unknown report.Unknown) {
+func volumeSelectors(snapshot *cluster.Snapshot, pod *cluster.Pod) (selectors []nodeSelector, unknown string) {
 	for _, use := range pod.Claims {
 		if use.Ephemeral {
 			continue
@@ -64,23 +63,24 @@ func volumeSelectors(snapshot *cluster.Snapshot, pod *cluster.Pod) (selectors []
 	return selectors, unknown
 }
 
-func volumeOf(snapshot *cluster.Snapshot, ref cluster.Ref) (*cluster.Volume, report.Unknown) {
+func volumeOf(snapshot *cluster.Snapshot, ref cluster.Ref) (found *cluster.Volume, unknown string) {
+	name := "its claim " + ref.Path()
 	claim := snapshot.Claims[ref]
 	switch {
 	case claim.Absent:
-		return nil, report.Unknown{Claim: ref, State: report.StorageMissing}
+		return nil, name + " is missing"
 	case claim.Object == nil:
-		return nil, report.Unknown{Claim: ref, State: report.StorageUnreadable}
+		return nil, name + " could not be read"
 	case claim.Object.Volume == "":
-		return nil, report.Unknown{Claim: ref, State: report.StorageUnbound}
+		return nil, name + " is not bound to a volume"
 	}
 	switch volume := snapshot.Volumes[cluster.KindVolume.Named("", claim.Object.Volume)]; {
 	case volume.Absent:
-		return nil, report.Unknown{Claim: ref, Volume: claim.Object.Volume, State: report.StorageMissing}
+		return nil, "the volume " + claim.Object.Volume + " of " + name + " is missing"
 	case volume.Object == nil:
-		return nil, report.Unknown{Claim: ref, Volume: claim.Object.Volume, State: report.StorageUnreadable}
+		return nil, "the volume " + claim.Object.Volume + " of " + name + " could not be read"
 	default:
-		return volume.Object, report.Unknown{}
+		return volume.Object, ""
 	}
 }
 

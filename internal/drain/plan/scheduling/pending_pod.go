@@ -12,7 +12,6 @@ import (
 	"k8s.io/component-helpers/scheduling/corev1/nodeaffinity"
 
 	"github.com/kubectl-ops/kubectl-ops/internal/cluster"
-	"github.com/kubectl-ops/kubectl-ops/internal/report"
 )
 
 // pendingPod is a pod to be placed, with its requirements resolved against the cluster.
@@ -26,8 +25,8 @@ type pendingPod struct {
 	affinity, antiAffinity []*domainCounts
 	// siblingsByZone counts its controller's pods, and is nil if the scheduler does not spread those by default.
 	siblingsByZone *domainCounts
-	// unknown is set if its placement also depends on something that we cannot see.
-	unknown report.Unknown
+	// unknown says what its placement also depends on, if we cannot see that.
+	unknown string
 }
 
 func (c *clusterState) newPendingPod(r *podInfo) *pendingPod {
@@ -39,19 +38,23 @@ func (c *clusterState) newPendingPod(r *podInfo) *pendingPod {
 	p.selectors = slices.Concat(own, volumes)
 	p.candidates = c.candidatesFor(r.Requirements, p.selectors, c.groupKeys(p))
 
-	p.unknown = cmp.Or(unread, report.Unknown{Unmodelled: r.Requirements.Unmodelled}, p.deviceClass(),
-		report.Unknown{Namespaces: r.Requirements.SelectsNamespaces() && c.index.Namespaces == nil})
+	if feature := cmp.Or(r.Requirements.Unmodelled, p.deviceClass()); feature != "" {
+		p.unknown = "it uses " + feature + ", which the estimate does not model"
+	} else if r.Requirements.SelectsNamespaces() && c.index.Namespaces == nil {
+		p.unknown = "its affinity selects namespaces, which could not be read"
+	}
+	p.unknown = cmp.Or(unread, p.unknown)
 	return p
 }
 
 // deviceClass spots an extended resource that dynamic resource allocation provides: no node
 // lists it, and yet the pod was given a node.
-func (p *pendingPod) deviceClass() report.Unknown {
+func (p *pendingPod) deviceClass() string {
 	unlisted := func(want request) bool { return want.column == 0 && strings.Contains(string(want.Name), "/") }
 	if p.Node == "" || !slices.ContainsFunc(p.requests, unlisted) {
-		return report.Unknown{}
+		return ""
 	}
-	return report.Unknown{Unmodelled: cluster.Unmodelled{Feature: cluster.ResourceClaims}}
+	return cluster.ResourceClaims
 }
 
 // tiedTo reports whether the pod's selectors take its node, but no new node of the same kind. That

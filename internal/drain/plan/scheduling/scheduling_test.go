@@ -12,7 +12,6 @@ import (
 	"github.com/kubectl-ops/kubectl-ops/internal/cluster"
 	mt "github.com/kubectl-ops/kubectl-ops/internal/cluster/clustertest"
 	"github.com/kubectl-ops/kubectl-ops/internal/drain/plan/scheduling"
-	"github.com/kubectl-ops/kubectl-ops/internal/printers"
 	"github.com/kubectl-ops/kubectl-ops/internal/report"
 )
 
@@ -38,7 +37,7 @@ func worded(placements []scheduling.Placement) []placement {
 		if estimate.Outcome == report.Fits {
 			return ""
 		}
-		return printers.SchedulingText(estimate)
+		return estimate.String()
 	}
 	result := make([]placement, len(placements))
 	for i, p := range placements {

@@ -21,12 +21,12 @@ func (c *clusterState) feasibleNodes(p *pendingPod, priority int32) []*node {
 	perGroup, perNode := c.filtersFor(p)
 	var feasible []*node
 	for _, s := range p.candidates.groups {
-		if perGroup.firstFailed(s.nodes[0]) != 0 {
+		if perGroup.firstFailed(s.nodes[0]) != "" {
 			continue
 		}
 		fitting := 0
 		for n := range c.nodesWithRoom(s.searchFor(p, priority, perNode), p) {
-			if perNode.firstFailed(n) != 0 || p.needsPodsBelow(priority, n) {
+			if perNode.firstFailed(n) != "" || p.needsPodsBelow(priority, n) {
 				continue
 			}
 			feasible = append(feasible, n)
@@ -87,7 +87,7 @@ func (s *search) advance() bool {
 			continue
 		}
 		failed := s.filters.firstFailed(n)
-		if failed == 0 || n.changed {
+		if failed == "" || n.changed {
 			s.open = append(s.open, n)
 			return true
 		}
@@ -112,7 +112,7 @@ func (c *clusterState) nodesWithRoom(s *search, p *pendingPod) iter.Seq[*node] {
 			}
 		}
 		for _, n := range c.changed {
-			if !n.leaving && s.failed[n] != 0 && hasRoom(n) && !yield(n) {
+			if !n.leaving && s.failed[n] != "" && hasRoom(n) && !yield(n) {
 				return
 			}
 		}
@@ -131,7 +131,7 @@ func (c *clusterState) leavingNodeFor(p *pendingPod) *node {
 	}
 	perGroup, perNode := c.filtersFor(p)
 	for _, n := range c.leaving {
-		if p.candidates.matches[n].nodeGroup != nil && n.current.fits(p.requests, noPreemption) && perGroup.firstFailed(n) == 0 && perNode.firstFailed(n) == 0 {
+		if p.candidates.matches[n].nodeGroup != nil && n.current.fits(p.requests, noPreemption) && perGroup.firstFailed(n) == "" && perNode.firstFailed(n) == "" {
 			return n
 		}
 	}

@@ -196,7 +196,7 @@ func (r *simulation) place(m *movingPod) bool {
 	}
 	target := r.bestNode(p)
 	switch {
-	case p.unknown != report.Unknown{}:
+	case p.unknown != "":
 		if !m.ScalesUp {
 			m.Scheduling = report.Scheduling{Outcome: report.Unpredictable, Unknown: p.unknown}
 		}

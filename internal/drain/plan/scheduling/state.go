@@ -8,7 +8,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/kubectl-ops/kubectl-ops/internal/cluster"
-	"github.com/kubectl-ops/kubectl-ops/internal/report"
 )
 
 // clusterState is a snapshot in which pods can be moved, and put back.
@@ -111,7 +110,7 @@ func (c *clusterState) addPods(pods []*cluster.Pod, home *node) {
 func (c *clusterState) schedulePending() {
 	for _, pod := range c.index.PodsOn("") {
 		if r := c.byPod[pod]; r != nil && !pod.Requirements.Gated {
-			if p := c.newPendingPod(r); p.unknown == (report.Unknown{}) {
+			if p := c.newPendingPod(r); p.unknown == "" {
 				c.move(r, c.bestNode(p))
 			}
 		}
