@@ -2,6 +2,7 @@ package surge
 
 import (
 	"fmt"
+	"strings"
 	"testing"
 	"time"
 
@@ -11,6 +12,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/kubectl-ops/kubectl-ops/test/harness"
+	"github.com/kubectl-ops/kubectl-ops/test/standin"
 )
 
 const doNotDisrupt = "karpenter.sh/do-not-disrupt"
@@ -218,4 +220,45 @@ func TestProxiesGetTimeToFollowAReplacement(t *testing.T) {
 	if took := time.Since(released); took < time.Second {
 		t.Errorf("the next pod went %s after the replacement was ready, within one sync of kube-proxy", took)
 	}
+}
+
+// controlledBy makes a bare pod that another pod controls.
+func controlledBy(e *harness.Env, name, controller string) *harness.Workload {
+	owner := metav1.NewControllerRef(e.GetPod(controller), corev1.SchemeGroupVersion.WithKind("Pod"))
+	return e.Pod(name).Template(func(pod *corev1.PodTemplateSpec) { pod.OwnerReferences = []metav1.OwnerReference{*owner} })
+}
+
+func TestThePodsThatAPodControlsAreNotItsReplicas(t *testing.T) {
+	s := newScene(t, 1)
+	s.Pod("driver").On(s.old).Create()
+	controlledBy(s.Env, "executor", "driver").On(s.spare).Create()
+	s.drain("--force").Wait().WantExit(3).WantStderr("--accept Downtime=" + s.Namespace + "/driver")
+}
+
+func TestOnlyAPodThatItsServiceSelectsCoversForAWebhook(t *testing.T) {
+	s := newScene(t, 2, spread)
+	s.Kubectl("label", "pod", s.web.Pods().On(s.old)[0].Name, "role=active").WantExit(0)
+	s.Kubectl("patch", "service", "web", "-p", `{"spec":{"selector":{"role":"active"}}}`).WantExit(0)
+	s.PodWebhook("policy.example.test", "web", s.Namespace)
+	s.drain().Wait().WantExit(3).WantStderr("Blocker: LastWebhookBackend")
+}
+
+func TestAHotpluggedDiskStaysUntilItsMachineHasLeft(t *testing.T) {
+	e := harness.New(t)
+	old, _ := e.Node("old"), e.Node("spare")
+	launcher := standin.KubeVirt{Name: "vm", Node: old, Delay: time.Second}.Start(e).PodName()
+	controlledBy(e, "hp-volume", launcher).Label("kubevirt.io", "hotplug-disk").On(old).Create()
+
+	result := e.Ops("drain", old, "--zero-downtime").WantExit(0).WantNo("Downtime")
+	before, _, _ := strings.Cut(result.Stdout, "pod/"+launcher+" evicted")
+	harness.Equal(t, "the disk went first", strings.Contains(before, "hp-volume"), false)
+}
+
+func TestACriticalPodLeavesADeadNode(t *testing.T) {
+	s := newScene(t, 1)
+	dns := s.Deployment("dns", 1).On(s.old).Critical().Create()
+	s.KillKubelet(s.old)
+	drain := s.Start("drain", s.old)
+	dns.WaitReadyOn(s.spare, 1)
+	drain.Interrupt()
 }
