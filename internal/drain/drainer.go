@@ -7,6 +7,8 @@ import (
 	"errors"
 	"fmt"
 
+	"golang.org/x/sync/errgroup"
+
 	"github.com/kubectl-ops/kubectl-ops/internal/cluster"
 	"github.com/kubectl-ops/kubectl-ops/internal/observe"
 	"github.com/kubectl-ops/kubectl-ops/internal/report"
@@ -57,4 +59,30 @@ func namesOf(nodes []*cluster.Node) []string {
 		names[i] = node.Name
 	}
 	return names
+}
+
+// RefusedError stops work before it has changed a node's pods.
+type RefusedError struct{ Cause error }
+
+func (e RefusedError) Error() string { return e.Cause.Error() }
+
+// IsRefused reports whether the error is a RefusedError.
+func IsRefused(err error) bool {
+	_, refused := errors.AsType[RefusedError](err)
+	return refused
+}
+
+// inParallel calls write for every item, many at once, and returns each one's error.
+func inParallel[T any](items []T, write func(int, T) error) []error {
+	errs := make([]error, len(items))
+	var group errgroup.Group
+	group.SetLimit(concurrentWrites)
+	for i, item := range items {
+		group.Go(func() error {
+			errs[i] = write(i, item)
+			return nil
+		})
+	}
+	_ = group.Wait()
+	return errs
 }

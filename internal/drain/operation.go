@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/kubectl-ops/kubectl-ops/internal/cluster"
+	"github.com/kubectl-ops/kubectl-ops/internal/drain/plan"
 	"github.com/kubectl-ops/kubectl-ops/internal/drain/step"
 	"github.com/kubectl-ops/kubectl-ops/internal/kube"
 	"github.com/kubectl-ops/kubectl-ops/internal/marks"
@@ -166,4 +167,43 @@ func (o *Operation) AwaitWorkloads(ctx context.Context, planned PlanResult, node
 		seed.Snapshot = cluster.NewSnapshot(time.Now())
 	}
 	return NodeResult{Report: o.engine.RunTask(ctx, step.Task{Node: node, PostDrainWaits: waits, OnlyWait: true, ScalesUp: planned.options.ScalesUp(seed.Nodes[node])}, seed).Report}
+}
+
+// postDrainWaits says what each node must wait for once its pods are gone. A workload that is
+// short because of another node in progress must get back what it had before that one.
+func (o *Operation) postDrainWaits(planned PlanResult) map[string]cluster.PostDrainWaits {
+	index := cluster.NewIndex(planned.Observation.Snapshot)
+	o.lock.Lock()
+	defer o.lock.Unlock()
+	byNode := map[string]cluster.PostDrainWaits{}
+	for _, node := range planned.Nodes {
+		waits := plan.PostDrainWaits(index, node, planned.Verdicts[node.Name], planned.options.Wait)
+		for workload := range waits.Ready {
+			for _, other := range o.cordons {
+				waits.Ready[workload] = max(waits.Ready[workload], other.waits.Ready[workload])
+			}
+		}
+		byNode[node.Name] = waits
+	}
+	return byNode
+}
+
+// Workloads says what the operation has cost the workloads whose pods it evicted. It is nil unless
+// the operation waits for readiness, since it has then watched none. Call it before Close.
+func (o *Operation) Workloads() []report.WorkloadCost {
+	if !o.drainer.Options.Wait.Ready || o.settings.DryRun.Active() {
+		return nil
+	}
+	return o.engine.costs()
+}
+
+func (e *Engine) costs() []report.WorkloadCost {
+	result := make(chan []report.WorkloadCost, 1)
+	e.post(func() { result <- e.live.Costs(e.state.Evictions()) })
+	select {
+	case costs := <-result:
+		return costs
+	case <-e.stopped:
+		return nil
+	}
 }
