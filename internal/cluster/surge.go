@@ -39,7 +39,8 @@ func (x *Index) DecideSurge(pod *Pod, othersReady int) SurgeDecision {
 	}
 	if budgets := x.BudgetsOf(pod); len(budgets) == 1 && x.NeverAllows(budgets[0]) {
 		// A status can show a budget as tight while a replacement has yet to be created.
-		if desired := x.StatusOf(budgets[0]).Desired; workload.Wanted(desired+1) <= desired || !workload.Is(KindDeployment) {
+		desired := x.StatusOf(budgets[0]).Desired
+		if workload.Wanted(desired+1) <= desired || !workload.Is(KindDeployment) {
 			return SurgeDecision{SurgeForBudget, x.SurgeObstacle(pod)}
 		}
 	}

@@ -70,7 +70,8 @@ func (o *Operation) cordonAndReplan(ctx context.Context, first PlanResult, edit 
 			edit(state)
 		})
 		// kubectl drain needs no right to patch a node that is cordoned already.
-		if isDenial(err) && node.Cordoned && o.fence == nil && o.settings.Reason == "" && o.settings.LeaveLoadBalancers == 0 {
+		onlyCordons := o.fence == nil && o.settings.Reason == "" && o.settings.LeaveLoadBalancers == 0
+		if isDenial(err) && node.Cordoned && onlyCordons {
 			o.Forget(node.Name)
 			nodes[i], err = node, nil
 		}
@@ -86,7 +87,8 @@ func (o *Operation) cordonAndReplan(ctx context.Context, first PlanResult, edit 
 		return first, nil
 	}
 
-	second, err := o.drainer.replan(ctx, first, slices.DeleteFunc(nodes, func(node *cluster.Node) bool { return node == nil }))
+	nodes = slices.DeleteFunc(nodes, func(node *cluster.Node) bool { return node == nil })
+	second, err := o.drainer.replan(ctx, first, nodes)
 	if err != nil {
 		return first, err
 	}
@@ -97,7 +99,9 @@ func (o *Operation) cordonAndReplan(ctx context.Context, first PlanResult, edit 
 }
 
 // cordonNode returns nil if the node is gone.
-func (o *Operation) cordonNode(ctx context.Context, node *cluster.Node, event eventReason, edit func(*NodeState)) (*cluster.Node, error) {
+func (o *Operation) cordonNode(
+	ctx context.Context, node *cluster.Node, event eventReason, edit func(*NodeState),
+) (*cluster.Node, error) {
 	hold := o.NewHold()
 	cordoned, err := o.EditNode(ctx, node, func(state *NodeState) {
 		before := *state
@@ -108,7 +112,8 @@ func (o *Operation) cordonNode(ctx context.Context, node *cluster.Node, event ev
 			if cordon.before.Node == nil || !before.Cordoned || !sameDrainMark(before, cordon.state) {
 				cordon.before = before
 			}
-			if cordon.state, cordon.hold = *state, nil; added {
+			cordon.state, cordon.hold = *state, nil
+			if added {
 				cordon.hold = &hold
 			}
 		})
@@ -132,7 +137,8 @@ func sameDrainMark(a, b NodeState) bool {
 // NewHold returns the operation's hold on a node that it cordons now.
 func (o *Operation) NewHold() marks.Hold {
 	return marks.Hold{
-		By: marks.Truncate(o.User()), Reason: marks.Truncate(o.settings.Reason), Since: o.drainer.Client.Now().UTC().Truncate(time.Millisecond),
+		By: marks.Truncate(o.User()), Reason: marks.Truncate(o.settings.Reason),
+		Since:   o.drainer.Client.Now().UTC().Truncate(time.Millisecond),
 		ForRoll: o.fence != nil, UncordonOnFailure: o.settings.UncordonOnFailure && o.fence == nil,
 	}
 }
@@ -145,7 +151,9 @@ func (o *Operation) NoteTolerations(planned PlanResult) bool {
 	defer o.lock.Unlock()
 	for _, verdicts := range planned.Verdicts {
 		for _, verdict := range verdicts {
-			o.podsTolerateCordon = o.podsTolerateCordon || verdict.Action.Removes() && verdict.Replaced() && verdict.Pod.ToleratesCordon()
+			if verdict.Action.Removes() && verdict.Replaced() && verdict.Pod.ToleratesCordon() {
+				o.podsTolerateCordon = true
+			}
 		}
 	}
 	return o.podsTolerateCordon

@@ -18,7 +18,9 @@ func (d *Drainer) Cordon(ctx context.Context, selection Selection, settings Sett
 	defer o.Close()
 	cordoned := make([]*cluster.Node, len(nodes))
 	errs := inParallel(nodes, func(i int, node *cluster.Node) (err error) {
-		cordoned[i], err = o.cordonNode(ctx, node, cordonEvent, func(state *NodeState) { state.SetWaits(state.Node.PostDrainWaits()) })
+		cordoned[i], err = o.cordonNode(ctx, node, cordonEvent, func(state *NodeState) {
+			state.SetWaits(state.Node.PostDrainWaits())
+		})
 		return err
 	})
 
@@ -30,9 +32,11 @@ func (d *Drainer) Cordon(ctx context.Context, selection Selection, settings Sett
 		result := report.NodeReport{Name: node.Name, Outcome: success}
 		if errs[i] != nil {
 			result.Outcome, result.Message = FailureOutcome(ctx), errs[i].Error()
-		} else if o.AnnounceCordon(node, cordoned[i]); cordoned[i] == nil {
+		} else if cordoned[i] == nil {
+			o.AnnounceCordon(node, nil)
 			result.Outcome = report.Gone
 		} else {
+			o.AnnounceCordon(node, cordoned[i])
 			d.warnOfUnreadableMark(node)
 			result.Cordoned = cordoned[i].Cordoned
 		}

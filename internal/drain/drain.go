@@ -204,10 +204,12 @@ func (e *evictions) drain(ctx context.Context, planned PlanResult, node *cluster
 	}
 	e.lock.Lock()
 	defer e.lock.Unlock()
-	if e.drains[node.Name]++; e.drains[node.Name] > 1 {
+	e.drains[node.Name]++
+	if e.drains[node.Name] > 1 {
 		earlier := e.result.Node(node.Name)
 		gone := slices.DeleteFunc(earlier.Pods, func(pod report.PodReport) bool { return ended.Report.HasPod(pod.UID) })
-		ended.Report.Pods, ended.Report.Seconds = append(gone, ended.Report.Pods...), earlier.Seconds+ended.Report.Seconds
+		ended.Report.Pods = append(gone, ended.Report.Pods...)
+		ended.Report.Seconds += earlier.Seconds
 	}
 	e.result.Update(ended.Report, ended.Findings)
 }
@@ -216,13 +218,15 @@ func (e *evictions) drain(ctx context.Context, planned PlanResult, node *cluster
 // whether there were any.
 func (e *evictions) recheck(ctx context.Context) bool {
 	e.lock.Lock()
-	drained := slices.DeleteFunc(slices.Clone(e.result.Nodes), func(node report.NodeReport) bool { return node.Outcome != report.Drained })
-	failed := slices.ContainsFunc(e.result.Nodes, func(node report.NodeReport) bool { return node.Outcome.Unsuccessful() })
+	results := slices.Clone(e.result.Nodes)
 	e.lock.Unlock()
+	failed := slices.ContainsFunc(results, func(node report.NodeReport) bool { return node.Outcome.Unsuccessful() })
+	drained := slices.DeleteFunc(results, func(node report.NodeReport) bool { return node.Outcome != report.Drained })
 	if len(drained) == 0 || e.refused.Load() || failed && ctx.Err() != nil {
 		return false
 	}
-	nodes, readErr := e.operation.drainer.Select(ctx, Selection{Names: (&report.Report{Nodes: drained}).NodeNames(), IgnoreNotFound: true})
+	names := (&report.Report{Nodes: drained}).NodeNames()
+	nodes, readErr := e.operation.drainer.Select(ctx, Selection{Names: names, IgnoreNotFound: true})
 	var again atomic.Bool
 	inParallel(drained, func(_ int, result report.NodeReport) error {
 		i := slices.IndexFunc(nodes, func(node *cluster.Node) bool {
@@ -251,7 +255,9 @@ func (e *evictions) recheck(ctx context.Context) bool {
 	return again.Load()
 }
 
-func (e *evictions) recheckNode(ctx context.Context, node *cluster.Node, result report.NodeReport) (drainedAgain bool, err error) {
+func (e *evictions) recheckNode(
+	ctx context.Context, node *cluster.Node, result report.NodeReport,
+) (drainedAgain bool, err error) {
 	d := e.operation.drainer
 	if !node.Cordoned {
 		return false, errors.New("someone lifted its cordon after it was drained")
@@ -268,15 +274,19 @@ func (e *evictions) recheckNode(ctx context.Context, node *cluster.Node, result 
 	exhausted := e.drains[node.Name] >= drainsPerNode
 	e.lock.Unlock()
 	if exhausted {
-		landed = slices.DeleteFunc(landed, func(verdict plan.Verdict) bool { return d.Options.Accept.Cover(report.ReturnsToNode, verdict.Workload) })
+		landed = slices.DeleteFunc(landed, func(verdict plan.Verdict) bool {
+			return d.Options.Accept.Cover(report.ReturnsToNode, verdict.Workload)
+		})
 	}
 	switch {
 	case len(landed) == 0:
 		return false, err
 	case exhausted:
-		return false, fmt.Errorf("pod %s landed on it after each of %d drains (%s)", landed[0].Pod.Path(), drainsPerNode, report.ReturnsToNode)
+		return false, fmt.Errorf("pod %s landed on it after each of %d drains (%s)",
+			landed[0].Pod.Path(), drainsPerNode, report.ReturnsToNode)
 	}
-	d.Warn(node.Name, "pod %s landed on node %s after it was drained; draining it again", landed[0].Pod.Path(), node.Name)
+	d.Warn(node.Name, "pod %s landed on node %s after it was drained; draining it again",
+		landed[0].Pod.Path(), node.Name)
 	e.drain(ctx, planned, node)
 	return true, nil
 }

@@ -50,7 +50,9 @@ func FailureOutcome(ctx context.Context) report.Outcome {
 
 // FailureReport is the report of a command that failed before it had a plan.
 func FailureReport(ctx context.Context, err error) report.Report {
-	return report.Report{Outcome: FailureOutcome(ctx), Message: err.Error(), Nodes: []report.NodeReport{}, Findings: report.Findings{}}
+	result := report.New()
+	result.EndAll(FailureOutcome(ctx), err.Error())
+	return result
 }
 
 func namesOf(nodes []*cluster.Node) []string {

@@ -23,11 +23,11 @@ func (o *Operation) dryRunEvictions(ctx context.Context, planned PlanResult, sum
 			if verdicts[j].Action.Removes() {
 				d.Listen(report.PodEvent(report.PodEvicting, verdicts[j].Pod))
 			}
-			if result.Answer == step.Accepted || result.Answer == step.NamespaceTerminating || ctx.Err() != nil || leftToOperator(result, summary.Findings) {
+			if result.Answer.Removes() || ctx.Err() != nil || leftToOperator(result, summary.Findings) {
 				continue
 			}
 			if result.Unreached || result.Answer == step.Fatal {
-				summary.EndAll(report.Failed, fmt.Sprintf("cannot try pod %s: %s", result.Action.Pod.Path(), result.Message))
+				summary.EndAll(report.Failed, "cannot try pod "+result.Action.Pod.Path()+": "+result.Message)
 				return summary
 			}
 			node.Pods[j].Wait = report.NewWait(report.WaitCannotRemove).WithDetails(result.Message)
@@ -57,8 +57,9 @@ func (o *Operation) tryOnce(ctx context.Context, planned PlanResult, verdicts []
 	results := make([]step.Result, len(verdicts))
 	inParallel(verdicts, func(i int, verdict plan.Verdict) error {
 		if verdict.Action.Removes() && o.settings.DryRun == kube.DryRunServer {
-			verb := map[report.Action]step.Verb{report.ActionDelete: step.Delete, report.ActionSurge: step.Surge}[verdict.Action]
-			action := step.Action{Verb: verb, Pod: verdict.Pod, Workload: planned.Observation.Controllers[verdict.Workload].Object}
+			verbs := map[report.Action]step.Verb{report.ActionDelete: step.Delete, report.ActionSurge: step.Surge}
+			deployment := planned.Observation.Workload(verdict.Workload).Controller()
+			action := step.Action{Verb: verbs[verdict.Action], Pod: verdict.Pod, Workload: deployment}
 			results[i] = o.drainer.perform(ctx, action, kube.DryRunServer)
 		}
 		return nil
@@ -68,16 +69,18 @@ func (o *Operation) tryOnce(ctx context.Context, planned PlanResult, verdicts []
 
 // leftToOperator reports whether a refusal is only the first step of an operator's release of the pod.
 func leftToOperator(result step.Result, findings report.Findings) bool {
-	return (result.Answer == step.OverBudget || result.Answer == step.Denied) && slices.ContainsFunc(findings, func(f report.Finding) bool {
+	refused := result.Answer == step.OverBudget || result.Answer == step.Denied
+	return refused && slices.ContainsFunc(findings, func(f report.Finding) bool {
 		return f.Reason == report.OperatorManaged && slices.Contains(f.Pods, result.Action.Pod.Path())
 	})
 }
 
 // foreseen reports whether a refusal only confirms a finding, or is about a pod that has gone.
 func foreseen(result step.Result, findings report.Findings) bool {
-	return result.Answer == step.Outdated || result.Answer == step.OverBudget && slices.ContainsFunc(findings, func(f report.Finding) bool {
+	stalls := slices.ContainsFunc(findings, func(f report.Finding) bool {
 		return f.Severity == report.Stall && slices.Contains(f.Pods, result.Action.Pod.Path())
 	})
+	return result.Answer == step.Outdated || result.Answer == step.OverBudget && stalls
 }
 
 func (d *Drainer) denial(verdict plan.Verdict, result step.Result) report.Finding {
@@ -86,8 +89,8 @@ func (d *Drainer) denial(verdict plan.Verdict, result step.Result) report.Findin
 		reason, severity, verb = report.Downtime, report.Blocker, "be surged"
 	}
 	message := fmt.Sprintf("The server would not let %s %s: %s", verdict.Workload, verb, result.Message)
-	finding := report.NewFinding(reason, message, report.Do("remove the cause"), report.Accept(reason, verdict.Workload)).
-		OnPod(verdict.Pod, verdict.Workload)
+	accept := report.Accept(reason, verdict.Workload)
+	finding := report.NewFinding(reason, message, report.Do("remove the cause"), accept).OnPod(verdict.Pod, verdict.Workload)
 	finding.Severity = severity
 	return d.Options.Accept.Apply(finding)
 }

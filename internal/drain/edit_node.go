@@ -53,7 +53,8 @@ func (o *Operation) editOnce(ctx context.Context, node *cluster.Node, edit func(
 		}
 	}
 	state := StateOf(node)
-	if edit(&state); !state.Cordoned {
+	edit(&state)
+	if !state.Cordoned {
 		// The label goes with the cordon, whoever has lifted that.
 		state.Remove(marks.ExcludeFromLoadBalancers)
 	}
@@ -74,7 +75,8 @@ func (o *Operation) patchWithoutRefusedKeys(ctx context.Context, state NodeState
 	if !isDenial(refusal) {
 		return edited, refusal
 	}
-	for _, suspects := range [][]marks.Key{marks.Taints(), marks.Annotations(), slices.Concat(marks.Taints(), marks.Annotations())} {
+	taints, annotations := marks.Taints(), marks.Annotations()
+	for _, suspects := range [][]marks.Key{taints, annotations, slices.Concat(taints, annotations)} {
 		keys := slices.DeleteFunc(state.newKeys(), func(key marks.Key) bool { return !slices.Contains(suspects, key) })
 		if len(keys) == 0 {
 			continue
@@ -89,7 +91,8 @@ func (o *Operation) patchWithoutRefusedKeys(ctx context.Context, state NodeState
 		}
 	}
 	// A drain can do without its mark too, as kubectl does, but not without a label that was asked for.
-	if o.fence != nil || state.Cordoned == state.Node.Cordoned || slices.Contains(state.newKeys(), marks.ExcludeFromLoadBalancers) {
+	if o.fence != nil || state.Cordoned == state.Node.Cordoned ||
+		slices.Contains(state.newKeys(), marks.ExcludeFromLoadBalancers) {
 		return nil, refusal
 	}
 	bare := StateOf(state.Node)

@@ -75,10 +75,11 @@ func (d *Drainer) remove(ctx context.Context, action step.Action, dryRun kube.Dr
 	rest := d.Client.Core.RESTClient()
 	request := rest.Delete().Namespace(pod.Namespace).Resource("pods").Name(pod.Name).Body(options)
 	if action.Verb == step.Evict {
+		name := metav1.ObjectMeta{Namespace: pod.Namespace, Name: pod.Name}
 		// Webhooks see a dry run as real unless the URL says so too.
 		request = rest.Post().Namespace(pod.Namespace).Resource("pods").Name(pod.Name).SubResource("eviction").
 			VersionedParams(&metav1.CreateOptions{DryRun: dryRun.Options()}, scheme.ParameterCodec).
-			Body(&policyv1.Eviction{ObjectMeta: metav1.ObjectMeta{Namespace: pod.Namespace, Name: pod.Name}, DeleteOptions: options})
+			Body(&policyv1.Eviction{ObjectMeta: name, DeleteOptions: options})
 	}
 	if err := ctx.Err(); err != nil {
 		return err
@@ -173,7 +174,8 @@ func (d *Drainer) resultOf(ctx context.Context, action step.Action, err error) s
 		result.Answer = step.NamespaceTerminating
 	case d.Client.Transient(err) || ctx.Err() != nil:
 		result.Answer, result.Unreached = step.Unanswered, !answered || code > http.StatusInternalServerError
-	case !answered || code == http.StatusUnauthorized || code == http.StatusForbidden && d.denied(ctx, rightTo(action.Verb), action.Pod.Ref()):
+	case !answered || code == http.StatusUnauthorized ||
+		code == http.StatusForbidden && d.denied(ctx, rightTo(action.Verb), action.Pod.Ref()):
 		result.Answer = step.Fatal
 	default:
 		result.Answer = step.Denied

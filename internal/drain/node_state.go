@@ -9,6 +9,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/utils/ptr"
 
 	"github.com/kubectl-ops/kubectl-ops/internal/cluster"
@@ -44,7 +45,7 @@ func (s *NodeState) Add(keys ...marks.Key) {
 
 // Remove takes off the node those of them that we put there.
 func (s *NodeState) Remove(keys ...marks.Key) {
-	s.Mark.Added = slices.DeleteFunc(slices.Clone(s.Mark.Added), func(key marks.Key) bool { return slices.Contains(keys, key) })
+	s.Mark.Added = slices.DeleteFunc(slices.Clone(s.Mark.Added), sets.New(keys...).Has)
 }
 
 // Hold cordons the node for a holder. It reports false if an earlier hold does that job: one that
@@ -139,9 +140,10 @@ func (p *nodePatch) set(node *cluster.Node, key marks.Key, value *string) {
 		if p.Spec.Taints == nil {
 			p.Spec.Taints = append([]corev1.Taint{}, node.Taints...)
 		}
-		p.Spec.Taints = slices.DeleteFunc(p.Spec.Taints, func(taint corev1.Taint) bool { return taint.Key == string(key) })
+		taint := corev1.Taint{Key: string(key), Effect: corev1.TaintEffectPreferNoSchedule}
+		p.Spec.Taints = slices.DeleteFunc(p.Spec.Taints, func(old corev1.Taint) bool { return old.Key == taint.Key })
 		if value != nil {
-			p.Spec.Taints = append(p.Spec.Taints, corev1.Taint{Key: string(key), Effect: corev1.TaintEffectPreferNoSchedule})
+			p.Spec.Taints = append(p.Spec.Taints, taint)
 		}
 	}
 }
@@ -157,7 +159,8 @@ func (d *Drainer) patchNode(ctx context.Context, state NodeState, dryRun kube.Dr
 		return nil, err
 	}
 	patched, err := kube.Fetch(ctx, d.Client, func() (*corev1.Node, error) {
-		return d.Client.Core.Nodes().Patch(ctx, state.Node.Name, types.MergePatchType, body, metav1.PatchOptions{DryRun: dryRun.Options(), FieldManager: marks.Manager})
+		options := metav1.PatchOptions{DryRun: dryRun.Options(), FieldManager: marks.Manager}
+		return d.Client.Core.Nodes().Patch(ctx, state.Node.Name, types.MergePatchType, body, options)
 	})
 	if err != nil {
 		return nil, err

@@ -115,7 +115,9 @@ func (r NodeResult) Err() error {
 
 // EvictPods empties a node of the plan that Cordon returned. If the node will be uncordoned,
 // workloads that cannot be scheduled without it are left to AwaitWorkloads.
-func (o *Operation) EvictPods(ctx context.Context, planned PlanResult, node *cluster.Node, willUncordon bool) NodeResult {
+func (o *Operation) EvictPods(
+	ctx context.Context, planned PlanResult, node *cluster.Node, willUncordon bool,
+) NodeResult {
 	cordon, _ := o.cordonOf(node.Name)
 	unfinished := o.waitForLoadBalancers(ctx, node, cordon)
 	ending := o.engine.RunTask(ctx, step.Task{
@@ -151,7 +153,8 @@ func (o *Operation) waitForLoadBalancers(ctx context.Context, node *cluster.Node
 	if remaining <= 0 {
 		return nil
 	}
-	wait := &report.Wait{Reason: report.WaitLoadBalancers, Objects: []cluster.Ref{node.Ref()}, Since: cordon.written, Duration: o.settings.LeaveLoadBalancers}
+	wait := report.NewWait(report.WaitLoadBalancers, node.Ref())
+	wait.Since, wait.Duration = cordon.written, o.settings.LeaveLoadBalancers
 	o.drainer.Listen(report.Event{Kind: report.Waiting, Node: node.Name, Wait: wait})
 	if kube.Sleep(ctx, remaining) == nil {
 		return nil
@@ -161,12 +164,16 @@ func (o *Operation) waitForLoadBalancers(ctx context.Context, node *cluster.Node
 
 // AwaitWorkloads waits until workloads that a node's drain deferred are ready. The plan is
 // empty if an earlier command drained the node.
-func (o *Operation) AwaitWorkloads(ctx context.Context, planned PlanResult, node string, waits cluster.PostDrainWaits) NodeResult {
+func (o *Operation) AwaitWorkloads(
+	ctx context.Context, planned PlanResult, node string, waits cluster.PostDrainWaits,
+) NodeResult {
 	seed := planned.Observation
 	if seed.Snapshot == nil {
 		seed.Snapshot = cluster.NewSnapshot(time.Now())
 	}
-	return NodeResult{Report: o.engine.RunTask(ctx, step.Task{Node: node, PostDrainWaits: waits, OnlyWait: true, ScalesUp: planned.options.ScalesUp(seed.Nodes[node])}, seed).Report}
+	task := step.Task{Node: node, PostDrainWaits: waits, OnlyWait: true}
+	task.ScalesUp = planned.options.ScalesUp(seed.Nodes[node])
+	return NodeResult{Report: o.engine.RunTask(ctx, task, seed).Report}
 }
 
 // postDrainWaits says what each node must wait for once its pods are gone. A workload that is

@@ -2,7 +2,6 @@ package drain
 
 import (
 	"context"
-	"fmt"
 	"maps"
 	"slices"
 
@@ -75,7 +74,8 @@ func (p Planner) Plan(ctx context.Context, request PlanRequest) report.Report {
 
 // planWorkloads returns findings that name no placeholder, neither a node nor a pod.
 func (p Planner) planWorkloads(ctx context.Context, namespaces []string) (plan.Plan, error) {
-	planned, err := Planner{Source: p.FullStrength, Options: p.Options}.selectAndPlan(ctx, Selection{}, observe.Everything, plan.EachAlone)
+	planner := Planner{Source: p.FullStrength, Options: p.Options}
+	planned, err := planner.selectAndPlan(ctx, Selection{}, observe.Everything, plan.EachAlone)
 	workloads := planned.InNamespaces(namespaces)
 	for i := range workloads.Findings {
 		workloads.Findings[i].Nodes, workloads.Findings[i].Pods = nil, nil
@@ -103,7 +103,7 @@ func withFailureIfNotChecked(result report.Report) report.Report {
 		return result
 	}
 	result.Outcome = report.Failed
-	result.Message = fmt.Sprintf("the plan is incomplete (%s); see the findings, or pass --accept NotChecked", unseen.Summary())
+	result.Message = "the plan is incomplete (" + unseen.Summary() + "); see the findings, or pass --accept NotChecked"
 	unchecked := unseen.Nodes()
 	for i := range result.Nodes {
 		if node := &result.Nodes[i]; node.Outcome == report.Planned && unchecked.Has(node.Name) {

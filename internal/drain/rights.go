@@ -91,7 +91,8 @@ func cordonForbidden(nodes []string, err error) report.Finding {
 func (d *Drainer) denied(ctx context.Context, needed report.Right, object cluster.Ref) bool {
 	review := &authorizationv1.SelfSubjectAccessReview{}
 	review.Spec.ResourceAttributes = &authorizationv1.ResourceAttributes{
-		Verb: needed.Verb, Resource: needed.Resource, Subresource: needed.Subresource, Namespace: object.Namespace, Name: object.Name,
+		Verb: needed.Verb, Resource: needed.Resource, Subresource: needed.Subresource,
+		Namespace: object.Namespace, Name: object.Name,
 	}
 	answer, err := kube.Fetch(ctx, d.Client, func() (*authorizationv1.SelfSubjectAccessReview, error) {
 		return d.Client.Authorization.SelfSubjectAccessReviews().Create(ctx, review, metav1.CreateOptions{})

@@ -6,10 +6,8 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"sync"
 	"time"
 
-	"golang.org/x/sync/errgroup"
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -57,7 +55,8 @@ func (d *Drainer) surge(ctx context.Context, action step.Action, dryRun kube.Dry
 			PodUID:        pod.UID,
 			Since:         d.Client.Now().UTC().Truncate(time.Second),
 		}
-		patch := controllerPatch(current, cluster.Owner{Ref: action.Workload.Ref, UID: action.Workload.UID}, nil, mark.Annotation())
+		deployment := cluster.Owner{Ref: action.Workload.Ref, UID: action.Workload.UID}
+		patch := controllerPatch(current, deployment, nil, mark.Annotation())
 		// A webhook could quietly put the label or the owner back.
 		preview, err := d.patchPod(ctx, current, patch, kube.DryRunServer)
 		if err != nil {
@@ -125,12 +124,15 @@ func controllerPatch(pod *corev1.Pod, controller cluster.Owner, hash, mark *stri
 	}
 }
 
-func (d *Drainer) patchPod(ctx context.Context, pod *corev1.Pod, metadata metadataPatch, dryRun kube.DryRun) (*corev1.Pod, error) {
+func (d *Drainer) patchPod(
+	ctx context.Context, pod *corev1.Pod, metadata metadataPatch, dryRun kube.DryRun,
+) (*corev1.Pod, error) {
 	patch, err := json.Marshal(map[string]metadataPatch{"metadata": metadata})
 	if err != nil {
 		return nil, err
 	}
-	return d.Client.Core.Pods(pod.Namespace).Patch(ctx, pod.Name, types.MergePatchType, patch, metav1.PatchOptions{DryRun: dryRun.Options()})
+	options := metav1.PatchOptions{DryRun: dryRun.Options()}
+	return d.Client.Core.Pods(pod.Namespace).Patch(ctx, pod.Name, types.MergePatchType, patch, options)
 }
 
 const (
@@ -153,23 +155,17 @@ func (d *Drainer) finishSurges(ctx context.Context, node string, dryRun kube.Dry
 	if err != nil {
 		return nil, err
 	}
-	var lock sync.Mutex
-	var finished []finishedSurge
-	var group errgroup.Group
-	group.SetLimit(concurrentWrites)
-	for _, pod := range surged {
-		group.Go(func() error {
-			surge := d.finishSurge(ctx, snapshot, pod, dryRun)
-			lock.Lock()
-			defer lock.Unlock()
-			finished = append(finished, surge)
-			return nil
-		})
-	}
-	return finished, group.Wait()
+	finished := make([]finishedSurge, len(surged))
+	inParallel(surged, func(i int, pod *cluster.Pod) error {
+		finished[i] = d.finishSurge(ctx, snapshot, pod, dryRun)
+		return nil
+	})
+	return finished, nil
 }
 
-func (d *Drainer) finishSurge(ctx context.Context, snapshot *cluster.Snapshot, pod *cluster.Pod, dryRun kube.DryRun) finishedSurge {
+func (d *Drainer) finishSurge(
+	ctx context.Context, snapshot *cluster.Snapshot, pod *cluster.Pod, dryRun kube.DryRun,
+) finishedSurge {
 	if pod.MarkErr != nil {
 		return finishedSurge{pod: pod, err: pod.MarkErr}
 	}
@@ -197,10 +193,11 @@ func (d *Drainer) evictSurged(ctx context.Context, pod, replacement *cluster.Pod
 		return true
 	}
 	for giveUp := time.Now().Add(budgetLag); ; {
-		answer := d.perform(ctx, step.Action{Verb: step.Evict, Pod: pod, Replacement: replacement, RequireOpen: true}, dryRun).Answer
+		action := step.Action{Verb: step.Evict, Pod: pod, Replacement: replacement, RequireOpen: true}
+		answer := d.perform(ctx, action, dryRun).Answer
 		retriable := answer == step.OverBudget || answer == step.Unanswered
 		if !retriable || time.Now().After(giveUp) || kube.Sleep(ctx, budgetRecheck) != nil {
-			return answer == step.Accepted || answer == step.NamespaceTerminating
+			return answer.Removes()
 		}
 	}
 }
@@ -210,7 +207,7 @@ func (d *Drainer) finishTaskSurges(ctx context.Context, ending *step.Ending) {
 	node := &ending.Report
 	finished, err := d.finishSurges(ctx, node.Name, kube.DryRunNone)
 	if err != nil {
-		d.Warn(node.Name, "could not undo the surges on node %s: %v; run: kubectl ops uncordon %s", node.Name, err, node.Name)
+		d.Warn(node.Name, "could not undo the surges on node %s: %v; run: kubectl ops uncordon %[1]s", node.Name, err)
 	}
 	for _, surge := range finished {
 		i := slices.IndexFunc(node.Pods, func(pod report.PodReport) bool { return pod.UID == surge.pod.UID })

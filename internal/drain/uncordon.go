@@ -43,7 +43,9 @@ func (d *Drainer) Uncordon(ctx context.Context, selection observe.Selection, dry
 	return summary
 }
 
-func (o *Operation) uncordon(ctx context.Context, node *cluster.Node, result *report.NodeReport) (report.Findings, error) {
+func (o *Operation) uncordon(
+	ctx context.Context, node *cluster.Node, result *report.NodeReport,
+) (report.Findings, error) {
 	d := o.drainer
 	// Surges are finished first: on an open node, a pending replacement would land beside its pod.
 	surges, finishErr := d.finishSurges(ctx, node.Name, o.settings.DryRun)

@@ -90,6 +90,9 @@ const (
 	Fatal
 )
 
+// Removes reports whether the pod is going after this answer to its eviction.
+func (a Answer) Removes() bool { return a == Accepted || a == NamespaceTerminating }
+
 // Result is what came of an Action.
 type Result struct {
 	Action     Action
@@ -134,7 +137,8 @@ func (s *State) Record(result Result, now time.Time) {
 	case node.pods[action.Pod.UID] != nil:
 		pod := node.pods[action.Pod.UID]
 		earlier := pod.last
-		if pod.record(result, now); pod.removalAccepted() {
+		pod.record(result, now)
+		if pod.removalAccepted() {
 			delete(s.disruptions.refusals, earlier.refuser())
 			s.disruptions.countEviction(pod)
 		}

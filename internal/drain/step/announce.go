@@ -62,9 +62,11 @@ func (r *reconciler) announce(node *nodeState) {
 		}
 	}
 	first := firstOf(events)
-	if !node.task.OnlyWait && (done != node.done || len(toGo) != node.total || !first.Wait.Same(firstOf(node.announced).Wait)) {
+	changed := done != node.done || len(toGo) != node.total || !first.Wait.Same(firstOf(node.announced).Wait)
+	if changed && !node.task.OnlyWait {
 		node.done, node.total = done, len(toGo)
-		r.emit(report.Event{Kind: report.Progressed, Node: node.task.Node, Done: node.done, Total: node.total, Wait: first.Wait, Pods: first.Pods})
+		first.Kind, first.Node, first.Done, first.Total = report.Progressed, node.task.Node, node.done, node.total
+		r.emit(first)
 	}
 	node.announced = events
 }

@@ -57,7 +57,8 @@ func retryInTurn(r *reconciler, c *candidate) *report.Wait {
 	}
 	// A budget that cannot be seen may have lost sight of the StatefulSet whose pod has just gone.
 	departure := r.state.disruptions.lastDeparture[pod.verdict.Pod.Namespace]
-	if last.Answer == OverBudget && unwatched && pod.verdict.Class != report.ClassReplicaSet && r.before(departure.Add(reactionTime)) {
+	blind := last.Answer == OverBudget && unwatched
+	if blind && pod.verdict.Class != report.ClassReplicaSet && r.before(departure.Add(reactionTime)) {
 		return r.lastAnswerWait(pod)
 	}
 	refuser := last.refuser()
@@ -65,7 +66,8 @@ func retryInTurn(r *reconciler, c *candidate) *report.Wait {
 	pod.awaitsTurn = true
 	if !r.before(refused.last.Add(min(firstRetry<<min(refused.count, 10), retryInterval))) {
 		ahead := r.otherPendingPod(pod, func(other *podState) bool {
-			return other.last.refuser() == refuser && (other.inFlight || other.awaitsTurn && other.answered.Before(pod.answered))
+			earlier := other.awaitsTurn && other.answered.Before(pod.answered)
+			return other.last.refuser() == refuser && (other.inFlight || earlier)
 		})
 		if ahead == nil {
 			return nil
@@ -123,14 +125,17 @@ func (r *reconciler) awaitVanishedWorkload(c *candidate, budget *cluster.Budget,
 	short := budget.NeedsScale() && usage.expected-budget.Status.Expected >= usage.smallest
 	if r.heldFor(&usage.shortSince, short, replacementTimeout) {
 		// The workload was deleted or scaled down.
-		usage.expected = budget.Status.Expected
+		usage.expected, short = budget.Status.Expected, false
+	}
+	if !short {
 		return nil
 	}
-	if !short || !c.pod.verdict.Pod.Ready() || budget.Status.Healthy-usage.evictions > budget.DesiredOf(usage.expected) {
+	desired := budget.DesiredOf(usage.expected)
+	if !c.pod.verdict.Pod.Ready() || budget.Status.Healthy-usage.evictions > desired {
 		return nil
 	}
 	wait := report.NewWait(report.WaitBudget, budget.Ref).WithDetails(budget.Rule())
-	return wait.WithCounts(budget.Status.Healthy, budget.DesiredOf(usage.expected))
+	return wait.WithCounts(budget.Status.Healthy, desired)
 }
 
 func budgetWait(pod *podState, budget *cluster.Budget) *report.Wait {
@@ -143,5 +148,6 @@ func budgetWait(pod *podState, budget *cluster.Budget) *report.Wait {
 	case pod.last.Answer == OverBudget && slices.Contains(budget.Charged, pod.verdict.Pod.Name):
 		reason = report.WaitBudgetDisruptedPod
 	}
-	return report.NewWait(reason, budget.Ref).WithDetails(budget.Rule()).WithCounts(budget.Status.Healthy, budget.Status.Desired)
+	wait := report.NewWait(reason, budget.Ref).WithDetails(budget.Rule())
+	return wait.WithCounts(budget.Status.Healthy, budget.Status.Desired)
 }

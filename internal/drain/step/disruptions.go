@@ -53,7 +53,8 @@ type budgetUsage struct {
 
 func newDisruptions() disruptions {
 	return disruptions{
-		evicted: map[types.UID]time.Time{}, lastDisrupted: map[cluster.Ref]time.Time{}, lastAnswered: map[cluster.Ref]time.Time{},
+		evicted:       map[types.UID]time.Time{},
+		lastDisrupted: map[cluster.Ref]time.Time{}, lastAnswered: map[cluster.Ref]time.Time{},
 		lastDeparture: map[string]time.Time{}, budgets: map[types.UID]*budgetUsage{},
 		refusals: map[cluster.Ref]refusals{}, closed: map[string]nodeRead{}, evictions: map[cluster.Ref]int{},
 	}

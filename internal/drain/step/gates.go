@@ -77,7 +77,8 @@ func (r *reconciler) tryRemove(node *nodeState, pod *podState) *report.Wait {
 	if count := node.returns[verdict.Workload]; count != nil {
 		count.evicted, count.mayReturn = true, count.mayReturn || r.index.MayReturn(verdict.Pod)
 	}
-	pod.awaitsTurn, pod.uncounted = false, pod.uncounted || r.options.Wait.Ready && r.awaitsReplacement(pod)
+	pod.awaitsTurn = false
+	pod.uncounted = pod.uncounted || r.options.Wait.Ready && r.awaitsReplacement(pod)
 	r.state.disruptions.recordRequest(&c.action, verdict.Workload, r.now)
 	return r.send(pod, c.action)
 }
@@ -119,7 +120,8 @@ func notAlreadyLeaving(r *reconciler, c *candidate) *report.Wait {
 	case !node.Ready():
 		return report.NewWait(report.WaitNodeNotReady, node.Ref()).WithDetails(node.Trouble)
 	default:
-		return report.NewWait(report.WaitTermination).WithDetails(pod.Finalizers...).RoutineIf(r.before(c.pod.answered.Add(slowStop)))
+		inTime := r.before(c.pod.answered.Add(slowStop))
+		return report.NewWait(report.WaitTermination).WithDetails(pod.Finalizers...).RoutineIf(inTime)
 	}
 }
 
@@ -133,9 +135,10 @@ func (r *reconciler) overdue(since time.Time) bool {
 }
 
 // deleteIfOverdue turns the eviction of a pod that is still held, or the wait for it, into a delete.
-func (r *reconciler) deleteIfOverdue(node *nodeState, pod *podState) {
+func (r *reconciler) deleteIfOverdue(pod *podState) {
 	current := pod.verdict.Pod
-	if pod.verdict.Action == report.ActionDelete || pod.failure != nil || current.Terminating() || pod.removalAccepted() || !r.overdue(pod.started) {
+	going := pod.verdict.Action == report.ActionDelete || current.Terminating() || pod.removalAccepted()
+	if going || pod.failure != nil || !r.overdue(pod.started) {
 		return
 	}
 	options := *r.options
@@ -145,10 +148,11 @@ func (r *reconciler) deleteIfOverdue(node *nodeState, pod *podState) {
 	if verdict.Action != report.ActionDelete {
 		return
 	}
-	pod.verdict, pod.overdue = verdict.With(report.ActionDelete, "still held after --delete-after, so deleted past budgets and webhooks"), true
+	const why = "still held after --delete-after, so deleted past budgets and webhooks"
+	pod.verdict, pod.overdue = verdict.With(report.ActionDelete, why), true
 	// An eviction in flight may hang in a webhook, so its answer is not awaited.
 	pod.inFlight, pod.last, pod.answered, pod.retryAt = false, Result{}, time.Time{}, time.Time{}
-	r.emit(report.Event{Kind: report.PodOverdue, Node: node.task.Node, Pods: []cluster.Ref{current.Ref()}, ActionReason: pod.verdict.ActionReason})
+	r.emitVerdict(report.PodOverdue, pod.verdict)
 }
 
 // gracePeriod is nil unless --delete-after cuts the pod's grace period to fit the deadline. It is

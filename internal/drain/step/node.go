@@ -60,7 +60,8 @@ func newNodeState(task Task, now time.Time) *nodeState {
 func (r *reconciler) reconcileNode(node *nodeState) (report.Outcome, string) {
 	if node.task.OnlyWait {
 		node.setWaits(r.unreadyWorkloads(node), r.now)
-		if r.announce(node); len(node.waits) == 0 {
+		r.announce(node)
+		if len(node.waits) == 0 {
 			return report.Drained, ""
 		}
 		return "", ""
@@ -72,7 +73,8 @@ func (r *reconciler) reconcileNode(node *nodeState) (report.Outcome, string) {
 		return "", ""
 	}
 	r.observePods(node)
-	if refused := node.podsWhere(func(pod *podState) bool { return pod.pending() && pod.verdict.Action == report.ActionRefuse }); len(refused) > 0 {
+	isRefused := func(pod *podState) bool { return pod.pending() && pod.verdict.Action == report.ActionRefuse }
+	if refused := node.podsWhere(isRefused); len(refused) > 0 {
 		return node.refuse(refused)
 	}
 	pending := node.podsWhere((*podState).pending)

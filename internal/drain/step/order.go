@@ -51,7 +51,8 @@ func (r *reconciler) orderWait(node *nodeState, state *podState) *report.Wait {
 	case pod.Critical():
 		return report.NewWait(report.WaitEvictionOrder).RoutineIf(true)
 	default:
-		return report.NewWait(report.WaitEvictionOrder).WithDetails(r.options.EvictLast[r.options.EvictLastStep(pod)].String()).RoutineIf(true)
+		selector := r.options.EvictLast[r.options.EvictLastStep(pod)]
+		return report.NewWait(report.WaitEvictionOrder).WithDetails(selector.String()).RoutineIf(true)
 	}
 }
 
@@ -59,7 +60,8 @@ func (r *reconciler) orderWait(node *nodeState, state *podState) *report.Wait {
 // have moved. It could take the room that the plan gave to them, and they may need it to start.
 func afterWorkloadsThatMove(r *reconciler, c *candidate) *report.Wait {
 	task, verdict := c.node.task, c.pod.verdict
-	if !task.NoRoom.Has(verdict.Workload) || !verdict.Serves() || c.pod.attempts > 0 || c.pod.overdue || r.awaitsMove(c.pod) {
+	untouched := verdict.Serves() && c.pod.attempts == 0 && !c.pod.overdue
+	if !task.NoRoom.Has(verdict.Workload) || !untouched || r.awaitsMove(c.pod) {
 		return nil
 	}
 	other := r.otherPendingPod(c.pod, func(other *podState) bool {
@@ -78,7 +80,6 @@ func (r *reconciler) awaitsMove(pod *podState) bool {
 	if !protected || !verdict.Serves() || !verdict.Action.Removes() || r.orderWait(node, pod) != nil {
 		return false
 	}
-	return !slices.ContainsFunc(r.index.PodsOf(verdict.Workload), func(other *cluster.Pod) bool {
-		return other.Unschedulable && r.lacksRoom(node, verdict.Workload) || other.Serving() && !r.drainsAlone(node.task, other.Node)
-	})
+	moved := func(other *cluster.Pod) bool { return other.Serving() && !r.drainsAlone(node.task, other.Node) }
+	return !r.lacksRoom(node, verdict.Workload) && !slices.ContainsFunc(r.index.PodsOf(verdict.Workload), moved)
 }

@@ -63,7 +63,7 @@ func (s *podState) pending() bool { return s.outcome == "" }
 func (s *podState) surging() bool { return s.surge.stage == surged || s.surge.marked && s.inFlight }
 
 func (s *podState) removalAccepted() bool {
-	return !s.answered.IsZero() && (s.last.Answer == Accepted || s.last.Answer == NamespaceTerminating)
+	return !s.answered.IsZero() && s.last.Answer.Removes()
 }
 
 // responseWait keeps the last refusal during a retry, so that it is announced only once.
@@ -85,7 +85,8 @@ func (s *podState) record(result Result, now time.Time) {
 	}
 	s.last, s.answered = result, now
 	backoff := firstRetry << min(s.attempts-1, 10)
-	if s.overlaps++; result.Answer != BudgetsOverlap {
+	s.overlaps++
+	if result.Answer != BudgetsOverlap {
 		s.overlaps = 0
 	}
 	switch result.Answer {
@@ -109,7 +110,7 @@ func (s *podState) report() report.PodReport {
 		result.Outcome, result.Seconds = s.outcome, report.SecondsOf(s.ended.Sub(s.started))
 	case s.verdict.Action == report.ActionRefuse:
 		result.Wait = s.wait
-	case !s.verdict.Pod.Terminating() && (s.inFlight || s.removalAccepted() || !s.answered.IsZero() && s.last.Answer == Unanswered):
+	case !s.verdict.Pod.Terminating() && (s.inFlight || s.removalAccepted() || s.last.Answer == Unanswered):
 		result.Outcome, result.Wait = report.PodUnconfirmed, s.wait
 	default:
 		result.Outcome, result.Wait = report.PodRemaining, s.wait
@@ -155,7 +156,8 @@ func (r *reconciler) classify(pod *cluster.Pod) plan.Verdict {
 // newlySelected reports whether a pod that --pod-selector left out has come to match it.
 func (r *reconciler) newlySelected(known *podState, current *cluster.Pod) bool {
 	selector := r.options.PodSelector
-	return selector != nil && !known.pending() && !selector.Matches(known.verdict.Pod.Labels) && selector.Matches(current.Labels)
+	return selector != nil && !known.pending() &&
+		!selector.Matches(known.verdict.Pod.Labels) && selector.Matches(current.Labels)
 }
 
 func (r *reconciler) observePod(node *nodeState, pod *podState) {
@@ -180,7 +182,8 @@ func (r *reconciler) observePod(node *nodeState, pod *podState) {
 	pod.served = pod.served || current.Ready()
 	pod.surge.observe(current.Surge)
 	// The verdict depends on labels, annotations and owners, and on how long the pod has been terminating.
-	stuck := current.Terminating() && r.options.SkipWaitForDelete > 0 && !r.beforeOnServer(plan.SkipTime(current, *r.options))
+	stuck := current.Terminating() && r.options.SkipWaitForDelete > 0 &&
+		!r.beforeOnServer(plan.SkipTime(current, *r.options))
 	untouched := current.Live() && !pod.surge.marked && !pod.inFlight && !pod.removalAccepted() && !pod.overdue
 	if verdict.Action == report.ActionWait || stuck || changed && untouched {
 		latest := r.classify(current)
@@ -193,11 +196,11 @@ func (r *reconciler) observePod(node *nodeState, pod *podState) {
 	switch {
 	case verdict.Action == report.ActionSkip:
 		pod.outcome = report.PodUntouched
-		r.emit(report.Event{Kind: report.PodLeft, Node: node.task.Node, Pods: []cluster.Ref{current.Ref()}, ActionReason: verdict.ActionReason})
+		r.emitVerdict(report.PodLeft, *verdict)
 	case verdict.Action == report.ActionWait && current.Finished():
 		pod.outcome, pod.ended = report.PodFinished, r.now
 	default:
-		r.deleteIfOverdue(node, pod)
+		r.deleteIfOverdue(pod)
 	}
 	if verdict.Action == report.ActionWait && !current.ProtectedUntil.IsZero() {
 		// The pod is judged again when its annotation runs out.

@@ -64,7 +64,9 @@ func (r *reconciler) unreadyWorkloads(node *nodeState) []*report.Wait {
 		case r.mayStayPending(node.task, workload) && r.lacksRoom(node, workload):
 			node.deferred = append(node.deferred, workload)
 		case r.startsNoReplacement(node, workload):
-			r.skipWait(node.task.Node, &report.Wait{Reason: report.SkippedReplacement, Objects: []cluster.Ref{workload}, Duration: ownerTimeout})
+			skipped := report.NewWait(report.SkippedReplacement, workload)
+			skipped.Duration = ownerTimeout
+			r.skipWait(node.task.Node, skipped)
 		default:
 			waits = append(waits, r.replacementWait(report.WaitWorkloadReady, workload).WithCounts(ready, target))
 		}
@@ -92,7 +94,8 @@ func (r *reconciler) deferDependent(node *nodeState, wait *report.Wait) bool {
 		node.deferred = append(node.deferred, wait.Object())
 		return true
 	// An attacher that reports an error is running.
-	case wait.Reason == report.WaitVolumeDetach && len(wait.Details) == 0 && !r.before(node.emptied.Add(dependentVolumeTimeout)):
+	case wait.Reason == report.WaitVolumeDetach && len(wait.Details) == 0 &&
+		!r.before(node.emptied.Add(dependentVolumeTimeout)):
 		r.skipWait(node.task.Node, report.NewWait(report.SkippedDetachWithoutDriver, node.deferred[0]))
 		return true
 	default:
@@ -105,7 +108,8 @@ func (r *reconciler) attachedVolumes(node *nodeState) []*report.Wait {
 	current, held := r.index.Nodes[node.task.Node], r.heldVolumes(node.task.Node)
 	var awaited []*cluster.Claim
 	for _, ref := range sortedRefs(node.task.PostDrainWaits.Claims) {
-		if claim := r.index.Claims[ref].Object; claim != nil && claim.Volume != "" && !held.Has(r.volumeID(claim.Volume)) {
+		claim := r.index.Claims[ref].Object
+		if claim != nil && claim.Volume != "" && !held.Has(r.volumeID(claim.Volume)) {
 			awaited = append(awaited, claim)
 		}
 	}
@@ -170,5 +174,7 @@ func (r *reconciler) attachmentsOn(node string) map[string]*cluster.Attachment {
 // canUnmount reports whether a detach can begin. That takes the kubelet's word that the volume is
 // unmounted, or the taint that says that the machine is off.
 func canUnmount(node *cluster.Node) bool {
-	return node.Ready() || slices.ContainsFunc(node.Taints, func(taint corev1.Taint) bool { return taint.Key == corev1.TaintNodeOutOfService })
+	return node.Ready() || slices.ContainsFunc(node.Taints, func(taint corev1.Taint) bool {
+		return taint.Key == corev1.TaintNodeOutOfService
+	})
 }

@@ -111,7 +111,8 @@ func (r *reconciler) keep(c *candidate, others otherPods, wait *report.Wait) *re
 		trouble := r.unschedulablePod(workload.Ref).Trouble
 		return r.concede(c, cluster.SurgeObstacle{Kind: cluster.ReplacementNotScheduled, Detail: trouble})
 	case others.closed != nil && r.startingPod(workload.Ref) == nil:
-		return report.NewWait(report.WaitMaintenance, workload.Ref, others.closed.Ref()).WithDetails(others.closed.Closed())
+		node := others.closed
+		return report.NewWait(report.WaitMaintenance, workload.Ref, node.Ref()).WithDetails(node.Closed())
 	default:
 		return wait
 	}
@@ -121,7 +122,8 @@ func (r *reconciler) keep(c *candidate, others otherPods, wait *report.Wait) *re
 // would have, unless it is required or the eviction would do no good.
 func (r *reconciler) concede(c *candidate, obstacle cluster.SurgeObstacle) *report.Wait {
 	// An eviction frees the pod's share of a quota, but changes no other verdict of admission.
-	neverReplaced := obstacle.Kind == cluster.ReplacementNotCreated && !strings.Contains(obstacle.Detail, "exceeded quota")
+	neverReplaced := obstacle.Kind == cluster.ReplacementNotCreated &&
+		!strings.Contains(obstacle.Detail, "exceeded quota")
 	heldByBudget := r.index.DecideSurge(c.pod.verdict.Pod, 1).Need == cluster.SurgeForBudget
 	switch {
 	case c.protection.Patience > 0:

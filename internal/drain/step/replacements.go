@@ -51,7 +51,9 @@ func (r *reconciler) observeReplacements(node *nodeState) {
 		}
 		r.noteReady(workload, r.readyPods(workload))
 		state, pods := r.replacementsOf(node, workload), byWorkload[workload]
-		added := slices.DeleteFunc(slices.Clone(r.index.PodsOf(workload)), func(pod *cluster.Pod) bool { return !pod.Live() || state.earlier.Has(pod.UID) })
+		added := slices.DeleteFunc(slices.Clone(r.index.PodsOf(workload)), func(pod *cluster.Pod) bool {
+			return !pod.Live() || state.earlier.Has(pod.UID)
+		})
 		leaving := func(pod *podState) bool { return pod.pending() && r.index.Pods[pod.verdict.Pod.UID] != nil }
 		active := slices.ContainsFunc(pods, leaving) || cluster.Count(added, (*cluster.Pod).Ready) < len(added)
 		if active || state.active {
@@ -103,7 +105,9 @@ func (r *reconciler) matchReplacements(pods []*podState, added []*cluster.Pod) {
 }
 
 func (r *reconciler) readyPods(workload cluster.Ref) int {
-	return cluster.Count(r.index.PodsOf(workload), func(pod *cluster.Pod) bool { return pod.Serving() && !r.evicted(pod) })
+	return cluster.Count(r.index.PodsOf(workload), func(pod *cluster.Pod) bool {
+		return pod.Serving() && !r.evicted(pod)
+	})
 }
 
 // disruptedSinceRecovery reports whether a workload lacks pods only because of what we have done
@@ -118,8 +122,11 @@ func (r *reconciler) disruptedSinceRecovery(node *nodeState, workload cluster.Re
 // StatefulSet does not while the old pod is stuck terminating.
 func (r *reconciler) startsNoReplacement(node *nodeState, workload cluster.Ref) bool {
 	_, scaled := r.index.Workload(workload).Replicas()
-	stuck := slices.ContainsFunc(r.index.PodsOf(workload), func(pod *cluster.Pod) bool { return pod.Node == node.task.Node && pod.Terminating() })
-	if workload.Is(cluster.KindDeployment, cluster.KindReplicaSet, cluster.KindReplicationController) || (scaled || workload.Scalable()) && !stuck {
+	stuck := slices.ContainsFunc(r.index.PodsOf(workload), func(pod *cluster.Pod) bool {
+		return pod.Node == node.task.Node && pod.Terminating()
+	})
+	interchangeable := workload.Scalable() && !workload.Is(cluster.KindStatefulSet)
+	if interchangeable || (scaled || workload.Scalable()) && !stuck {
 		return false
 	}
 	return !r.before(r.replacementsOf(node, workload).idleSince.Add(ownerTimeout))
@@ -134,7 +141,8 @@ func (r *reconciler) replacementWait(reason report.WaitReason, workload cluster.
 	if starting == nil {
 		// The owner may have been deleted or scaled down.
 		r.decision.WatchRequests.Owners = append(r.decision.WatchRequests.Owners, workload)
-		return report.NewWait(reason, workload).RoutineIf(r.before(r.state.disruptions.lastDisrupted[workload].Add(reactionTime)))
+		inTime := r.before(r.state.disruptions.lastDisrupted[workload].Add(reactionTime))
+		return report.NewWait(reason, workload).RoutineIf(inTime)
 	}
 	return r.withScaleUp(report.NewWait(reason, workload, starting.Ref()).WithDetails(starting.Trouble), workload)
 }

@@ -42,7 +42,8 @@ func (r *reconciler) limitReturns(node *nodeState, pod *podState) {
 		return
 	}
 	if r.reportReturn(node, pod, fmt.Sprintf("came back to the node after each of %d evictions", returnsPerPod+1)) {
-		pod.verdict, pod.outcome = pod.verdict.With(report.ActionSkip, "keeps coming back, which is accepted"), report.PodUntouched
+		pod.verdict = pod.verdict.With(report.ActionSkip, "keeps coming back, which is accepted")
+		pod.outcome = report.PodUntouched
 	} else {
 		pod.failure = r.returnFailure(report.WaitReturnsToNode, pod)
 	}
@@ -70,9 +71,10 @@ func (r *reconciler) unscheduledReplacements(node *nodeState) []*report.Wait {
 		if lastGone == nil || r.scheduledElsewhere(node, workload) {
 			continue
 		}
+		owner := r.index.OwnerOf(lastGone.verdict.Pod)
 		if r.before(lastGone.ended.Add(returnWindow)) {
 			waits = append(waits, report.NewWait(report.WaitScheduling, workload).RoutineIf(true))
-		} else if owner := r.index.OwnerOf(lastGone.verdict.Pod); owner != nil && r.index.Workload(workload).RunsToCompletion() && owner.TemplateNode == node.task.Node {
+		} else if owner != nil && workload.Is(cluster.KindJob) && owner.TemplateNode == node.task.Node {
 			// A Job backs off for ten seconds or more before it replaces a pod.
 			if !r.reportReturn(node, lastGone, "names the node in its template, and will come back") {
 				node.failure = r.returnFailure(report.WaitJobReturnsToNode, lastGone)

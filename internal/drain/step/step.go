@@ -180,3 +180,9 @@ func (r *reconciler) beforeOnServer(moment time.Time) bool {
 }
 
 func (r *reconciler) emit(event report.Event) { r.decision.Events = append(r.decision.Events, event) }
+
+func (r *reconciler) emitVerdict(kind report.EventKind, verdict plan.Verdict) {
+	event := report.PodEvent(kind, verdict.Pod)
+	event.ActionReason = verdict.ActionReason
+	r.emit(event)
+}

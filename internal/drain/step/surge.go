@@ -128,7 +128,8 @@ func (r *reconciler) beginSurge(c *candidate, ready int) *report.Wait {
 	verdict.Action, pod.surge.marked, pod.surge.began = report.ActionSurge, true, r.now
 	r.state.disruptions.recordDisruption(verdict.Workload, r.now)
 	deployment := r.index.Workload(verdict.Workload).Controller()
-	return r.send(pod, Action{Verb: Surge, Node: c.node.task.Node, Pod: verdict.Pod, Workload: deployment, Ready: ready})
+	action := Action{Verb: Surge, Node: c.node.task.Node, Pod: verdict.Pod, Workload: deployment, Ready: ready}
+	return r.send(pod, action)
 }
 
 // awaitSurge keeps a surged pod, ready or not, until its replacement is available.
@@ -149,7 +150,8 @@ func (r *reconciler) awaitSurge(c *candidate, others otherPods) *report.Wait {
 	case others.available >= needed && len(others.inTurn) > 0 && noneToCome:
 		return r.evictInTurn(c, others.inTurn)
 	case r.refusesReplacement(pod):
-		return r.restore(c, cluster.SurgeObstacle{Kind: cluster.ReplacementNotCreated, Detail: r.index.OwnerOf(pod).Failure})
+		failure := r.index.OwnerOf(pod).Failure
+		return r.restore(c, cluster.SurgeObstacle{Kind: cluster.ReplacementNotCreated, Detail: failure})
 	}
 	wait := r.keep(c, others, r.replacementWait(report.WaitSurgeReplacement, workload))
 	deadline := r.index.Workload(workload).ProgressDeadline()
@@ -222,12 +224,15 @@ func SurgeStatusOf(snapshot *cluster.Snapshot, pod *cluster.Pod, now time.Time) 
 	var status SurgeStatus
 	if covering := r.otherPods(Task{}, pod, workload).covering; needed > 0 && len(covering) >= needed {
 		// No cordons are known here. The newest pod is the least likely to be on a cordoned node.
-		status.Replacement = slices.MaxFunc(covering, func(a, b *cluster.Pod) int { return a.ReadySince.Compare(b.ReadySince) })
+		status.Replacement = slices.MaxFunc(covering, func(a, b *cluster.Pod) int {
+			return a.ReadySince.Compare(b.ReadySince)
+		})
 	}
 	if err := snapshot.Controllers[pod.Owner.Ref].Err; err != nil {
 		status.RestoreErr = fmt.Errorf("%s cannot be read: %w", pod.Owner.Ref, err)
 	} else if needed > 0 && pod.Ready() && r.replicaSetRetired(pod) {
-		status.RestoreErr = fmt.Errorf("a rollout has retired %s, which would delete it before %s has a ready replacement", pod.Owner.Ref, workload)
+		status.RestoreErr = fmt.Errorf("a rollout has retired %s, which would delete it before %s has a ready replacement",
+			pod.Owner.Ref, workload)
 	}
 	return status
 }
