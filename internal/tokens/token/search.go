@@ -250,7 +250,11 @@ func (s *Search) spend(budget *int, n int) bool {
 func (s *Search) readText(into *Findings, name string, input *bufio.Reader, depth int) error {
 	head, _ := input.Peek(3)
 	utf16 := bytes.HasPrefix(head, []byte("\xff\xfe")) || bytes.HasPrefix(head, []byte("\xfe\xff"))
-	_, _ = input.Discard(points(2, utf16) + points(3, string(head) == "\ufeff"))
+	if utf16 {
+		_, _ = input.Discard(2)
+	} else if string(head) == "\ufeff" {
+		_, _ = input.Discard(3)
+	}
 
 	var window bytes.Buffer
 	var problem error
@@ -276,7 +280,10 @@ func (s *Search) readText(into *Findings, name string, input *bufio.Reader, dept
 		}
 
 		// A token that starts after end may be cut off, and is left to the next window.
-		end := len(text) - points(windowOverlap, !last)
+		end := len(text)
+		if !last {
+			end -= windowOverlap
+		}
 		hits := s.scan(text, layer{depth: depth})
 		slices.SortStableFunc(hits, func(a, b hit) int { return a.offset - b.offset })
 		for _, h := range hits {

@@ -6,6 +6,7 @@ import (
 	"crypto/elliptic"
 	"crypto/rand"
 	"encoding/base64"
+	"encoding/hex"
 	"fmt"
 	"io"
 	mathrand "math/rand/v2"
@@ -142,6 +143,7 @@ func TestSearchFindsATokenHoweverATextHoldsIt(t *testing.T) {
 			"a Secret":          "data:\n  token: " + encode(value) + "\nkind: Secret\n",
 			"shifted base64":    `see "x\n` + encode(value) + `"`,
 			"wrapped base64":    "config:\r\n  " + wrap(encode("users:\n- user:\n    token: "+value+"\n"+strings.Repeat("# more\n", 20)), 76, "\r\n  ") + "\r\nnext: 1",
+			"a hex dump":        hex.Dump([]byte("\x12\x05token " + value + "\x1a")),
 			"a pull Secret":     "data: " + encode(`{"auths":{"r":{"auth":"`+encode("ci:"+value)+`"}}}`),
 			"the window's edge": strings.Repeat(".", windowSize-10) + " " + value + " end",
 			"the overlap":       strings.Repeat(".", windowSize-windowOverlap-10) + " " + value + " " + strings.Repeat(".", windowSize),

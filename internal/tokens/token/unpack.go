@@ -34,7 +34,7 @@ func formatOf(data []byte) format {
 		return plainText
 	}
 	switch {
-	case string(data[:3]) == "\x1f\x8b\x08" && data[3] < 32 && data[8] <= 4:
+	case string(data[:3]) == "\x1f\x8b\x08" && data[3] < 32 && data[8] <= 4 && (data[9] < 20 || data[9] == 255):
 		return gzipFormat
 	case string(data[:3]) == "BZh" && string(data[4:10]) == "1AY&SY":
 		return bzip2Format

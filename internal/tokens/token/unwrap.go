@@ -11,7 +11,6 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"unicode/utf8"
 )
 
 // This file undoes what a log does to a token: escapes, colours, wrapped lines, base64 and hex.
@@ -51,52 +50,48 @@ func (o origins) locate(hits []hit) []hit {
 // unescape undoes the escapes of JSON, Go and URLs, and drops colours. It also drops NULs, which
 // makes ASCII of any stretch of UTF-16, however it is aligned.
 func (s *Search) unescape(text []byte) (plain []byte, from origins) {
-	if s.literal.span(text) == len(text) {
-		return text, nil
-	}
-	plain = make([]byte, 0, len(text))
-	for at := 0; at < len(text); {
-		if text[at] == 0 {
-			// UTF-32 has three in a row; more are padding between two texts.
-			nuls := len(text[at:]) - len(bytes.TrimLeft(text[at:], "\x00"))
-			if nuls > 4 {
-				from, plain = append(from, origin{len(plain), at}), append(plain, ' ')
-			}
-			at += nuls
+	copied := 0
+	for at := s.literal.span(text); at < len(text); at += s.literal.span(text[at:]) {
+		meaning, length := readEscape(text[at:])
+		if length == 0 {
+			at++
 			continue
 		}
-		from = append(from, origin{len(plain), at})
-		length := s.literal.span(text[at:])
-		if length > 0 {
-			plain = append(plain, text[at:at+length]...)
-		} else {
-			plain, length = appendUnescaped(plain, string(text[at:min(at+32, len(text))]))
-		}
+		from = append(from, origin{len(plain), copied})
+		plain = append(append(slices.Grow(plain, len(text)-len(plain)), text[copied:at]...), meaning...)
 		at += length
+		copied = at
 	}
-	return plain, from
+	if copied == 0 {
+		return text, nil
+	}
+	return append(plain, text[copied:]...), append(from, origin{len(plain), copied})
 }
 
-// appendUnescaped appends the meaning of the escape that a text starts with, and returns its length.
-func appendUnescaped(plain []byte, text string) ([]byte, int) {
-	switch {
-	case strings.HasPrefix(text, "\x1b["):
-		return plain, min(len(text)-len(strings.TrimLeft(text[2:], "0123456789;?"))+1, len(text))
-	case strings.HasPrefix(text, `\/`):
-		return plain, 1
-	case strings.HasPrefix(text, `\n"`):
-		// This line of a log in JSON ends again after its other fields.
-		return append(plain, ' '), 2
-	case text[0] == '%' && len(text) > 2:
-		if decoded, err := hex.AppendDecode(plain, []byte(text[1:3])); err == nil {
-			return decoded, 3
-		}
-	case text[0] == '\\':
-		if r, _, rest, err := strconv.UnquoteChar(text, '"'); err == nil {
-			return utf8.AppendRune(plain, r), len(text) - len(rest)
-		}
+// readEscape returns the meaning and the length of the escape that a text starts with, if it is one.
+func readEscape(text []byte) (meaning string, length int) {
+	head := string(text[:min(len(text), 32)])
+	switch nuls := len(text) - len(bytes.TrimLeft(text, "\x00")); {
+	case nuls > 4: // UTF-32 has three in a row; more are padding between two texts
+		return " ", nuls
+	case nuls > 0:
+		return "", nuls
+	case strings.HasPrefix(head, "\x1b["):
+		return "", min(len(head)-len(strings.TrimLeft(head[2:], "0123456789;?"))+1, len(head))
+	case strings.HasPrefix(head, `\/`):
+		return "", 1
+	case strings.HasPrefix(head, `\n"`): // this line of a log in JSON ends again after its other fields
+		return " ", 2
+	case head[0] == '%' && len(head) > 2:
+		var decoded [1]byte
+		n, _ := hex.Decode(decoded[:], text[1:3])
+		return string(decoded[:n]), 3 * n
 	}
-	return append(plain, text[0]), 1
+	r, _, rest, err := strconv.UnquoteChar(head, '"')
+	if err != nil || head[0] != '\\' {
+		return "", 0
+	}
+	return string(r), len(head) - len(rest)
 }
 
 // piece is a stretch of the characters that tokens and base64 are made of.
@@ -114,8 +109,8 @@ func (s *Search) pieceFrom(text []byte, at int) piece {
 
 // isHex reports whether a word starts with a token's worth of hex. NULs in base64 only look like that.
 func (s *Search) isHex(word []byte) bool {
-	digits := word[:s.hex.span(word)]
-	return len(digits) >= minEncoded && !bytes.Contains(digits, []byte("AAAA"))
+	start := word[:min(minEncoded, len(word))]
+	return s.hex.span(start) == minEncoded && !bytes.Contains(start, []byte("AAAA"))
 }
 
 // words yields each word that is long enough for a token, with the pieces of a wrapped one joined.
@@ -127,13 +122,16 @@ func (s *Search) words(text []byte) iter.Seq2[[]byte, origins] {
 		var pieces origins
 		joins := make([]uint8, len(text))
 		for first := s.pieceFrom(text, 0); first.width() > 0; first = s.pieceFrom(text, first.end) {
-			if first.width() < minWrapped && text[min(first.end, len(text)-1)] > '\r' || joins[first.start] > 0 {
+			// A short piece starts a word only at the end of a line, or of a hex dump's text column.
+			after := byteAt(text, first.end)
+			if first.width() < minWrapped && after != '\n' && after != '\r' && after != '|' || joins[first.start] > 0 {
 				continue
 			}
 			word, pieces = append(word[:0], text[first.start:first.end]...), append(pieces[:0], origin{0, first.start})
+			inHex := isHex(first)
 			for p := first; byteAt(text, p.end) != '='; {
 				p = s.continuation(text, p)
-				if p.width() == 0 || joins[p.start] == maxJoins || p.width() > minEncoded && isHex(p) != isHex(first) {
+				if p.width() == 0 || joins[p.start] == maxJoins || p.width() > minEncoded && isHex(p) != inHex {
 					break
 				}
 				pieces = append(pieces, origin{len(word), p.start})
@@ -157,7 +155,7 @@ func (s *Search) continuation(text []byte, p piece) (best piece) {
 	bestScore := 2
 	// An unquoted shell variable has spaces where base64 or PEM broke its lines.
 	if (p.width() == 64 || p.width() == 76) && byteAt(text, p.end) == ' ' && s.word[byteAt(text, p.end+1)] {
-		best, bestScore = s.pieceFrom(text, p.end+1), 5
+		best, bestScore = s.pieceFrom(text, p.end+1), 6
 	}
 	gap := bytes.IndexByte(text[p.end:min(p.end+reach, len(text))], '\n')
 	if gap < 0 || best.width() == p.width() {
@@ -170,8 +168,14 @@ func (s *Search) continuation(text []byte, p piece) (best piece) {
 	next, _, _ = bytes.Cut(next, []byte("\n"))
 	indented := nextLine + s.padding.span(next)
 	follower := func(p piece) byte { return byteAt(text, p.end+s.padding.span(text[p.end:min(p.end+reach, len(text))])) }
-	ending := follower(p)
+	ending, fullWidth := follower(p), min(max(p.width(), minWrapped), minEncoded)
 
+	// Most often it stands right below.
+	if below := nextLine + p.start - line; below < nextLine+len(next) && !s.word[text[below-1]] && p.width() >= minEncoded {
+		if q := s.pieceFrom(text, below); q == (piece{below, below + p.width()}) {
+			return q
+		}
+	}
 	for at := nextLine; at < nextLine+len(next); {
 		if !s.word[text[at]] {
 			at++
@@ -179,13 +183,17 @@ func (s *Search) continuation(text []byte, p piece) (best piece) {
 		}
 		q := s.pieceFrom(text, at)
 		at = q.end
+		// Nearly every line ends in a short piece, so for speed that is tried only on the first and the last.
+		if ending == '\n' && p.width() < minWrapped {
+			at = max(at, nextLine+bytes.LastIndexByte(next, ' '))
+		}
 		// Lines that start differently have no prefix.
 		leads := ending == '\n' && q.start == indented && text[line] != text[nextLine]
 		endsAlike := follower(q) == ending
-		if !endsAlike && ending != '\n' || !leads && p.width() < minWrapped && q.width() < minWrapped {
+		if ending != '\n' && !endsAlike || ending == '\n' && !leads && max(p.width(), q.width()) < minWrapped {
 			continue
 		}
-		score := points(4, leads) + points(4, q.width() >= minEncoded) + points(2, endsAlike) +
+		score := points(4, leads) + points(4, q.width() >= fullWidth) + points(1, q.width() > 2) + points(2, endsAlike) +
 			points(2, q.start-nextLine == p.start-line) + points(1, text[q.start-1] == byteAt(text, p.start-1))
 		if score >= bestScore {
 			best, bestScore = q, score
@@ -231,7 +239,7 @@ func (s *Search) decodeWord(word []byte, in layer) (hits []hit) {
 func (s *Search) scanDecoded(data []byte, depth int) (hits []hit) {
 	printable, hasText, inArchive := 0, false, false
 	for at, b := range data {
-		printable = (printable + points(1, b != 0)) * points(1, s.printable[b])
+		printable = (printable + int(min(b, 1))) * points(1, s.printable[b]) // the NULs of UTF-16 do not count
 		hasText = hasText || printable >= shortestToken
 		if !s.packedStart[b] || inArchive {
 			continue
