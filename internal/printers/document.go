@@ -12,6 +12,12 @@ import (
 	"sigs.k8s.io/yaml"
 )
 
+// documentHeader starts every document.
+type documentHeader struct {
+	APIVersion string `json:"apiVersion"`
+	Kind       string `json:"kind"`
+}
+
 // PrintDocument writes a document in a Structured format. Custom columns get a row for each
 // element of the top-level list named rows, or a single row if that is empty.
 func PrintDocument[Document any](w io.Writer, format Format, document Document, rows string) error {

@@ -9,7 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/kubectl-ops/kubectl-ops/internal/cli"
-	"github.com/kubectl-ops/kubectl-ops/internal/printers"
+	"github.com/kubectl-ops/kubectl-ops/internal/printers/tokenprinters"
 	"github.com/kubectl-ops/kubectl-ops/internal/tokens"
 	"github.com/kubectl-ops/kubectl-ops/internal/tokens/token"
 )
@@ -46,7 +46,7 @@ func completeTokens(factory *cli.Factory) cobra.CompletionFunc {
 // completeFromTokens offers nothing if the cluster fails: a shell has nowhere to show why.
 func completeFromTokens(factory *cli.Factory, command *cobra.Command, typed string, read func(context.Context, session) ([]string, error)) ([]string, cobra.ShellCompDirective) {
 	var names []string
-	silent := &printers.TokenProgress{Results: io.Discard, Messages: io.Discard}
+	silent := &tokenprinters.Reporter{Results: io.Discard, Messages: io.Discard}
 	_ = withSession(command.Context(), factory, cli.CompletionTimeout, silent, func(ctx context.Context, s session) (err error) {
 		names, err = read(ctx, s)
 		return err

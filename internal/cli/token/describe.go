@@ -8,7 +8,7 @@ import (
 	"k8s.io/kubectl/pkg/util/templates"
 
 	"github.com/kubectl-ops/kubectl-ops/internal/cli"
-	"github.com/kubectl-ops/kubectl-ops/internal/printers"
+	"github.com/kubectl-ops/kubectl-ops/internal/printers/tokenprinters"
 )
 
 type describeFlags struct {
@@ -29,7 +29,7 @@ func newDescribeCommand(factory *cli.Factory) *cobra.Command {
 		ValidArgsFunction: firstArgOnly(completeTokens(factory)),
 		RunE:              func(command *cobra.Command, args []string) error { return f.run(command.Context(), factory, args) },
 	}
-	f.output.AddTo(command, printers.DetailStyles()...)
+	f.output.AddTo(command, tokenprinters.DetailStyles()...)
 	cli.AddTimeoutFlag(command, &f.timeout)
 	return command
 }
@@ -48,6 +48,6 @@ func (f *describeFlags) run(ctx context.Context, factory *cli.Factory, args []st
 		if err != nil {
 			return err
 		}
-		return cli.IgnoreClosedPipe(printers.PrintTokenDescription(factory.Out, format, description))
+		return cli.IgnoreClosedPipe(tokenprinters.PrintDescription(factory.Out, format, description))
 	})
 }

@@ -17,7 +17,7 @@ import (
 
 	"github.com/kubectl-ops/kubectl-ops/internal/child"
 	"github.com/kubectl-ops/kubectl-ops/internal/cli"
-	"github.com/kubectl-ops/kubectl-ops/internal/printers"
+	"github.com/kubectl-ops/kubectl-ops/internal/printers/tokenprinters"
 	"github.com/kubectl-ops/kubectl-ops/internal/secretfile"
 	"github.com/kubectl-ops/kubectl-ops/internal/tokens"
 	"github.com/kubectl-ops/kubectl-ops/internal/tokens/token"
@@ -86,7 +86,7 @@ func (f *execFlags) run(ctx context.Context, factory *cli.Factory, args, program
 	f.spec.Description = cmp.Or(f.spec.Description, "tokens exec: "+filepath.Base(program[0]))
 
 	// Stdout is COMMAND's alone.
-	progress := &printers.TokenProgress{Results: io.Discard, Messages: factory.ErrOut}
+	progress := &tokenprinters.Reporter{Results: io.Discard, Messages: factory.ErrOut}
 	return withSession(ctx, factory, f.timeout, progress, func(ctx context.Context, s session) error {
 		folder, err := os.MkdirTemp("", "kubectl-ops-")
 		if err != nil {

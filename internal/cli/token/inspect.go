@@ -10,7 +10,7 @@ import (
 	"k8s.io/kubectl/pkg/util/templates"
 
 	"github.com/kubectl-ops/kubectl-ops/internal/cli"
-	"github.com/kubectl-ops/kubectl-ops/internal/printers"
+	"github.com/kubectl-ops/kubectl-ops/internal/printers/tokenprinters"
 	"github.com/kubectl-ops/kubectl-ops/internal/tokens"
 	"github.com/kubectl-ops/kubectl-ops/internal/tokens/token"
 )
@@ -43,7 +43,7 @@ func newInspectCommand(factory *cli.Factory) *cobra.Command {
 	}
 	command.Flags().BoolVar(&f.offline, "offline", false, "Only decode the tokens; do not look them up in the cluster")
 	command.Flags().BoolVar(&f.exitCode, "exit-code", false, "Exit 3 if a token is still valid, and otherwise 1 if that is not known of one, or some input could not be read")
-	f.output.AddTo(command, printers.DetailStyles()...)
+	f.output.AddTo(command, tokenprinters.DetailStyles()...)
 	cli.AddTimeoutFlag(command, &f.timeout)
 	return command
 }
@@ -67,7 +67,7 @@ func (f *inspectFlags) run(ctx context.Context, factory *cli.Factory, paths []st
 			return unread
 		}
 		inspections := f.inspect(ctx, factory, progress, found.Matches)
-		if err := printers.PrintTokenInspections(factory.Out, format, inspections, time.Now()); cli.IgnoreClosedPipe(err) != nil {
+		if err := tokenprinters.PrintInspections(factory.Out, format, inspections, time.Now()); cli.IgnoreClosedPipe(err) != nil {
 			return err
 		}
 		if err := context.Cause(ctx); err != nil || !f.exitCode {

@@ -11,7 +11,7 @@ import (
 	"k8s.io/kubectl/pkg/util/templates"
 
 	"github.com/kubectl-ops/kubectl-ops/internal/cli"
-	"github.com/kubectl-ops/kubectl-ops/internal/printers"
+	"github.com/kubectl-ops/kubectl-ops/internal/printers/tokenprinters"
 	"github.com/kubectl-ops/kubectl-ops/internal/tokens"
 	"github.com/kubectl-ops/kubectl-ops/internal/tokens/access"
 	"github.com/kubectl-ops/kubectl-ops/internal/tokens/token"
@@ -59,7 +59,7 @@ func newListCommand(factory *cli.Factory, name string) *cobra.Command {
 	cli.AddChoiceFlag(command, &f.options.MinAccess, "min-access", "Only tokens with at least this access; implies --access", access.Levels()...)
 	flags.BoolVar(&f.showSecrets, "show-secrets", false, "Also print the values of bootstrap and legacy tokens")
 	flags.BoolVar(&f.options.Strict, "exit-code", false, "Exit 3 if any token is listed, and 1 if part of the scope could not be checked")
-	f.output.AddTo(command, printers.ListStyles()...)
+	f.output.AddTo(command, tokenprinters.ListStyles()...)
 	cli.AddTimeoutFlag(command, &f.timeout)
 	cli.GroupFlags(command, "Selection", "all-namespaces", "selector", "type", "service-account", "status")
 	cli.GroupFlags(command, "Audit", "access", "min-access", "lives-beyond", "expires-within", "unused-for", "exit-code")
@@ -93,7 +93,7 @@ func (f *listFlags) run(ctx context.Context, factory *cli.Factory) error {
 		if err != nil {
 			return err
 		}
-		if err := printers.PrintTokenList(factory.Out, format, listing, f.showSecrets); cli.IgnoreClosedPipe(err) != nil {
+		if err := tokenprinters.PrintList(factory.Out, format, listing, f.showSecrets); cli.IgnoreClosedPipe(err) != nil {
 			return err
 		}
 		if listing.Access != nil {

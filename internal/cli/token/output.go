@@ -10,6 +10,7 @@ import (
 	"github.com/kubectl-ops/kubectl-ops/internal/cli"
 	"github.com/kubectl-ops/kubectl-ops/internal/kube"
 	"github.com/kubectl-ops/kubectl-ops/internal/printers"
+	"github.com/kubectl-ops/kubectl-ops/internal/printers/tokenprinters"
 	"github.com/kubectl-ops/kubectl-ops/internal/tokens"
 	"github.com/kubectl-ops/kubectl-ops/internal/tokens/kubeconfig"
 	"github.com/kubectl-ops/kubectl-ops/internal/tokens/token"
@@ -27,7 +28,7 @@ type credentialFlags struct {
 
 func (f *credentialFlags) addTo(command *cobra.Command, moreStyles ...printers.Style) {
 	f.command = command
-	f.output.AddTo(command, append(printers.CredentialStyles(), moreStyles...)...)
+	f.output.AddTo(command, append(tokenprinters.CredentialStyles(), moreStyles...)...)
 	command.Flags().StringVar(&f.file, "output-file", "", "Write the token to this file (mode 0600, replaced atomically) instead of stdout")
 	command.Flags().BoolVar(&f.overwrite, "overwrite", false,
 		"Replace --output-file even if it holds something other than a token of the same subject")
@@ -64,9 +65,9 @@ func (f *credentialFlags) open(factory *cli.Factory, dryRun kube.DryRun) (*crede
 	}
 	w := &credentialWriter{factory: factory, format: format, dryRun: dryRun, wanted: tokens.Output{Format: tokens.TokenFormat}}
 	switch {
-	case format.Style == printers.Kubeconfig:
+	case format.Style == tokenprinters.Kubeconfig:
 		w.wanted.Format = tokens.KubeconfigFormat
-	case format.Style == printers.JoinCommand:
+	case format.Style == tokenprinters.JoinCommand:
 		w.wanted.Format = tokens.JoinCommandFormat
 	case format.Structured():
 		w.wanted.Format = tokens.DocumentFormat
@@ -104,8 +105,8 @@ func (w *credentialWriter) usesStdout() bool {
 }
 
 // progress prints lines such as "secret/NAME created" on stdout, if that is free.
-func (w *credentialWriter) progress() *printers.TokenProgress {
-	progress := &printers.TokenProgress{Results: w.factory.Console.Results(), Messages: w.factory.ErrOut, DryRun: w.dryRun}
+func (w *credentialWriter) progress() *tokenprinters.Reporter {
+	progress := &tokenprinters.Reporter{Results: w.factory.Console.Results(), Messages: w.factory.ErrOut, DryRun: w.dryRun}
 	if w.usesStdout() {
 		progress.Results = w.factory.ErrOut
 	}
@@ -129,9 +130,9 @@ func (w *credentialWriter) write(credential *tokens.Credential) (err error) {
 	case w.old != nil:
 		w.content = w.file.swap(w.old, credential.Value)
 	default:
-		w.content, err = printers.RenderCredential(w.format, credential)
+		w.content, err = tokenprinters.RenderCredential(w.format, credential)
 	}
-	if w.format.Style == printers.Kubeconfig && w.old == nil && w.wanted.Server == "" && credential.Endpoint.IsInCluster() {
+	if w.format.Style == tokenprinters.Kubeconfig && w.old == nil && w.wanted.Server == "" && credential.Endpoint.IsInCluster() {
 		w.progress().Warn("the kubeconfig names the server " + credential.Endpoint.Cluster.Server +
 			", which only pods can reach; --kubeconfig-server chooses the address")
 	}

@@ -16,6 +16,7 @@ import (
 
 	"github.com/kubectl-ops/kubectl-ops/internal/cli"
 	"github.com/kubectl-ops/kubectl-ops/internal/printers"
+	"github.com/kubectl-ops/kubectl-ops/internal/printers/tokenprinters"
 	"github.com/kubectl-ops/kubectl-ops/internal/secretfile"
 	"github.com/kubectl-ops/kubectl-ops/internal/tokens"
 	"github.com/kubectl-ops/kubectl-ops/internal/tokens/token"
@@ -58,11 +59,11 @@ func openOutputFile(path string, overwrite bool) (*outputFile, error) {
 	}
 	switch config, err := clientcmd.Load([]byte(text)); {
 	case text == f.held[0].Claims.Value.Reveal():
-		f.style = printers.BareToken
+		f.style = tokenprinters.BareToken
 	case strings.HasPrefix(text, "kubeadm join ") && !strings.Contains(text, "\n"):
-		f.style = printers.JoinCommand
+		f.style = tokenprinters.JoinCommand
 	case err == nil && len(config.AuthInfos) > 0:
-		f.style = printers.Kubeconfig
+		f.style = tokenprinters.Kubeconfig
 		f.onlyToken = f.onlyToken && max(len(config.AuthInfos), len(config.Clusters), len(config.Contexts)) == 1
 		for _, user := range config.AuthInfos {
 			f.onlyToken = f.onlyToken && user.Token == f.held[0].Claims.Value.Reveal() &&
@@ -122,7 +123,7 @@ func (w *credentialWriter) checkDestination(subject string, replaced token.List)
 	for _, match := range f.held {
 		isReplaced := replaced.Contains(match.Claims)
 		rotated = rotated || isReplaced
-		if w.inPlace && (ours || isReplaced) && (f.onlyToken || f.style == printers.Kubeconfig) {
+		if w.inPlace && (ours || isReplaced) && (f.onlyToken || f.style == tokenprinters.Kubeconfig) {
 			w.old = append(w.old, match.Claims.Value)
 		}
 	}
@@ -141,9 +142,9 @@ func (w *credentialWriter) checkDestination(subject string, replaced token.List)
 	case f.onlyToken && !ours && !rotated:
 		why = "it holds the credential of another subject, or of another cluster"
 	case f.onlyToken && (w.old != nil || !w.inPlace):
-	case f.style == printers.Kubeconfig && rotated && !w.inPlace:
+	case f.style == tokenprinters.Kubeconfig && rotated && !w.inPlace:
 		why = "it is a kubeconfig with other entries too; leave out -o to replace only the token in it"
-	case f.style == printers.Kubeconfig:
+	case f.style == tokenprinters.Kubeconfig:
 		why = "it is a kubeconfig with other credentials"
 	case len(f.held) > 0:
 		why = "it holds more than a token, or an encoded one"

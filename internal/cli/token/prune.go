@@ -10,7 +10,7 @@ import (
 
 	"github.com/kubectl-ops/kubectl-ops/internal/cli"
 	"github.com/kubectl-ops/kubectl-ops/internal/kube"
-	"github.com/kubectl-ops/kubectl-ops/internal/printers"
+	"github.com/kubectl-ops/kubectl-ops/internal/printers/tokenprinters"
 	"github.com/kubectl-ops/kubectl-ops/internal/tokens"
 )
 
@@ -42,7 +42,7 @@ func newPruneCommand(factory *cli.Factory) *cobra.Command {
 		RunE:              func(command *cobra.Command, _ []string) error { return f.run(command.Context(), factory) },
 	}
 	addTokenScopeFlags(command, &f.allNamespaces, &f.filter)
-	f.output.AddTo(command, printers.ChangeStyles()...)
+	f.output.AddTo(command, tokenprinters.ChangeStyles()...)
 	cli.AddDryRunFlag(command, &f.dryRun)
 	cli.AddTimeoutFlag(command, &f.timeout)
 	cli.GroupFlags(command, "Selection", "all-namespaces", "selector", "type")

@@ -11,7 +11,7 @@ import (
 	"k8s.io/kubectl/pkg/util/templates"
 
 	"github.com/kubectl-ops/kubectl-ops/internal/cli"
-	"github.com/kubectl-ops/kubectl-ops/internal/printers"
+	"github.com/kubectl-ops/kubectl-ops/internal/printers/tokenprinters"
 	"github.com/kubectl-ops/kubectl-ops/internal/tokens"
 )
 
@@ -57,7 +57,7 @@ func newRevokeCommand(factory *cli.Factory) *cobra.Command {
 	command.Flags().BoolVar(&f.stdin, "stdin", false, "Revoke every token that is found on standard input")
 	command.Flags().BoolVar(&f.options.IgnoreNotFound, "ignore-not-found", false, "Exit 0 if a token does not exist")
 	addRevocationFlags(command, &f.options.Force, &f.options.Wait)
-	f.output.AddTo(command, printers.ChangeStyles()...)
+	f.output.AddTo(command, tokenprinters.ChangeStyles()...)
 	cli.AddDryRunFlag(command, &f.options.DryRun)
 	cli.AddTimeoutFlag(command, &f.timeout)
 	cli.GroupFlags(command, "Selection", "service-account", "selector", "all-namespaces", "filename", "stdin", "ignore-not-found")

@@ -11,7 +11,7 @@ import (
 	"k8s.io/kubectl/pkg/util/templates"
 
 	"github.com/kubectl-ops/kubectl-ops/internal/cli"
-	"github.com/kubectl-ops/kubectl-ops/internal/printers"
+	"github.com/kubectl-ops/kubectl-ops/internal/printers/tokenprinters"
 	"github.com/kubectl-ops/kubectl-ops/internal/tokens"
 	"github.com/kubectl-ops/kubectl-ops/internal/tokens/token"
 )
@@ -83,8 +83,8 @@ func withSession(ctx context.Context, factory *cli.Factory, timeout time.Duratio
 	return err
 }
 
-func tokenProgress(factory *cli.Factory) *printers.TokenProgress {
-	return &printers.TokenProgress{Results: factory.Console.Results(), Messages: factory.ErrOut}
+func tokenProgress(factory *cli.Factory) *tokenprinters.Reporter {
+	return &tokenprinters.Reporter{Results: factory.Console.Results(), Messages: factory.ErrOut}
 }
 
 // scopeFor applies -A.

@@ -1,4 +1,4 @@
-package printers
+package tokenprinters
 
 import (
 	"cmp"
@@ -6,18 +6,21 @@ import (
 	"slices"
 
 	"github.com/kubectl-ops/kubectl-ops/internal/kube"
+	"github.com/kubectl-ops/kubectl-ops/internal/printers"
 	"github.com/kubectl-ops/kubectl-ops/internal/tokens"
 	"github.com/kubectl-ops/kubectl-ops/internal/tokens/token"
 )
 
 // ChangeStyles are the styles of a command that prints a line for each change by default.
-func ChangeStyles() []Style { return []Style{JSON, YAML, Name, JSONPath, GoTemplate, CustomColumns} }
+func ChangeStyles() []printers.Style {
+	return []printers.Style{printers.JSON, printers.YAML, printers.Name, printers.JSONPath, printers.GoTemplate, printers.CustomColumns}
+}
 
-// TokenProgress prints what a token operation does as it happens. It is a tokens.Observer.
-type TokenProgress struct {
+// Reporter prints what a token operation does as it happens. It is a tokens.Observer.
+type Reporter struct {
 	// Results gets the changes, and Messages everything else.
 	Results, Messages io.Writer
-	Format            Format
+	Format            printers.Format
 	DryRun            kube.DryRun
 	// Located adds each change's namespace and reason, for a command that picks its own objects.
 	Located bool
@@ -26,13 +29,13 @@ type TokenProgress struct {
 }
 
 // Progress implements tokens.Observer.
-func (p *TokenProgress) Progress(text string) { Line(p.Messages, "%s", text) }
+func (p *Reporter) Progress(text string) { printers.Line(p.Messages, "%s", text) }
 
 // Warn implements tokens.Observer.
-func (p *TokenProgress) Warn(text string) { Line(p.Messages, "Warning: %s", token.Redact(text)) }
+func (p *Reporter) Warn(text string) { printers.Line(p.Messages, "Warning: %s", token.Redact(text)) }
 
 // Changed implements tokens.Observer.
-func (p *TokenProgress) Changed(change tokens.Change) {
+func (p *Reporter) Changed(change tokens.Change) {
 	p.changes = append(p.changes, change)
 	ref, suffix := change.Kind.Ref(change.Name), ""
 	if p.DryRun == kube.DryRunServer {
@@ -42,22 +45,22 @@ func (p *TokenProgress) Changed(change tokens.Change) {
 	}
 	switch {
 	case p.Format.Structured():
-	case p.Format.Style == Name:
-		Line(p.Results, "%s", ref)
+	case p.Format.Style == printers.Name:
+		printers.Line(p.Results, "%s", ref)
 	case p.Located && change.Reason == "":
-		Line(p.Results, "%s %s in namespace %s%s", ref, change.Action, change.Namespace, suffix)
+		printers.Line(p.Results, "%s %s in namespace %s%s", ref, change.Action, change.Namespace, suffix)
 	case p.Located:
-		Line(p.Results, "%s %s in namespace %s: %s%s", ref, change.Action, change.Namespace, change.Reason, suffix)
+		printers.Line(p.Results, "%s %s in namespace %s: %s%s", ref, change.Action, change.Namespace, change.Reason, suffix)
 	default:
-		Line(p.Results, "%s %s%s", ref, change.Action, suffix)
+		printers.Line(p.Results, "%s %s%s", ref, change.Action, suffix)
 	}
 }
 
 // Idle reports whether nothing has changed.
-func (p *TokenProgress) Idle() bool { return len(p.changes) == 0 }
+func (p *Reporter) Idle() bool { return len(p.changes) == 0 }
 
 // Finish prints the changes so far as one document, if the format asks for one.
-func (p *TokenProgress) Finish() error {
+func (p *Reporter) Finish() error {
 	if !p.Format.Structured() {
 		return nil
 	}
@@ -65,9 +68,9 @@ func (p *TokenProgress) Finish() error {
 	slices.SortFunc(items, func(a, b tokens.Change) int {
 		return cmp.Or(cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Kind, b.Kind), cmp.Compare(a.Name, b.Name))
 	})
-	return PrintDocument(p.Results, p.Format, struct {
+	return printers.PrintDocument(p.Results, p.Format, struct {
 		documentHeader
 		DryRun bool            `json:"dryRun"`
 		Items  []tokens.Change `json:"items"`
-	}{documentHeader{APIVersion, "TokenChangeList"}, p.DryRun.Active(), items}, "items")
+	}{documentHeader{printers.APIVersion, "TokenChangeList"}, p.DryRun.Active(), items}, "items")
 }

@@ -1,4 +1,4 @@
-package printers
+package tokenprinters
 
 import (
 	"bufio"
@@ -12,6 +12,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/duration"
 
+	"github.com/kubectl-ops/kubectl-ops/internal/printers"
 	"github.com/kubectl-ops/kubectl-ops/internal/tokens"
 	"github.com/kubectl-ops/kubectl-ops/internal/tokens/access"
 	"github.com/kubectl-ops/kubectl-ops/internal/tokens/token"
@@ -96,32 +97,32 @@ type list[Item any] struct {
 }
 
 func newList[Item any](kind string, items []Item) list[Item] {
-	return list[Item]{documentHeader{APIVersion, kind}, items}
+	return list[Item]{documentHeader{printers.APIVersion, kind}, items}
 }
 
 // CSV is the style of a list for a spreadsheet.
-const CSV Style = "csv"
+const CSV printers.Style = "csv"
 
 // ListStyles are the styles of a list of tokens.
-func ListStyles() []Style {
-	return []Style{JSON, YAML, Name, Wide, Markdown, CSV, JSONPath, GoTemplate, CustomColumns}
+func ListStyles() []printers.Style {
+	return []printers.Style{printers.JSON, printers.YAML, printers.Name, printers.Wide, printers.Markdown, CSV, printers.JSONPath, printers.GoTemplate, printers.CustomColumns}
 }
 
-// PrintTokenList writes a list. Values appear only with showSecrets.
-func PrintTokenList(w io.Writer, format Format, listing *tokens.Listing, showSecrets bool) error {
+// PrintList writes a list. Values appear only with showSecrets.
+func PrintList(w io.Writer, format printers.Format, listing *tokens.Listing, showSecrets bool) error {
 	switch {
 	case format.Structured():
 		return printListDocument(w, format, listing, showSecrets)
 	case format.Style == CSV:
 		return printCSV(w, tokenTable(listing, CSV, showSecrets), format.NoHeaders)
-	case format.Style == Markdown:
-		return tokenTable(listing, Markdown, showSecrets).PrintMarkdown(w)
+	case format.Style == printers.Markdown:
+		return tokenTable(listing, printers.Markdown, showSecrets).PrintMarkdown(w)
 	case len(listing.Tokens) == 0:
 		return nil
-	case format.Style == Name:
+	case format.Style == printers.Name:
 		var names bytes.Buffer
 		for _, tok := range listing.Tokens {
-			Line(&names, "secret/%s", tok.Name)
+			printers.Line(&names, "secret/%s", tok.Name)
 		}
 		_, err := names.WriteTo(w)
 		return err
@@ -132,7 +133,7 @@ func PrintTokenList(w io.Writer, format Format, listing *tokens.Listing, showSec
 
 // printListDocument writes JSON and YAML item by item. Each item repeats the bindings of its
 // groups, so the whole document can take gigabytes.
-func printListDocument(w io.Writer, format Format, listing *tokens.Listing, showSecrets bool) error {
+func printListDocument(w io.Writer, format printers.Format, listing *tokens.Listing, showSecrets bool) error {
 	itemOf := func(tok *token.Token) tokenItem {
 		item := newTokenItem(tok)
 		if listing.Access != nil {
@@ -144,26 +145,26 @@ func printListDocument(w io.Writer, format Format, listing *tokens.Listing, show
 		return item
 	}
 	const marker = "ITEMS"
-	if len(listing.Tokens) == 0 || format.Style != JSON && format.Style != YAML {
+	if len(listing.Tokens) == 0 || format.Style != printers.JSON && format.Style != printers.YAML {
 		items := make([]tokenItem, len(listing.Tokens))
 		for i, tok := range listing.Tokens {
 			items[i] = itemOf(tok)
 		}
-		return PrintDocument(w, format, newList("TokenList", items), "items")
+		return printers.PrintDocument(w, format, newList("TokenList", items), "items")
 	}
 	var text bytes.Buffer
-	if err := PrintDocument(&text, format, newList("TokenList", []string{marker}), ""); err != nil {
+	if err := printers.PrintDocument(&text, format, newList("TokenList", []string{marker}), ""); err != nil {
 		return err
 	}
 	slot, separator, indent := `"`+marker+`"`, ",\n        ", "\n        "
-	if format.Style == YAML {
+	if format.Style == printers.YAML {
 		slot, separator, indent = marker, "\n- ", "\n  "
 	}
 	before, after, _ := strings.Cut(text.String(), slot)
 	out := bufio.NewWriterSize(w, 256<<10)
 	for _, tok := range listing.Tokens {
 		text.Reset()
-		if err := PrintDocument(&text, format, itemOf(tok), ""); err != nil {
+		if err := printers.PrintDocument(&text, format, itemOf(tok), ""); err != nil {
 			return err
 		}
 		item := strings.ReplaceAll(strings.TrimSuffix(text.String(), "\n"), "\n", indent)
@@ -177,12 +178,12 @@ func printListDocument(w io.Writer, format Format, listing *tokens.Listing, show
 }
 
 // printCSV keeps each cell text in a spreadsheet, and each line of it harmless in a terminal.
-func printCSV(w io.Writer, table Table, noHeaders bool) error {
+func printCSV(w io.Writer, table printers.Table, noHeaders bool) error {
 	for _, row := range table.Rows {
 		for i, cell := range row {
 			lines := strings.Split(cell, "\n")
 			for n, line := range lines {
-				lines[n] = Clean(line)
+				lines[n] = printers.Clean(line)
 			}
 			row[i] = strings.Join(lines, "\n")
 			if strings.IndexAny(strings.TrimSpace(row[i]), "=+-@＝＋－＠") == 0 {
@@ -197,10 +198,10 @@ func printCSV(w io.Writer, table Table, noHeaders bool) error {
 }
 
 // tokenTable keeps the columns that can hold spaces last, so that awk can count the others.
-func tokenTable(listing *tokens.Listing, style Style, showSecrets bool) Table {
+func tokenTable(listing *tokens.Listing, style printers.Style, showSecrets bool) printers.Table {
 	// An audit is read later, so it has times where a terminal has durations.
-	audit, wide := style == CSV || style == Markdown, style != Default
-	table := Table{Rows: make([][]string, len(listing.Tokens))}
+	audit, wide := style == CSV || style == printers.Markdown, style != printers.Default
+	table := printers.Table{Rows: make([][]string, len(listing.Tokens))}
 	column := func(header, ifEmpty string, cell func(*token.Token) string) {
 		table.Headers = append(table.Headers, header)
 		if audit && ifEmpty == "<none>" {

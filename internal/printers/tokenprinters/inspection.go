@@ -1,10 +1,11 @@
-package printers
+package tokenprinters
 
 import (
 	"cmp"
 	"io"
 	"time"
 
+	"github.com/kubectl-ops/kubectl-ops/internal/printers"
 	"github.com/kubectl-ops/kubectl-ops/internal/tokens"
 	"github.com/kubectl-ops/kubectl-ops/internal/tokens/token"
 )
@@ -48,21 +49,21 @@ func newInspectionItem(i *tokens.Inspection) inspectionItem {
 	return item
 }
 
-// PrintTokenInspections writes what each token is and where it stood, never its value. A token that
+// PrintInspections writes what each token is and where it stood, never its value. A token that
 // was given alone is a document of its own; those from a text are a list, however many they are.
-func PrintTokenInspections(w io.Writer, format Format, inspections []*tokens.Inspection, now time.Time) error {
+func PrintInspections(w io.Writer, format printers.Format, inspections []*tokens.Inspection, now time.Time) error {
 	items := make([]inspectionItem, len(inspections))
 	for n, i := range inspections {
 		items[n] = newInspectionItem(i)
 	}
 	switch {
 	case format.Structured() && len(items) == 1 && len(items[0].Locations) == 0:
-		return PrintDocument(w, format, struct {
+		return printers.PrintDocument(w, format, struct {
 			documentHeader
 			inspectionItem
-		}{documentHeader{APIVersion, "TokenInspection"}, items[0]}, "")
+		}{documentHeader{printers.APIVersion, "TokenInspection"}, items[0]}, "")
 	case format.Structured():
-		return PrintDocument(w, format, newList("TokenInspectionList", items), "items")
+		return printers.PrintDocument(w, format, newList("TokenInspectionList", items), "items")
 	}
 
 	var d details

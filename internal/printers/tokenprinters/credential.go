@@ -1,24 +1,28 @@
-package printers
+// Package tokenprinters lays out what the token commands print.
+package tokenprinters
 
 import (
 	"bytes"
 
+	"github.com/kubectl-ops/kubectl-ops/internal/printers"
 	"github.com/kubectl-ops/kubectl-ops/internal/tokens"
 )
 
 // The styles that print a token's value.
 const (
-	BareToken   Style = "token"
-	Kubeconfig  Style = "kubeconfig"
-	JoinCommand Style = "join-command"
+	BareToken   printers.Style = "token"
+	Kubeconfig  printers.Style = "kubeconfig"
+	JoinCommand printers.Style = "join-command"
 )
 
 // CredentialStyles are the styles of a command that hands over a token.
-func CredentialStyles() []Style { return []Style{BareToken, Kubeconfig, JoinCommand, JSON, YAML} }
+func CredentialStyles() []printers.Style {
+	return []printers.Style{BareToken, Kubeconfig, JoinCommand, printers.JSON, printers.YAML}
+}
 
 // RenderCredential returns a token in one of CredentialStyles. A bare token has no newline,
 // which would become part of it wherever the output is stored.
-func RenderCredential(format Format, credential *tokens.Credential) ([]byte, error) {
+func RenderCredential(format printers.Format, credential *tokens.Credential) ([]byte, error) {
 	switch style := format.Style; {
 	case style == Kubeconfig:
 		config, err := credential.Endpoint.Kubeconfig(credential.Token, "")
@@ -40,7 +44,7 @@ func RenderCredential(format Format, credential *tokens.Credential) ([]byte, err
 		APIServerEndpoint        string   `json:"apiServerEndpoint,omitempty"`
 		CACertHashes             []string `json:"caCertHashes,omitempty"`
 		JoinCommand              string   `json:"joinCommand,omitempty"`
-	}{documentHeader: documentHeader{APIVersion, "Token"}, tokenItem: newTokenItem(credential.Token)}
+	}{documentHeader: documentHeader{printers.APIVersion, "Token"}, tokenItem: newTokenItem(credential.Token)}
 	document.Token = credential.Value.Reveal()
 	document.Server = credential.Endpoint.Cluster.Server
 	document.CertificateAuthorityData = credential.Endpoint.Cluster.CertificateAuthorityData
@@ -49,6 +53,6 @@ func RenderCredential(format Format, credential *tokens.Credential) ([]byte, err
 		document.JoinCommand = join.Command(credential.Value).Reveal()
 	}
 	var rendered bytes.Buffer
-	err := PrintDocument(&rendered, format, document, "")
+	err := printers.PrintDocument(&rendered, format, document, "")
 	return rendered.Bytes(), err
 }

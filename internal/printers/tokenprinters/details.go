@@ -1,4 +1,4 @@
-package printers
+package tokenprinters
 
 import (
 	"bytes"
@@ -11,13 +11,16 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/duration"
 
+	"github.com/kubectl-ops/kubectl-ops/internal/printers"
 	"github.com/kubectl-ops/kubectl-ops/internal/tokens"
 	"github.com/kubectl-ops/kubectl-ops/internal/tokens/access"
 	"github.com/kubectl-ops/kubectl-ops/internal/tokens/token"
 )
 
 // DetailStyles are the styles of a command that prints one object as text by default.
-func DetailStyles() []Style { return []Style{JSON, YAML, JSONPath, GoTemplate} }
+func DetailStyles() []printers.Style {
+	return []printers.Style{printers.JSON, printers.YAML, printers.JSONPath, printers.GoTemplate}
+}
 
 // details is text in the manner of kubectl describe.
 type details struct{ bytes.Buffer }
@@ -27,7 +30,7 @@ func (d *details) add(label string, values ...string) {
 	label += ":"
 	for _, value := range values {
 		if value != "" {
-			Line(d, "%-14s %s", label, value)
+			printers.Line(d, "%-14s %s", label, value)
 			label = ""
 		}
 	}
@@ -88,8 +91,8 @@ func moment(t, now time.Time) string {
 	}
 }
 
-// PrintTokenDescription writes what describe found, never the token's value.
-func PrintTokenDescription(w io.Writer, format Format, tok *tokens.Description) error {
+// PrintDescription writes what describe found, never the token's value.
+func PrintDescription(w io.Writer, format printers.Format, tok *tokens.Description) error {
 	if format.Structured() {
 		related := make([]tokenItem, len(tok.Related))
 		for i, other := range tok.Related {
@@ -97,14 +100,14 @@ func PrintTokenDescription(w io.Writer, format Format, tok *tokens.Description) 
 		}
 		item := newTokenItem(tok.Token)
 		item.Access = newAccessItem(tok.Access)
-		return PrintDocument(w, format, struct {
+		return printers.PrintDocument(w, format, struct {
 			documentHeader
 			tokenItem
 			Pods        []string          `json:"pods,omitzero"`
 			Workloads   []token.ObjectRef `json:"workloads,omitzero"`
 			PullSecrets []string          `json:"pullSecrets,omitzero"`
 			Related     []tokenItem       `json:"related"`
-		}{documentHeader{APIVersion, "TokenDescription"}, item, objectNames(tok.Pods), tok.Workloads, objectNames(tok.PullSecrets), related}, "")
+		}{documentHeader{printers.APIVersion, "TokenDescription"}, item, objectNames(tok.Pods), tok.Workloads, objectNames(tok.PullSecrets), related}, "")
 	}
 
 	var d details
