@@ -24,7 +24,7 @@ type accessReader struct {
 
 // newAccessReader reads every namespace, since any may grant a token something. Where that is
 // forbidden, it reads the given one.
-func newAccessReader(ctx context.Context, s store, namespace string) (*accessReader, error) {
+func (c *Client) newAccessReader(ctx context.Context, namespace string) (*accessReader, error) {
 	r := &accessReader{}
 	var lock sync.Mutex
 	read := func(resource string, list func(namespace string) error) func() error {
@@ -42,24 +42,24 @@ func newAccessReader(ctx context.Context, s store, namespace string) (*accessRea
 		}
 	}
 	var rbac access.RBAC
-	client := s.kube.RBAC
+	client := c.kube.RBAC
 	var group errgroup.Group
 	group.Go(read("clusterroles", func(string) error {
-		return listInto(ctx, s, client.ClusterRoles(), &rbac.ClusterRoles)
+		return listInto(ctx, c, client.ClusterRoles(), &rbac.ClusterRoles)
 	}))
 	group.Go(read("clusterrolebindings", func(string) error {
-		return listInto(ctx, s, client.ClusterRoleBindings(), &rbac.ClusterRoleBindings)
+		return listInto(ctx, c, client.ClusterRoleBindings(), &rbac.ClusterRoleBindings)
 	}))
-	group.Go(read("roles", func(in string) error { return listInto(ctx, s, client.Roles(in), &rbac.Roles) }))
+	group.Go(read("roles", func(in string) error { return listInto(ctx, c, client.Roles(in), &rbac.Roles) }))
 	group.Go(read("rolebindings", func(in string) error {
-		return listInto(ctx, s, client.RoleBindings(in), &rbac.RoleBindings)
+		return listInto(ctx, c, client.RoleBindings(in), &rbac.RoleBindings)
 	}))
 	err := group.Wait()
 	r.evaluator = access.NewEvaluator(rbac)
 	if err == nil && r.evaluator.ReadsSecretsByName() {
 		err = read("secrets", func(in string) error {
 			stored := Filter{Types: []token.Type{token.Legacy, token.Bootstrap}, Statuses: []token.Status{token.Valid}}
-			listing, err := listTokens(ctx, s, Scope{Namespace: in}, stored, false)
+			listing, err := c.listTokens(ctx, Scope{Namespace: in}, stored, false)
 			if err == nil {
 				r.evaluator.AddTokens(listing.Tokens)
 			}

@@ -3,6 +3,7 @@ package tokens
 import (
 	"context"
 	"fmt"
+	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -14,7 +15,7 @@ import (
 
 // ensureAccount returns the service account that a new token is for, making it if the spec allows.
 func (tx *transaction) ensureAccount(ctx context.Context, spec Spec) (token.Account, error) {
-	account, err := tx.client.store.getAccount(ctx, spec.Namespace, spec.ServiceAccount)
+	account, err := tx.getAccount(ctx, spec.Namespace, spec.ServiceAccount)
 	switch {
 	case err != nil:
 		return token.Account{}, err
@@ -38,48 +39,43 @@ func (tx *transaction) createAccount(ctx context.Context, spec Spec) (*corev1.Se
 	if err := tx.createNamespace(ctx, spec.Namespace); err != nil {
 		return nil, fmt.Errorf("cannot create namespace %s: %w", spec.Namespace, err)
 	}
-	account, ours, err := createOnce(ctx, tx, token.ServiceAccountKind, tx.client.kube.Core.ServiceAccounts(spec.Namespace),
+	account, ours, err := createOnce(ctx, tx, token.ServiceAccountKind, tx.kube.Core.ServiceAccounts(spec.Namespace),
 		&corev1.ServiceAccount{ObjectMeta: metav1.ObjectMeta{Namespace: spec.Namespace, Name: spec.ServiceAccount}})
 	if err != nil {
 		return nil, fmt.Errorf("cannot create serviceaccount/%s: %w", spec.ServiceAccount, err)
 	}
 	if ours {
-		tx.client.report.changed(Change{Action: Created, Kind: token.ServiceAccountKind, Namespace: spec.Namespace, Name: account.Name})
+		tx.changed(Created, token.ServiceAccountKind, spec.Namespace, account.Name, "")
 	}
 	return account, nil
 }
 
 func (tx *transaction) createNamespace(ctx context.Context, name string) error {
-	namespaces := tx.client.kube.Core.Namespaces()
+	namespaces := tx.kube.Core.Namespaces()
 	// A role within one namespace may not read it, and could not make it either.
-	if existing, err := getIfExists(ctx, tx.client.store, namespaces, name); existing != nil || apierrors.IsForbidden(err) {
+	if existing, err := getIfExists(ctx, tx.Client, namespaces, name); existing != nil || apierrors.IsForbidden(err) {
 		return nil
 	} else if err != nil {
 		return err
 	}
 	_, ours, err := createOnce(ctx, tx, token.NamespaceKind, namespaces, &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: name}})
 	if ours {
-		tx.client.report.changed(Change{Action: Created, Kind: token.NamespaceKind, Name: name})
+		tx.changed(Created, token.NamespaceKind, "", name, "")
 	}
 	if ours && tx.dryRun == kube.DryRunServer {
-		tx.client.report.warnf("the server cannot check objects in a namespace that does not exist yet")
+		tx.warnf("the server cannot check objects in a namespace that does not exist yet")
 		tx.dryRun = kube.DryRunClient
 	}
 	return err
 }
 
-// checkNoOtherTokens fails if another job has meanwhile made a token for the account, or in the
-// namespace if account is empty. Rolling back either would revoke that token.
-func (tx *transaction) checkNoOtherTokens(ctx context.Context, namespace, account string) error {
-	listing, err := listTokens(ctx, tx.client.store, Scope{Namespace: namespace}, Filter{ServiceAccount: account, Statuses: []token.Status{token.Valid}}, false)
+// workingTokens returns those that we made for an account, or in the whole namespace if account is empty.
+func (c *Client) workingTokens(ctx context.Context, namespace, account string) ([]*token.Token, error) {
+	filter := Filter{ServiceAccount: account, Statuses: []token.Status{token.Valid}}
+	listing, err := c.listTokens(ctx, Scope{Namespace: namespace}, filter, false)
 	if err != nil {
-		return fmt.Errorf("cannot tell whether another token depends on it: %w", err)
+		return nil, fmt.Errorf("cannot tell whether another token depends on it: %w", err)
 	}
-	for _, tok := range listing.Tokens {
-		// Before 1.24 every account comes with a token, which has no record.
-		if tok.Record.Version != 0 {
-			return fmt.Errorf("secret/%s now depends on it", tok.Name)
-		}
-	}
-	return nil
+	// Before 1.24 every account comes with a token, which has no record.
+	return slices.DeleteFunc(listing.Tokens, func(tok *token.Token) bool { return tok.Record.Version == 0 }), nil
 }

@@ -4,24 +4,30 @@ package tokens
 import (
 	"context"
 	"fmt"
+	"sync"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/rest"
 
 	"github.com/kubectl-ops/kubectl-ops/internal/kube"
+	"github.com/kubectl-ops/kubectl-ops/internal/tokens/token"
 )
 
-// Client runs token operations on one cluster. Each operation has a file of its own.
+// Client runs token operations on one cluster. Its reads and writes are retried.
 type Client struct {
-	kube   *kube.Client
-	store  store
-	report *reporter
+	kube *kube.Client
+	// reporting keeps the calls of parallel work to the observer from overlapping.
+	reporting sync.Mutex
+	observer  Observer
+	// keys is nil until the cluster's signing keys have been asked for.
+	keysLock sync.Mutex
+	keys     *token.KeySet
 }
 
 // NewClient makes a Client. It sends no request.
 func NewClient(client *kube.Client, observer Observer) *Client {
-	return &Client{kube: client, store: store{client, &keyCache{}}, report: &reporter{observer: observer}}
+	return &Client{kube: client, observer: observer}
 }
 
 // Scope says where to look for tokens.
@@ -59,7 +65,7 @@ func (c *Client) serverName() string {
 // ServiceAccounts returns the names of the service accounts in a namespace.
 func (c *Client) ServiceAccounts(ctx context.Context, namespace string) ([]string, error) {
 	var accounts []*corev1.ServiceAccount
-	err := listInto(ctx, c.store, c.kube.Core.ServiceAccounts(namespace), &accounts)
+	err := listInto(ctx, c, c.kube.Core.ServiceAccounts(namespace), &accounts)
 	names := make([]string, len(accounts))
 	for i, account := range accounts {
 		names[i] = account.Name

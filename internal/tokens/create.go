@@ -43,22 +43,22 @@ func (c *Client) Create(ctx context.Context, spec Spec, delivery Delivery) error
 	if err := spec.Validate(delivery.Output); err != nil {
 		return err
 	}
-	spec = issuerFor(spec.Type).withDefaults(spec)
+	spec = spec.withDefaults()
 	if err := delivery.check(spec.subject(), nil); err != nil {
 		return err
 	}
-	unfinished, err := checkSeriesFree(ctx, c.store, &spec)
+	unfinished, err := c.checkSeriesFree(ctx, &spec)
 	if err != nil {
 		return err
 	}
-	if _, err := (&transaction{client: c}).createAndDeliver(ctx, spec, delivery); err != nil {
+	if _, err := (&transaction{Client: c}).createAndDeliver(ctx, spec, delivery); err != nil {
 		return err
 	}
 	for _, tok := range unfinished {
 		// With the resource version, so that one which another job has just finished stays.
 		preconditions := metav1.Preconditions{UID: &tok.UID, ResourceVersion: &tok.ResourceVersion}
-		if _, err := c.store.deleteIf(ctx, c.kube.Core.Secrets(tok.Namespace), tok.Name, preconditions, delivery.DryRun); err != nil {
-			c.report.warnf("secret/%s, left by an unfinished create, could not be deleted: %v", tok.Name, err)
+		if _, err := c.deleteIf(ctx, c.kube.Core.Secrets(tok.Namespace), tok.Name, preconditions, delivery.DryRun); err != nil {
+			c.warnf("secret/%s, left by an unfinished create, could not be deleted: %v", tok.Name, err)
 		}
 	}
 	return nil
@@ -66,11 +66,11 @@ func (c *Client) Create(ctx context.Context, spec Spec, delivery Delivery) error
 
 // checkSeriesFree refuses a series that is in use. It sets the spec's generation, and returns
 // the Secrets that killed runs have left in the series.
-func checkSeriesFree(ctx context.Context, s store, spec *Spec) (unfinished []*token.Token, err error) {
+func (c *Client) checkSeriesFree(ctx context.Context, spec *Spec) (unfinished []*token.Token, err error) {
 	if spec.Series == "" {
 		return nil, nil
 	}
-	res, err := resolve(ctx, s, Scope{Namespace: spec.Namespace}, token.Name{Text: spec.Series})
+	res, err := c.resolve(ctx, Scope{Namespace: spec.Namespace}, token.Name{Text: spec.Series})
 	if err != nil {
 		return nil, err
 	}
@@ -94,10 +94,10 @@ func checkSeriesFree(ctx context.Context, s store, spec *Spec) (unfinished []*to
 
 // createAndDeliver is the part of create, rotate and exec that is rolled back as a whole.
 func (tx *transaction) createAndDeliver(ctx context.Context, spec Spec, delivery Delivery) (*Credential, error) {
-	tx.dryRun, spec = delivery.DryRun, issuerFor(spec.Type).withDefaults(spec)
-	builder, err := newCredentialBuilder(ctx, tx.client, delivery.Output, spec.Namespace)
+	tx.dryRun, spec = delivery.DryRun, spec.withDefaults()
+	builder, err := tx.newCredentialBuilder(ctx, delivery.Output, spec.Namespace)
 	if err == nil {
-		err = checkRolesExist(ctx, tx.client.store, spec)
+		err = tx.checkRolesExist(ctx, spec)
 	}
 	if err != nil {
 		return nil, err
@@ -122,11 +122,11 @@ func (tx *transaction) createCredential(ctx context.Context, spec Spec, builder 
 	}
 	if tx.dryRun.Active() {
 		// No TokenRequest: the server issues a working token even in a dry run.
-		tok := token.FromSecret(secret, token.ClusterState{Now: tx.client.kube.Now()})
+		tok := token.FromSecret(secret, token.ClusterState{Now: tx.kube.Now()})
 		tok.Value, tok.Status, tok.Reason = token.Value{}, token.Pending, "this is a dry run"
 		return &Credential{Token: tok}, tx.bindRoles(ctx, spec.Roles, secret, tok)
 	}
-	tok, err := issuerFor(spec.Type).issue(ctx, tx.client, spec, secret)
+	tok, err := tx.issue(ctx, spec, secret)
 	if err != nil {
 		return nil, err
 	}
@@ -137,7 +137,7 @@ func (tx *transaction) createCredential(ctx context.Context, spec Spec, builder 
 		return nil, err
 	}
 	if spec.predecessor != nil {
-		err = shareOwnership(ctx, tx.client.store, secret, spec.predecessor)
+		err = tx.shareOwnership(ctx, secret, spec.predecessor)
 	} else {
 		err = tx.bindRoles(ctx, spec.Roles, secret, tok)
 	}
@@ -161,16 +161,16 @@ func (tx *transaction) createSecret(ctx context.Context, spec Spec) (*corev1.Sec
 	if old := spec.predecessor; old != nil && (old.Series == "" || old.Labels[token.OriginLabel] != "") {
 		wanted.Labels[token.OriginLabel] = old.Origin()
 	}
-	err := issuerFor(spec.Type).fillSecret(ctx, tx, spec, wanted, &record)
+	err := tx.fillSecret(ctx, spec, wanted, &record)
 	if err == nil {
 		wanted.Annotations[token.RecordAnnotation], err = record.Encode()
 	}
 	if err != nil {
 		return nil, err
 	}
-	wanted.CreationTimestamp = metav1.NewTime(tx.client.kube.Now()) // for a dry run; the server sets its own
+	wanted.CreationTimestamp = metav1.NewTime(tx.kube.Now()) // for a dry run; the server sets its own
 
-	secret, err := createNew(ctx, tx, token.SecretKind, tx.client.kube.Core.Secrets(spec.Namespace), wanted)
+	secret, err := createNew(ctx, tx, token.SecretKind, tx.kube.Core.Secrets(spec.Namespace), wanted)
 	switch {
 	case err != nil:
 		return nil, redactError(err, wanted.Data[bootstrapapi.BootstrapTokenSecretKey])

@@ -66,18 +66,18 @@ type Credential struct {
 // credentialBuilder turns a token into a Credential. It is made first, so that an address or a CA
 // that will not do fails before anything is created.
 type credentialBuilder struct {
-	client   *Client
+	*Client
 	output   Output
 	endpoint kubeconfig.Endpoint
 }
 
-func newCredentialBuilder(ctx context.Context, c *Client, output Output, namespace string) (b *credentialBuilder, err error) {
-	b = &credentialBuilder{client: c, output: output}
+func (c *Client) newCredentialBuilder(ctx context.Context, output Output, namespace string) (b *credentialBuilder, err error) {
+	b = &credentialBuilder{Client: c, output: output}
 	if (output.Format == KubeconfigFormat || output.Format == JoinCommandFormat) && output.Server == "" && !rest.IsConfigTransportTLS(*c.kube.Config) {
 		return nil, fmt.Errorf("clients send no token to %s, which is not https; give the server's own address with --kubeconfig-server", c.serverName())
 	}
 	if output.Format == KubeconfigFormat || output.Format == DocumentFormat {
-		b.endpoint, err = kubeconfigEndpoint(ctx, c, output, namespace)
+		b.endpoint, err = c.kubeconfigEndpoint(ctx, output, namespace)
 	}
 	// A document is of use without a CA, unless a flag asked for one.
 	if output.Format == DocumentFormat && output.Server == "" && output.CA == nil {
@@ -88,33 +88,36 @@ func newCredentialBuilder(ctx context.Context, c *Client, output Output, namespa
 
 // verify fails unless the server accepts the token, or there is no way to ask it.
 func (b *credentialBuilder) verify(ctx context.Context, tok *token.Token) error {
-	report := b.client.report
 	if !tok.Authenticates() {
-		report.warnf("the token was not tried: it is for signing only")
+		b.warnf("the token was not tried: it is for signing only")
 		return nil
 	}
-	p, err := probe.New(b.client.kube, tok.Subject, tok.Value, tok.Audiences)
+	p, err := probe.New(b.kube, tok.Subject, tok.Value, tok.Audiences)
 	if err != nil {
 		return err
 	}
 	// A kubeconfig for this very address must work as it stands.
 	asBearer := b.output.Format == KubeconfigFormat && b.output.Server == "" && !b.output.anyAudience
-	result, err := p.WaitUntilAccepted(ctx, asBearer, issuerFor(tok.Type).rejectionHint(), report.progressf)
+	hint := "check that kube-apiserver's --service-account-key-file has the key that signed it"
+	if tok.Type == token.Bootstrap {
+		hint = "check that kube-apiserver runs with --enable-bootstrap-token-auth"
+	}
+	result, err := p.WaitUntilAccepted(ctx, asBearer, hint, b.progressf)
 	if err == nil && result == probe.Unknown {
-		report.warnf("the token was not proved: that takes the right to create tokenreviews, as it cannot be tried on the API server itself")
+		b.warnf("the token was not proved: that takes the right to create tokenreviews, as it cannot be tried on the API server itself")
 	}
 	return err
 }
 
 func (b *credentialBuilder) build(ctx context.Context, tok *token.Token) (credential *Credential, err error) {
 	credential = &Credential{Token: tok, Endpoint: b.endpoint}
-	switch report := b.client.report; b.output.Format {
+	switch b.output.Format {
 	case KubeconfigFormat:
 		if b.endpoint.DroppedLogin {
-			report.warnf("the kubeconfig leaves out the user name and password in the server's or the proxy's URL")
+			b.warnf("the kubeconfig leaves out the user name and password in the server's or the proxy's URL")
 		}
 	case JoinCommandFormat:
-		if err = probe.WaitForSignature(ctx, b.client.kube, tok, report.progressf); err == nil {
+		if err = probe.WaitForSignature(ctx, b.kube, tok, b.progressf); err == nil {
 			credential.Join, err = b.join(ctx)
 		}
 	case DocumentFormat:
@@ -131,7 +134,7 @@ func (b *credentialBuilder) build(ctx context.Context, tok *token.Token) (creden
 }
 
 func (b *credentialBuilder) join(ctx context.Context) (*kubeconfig.Join, error) {
-	endpoint, err := joinEndpoint(ctx, b.client, b.output)
+	endpoint, err := b.joinEndpoint(ctx, b.output)
 	if err != nil {
 		return nil, err
 	}

@@ -67,7 +67,7 @@ func compareTargets(a, b *deletionTarget) int { return cmp.Compare(a.String(), b
 // first, so that no later failure leaves one alive; then references; and last the pull
 // Secrets, whose link is the only way to tell which references were theirs.
 type deletion struct {
-	client *Client
+	*Client
 	// action is Revoked or Pruned.
 	action  Action
 	dryRun  kube.DryRun
@@ -148,43 +148,43 @@ func (d *deletion) removeToken(ctx context.Context, t *deletionTarget) error {
 	if t.token == nil {
 		return nil
 	}
-	change := Change{Action: d.action, Kind: token.SecretKind, Namespace: t.Namespace, Name: t.Name}
+	reason := ""
 	preconditions := metav1.Preconditions{UID: &t.token.UID}
 	if d.action == Pruned {
 		// Someone may have extended it since it was read.
-		preconditions.ResourceVersion, change.Reason = &t.token.ResourceVersion, t.token.Reason
+		preconditions.ResourceVersion, reason = &t.token.ResourceVersion, t.token.Reason
 	}
-	gone, err := d.client.store.deleteIf(ctx, d.client.kube.Core.Secrets(t.Namespace), t.Name, preconditions, d.dryRun)
+	gone, err := d.deleteIf(ctx, d.kube.Core.Secrets(t.Namespace), t.Name, preconditions, d.dryRun)
 	t.kept = !gone
 	switch {
 	case err != nil:
 		return fmt.Errorf("cannot delete secret/%s in namespace %s: %w", t.Name, t.Namespace, err)
 	case t.kept && d.action == Pruned:
-		d.client.report.warnf("left secret/%s in namespace %s: it changed after it was judged", t.Name, t.Namespace)
+		d.warnf("left secret/%s in namespace %s: it changed after it was judged", t.Name, t.Namespace)
 		return nil
 	case t.kept:
 		return fmt.Errorf("secret/%s in namespace %s was replaced meanwhile by another, which may hold the same token; look at it, and run the command again", t.Name, t.Namespace)
 	}
-	d.client.report.changed(change)
-	if len(t.token.Audiences) > 0 && t.token.Expires.After(d.client.kube.Now()) {
-		d.client.report.warnf("secret/%s: %s", t.Name, offlineAcceptance(t.token.Audiences, t.token.Expires))
+	d.changed(d.action, token.SecretKind, t.Namespace, t.Name, reason)
+	if len(t.token.Audiences) > 0 && t.token.Expires.After(d.kube.Now()) {
+		d.warnf("secret/%s: %s", t.Name, offlineAcceptance(t.token.Audiences, t.token.Expires))
 	}
 	if t.token.OwnsKubeadmCerts() {
-		d.client.report.warnf("secret/kubeadm-certs is deleted with secret/%s; before another control plane joins, run `kubeadm init phase upload-certs --upload-certs`", t.Name)
+		d.warnf("secret/kubeadm-certs is deleted with secret/%s; before another control plane joins, run `kubeadm init phase upload-certs --upload-certs`", t.Name)
 	}
 	if len(t.token.Finalizers) > 0 {
-		d.client.report.warnf("secret/%s stays until its finalizers are done: %s", t.Name, strings.Join(t.token.Finalizers, ", "))
+		d.warnf("secret/%s stays until its finalizers are done: %s", t.Name, strings.Join(t.token.Finalizers, ", "))
 	}
 	return nil
 }
 
 func (d *deletion) removePullSecret(ctx context.Context, pull pullSecret) error {
-	gone, err := d.client.store.deleteIf(ctx, d.client.kube.Core.Secrets(pull.namespace), pull.name, metav1.Preconditions{UID: &pull.uid}, d.dryRun)
+	gone, err := d.deleteIf(ctx, d.kube.Core.Secrets(pull.namespace), pull.name, metav1.Preconditions{UID: &pull.uid}, d.dryRun)
 	if err != nil {
 		return fmt.Errorf("pull secret/%s could not be deleted: %w", pull.name, err)
 	}
 	if gone {
-		d.client.report.changed(Change{Action: Deleted, Kind: token.SecretKind, Namespace: pull.namespace, Name: pull.name, Reason: "pull Secret of secret/" + pull.tokenName})
+		d.changed(Deleted, token.SecretKind, pull.namespace, pull.name, "pull Secret of secret/"+pull.tokenName)
 	}
 	return nil
 }
@@ -197,7 +197,7 @@ type referencesPatch struct {
 }
 
 func (d *deletion) dropReferences(ctx context.Context, owner types.NamespacedName, names sets.Set[string]) error {
-	accounts := d.client.kube.Core.ServiceAccounts(owner.Namespace)
+	accounts := d.kube.Core.ServiceAccounts(owner.Namespace)
 	dropped := sets.New[string]()
 	drop := func(name string) bool {
 		if names.Has(name) {
@@ -226,16 +226,13 @@ func (d *deletion) dropReferences(ctx context.Context, owner types.NamespacedNam
 		return err
 	}
 	conflicts := wait.Backoff{Steps: 30, Duration: 10 * time.Millisecond, Factor: 1.1, Jitter: 1}
-	err := retry.RetryOnConflict(conflicts, func() error { return d.client.kube.Retry(ctx, attempt) })
+	err := retry.RetryOnConflict(conflicts, func() error { return d.kube.Retry(ctx, attempt) })
 	switch {
 	case apierrors.IsNotFound(err):
 	case err != nil:
 		return fmt.Errorf("serviceaccount/%s could not be updated: %w", owner.Name, err)
 	case dropped.Len() > 0:
-		d.client.report.changed(Change{
-			Action: Updated, Kind: token.ServiceAccountKind, Namespace: owner.Namespace, Name: owner.Name,
-			Reason: "dropped its references to " + strings.Join(sets.List(dropped), ", "),
-		})
+		d.changed(Updated, token.ServiceAccountKind, owner.Namespace, owner.Name, "dropped its references to "+strings.Join(sets.List(dropped), ", "))
 	}
 	return nil
 }

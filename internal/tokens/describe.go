@@ -23,7 +23,7 @@ type Description struct {
 
 // Describe describes a token, or the current one of a series. It never tries the token.
 func (c *Client) Describe(ctx context.Context, scope Scope, name token.Name) (*Description, error) {
-	res, err := resolveToken(ctx, c.store, scope, name)
+	res, err := c.resolveToken(ctx, scope, name)
 	if err != nil {
 		return nil, err
 	}
@@ -31,10 +31,10 @@ func (c *Client) Describe(ctx context.Context, scope Scope, name token.Name) (*D
 		return nil, err
 	}
 	d := &Description{Token: token.Current(res.tokens), Now: c.kube.Now()}
-	if err := markNeverUsed(ctx, c.store, d.Token); err != nil {
+	if err := c.markNeverUsed(ctx, d.Token); err != nil {
 		return nil, err
 	}
-	reader, err := newAccessReader(ctx, c.store, d.Namespace)
+	reader, err := c.newAccessReader(ctx, d.Namespace)
 	if err != nil {
 		return nil, err
 	}
@@ -42,23 +42,23 @@ func (c *Client) Describe(ctx context.Context, scope Scope, name token.Name) (*D
 	if err := d.findDependents(ctx, c); err != nil {
 		return nil, err
 	}
-	related, err := relatedTokens(ctx, c.store, d.Token)
+	related, err := c.relatedTokens(ctx, d.Token)
 	d.Related = slices.DeleteFunc(related, func(tok *token.Token) bool { return tok.UID == d.UID })
-	return d, c.report.warnIfForbidden(err, "related tokens")
+	return d, c.warnIfForbidden(err, "related tokens")
 }
 
 func (d *Description) findDependents(ctx context.Context, c *Client) error {
 	t := newDeletionTarget(d.Token)
-	if err := linkPullSecrets(ctx, c.store, []*deletionTarget{t}); err == nil {
+	if err := c.linkPullSecrets(ctx, []*deletionTarget{t}); err == nil {
 		d.PullSecrets = []token.ObjectRef{}
 		for _, pull := range t.pullSecrets {
 			d.PullSecrets = append(d.PullSecrets, token.ObjectRef{Kind: token.SecretKind, Name: pull.name})
 		}
-	} else if err := c.report.warnIfForbidden(err, "linked pull Secrets"); err != nil {
+	} else if err := c.warnIfForbidden(err, "linked pull Secrets"); err != nil {
 		return err
 	}
 
-	users, err := listSecretUsers(ctx, c.store, d.Namespace, true)
+	users, err := c.listSecretUsers(ctx, d.Namespace, true)
 	if err != nil {
 		return err
 	}
@@ -68,5 +68,5 @@ func (d *Description) findDependents(ctx context.Context, c *Client) error {
 	if workloads := usersOf(t, users.workloads); users.workloadsErr == nil || len(workloads) > 0 {
 		d.Workloads = workloads
 	}
-	return c.report.warnIfForbidden(users.podsErr, "pods")
+	return c.warnIfForbidden(users.podsErr, "pods")
 }

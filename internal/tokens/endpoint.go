@@ -17,17 +17,17 @@ import (
 )
 
 // kubeconfigEndpoint returns the address for a kubeconfig, with the CA that signed its certificate.
-func kubeconfigEndpoint(ctx context.Context, c *Client, output Output, namespace string) (kubeconfig.Endpoint, error) {
+func (c *Client) kubeconfigEndpoint(ctx context.Context, output Output, namespace string) (kubeconfig.Endpoint, error) {
 	current, err := kubeconfig.NewEndpoint(c.kube.Config)
 	switch server := cmp.Or(output.Server, current.Cluster.Server); {
 	case err != nil:
 		return current, err
 	case output.CA != nil:
-		return chooseEndpoint(ctx, c, current.At(server).WithCA(output.CA))
+		return c.chooseEndpoint(ctx, current.At(server).WithCA(output.CA))
 	case server == current.Cluster.Server && !c.kube.Config.Insecure:
 		return current, nil
 	}
-	published, err := readPublishedEndpoint(ctx, c, namespace)
+	published, err := c.readPublishedEndpoint(ctx, namespace)
 	if err != nil {
 		return current, err
 	}
@@ -37,19 +37,19 @@ func kubeconfigEndpoint(ctx context.Context, c *Client, output Output, namespace
 	if ca := published.Cluster.CertificateAuthorityData; ca != nil && !current.Trusts(ca) {
 		candidates = slices.Insert(candidates, 0, current.WithCA(ca))
 	}
-	return chooseEndpoint(ctx, c, candidates...)
+	return c.chooseEndpoint(ctx, candidates...)
 }
 
 // joinEndpoint returns the address and the CA for a join command. kubeadm accepts only the CA that
 // is in cluster-info, and a new node can reach no ClusterIP.
-func joinEndpoint(ctx context.Context, c *Client, output Output) (kubeconfig.Endpoint, error) {
+func (c *Client) joinEndpoint(ctx context.Context, output Output) (kubeconfig.Endpoint, error) {
 	endpoint, err := kubeconfig.NewEndpoint(c.kube.Config)
 	if err != nil {
 		return endpoint, err
 	}
 	ca := output.CA
 	if ca == nil {
-		published, err := readPublishedEndpoint(ctx, c, metav1.NamespaceSystem)
+		published, err := c.readPublishedEndpoint(ctx, metav1.NamespaceSystem)
 		if err != nil {
 			return endpoint, err
 		}
@@ -69,12 +69,12 @@ func joinEndpoint(ctx context.Context, c *Client, output Output) (kubeconfig.End
 			ca = endpoint.Cluster.CertificateAuthorityData
 		}
 	}
-	return chooseEndpoint(ctx, c, endpoint.At(output.Server).WithCA(ca))
+	return c.chooseEndpoint(ctx, endpoint.At(output.Server).WithCA(ca))
 }
 
 // chooseEndpoint returns the first of several candidates for one address whose CA fits the
 // certificate there. If nothing answers at the address, it returns the very first.
-func chooseEndpoint(ctx context.Context, c *Client, candidates ...kubeconfig.Endpoint) (kubeconfig.Endpoint, error) {
+func (c *Client) chooseEndpoint(ctx context.Context, candidates ...kubeconfig.Endpoint) (kubeconfig.Endpoint, error) {
 	server := candidates[0].Cluster.Server
 	var untrusted *tls.CertificateVerificationError
 	for _, candidate := range candidates {
@@ -82,7 +82,7 @@ func chooseEndpoint(ctx context.Context, c *Client, candidates ...kubeconfig.End
 		case err == nil:
 			return candidate, nil
 		case !errors.As(err, &untrusted):
-			c.report.warnf("%s was not tried, because it cannot be reached from here; if clients do not trust its certificate, give its CA with --kubeconfig-ca", server)
+			c.warnf("%s was not tried, because it cannot be reached from here; if clients do not trust its certificate, give its CA with --kubeconfig-ca", server)
 			return candidates[0], nil
 		}
 	}
@@ -91,7 +91,7 @@ func chooseEndpoint(ctx context.Context, c *Client, candidates ...kubeconfig.End
 
 // readPublishedEndpoint returns the address and the CA in cluster-info, or else the CA alone from
 // kube-root-ca.crt. The result is empty if neither can be read.
-func readPublishedEndpoint(ctx context.Context, c *Client, namespace string) (kubeconfig.Endpoint, error) {
+func (c *Client) readPublishedEndpoint(ctx context.Context, namespace string) (kubeconfig.Endpoint, error) {
 	// A list, which is the right that waiting for a signature needs too.
 	infos, err := kube.NewQuery(c.kube, c.kube.Core.ConfigMaps(metav1.NamespacePublic), kube.Selection{Fields: "metadata.name=" + bootstrapapi.ConfigMapClusterInfo},
 		func(info *corev1.ConfigMap) string { return info.Data[bootstrapapi.KubeConfigKey] }).List(ctx)
@@ -103,7 +103,7 @@ func readPublishedEndpoint(ctx context.Context, c *Client, namespace string) (ku
 			return published, nil
 		}
 	}
-	root, err := getIfExists(ctx, c.store, c.kube.Core.ConfigMaps(namespace), "kube-root-ca.crt")
+	root, err := getIfExists(ctx, c, c.kube.Core.ConfigMaps(namespace), "kube-root-ca.crt")
 	if root == nil {
 		return kubeconfig.Endpoint{}, ignoreForbidden(err)
 	}

@@ -27,7 +27,7 @@ func (c *Client) Exec(ctx context.Context, spec Spec, delivery Delivery, run fun
 	if err := spec.Validate(delivery.Output); err != nil {
 		return err
 	}
-	tx := &transaction{client: c}
+	tx := &transaction{Client: c}
 	delivery.Output.anyAudience = len(spec.Audiences) > 0
 	credential, err := tx.createAndDeliver(ctx, spec, delivery)
 	if err != nil {
@@ -36,7 +36,7 @@ func (c *Client) Exec(ctx context.Context, spec Spec, delivery Delivery, run fun
 
 	renewing, stop := context.WithCancel(ctx)
 	var renewal sync.WaitGroup
-	renewal.Go(func() { keepRenewing(renewing, c, spec, credential, delivery.Deliver) })
+	renewal.Go(func() { c.keepRenewing(renewing, spec, credential, delivery.Deliver) })
 	err = run()
 	stop()
 	renewal.Wait()
@@ -44,13 +44,13 @@ func (c *Client) Exec(ctx context.Context, spec Spec, delivery Delivery, run fun
 	// The Secret goes first. Deleting the RoleBindings here, and not leaving them to the garbage
 	// collector, ends the token's rights while the server's cache still accepts it.
 	if left := tx.deleteAll(ctx, slices.All(tx.created)); len(left) > 0 {
-		c.report.warnf("the token works until %s, because it could not be revoked; run %s", token.FormatTime(credential.Expires), strings.Join(left, " and "))
+		c.warnf("the token works until %s, because it could not be revoked; run %s", token.FormatTime(credential.Expires), strings.Join(left, " and "))
 	}
 	return err
 }
 
 // keepRenewing replaces the token whenever half of its life is over, until ctx ends.
-func keepRenewing(ctx context.Context, c *Client, spec Spec, credential *Credential, deliver func(*Credential) error) {
+func (c *Client) keepRenewing(ctx context.Context, spec Spec, credential *Credential, deliver func(*Credential) error) {
 	expires, failing := credential.Expires, false
 	for {
 		untilDue := func() time.Duration { return expires.Add(-credential.Record.TTL() / 2).Sub(c.kube.Now()) }
@@ -64,7 +64,7 @@ func keepRenewing(ctx context.Context, c *Client, spec Spec, credential *Credent
 		if untilDue() > 0 {
 			continue
 		}
-		err := requestToken(ctx, c, credential.Token, spec)
+		err := c.requestToken(ctx, credential.Token, spec)
 		if err == nil {
 			err = deliver(credential)
 		}
@@ -72,12 +72,12 @@ func keepRenewing(ctx context.Context, c *Client, spec Spec, credential *Credent
 		case ctx.Err() != nil:
 			return
 		case apierrors.IsNotFound(err) || apierrors.IsConflict(err):
-			c.report.warnf("the token was revoked while the command was running: %v", err)
+			c.warnf("the token was revoked while the command was running: %v", err)
 			return
 		case err == nil:
 			expires = credential.Expires
 		case !failing:
-			c.report.warnf("the token expires at %s unless a later try renews it: %v", token.FormatTime(expires), err)
+			c.warnf("the token expires at %s unless a later try renews it: %v", token.FormatTime(expires), err)
 		}
 		failing = err != nil
 	}

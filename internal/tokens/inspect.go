@@ -99,13 +99,13 @@ func (i *Inspection) Where() string {
 
 // Inspect looks up the objects that each token depends on. It sends no token anywhere.
 func (c *Client) Inspect(ctx context.Context, matches []token.Match) []*Inspection {
-	in := &inspector{client: c, listed: map[secretQuery][]*token.Token{}}
+	in := &inspector{Client: c, listed: map[secretQuery][]*token.Token{}}
 	inspections := make([]*Inspection, len(matches))
 	var group errgroup.Group
 	group.SetLimit(parallelRequests)
 	for n, match := range matches {
 		group.Go(func() error {
-			found, err := readDependencies(ctx, c.store, match.Claims)
+			found, err := c.readDependencies(ctx, match.Claims)
 			// After the reads, because their answers show the server's clock.
 			i := InspectOffline(match, c.kube.Now())
 			if err == nil && i.Namespace != "" {
@@ -118,7 +118,7 @@ func (c *Client) Inspect(ctx context.Context, matches []token.Match) []*Inspecti
 	_ = group.Wait()
 	for _, i := range inspections {
 		if i.Err == nil && i.Provenance == IssuerUnknown && i.Remedy == "" && i.Status != token.Expired {
-			c.report.warnf("%s%s does not accept this token, but is not known to be its issuer; if it came from another cluster, it may still work there", i.Where(), c.serverName())
+			c.warnf("%s%s does not accept this token, but is not known to be its issuer; if it came from another cluster, it may still work there", i.Where(), c.serverName())
 		}
 	}
 	return inspections
@@ -126,7 +126,7 @@ func (c *Client) Inspect(ctx context.Context, matches []token.Match) []*Inspecti
 
 // inspector holds what the inspections of one text share.
 type inspector struct {
-	client *Client
+	*Client
 
 	lock   sync.Mutex
 	listed map[secretQuery][]*token.Token
@@ -145,7 +145,7 @@ type dependencies struct {
 func (in *inspector) inspect(ctx context.Context, i *Inspection, found dependencies) error {
 	signature := token.SignatureUnchecked
 	if i.Kind != token.BootstrapToken && (found.own == nil || found.own.Value.IsZero() && found.own.Status != token.Invalidated) {
-		keys, err := in.client.store.getSigningKeys(ctx)
+		keys, err := in.getSigningKeys(ctx)
 		if err != nil {
 			return err
 		}
@@ -163,7 +163,7 @@ func (in *inspector) inspect(ctx context.Context, i *Inspection, found dependenc
 	}
 
 	sameUID := found.state.Account != nil && found.state.Account.UID == i.Account.UID || found.bound != nil && found.bound.GetUID() == i.BoundTo.UID
-	server := in.client.serverName()
+	server := in.serverName()
 	switch {
 	case signature == token.SignatureInvalid && found.own != nil:
 		// The claims name the Secret by its UID, so deleting that revokes the original.
@@ -228,13 +228,13 @@ func offlineAcceptance(audiences []string, expires time.Time) string {
 	return fmt.Sprintf("a service that checks only the signature (audience %s) accepts the token until %s", strings.Join(audiences, ", "), token.FormatTime(expires))
 }
 
-func readDependencies(ctx context.Context, s store, claims token.Claims) (found dependencies, err error) {
-	found.bound, found.boundErr = getBoundObject(ctx, s, claims)
+func (c *Client) readDependencies(ctx context.Context, claims token.Claims) (found dependencies, err error) {
+	found.bound, found.boundErr = c.getBoundObject(ctx, claims)
 	if found.boundErr != nil && (claims.BoundTo.Kind == token.SecretKind || !apierrors.IsForbidden(found.boundErr)) {
 		return found, found.boundErr
 	}
 	if secret, isSecret := found.bound.(*corev1.Secret); isSecret {
-		parsed, err := s.parseWithAccounts(ctx, secret)
+		parsed, err := c.parseWithAccounts(ctx, secret)
 		if err != nil {
 			return found, err
 		}
@@ -244,8 +244,8 @@ func readDependencies(ctx context.Context, s store, claims token.Claims) (found 
 		}
 	}
 	if claims.Account.Name != "" {
-		found.state.Account, err = s.getAccount(ctx, claims.Namespace, claims.Account.Name)
-		found.state.AccountRead, found.state.Now = err == nil, s.kube.Now()
+		found.state.Account, err = c.getAccount(ctx, claims.Namespace, claims.Account.Name)
+		found.state.AccountRead, found.state.Now = err == nil, c.kube.Now()
 	}
 	return found, ignoreForbidden(err)
 }
@@ -255,19 +255,18 @@ func (in *inspector) findResembling(ctx context.Context, claims token.Claims) (*
 	if claims.BoundTo.Kind != token.SecretKind {
 		return nil, nil //nolint:nilnil // As with getIfExists.
 	}
-	s := in.client.store
 	in.lock.Lock()
 	defer in.lock.Unlock()
 	query := secretQuery{namespace: claims.Namespace, secretType: token.Type(claims.Kind).SecretType()}
 	candidates, cached := in.listed[query]
 	if !cached {
-		listing, err := s.secrets(query).List(ctx)
+		listing, err := in.secrets(query).List(ctx)
 		if apierrors.IsForbidden(err) {
 			query.name = claims.BoundTo.Name
-			listing, err = s.secrets(query).List(ctx)
+			listing, err = in.secrets(query).List(ctx)
 		}
 		if err == nil {
-			candidates, err = s.parse(ctx, listing.Items, accountIndex{})
+			candidates, err = in.parse(ctx, listing.Items, accountIndex{})
 		}
 		if err != nil {
 			return nil, err
@@ -281,14 +280,14 @@ func (in *inspector) findResembling(ctx context.Context, claims token.Claims) (*
 }
 
 // getBoundObject returns nil if the token is bound to nothing, or to an object that does not exist.
-func getBoundObject(ctx context.Context, s store, claims token.Claims) (metav1.Object, error) {
-	switch core, name := s.kube.Core, claims.BoundTo.Name; claims.BoundTo.Kind {
+func (c *Client) getBoundObject(ctx context.Context, claims token.Claims) (metav1.Object, error) {
+	switch core, name := c.kube.Core, claims.BoundTo.Name; claims.BoundTo.Kind {
 	case token.SecretKind:
-		return asObject(s.getSecret(ctx, claims.Namespace, name))
+		return asObject(c.getSecret(ctx, claims.Namespace, name))
 	case token.PodKind:
-		return asObject(getIfExists(ctx, s, core.Pods(claims.Namespace), name))
+		return asObject(getIfExists(ctx, c, core.Pods(claims.Namespace), name))
 	case token.NodeKind:
-		return asObject(getIfExists(ctx, s, core.Nodes(), name))
+		return asObject(getIfExists(ctx, c, core.Nodes(), name))
 	default:
 		return nil, nil //nolint:nilnil // As with getIfExists.
 	}

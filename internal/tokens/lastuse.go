@@ -19,8 +19,8 @@ const (
 )
 
 // getTrackingStart returns when the server began to record use, or zero if it does not.
-func getTrackingStart(ctx context.Context, s store) (time.Time, error) {
-	tracking, err := getIfExists(ctx, s, s.kube.Core.ConfigMaps(metav1.NamespaceSystem), trackingConfigMap)
+func (c *Client) getTrackingStart(ctx context.Context) (time.Time, error) {
+	tracking, err := getIfExists(ctx, c, c.kube.Core.ConfigMaps(metav1.NamespaceSystem), trackingConfigMap)
 	if tracking == nil {
 		return time.Time{}, err
 	}
@@ -32,12 +32,12 @@ func getTrackingStart(ctx context.Context, s store) (time.Time, error) {
 }
 
 // markNeverUsed marks the legacy tokens with no recorded use that are younger than the record.
-func markNeverUsed(ctx context.Context, s store, tokens ...*token.Token) error {
+func (c *Client) markNeverUsed(ctx context.Context, tokens ...*token.Token) error {
 	noRecordedUse := func(tok *token.Token) bool { return tok.Type == token.Legacy && tok.LastUsed.IsZero() }
 	if !slices.ContainsFunc(tokens, noRecordedUse) {
 		return nil
 	}
-	start, err := getTrackingStart(ctx, s)
+	start, err := c.getTrackingStart(ctx)
 	for _, tok := range tokens {
 		tok.NeverUsed = noRecordedUse(tok) && !start.IsZero() && !tok.Created.Before(start)
 	}
@@ -45,13 +45,13 @@ func markNeverUsed(ctx context.Context, s store, tokens ...*token.Token) error {
 }
 
 // keepUnused narrows a listing to the tokens that have surely not been used for this long.
-func keepUnused(ctx context.Context, s store, listing *Listing, unusedFor time.Duration) error {
-	start, err := getTrackingStart(ctx, s)
+func (c *Client) keepUnused(ctx context.Context, listing *Listing, unusedFor time.Duration) error {
+	start, err := c.getTrackingStart(ctx)
 	tracked := !start.IsZero()
 	if apierrors.IsForbidden(err) {
 		listing.addUnchecked("a token with no recorded use may have been used before the server began to record it: you may not read ConfigMap kube-system/%s", trackingConfigMap)
 		var old bool
-		old, err = s.serverOlderThan(ctx, tracksUseSince)
+		old, err = c.serverOlderThan(ctx, tracksUseSince)
 		tracked = !old
 	}
 	switch {

@@ -18,7 +18,7 @@ import (
 //
 // An entry of imagePullSecrets counts only along with one in secrets or with a linked pull
 // Secret. Alone, it is an ordinary registry login, which someone may be about to create.
-func findLeftovers(ctx context.Context, s store, namespace string, wanted func(*deletionTarget) bool) ([]*deletionTarget, error) {
+func (c *Client) findLeftovers(ctx context.Context, namespace string, wanted func(*deletionTarget) bool) ([]*deletionTarget, error) {
 	candidates := map[types.NamespacedName]*deletionTarget{}
 	candidate := func(secret types.NamespacedName) *deletionTarget {
 		if candidates[secret] == nil {
@@ -26,7 +26,7 @@ func findLeftovers(ctx context.Context, s store, namespace string, wanted func(*
 		}
 		return candidates[secret]
 	}
-	pullSecrets, err := listPullSecrets(ctx, s, namespace)
+	pullSecrets, err := c.listPullSecrets(ctx, namespace)
 	if err != nil {
 		return nil, err
 	}
@@ -34,7 +34,7 @@ func findLeftovers(ctx context.Context, s store, namespace string, wanted func(*
 		candidate(tok).pullSecrets = linked
 	}
 	var accounts []*corev1.ServiceAccount
-	if err := listInto(ctx, s, s.kube.Core.ServiceAccounts(namespace), &accounts); err != nil {
+	if err := listInto(ctx, c, c.kube.Core.ServiceAccounts(namespace), &accounts); err != nil {
 		return nil, fmt.Errorf("cannot look for dangling references: %w", err)
 	}
 	for _, account := range accounts {
@@ -51,7 +51,7 @@ func findLeftovers(ctx context.Context, s store, namespace string, wanted func(*
 	}
 
 	// Most candidates are existing tokens and pull Secrets, which need no request each.
-	existing, err := s.secrets(secretQuery{namespace: namespace, secretType: token.Legacy.SecretType()}).List(ctx)
+	existing, err := c.secrets(secretQuery{namespace: namespace, secretType: token.Legacy.SecretType()}).List(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -65,7 +65,7 @@ func findLeftovers(ctx context.Context, s store, namespace string, wanted func(*
 	}
 	var leftovers []*deletionTarget
 	for _, t := range slices.SortedFunc(maps.Values(candidates), compareTargets) {
-		secret, err := s.getSecret(ctx, t.Namespace, t.Name)
+		secret, err := c.getSecret(ctx, t.Namespace, t.Name)
 		if err != nil {
 			return nil, fmt.Errorf("cannot look for dangling references: %w", err)
 		}

@@ -82,12 +82,12 @@ func (c *Client) List(ctx context.Context, scope Scope, options ListOptions) (*L
 	var reader *accessReader
 	group, reading := errgroup.WithContext(ctx)
 	group.Go(func() (err error) {
-		listing, err = listTokens(reading, c.store, scope, options.Filter, options.Strict)
+		listing, err = c.listTokens(reading, scope, options.Filter, options.Strict)
 		return err
 	})
 	if options.Access || options.MinAccess != "" {
 		group.Go(func() (err error) {
-			reader, err = newAccessReader(reading, c.store, scope.Namespace)
+			reader, err = c.newAccessReader(reading, scope.Namespace)
 			return err
 		})
 	}
@@ -95,7 +95,7 @@ func (c *Client) List(ctx context.Context, scope Scope, options ListOptions) (*L
 		return nil, err
 	}
 	if options.UnusedFor != nil {
-		if err := keepUnused(ctx, c.store, listing, *options.UnusedFor); err != nil {
+		if err := c.keepUnused(ctx, listing, *options.UnusedFor); err != nil {
 			return nil, err
 		}
 	}
@@ -103,11 +103,11 @@ func (c *Client) List(ctx context.Context, scope Scope, options ListOptions) (*L
 		listing.addAccess(reader, cmp.Or(options.MinAccess, access.None))
 	}
 	if options.Strict && len(listing.Tokens) == 0 {
-		if err := checkScopeExists(ctx, c.store, scope, options.Filter, listing); err != nil {
+		if err := c.checkScopeExists(ctx, scope, options.Filter, listing); err != nil {
 			return nil, err
 		}
 	}
-	return listing, markNeverUsed(ctx, c.store, listing.Tokens...)
+	return listing, c.markNeverUsed(ctx, listing.Tokens...)
 }
 
 func (l *Listing) addAccess(reader *accessReader, minimum access.Level) {
@@ -125,7 +125,7 @@ func (l *Listing) addAccess(reader *accessReader, minimum access.Level) {
 }
 
 // checkScopeExists notes a scope that can hold no token, as after a typing mistake.
-func checkScopeExists(ctx context.Context, s store, scope Scope, filter Filter, listing *Listing) error {
+func (c *Client) checkScopeExists(ctx context.Context, scope Scope, filter Filter, listing *Listing) error {
 	if scope.Namespace == metav1.NamespaceAll {
 		return nil
 	}
@@ -136,7 +136,7 @@ func checkScopeExists(ctx context.Context, s store, scope Scope, filter Filter, 
 		return nil
 	}
 	// Every namespace has the account "default", and a role within one may not read the namespace itself.
-	account, err := s.getAccount(ctx, scope.Namespace, cmp.Or(filter.ServiceAccount, "default"))
+	account, err := c.getAccount(ctx, scope.Namespace, cmp.Or(filter.ServiceAccount, "default"))
 	switch {
 	case err != nil || account != nil:
 	case filter.ServiceAccount != "":
@@ -148,21 +148,21 @@ func checkScopeExists(ctx context.Context, s store, scope Scope, filter Filter, 
 }
 
 // listTokens is List without the further reads.
-func listTokens(ctx context.Context, s store, scope Scope, filter Filter, strict bool) (*Listing, error) {
+func (c *Client) listTokens(ctx context.Context, scope Scope, filter Filter, strict bool) (*Listing, error) {
 	listing := &Listing{}
-	secrets, err := listSecrets(ctx, s, scope, filter, listing)
+	secrets, err := c.listSecrets(ctx, scope, filter, listing)
 	if err != nil {
 		return nil, err
 	}
 	// Accounts are read last, or a token made meanwhile for a new account would seem orphaned.
-	accounts, err := indexAccounts(ctx, s, scope.Namespace, secrets, listing)
+	accounts, err := c.indexAccounts(ctx, scope.Namespace, secrets, listing)
 	if err != nil {
 		return nil, err
 	}
-	if listing.Tokens, err = s.parse(ctx, secrets, accounts); err != nil {
+	if listing.Tokens, err = c.parse(ctx, secrets, accounts); err != nil {
 		return nil, err
 	}
-	listing.Now = s.kube.Now()
+	listing.Now = c.kube.Now()
 	listing.Tokens = slices.DeleteFunc(listing.Tokens, func(tok *token.Token) bool {
 		matches := filter.matches(tok, listing.Now)
 		if !matches && strict && tok.IsOpaque() {
@@ -213,8 +213,8 @@ func (f Filter) queries(scope Scope) []secretQuery {
 }
 
 // listSecrets fails only if it may read nothing at all.
-func listSecrets(ctx context.Context, s store, scope Scope, filter Filter, listing *Listing) ([]*corev1.Secret, error) {
-	results, err := s.listEach(ctx, filter.queries(scope))
+func (c *Client) listSecrets(ctx context.Context, scope Scope, filter Filter, listing *Listing) ([]*corev1.Secret, error) {
+	results, err := c.listEach(ctx, filter.queries(scope))
 	if err != nil {
 		return nil, err
 	}
@@ -230,12 +230,12 @@ func listSecrets(ctx context.Context, s store, scope Scope, filter Filter, listi
 	return secrets, nil
 }
 
-func indexAccounts(ctx context.Context, s store, namespace string, secrets []*corev1.Secret, listing *Listing) (accountIndex, error) {
+func (c *Client) indexAccounts(ctx context.Context, namespace string, secrets []*corev1.Secret, listing *Listing) (accountIndex, error) {
 	if !slices.ContainsFunc(secrets, func(secret *corev1.Secret) bool { return token.AccountName(secret) != "" }) {
 		return accountIndex{}, nil
 	}
 	var accounts []*corev1.ServiceAccount
-	err := listInto(ctx, s, s.kube.Core.ServiceAccounts(namespace), &accounts)
+	err := listInto(ctx, c, c.kube.Core.ServiceAccounts(namespace), &accounts)
 	if apierrors.IsForbidden(err) {
 		listing.addUnchecked("orphaned tokens may show as Valid: you may not list service accounts")
 		return accountIndex{}, nil

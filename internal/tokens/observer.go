@@ -2,7 +2,6 @@ package tokens
 
 import (
 	"fmt"
-	"sync"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
@@ -42,35 +41,29 @@ type Observer interface {
 	Changed(Change)
 }
 
-// reporter keeps the calls of parallel work to an Observer from overlapping.
-type reporter struct {
-	lock     sync.Mutex
-	observer Observer
+func (c *Client) progressf(format string, args ...any) {
+	c.reporting.Lock()
+	defer c.reporting.Unlock()
+	c.observer.Progress(fmt.Sprintf(format, args...))
 }
 
-func (r *reporter) progressf(format string, args ...any) {
-	r.lock.Lock()
-	defer r.lock.Unlock()
-	r.observer.Progress(fmt.Sprintf(format, args...))
+func (c *Client) warnf(format string, args ...any) {
+	c.reporting.Lock()
+	defer c.reporting.Unlock()
+	c.observer.Warn(fmt.Sprintf(format, args...))
 }
 
-func (r *reporter) warnf(format string, args ...any) {
-	r.lock.Lock()
-	defer r.lock.Unlock()
-	r.observer.Warn(fmt.Sprintf(format, args...))
-}
-
-func (r *reporter) changed(change Change) {
-	r.lock.Lock()
-	defer r.lock.Unlock()
-	r.observer.Changed(change)
+func (c *Client) changed(action Action, kind token.ObjectKind, namespace, name, reason string) {
+	c.reporting.Lock()
+	defer c.reporting.Unlock()
+	c.observer.Changed(Change{action, kind, namespace, name, reason})
 }
 
 // warnIfForbidden turns a missing right into a warning.
-func (r *reporter) warnIfForbidden(err error, what string) error {
+func (c *Client) warnIfForbidden(err error, what string) error {
 	if !apierrors.IsForbidden(err) {
 		return err
 	}
-	r.warnf("%s are not shown: you may not list them", what)
+	c.warnf("%s are not shown: you may not list them", what)
 	return nil
 }

@@ -21,7 +21,7 @@ type PruneOptions struct {
 // Prune removes tokens that can never work again, and what tokens that are gone have left behind.
 // It does all that it may, and then fails if part of the scope could not be read.
 func (c *Client) Prune(ctx context.Context, options PruneOptions) error {
-	listing, err := listTokens(ctx, c.store, options.Scope, options.Filter, false)
+	listing, err := c.listTokens(ctx, options.Scope, options.Filter, false)
 	if err != nil {
 		return err
 	}
@@ -29,12 +29,12 @@ func (c *Client) Prune(ctx context.Context, options PruneOptions) error {
 	targets := newDeletionTargets(slices.DeleteFunc(listing.Tokens, func(tok *token.Token) bool {
 		return tok.Status != token.Expired && tok.Status != token.Orphaned && (tok.Status != token.Invalidated || !tok.IsRestored())
 	}))
-	if err := linkPullSecrets(ctx, c.store, targets); err != nil {
+	if err := c.linkPullSecrets(ctx, targets); err != nil {
 		return err
 	}
 	// Only legacy tokens have leftovers, and those have no labels to select by.
 	if options.Filter.Selector == nil && options.Filter.Includes(token.Legacy) {
-		leftovers, err := findLeftovers(ctx, c.store, options.Scope.Namespace, (*deletionTarget).wasToken)
+		leftovers, err := c.findLeftovers(ctx, options.Scope.Namespace, (*deletionTarget).wasToken)
 		if apierrors.IsForbidden(err) {
 			listing.addUnchecked("%v", err)
 		} else if err != nil {
@@ -43,11 +43,11 @@ func (c *Client) Prune(ctx context.Context, options PruneOptions) error {
 		targets = append(targets, leftovers...)
 	}
 
-	inUse, err := targetsInUse(ctx, c, targets)
+	inUse, err := c.targetsInUse(ctx, targets)
 	if err != nil {
 		return err
 	}
-	d := deletion{client: c, action: Pruned, dryRun: options.DryRun}
+	d := deletion{Client: c, action: Pruned, dryRun: options.DryRun}
 	for _, t := range targets {
 		if t.token == nil || !t.token.Record.OwnsAccount {
 			continue
@@ -63,7 +63,7 @@ func (c *Client) Prune(ctx context.Context, options PruneOptions) error {
 	d.targets = slices.DeleteFunc(targets, func(t *deletionTarget) bool {
 		reason, used := inUse[t]
 		if used {
-			c.report.warnf("left %s in namespace %s: %s", t.ref(), t.Namespace, reason)
+			c.warnf("left %s in namespace %s: %s", t.ref(), t.Namespace, reason)
 		}
 		return used
 	})

@@ -33,8 +33,8 @@ func asPullSecret(secret *corev1.Secret) (pullSecret, bool) {
 }
 
 // listPullSecrets returns the linked pull Secrets of a namespace, by their token's Secret.
-func listPullSecrets(ctx context.Context, s store, namespace string) (map[types.NamespacedName][]pullSecret, error) {
-	listing, err := s.secrets(secretQuery{namespace: namespace, secretType: corev1.SecretTypeDockercfg}).List(ctx)
+func (c *Client) listPullSecrets(ctx context.Context, namespace string) (map[types.NamespacedName][]pullSecret, error) {
+	listing, err := c.secrets(secretQuery{namespace: namespace, secretType: corev1.SecretTypeDockercfg}).List(ctx)
 	if err != nil {
 		return nil, fmt.Errorf("cannot look for linked pull Secrets: %w", err)
 	}
@@ -49,14 +49,14 @@ func listPullSecrets(ctx context.Context, s store, namespace string) (map[types.
 }
 
 // linkPullSecrets gives each legacy token among the targets its pull Secrets.
-func linkPullSecrets(ctx context.Context, s store, targets []*deletionTarget) error {
+func (c *Client) linkPullSecrets(ctx context.Context, targets []*deletionTarget) error {
 	byNamespace := map[string]map[types.NamespacedName][]pullSecret{}
 	for _, t := range targets {
 		if t.token == nil || t.token.Type != token.Legacy {
 			continue
 		}
 		if byNamespace[t.Namespace] == nil {
-			pullSecrets, err := listPullSecrets(ctx, s, t.Namespace)
+			pullSecrets, err := c.listPullSecrets(ctx, t.Namespace)
 			if err != nil {
 				return err
 			}

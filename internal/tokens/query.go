@@ -64,8 +64,8 @@ func (q secretQuery) String() string {
 	return fmt.Sprintf("the tokens labelled %s in namespace %s", q.labels, q.namespace)
 }
 
-func (s store) secrets(q secretQuery) kube.Query[*corev1.Secret] {
-	secrets := s.kube.Core.Secrets(q.namespace)
+func (c *Client) secrets(q secretQuery) kube.Query[*corev1.Secret] {
+	secrets := c.kube.Core.Secrets(q.namespace)
 	selection := kube.Selection{Labels: q.labels, PageSize: pageSize}
 	switch {
 	case q.name != "":
@@ -75,7 +75,7 @@ func (s store) secrets(q secretQuery) kube.Query[*corev1.Secret] {
 	case q.secretType != "":
 		selection.Fields = fields.OneTermEqualSelector("type", string(q.secretType)).String()
 	}
-	return kube.NewQuery(s.kube, secrets, selection, func(secret *corev1.Secret) *corev1.Secret {
+	return kube.NewQuery(c.kube, secrets, selection, func(secret *corev1.Secret) *corev1.Secret {
 		kept := *secret
 		kept.ManagedFields = nil
 		if q.name == "" {
@@ -115,13 +115,13 @@ type queryResult struct {
 	forbidden error
 }
 
-func (s store) listEach(ctx context.Context, queries []secretQuery) ([]queryResult, error) {
+func (c *Client) listEach(ctx context.Context, queries []secretQuery) ([]queryResult, error) {
 	results := make([]queryResult, len(queries))
 	group, ctx := errgroup.WithContext(ctx)
 	for i, q := range queries {
 		group.Go(func() (err error) {
 			results[i].secretQuery = q
-			if results[i].Listing, err = s.secrets(q).List(ctx); apierrors.IsForbidden(err) {
+			if results[i].Listing, err = c.secrets(q).List(ctx); apierrors.IsForbidden(err) {
 				results[i].forbidden, err = err, nil
 			}
 			return err

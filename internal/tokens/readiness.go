@@ -30,7 +30,7 @@ func (w *waiter) readiness(ctx context.Context, secrets []*corev1.Secret, named 
 			return state, err
 		}
 	}
-	tokens, err := w.client.store.parseWithAccounts(ctx, secrets...)
+	tokens, err := w.parseWithAccounts(ctx, secrets...)
 	switch {
 	case err != nil:
 		return readiness{}, err

@@ -61,7 +61,7 @@ func (w *rejectionWait) run(ctx context.Context, c *Client) error {
 	if w.duration == 0 {
 		return nil
 	}
-	c.report.progressf("waiting %s for the token cache of every API server to run out (--wait=false skips this)", w.duration)
+	c.progressf("waiting %s for the token cache of every API server to run out (--wait=false skips this)", w.duration)
 	until := c.kube.Now().Add(w.duration)
 	if err := kube.Sleep(ctx, w.duration); err != nil {
 		return fmt.Errorf("%w: the Secret is deleted, but the server may accept the token until %s", err, token.FormatTime(until))
@@ -71,7 +71,7 @@ func (w *rejectionWait) run(ctx context.Context, c *Client) error {
 		if _, accepted := errors.AsType[probe.StillAcceptedError](stillAccepted); !accepted {
 			return stillAccepted
 		}
-		c.report.progressf("waiting, because %v", stillAccepted)
+		c.progressf("waiting, because %v", stillAccepted)
 		if err := kube.Sleep(ctx, tokenCacheTTL); err != nil {
 			return fmt.Errorf("%w: %v", err, stillAccepted)
 		}

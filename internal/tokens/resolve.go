@@ -26,15 +26,15 @@ type resolution struct {
 	forbidden []queryResult
 }
 
-func resolve(ctx context.Context, s store, scope Scope, name token.Name) (*resolution, error) {
-	results, err := s.listEach(ctx, nameQueries(name, scope))
+func (c *Client) resolve(ctx context.Context, scope Scope, name token.Name) (*resolution, error) {
+	results, err := c.listEach(ctx, nameQueries(name, scope))
 	if err != nil {
 		return nil, err
 	}
 	res := &resolution{name: name, scope: scope}
 	var found, nonToken *queryResult
 	for _, r := range results {
-		tokens, err := s.parseWithAccounts(ctx, r.Items...)
+		tokens, err := c.parseWithAccounts(ctx, r.Items...)
 		switch {
 		case err != nil:
 			return nil, err
@@ -68,8 +68,8 @@ func resolve(ctx context.Context, s store, scope Scope, name token.Name) (*resol
 }
 
 // resolveToken is resolve for operations that need a token. A pull Secret means its token.
-func resolveToken(ctx context.Context, s store, scope Scope, name token.Name) (*resolution, error) {
-	res, err := resolve(ctx, s, scope, name)
+func (c *Client) resolveToken(ctx context.Context, scope Scope, name token.Name) (*resolution, error) {
+	res, err := c.resolve(ctx, scope, name)
 	if err != nil || res.nonToken == nil {
 		return res, err
 	}
@@ -77,7 +77,7 @@ func resolveToken(ctx context.Context, s store, scope Scope, name token.Name) (*
 	if !linked {
 		return nil, refusef("%s is no token: %s", res.results[0].secretQuery, token.NotTokenReason(res.nonToken))
 	}
-	res, err = resolve(ctx, s, Scope{Namespace: pull.namespace}, token.Name{Text: pull.tokenName, SecretOnly: true})
+	res, err = c.resolve(ctx, Scope{Namespace: pull.namespace}, token.Name{Text: pull.tokenName, SecretOnly: true})
 	if err == nil && res.nonToken != nil {
 		return nil, refusef("secret/%s is linked to %s, which is no token: %s", pull.name, res.results[0].secretQuery, token.NotTokenReason(res.nonToken))
 	}
@@ -112,14 +112,14 @@ func (res *resolution) mayBeUnreadable() bool {
 }
 
 // relatedTokens returns every token in the series or chain of rotations of tok, oldest first.
-func relatedTokens(ctx context.Context, s store, tok *token.Token) ([]*token.Token, error) {
+func (c *Client) relatedTokens(ctx context.Context, tok *token.Token) ([]*token.Token, error) {
 	queries := []secretQuery{seriesQuery(tok.Namespace, tok.Series)}
 	if tok.Series == "" || tok.Labels[token.OriginLabel] != "" {
 		// The first of a chain has no label, and the server cannot select by UID. A rotation can
 		// change a service account's token from one type to the other.
 		queries = Filter{ServiceAccount: tok.Account.Name}.queries(Scope{Namespace: tok.Namespace})
 	}
-	results, err := s.listEach(ctx, queries)
+	results, err := c.listEach(ctx, queries)
 	var secrets []*corev1.Secret
 	for _, result := range results {
 		secrets, err = append(secrets, result.Items...), cmp.Or(err, result.forbidden)
@@ -127,7 +127,7 @@ func relatedTokens(ctx context.Context, s store, tok *token.Token) ([]*token.Tok
 	if err != nil {
 		return nil, err
 	}
-	return s.parseWithAccounts(ctx, slices.DeleteFunc(secrets, func(secret *corev1.Secret) bool {
+	return c.parseWithAccounts(ctx, slices.DeleteFunc(secrets, func(secret *corev1.Secret) bool {
 		related := secret.Labels[token.OriginLabel] == tok.Origin() || string(secret.UID) == tok.Origin()
 		return !related && (tok.Series == "" || secret.Labels[token.SeriesLabel] != tok.Series)
 	})...)

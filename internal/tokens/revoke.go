@@ -27,9 +27,8 @@ type RevokeOptions struct {
 
 // revocation is a deletion that has been checked and has not run yet.
 type revocation struct {
-	deletion deletion
-	options  RevokeOptions
-	client   *Client
+	deletion
+	options RevokeOptions
 	// given holds the tokens whose text the user gave.
 	given []*Inspection
 	// inUse says why some tokens were taken out of the targets.
@@ -44,7 +43,7 @@ func (c *Client) Revoke(ctx context.Context, scope Scope, names []token.Name, op
 	var targets []*deletionTarget
 	var missing []string
 	for _, name := range names {
-		res, err := resolveToken(ctx, c.store, scope, name)
+		res, err := c.resolveToken(ctx, scope, name)
 		if apierrors.IsForbidden(err) {
 			missing = append(missing, err.Error())
 			continue
@@ -55,7 +54,7 @@ func (c *Client) Revoke(ctx context.Context, scope Scope, names []token.Name, op
 			targets = append(targets, newDeletionTargets(res.tokens)...)
 			continue
 		}
-		leftovers, err := findLeftovers(ctx, c.store, res.scope.Namespace, func(t *deletionTarget) bool { return t.Name == res.name.Text })
+		leftovers, err := c.findLeftovers(ctx, res.scope.Namespace, func(t *deletionTarget) bool { return t.Name == res.name.Text })
 		if ignoreForbidden(err) != nil {
 			return err
 		}
@@ -65,10 +64,10 @@ func (c *Client) Revoke(ctx context.Context, scope Scope, names []token.Name, op
 		case !options.IgnoreNotFound || res.mayBeUnreadable():
 			missing = append(missing, res.notFound().Error())
 		case len(res.forbidden) > 0:
-			c.report.warnf("%v", res.notFound())
+			c.warnf("%v", res.notFound())
 		}
 	}
-	err := revokeTargets(ctx, c, targets, options)
+	err := c.revokeTargets(ctx, targets, options)
 	if len(missing) == 0 {
 		return err
 	} else if err != nil {
@@ -79,26 +78,26 @@ func (c *Client) Revoke(ctx context.Context, scope Scope, names []token.Name, op
 
 // RevokeAccount revokes every token of a service account that has a Secret.
 func (c *Client) RevokeAccount(ctx context.Context, namespace, name string, options RevokeOptions) error {
-	listing, err := listTokens(ctx, c.store, Scope{Namespace: namespace}, Filter{ServiceAccount: name}, false)
+	listing, err := c.listTokens(ctx, Scope{Namespace: namespace}, Filter{ServiceAccount: name}, false)
 	if err != nil {
 		return err
 	}
-	targets, err := findLeftovers(ctx, c.store, namespace, func(t *deletionTarget) bool {
+	targets, err := c.findLeftovers(ctx, namespace, func(t *deletionTarget) bool {
 		return t.wasToken() && slices.Contains(t.accounts, name) || slices.ContainsFunc(t.pullSecrets, func(pull pullSecret) bool { return pull.account == name })
 	})
 	if ignoreForbidden(err) != nil {
 		return err
 	}
 	if targets = append(targets, newDeletionTargets(listing.Tokens)...); len(targets) == 0 {
-		if account, err := c.store.getAccount(ctx, namespace, name); err == nil && account == nil && !options.IgnoreNotFound {
+		if account, err := c.getAccount(ctx, namespace, name); err == nil && account == nil && !options.IgnoreNotFound {
 			return fmt.Errorf("serviceaccount/%s does not exist in namespace %s, and has no tokens; check the name and -n", name, namespace)
 		}
-		c.report.progressf("serviceaccount/%s has no token with a Secret", name)
+		c.progressf("serviceaccount/%s has no token with a Secret", name)
 	}
-	if err := revokeTargets(ctx, c, targets, options); err != nil {
+	if err := c.revokeTargets(ctx, targets, options); err != nil {
 		return err
 	}
-	c.report.warnf("tokens with no Secret, such as those of pods and of `kubectl create token`, work until they expire or serviceaccount/%s is deleted", name)
+	c.warnf("tokens with no Secret, such as those of pods and of `kubectl create token`, work until they expire or serviceaccount/%s is deleted", name)
 	return nil
 }
 
@@ -106,48 +105,48 @@ func (c *Client) RevokeAccount(ctx context.Context, namespace, name string, opti
 // then fails if part of the scope could not be read.
 func (c *Client) RevokeSelected(ctx context.Context, scope Scope, selector labels.Selector, options RevokeOptions) error {
 	var listing Listing
-	secrets, err := listSecrets(ctx, c.store, scope, Filter{Selector: selector}, &listing)
+	secrets, err := c.listSecrets(ctx, scope, Filter{Selector: selector}, &listing)
 	if err == nil {
-		listing.Tokens, err = c.store.parse(ctx, secrets, accountIndex{})
+		listing.Tokens, err = c.parse(ctx, secrets, accountIndex{})
 	}
 	if err != nil {
 		return err
 	}
 	if len(listing.Tokens) == 0 {
-		c.report.progressf("no token matches %s", selector)
+		c.progressf("no token matches %s", selector)
 	}
-	return cmp.Or(revokeTargets(ctx, c, newDeletionTargets(listing.Tokens), options), listing.uncheckedError())
+	return cmp.Or(c.revokeTargets(ctx, newDeletionTargets(listing.Tokens), options), listing.uncheckedError())
 }
 
-func revokeTargets(ctx context.Context, c *Client, targets []*deletionTarget, options RevokeOptions, given ...*Inspection) error {
-	r, err := newRevocation(ctx, c, targets, options)
+func (c *Client) revokeTargets(ctx context.Context, targets []*deletionTarget, options RevokeOptions, given ...*Inspection) error {
+	r, err := c.newRevocation(ctx, targets, options)
 	if err != nil {
 		return err
 	}
-	if r.inUse != nil && len(r.deletion.targets) == 0 {
+	if r.inUse != nil && len(r.targets) == 0 {
 		return r.inUse
 	}
-	r.given = slices.DeleteFunc(given, func(i *Inspection) bool { return i.Token != nil && !r.deletion.has(i.Token) })
+	r.given = slices.DeleteFunc(given, func(i *Inspection) bool { return i.Token != nil && !r.has(i.Token) })
 	return r.run(ctx)
 }
 
 // newRevocation checks all targets before any is deleted, and leaves out those that are in use.
-func newRevocation(ctx context.Context, c *Client, targets []*deletionTarget, options RevokeOptions) (*revocation, error) {
+func (c *Client) newRevocation(ctx context.Context, targets []*deletionTarget, options RevokeOptions) (*revocation, error) {
 	slices.SortFunc(targets, compareTargets)
 	targets = slices.CompactFunc(targets, func(a, b *deletionTarget) bool { return a.NamespacedName == b.NamespacedName })
-	r := &revocation{deletion: deletion{client: c, action: Revoked, dryRun: options.DryRun, targets: targets}, options: options, client: c}
-	if r.pullSecretsErr = linkPullSecrets(ctx, c.store, targets); ignoreForbidden(r.pullSecretsErr) != nil {
+	r := &revocation{deletion: deletion{Client: c, action: Revoked, dryRun: options.DryRun, targets: targets}, options: options}
+	if r.pullSecretsErr = c.linkPullSecrets(ctx, targets); ignoreForbidden(r.pullSecretsErr) != nil {
 		return nil, r.pullSecretsErr
 	}
 	if options.Force {
 		return r, nil
 	}
-	inUse, err := targetsInUse(ctx, c, targets)
+	inUse, err := c.targetsInUse(ctx, targets)
 	if err != nil || len(inUse) == 0 {
 		return r, err
 	}
 	var reasons []string
-	r.deletion.targets = slices.DeleteFunc(targets, func(t *deletionTarget) bool {
+	r.targets = slices.DeleteFunc(targets, func(t *deletionTarget) bool {
 		reason, used := inUse[t]
 		if used {
 			reasons = append(reasons, t.ref()+": "+reason)
@@ -165,17 +164,17 @@ func (r *revocation) run(ctx context.Context) error {
 	}
 	var wait rejectionWait
 	for _, i := range r.given {
-		wait.addGiven(i, r.client.kube.Now())
+		wait.addGiven(i, r.kube.Now())
 	}
 	var problems []string
-	for _, t := range r.deletion.targets {
-		wait.addSecret(t.token, r.client.kube.Now())
+	for _, t := range r.targets {
+		wait.addSecret(t.token, r.kube.Now())
 		if t.token != nil {
 			problems = append(problems, r.survivals(ctx, t.token)...)
 		}
 	}
 	if r.options.Wait && !r.options.DryRun.Active() {
-		if err := wait.run(ctx, r.client); err != nil {
+		if err := wait.run(ctx, r.Client); err != nil {
 			return err
 		}
 	}
@@ -199,11 +198,11 @@ func (r *revocation) survivals(ctx context.Context, tok *token.Token) (problems 
 		problems = append(problems, fmt.Sprintf("the next sync would bring back the token of secret/%s, which has %s; "+
 			"take the Secret out of its chart or repository, or rename it there", tok.Name, tok.Manager))
 	case tok.Type == token.Legacy && tok.Record.Version == 0 && len(tok.Copies) == 0:
-		r.client.report.warnf("do not create secret/%s again, from a manifest or a backup: "+
+		r.warnf("do not create secret/%s again, from a manifest or a backup: "+
 			"the same name brings back the same token", tok.Name)
 	}
-	for _, i := range r.client.Inspect(ctx, tok.Copies) {
-		if i.Err != nil || i.mayWork() && (i.Token == nil || !r.deletion.has(i.Token)) {
+	for _, i := range r.Inspect(ctx, tok.Copies) {
+		if i.Err != nil || i.mayWork() && (i.Token == nil || !r.has(i.Token)) {
 			problems = append(problems, fmt.Sprintf("secret/%s held only a copy of a token that may still work; %s",
 				tok.Name, cmp.Or(i.Remedy, i.Reason)))
 		}

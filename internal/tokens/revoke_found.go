@@ -21,7 +21,7 @@ func (c *Client) RevokeFound(ctx context.Context, matches []token.Match, options
 			problems, failed = append(problems, i.Where()+i.Err.Error()), true
 		case i.Token != nil:
 			if i.Where() != "" {
-				c.report.progressf("%sthe token of secret/%s in namespace %s", i.Where(), i.Token.Name, i.Token.Namespace)
+				c.progressf("%sthe token of secret/%s in namespace %s", i.Where(), i.Token.Name, i.Token.Namespace)
 			}
 			targets, revoked = append(targets, newDeletionTarget(i.Token)), append(revoked, i)
 		case i.Remedy != "":
@@ -33,9 +33,9 @@ func (c *Client) RevokeFound(ctx context.Context, matches []token.Match, options
 				"the cluster that issued it, as a user who may get /openid/v1/jwks", i.Where(), i.Reason))
 			failed = true
 		default:
-			c.report.progressf("%snothing to revoke on %s: %s", i.Where(), c.serverName(), i.Reason)
+			c.progressf("%snothing to revoke on %s: %s", i.Where(), c.serverName(), i.Reason)
 			if revoked = append(revoked, i); i.Kind == token.LegacyToken && i.Provenance == IssuedHere {
-				leftovers, err := findLeftovers(ctx, c.store, i.Namespace, func(t *deletionTarget) bool { return t.Name == i.BoundTo.Name })
+				leftovers, err := c.findLeftovers(ctx, i.Namespace, func(t *deletionTarget) bool { return t.Name == i.BoundTo.Name })
 				if ignoreForbidden(err) != nil {
 					return err
 				}
@@ -47,13 +47,13 @@ func (c *Client) RevokeFound(ctx context.Context, matches []token.Match, options
 	// Warned of now, so that they are not lost if the rest fails.
 	if len(matches) > 1 {
 		for _, problem := range problems {
-			c.report.warnf("%s", problem)
+			c.warnf("%s", problem)
 		}
 		if len(problems) > 0 {
 			problems = []string{fmt.Sprintf("%d of the %d tokens found could not be revoked", len(problems), len(matches))}
 		}
 	}
-	switch err := revokeTargets(ctx, c, targets, options, revoked...); {
+	switch err := c.revokeTargets(ctx, targets, options, revoked...); {
 	case err != nil || len(problems) == 0:
 		return err
 	case failed || len(targets) > 0:

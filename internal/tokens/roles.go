@@ -36,16 +36,16 @@ func ownedBy(secret *corev1.Secret, name string) metav1.ObjectMeta {
 }
 
 // checkRolesExist catches a misspelt role, which the server lets an administrator bind.
-func checkRolesExist(ctx context.Context, s store, spec Spec) error {
+func (c *Client) checkRolesExist(ctx context.Context, spec Spec) error {
 	return forEachParallel(spec.Roles, func(role Role) error {
 		var found metav1.Object
 		var err error
 		hint := ""
 		if role.Kind == token.RoleKind {
-			found, err = asObject(getIfExists(ctx, s, s.kube.RBAC.Roles(role.Namespace), role.Name))
+			found, err = asObject(getIfExists(ctx, c, c.kube.RBAC.Roles(role.Namespace), role.Name))
 			hint = " in namespace " + role.Namespace + "; a ClusterRole, such as edit or view, takes --clusterrole"
 		} else {
-			found, err = asObject(getIfExists(ctx, s, s.kube.RBAC.ClusterRoles(), role.Name))
+			found, err = asObject(getIfExists(ctx, c, c.kube.RBAC.ClusterRoles(), role.Name))
 		}
 		if err == nil && found == nil {
 			return fmt.Errorf("%s does not exist%s", role.ObjectRef, hint)
@@ -55,9 +55,9 @@ func checkRolesExist(ctx context.Context, s store, spec Spec) error {
 }
 
 func (tx *transaction) createTemporaryAccount(ctx context.Context, secret *corev1.Secret) error {
-	_, err := createNew(ctx, tx, token.ServiceAccountKind, tx.client.kube.Core.ServiceAccounts(secret.Namespace), &corev1.ServiceAccount{ObjectMeta: ownedBy(secret, secret.Name)})
+	_, err := createNew(ctx, tx, token.ServiceAccountKind, tx.kube.Core.ServiceAccounts(secret.Namespace), &corev1.ServiceAccount{ObjectMeta: ownedBy(secret, secret.Name)})
 	if err == nil {
-		tx.client.report.changed(Change{Action: Created, Kind: token.ServiceAccountKind, Namespace: secret.Namespace, Name: secret.Name})
+		tx.changed(Created, token.ServiceAccountKind, secret.Namespace, secret.Name, "")
 	}
 	return err
 }
@@ -73,8 +73,8 @@ func (tx *transaction) bindRoles(ctx context.Context, roles []Role, secret *core
 		if namespace, name, elsewhere := strings.Cut(binding.Name, "/"); elsewhere {
 			binding.ObjectMeta = metav1.ObjectMeta{Namespace: namespace, Name: name}
 		}
-		err := probe.WaitForMoreRules(ctx, tx.client.kube, tok, role.Namespace, func() error {
-			_, err := createNew(ctx, tx, token.RoleBindingKind, tx.client.kube.RBAC.RoleBindings(role.Namespace), binding)
+		err := probe.WaitForMoreRules(ctx, tx.kube, tok, role.Namespace, func() error {
+			_, err := createNew(ctx, tx, token.RoleBindingKind, tx.kube.RBAC.RoleBindings(role.Namespace), binding)
 			return err
 		})
 		if apierrors.IsForbidden(err) {
@@ -85,21 +85,21 @@ func (tx *transaction) bindRoles(ctx context.Context, roles []Role, secret *core
 		if err != nil {
 			return err
 		}
-		tx.client.report.changed(Change{Action: Created, Kind: token.RoleBindingKind, Namespace: role.Namespace, Name: binding.Name})
+		tx.changed(Created, token.RoleBindingKind, role.Namespace, binding.Name, "")
 	}
 	return nil
 }
 
 // shareOwnership makes a successor's Secret an owner of what its predecessor's owns, which would
 // otherwise be deleted with the predecessor.
-func shareOwnership(ctx context.Context, s store, successor *corev1.Secret, predecessor *token.Token) error {
+func (c *Client) shareOwnership(ctx context.Context, successor *corev1.Secret, predecessor *token.Token) error {
 	patch, err := json.Marshal(metav1.PartialObjectMetadata{ObjectMeta: metav1.ObjectMeta{OwnerReferences: ownedBy(successor, "").OwnerReferences}})
 	if err != nil {
 		return err
 	}
-	err = s.kube.Retry(ctx, func() error {
+	err = c.kube.Retry(ctx, func() error {
 		if predecessor.Record.OwnsAccount {
-			if _, err := s.kube.Core.ServiceAccounts(successor.Namespace).Patch(ctx, predecessor.Account.Name, types.StrategicMergePatchType, patch, metav1.PatchOptions{}); err != nil {
+			if _, err := c.kube.Core.ServiceAccounts(successor.Namespace).Patch(ctx, predecessor.Account.Name, types.StrategicMergePatchType, patch, metav1.PatchOptions{}); err != nil {
 				return err
 			}
 		}
@@ -107,7 +107,7 @@ func shareOwnership(ctx context.Context, s store, successor *corev1.Secret, pred
 			if strings.Contains(name, "/") {
 				continue
 			}
-			if _, err := s.kube.RBAC.RoleBindings(successor.Namespace).Patch(ctx, name, types.StrategicMergePatchType, patch, metav1.PatchOptions{}); err != nil && !apierrors.IsNotFound(err) {
+			if _, err := c.kube.RBAC.RoleBindings(successor.Namespace).Patch(ctx, name, types.StrategicMergePatchType, patch, metav1.PatchOptions{}); err != nil && !apierrors.IsNotFound(err) {
 				return err
 			}
 		}
@@ -121,7 +121,6 @@ func shareOwnership(ctx context.Context, s store, successor *corev1.Secret, pred
 
 // unbindElsewhere deletes a token's RoleBindings in other namespaces, unless a token that stays shares them.
 func (d *deletion) unbindElsewhere(ctx context.Context, tok *token.Token) error {
-	s := d.client.store
 	for _, ref := range tok.Record.RoleBindings {
 		namespace, name, elsewhere := strings.Cut(ref, "/")
 		if !elsewhere {
@@ -131,14 +130,14 @@ func (d *deletion) unbindElsewhere(ctx context.Context, tok *token.Token) error 
 		if err != nil || len(others) > 0 {
 			return err
 		}
-		bindings := s.kube.RBAC.RoleBindings(namespace)
-		binding, err := getIfExists(ctx, s, bindings, name)
+		bindings := d.kube.RBAC.RoleBindings(namespace)
+		binding, err := getIfExists(ctx, d.Client, bindings, name)
 		// Whoever may edit the Secret can write any name into its record.
 		if binding != nil && binding.Annotations[token.RequestAnnotation] != "" && len(binding.Subjects) == 1 &&
 			binding.Subjects[0].Namespace == tok.Namespace && binding.Subjects[0].Name == tok.Account.Name {
-			_, err = s.deleteIf(ctx, bindings, name, metav1.Preconditions{UID: &binding.UID}, d.dryRun)
+			_, err = d.deleteIf(ctx, bindings, name, metav1.Preconditions{UID: &binding.UID}, d.dryRun)
 			if err == nil {
-				d.client.report.changed(Change{Action: Deleted, Kind: token.RoleBindingKind, Namespace: namespace, Name: name})
+				d.changed(Deleted, token.RoleBindingKind, namespace, name, "")
 			}
 		}
 		if err != nil {
@@ -150,13 +149,6 @@ func (d *deletion) unbindElsewhere(ctx context.Context, tok *token.Token) error 
 
 // tokensThatStay returns the working tokens of tok's account that are not among the targets.
 func (d *deletion) tokensThatStay(ctx context.Context, tok *token.Token) ([]*token.Token, error) {
-	working := Filter{ServiceAccount: tok.Account.Name, Statuses: []token.Status{token.Valid}}
-	listing, err := listTokens(ctx, d.client.store, Scope{Namespace: tok.Namespace}, working, false)
-	if err != nil {
-		return nil, err
-	}
-	return slices.DeleteFunc(listing.Tokens, func(other *token.Token) bool {
-		// Before 1.24 every account comes with a token, which has no record.
-		return other.Record.Version == 0 || d.has(other)
-	}), nil
+	working, err := d.workingTokens(ctx, tok.Namespace, tok.Account.Name)
+	return slices.DeleteFunc(working, d.has), err
 }

@@ -36,7 +36,7 @@ type RotateOptions struct {
 
 // Rotate makes a successor, checks it, delivers it, and only then revokes the tokens before it.
 func (c *Client) Rotate(ctx context.Context, options RotateOptions) error {
-	predecessor, related, err := findPredecessor(ctx, c.store, options.Scope, options.Name)
+	predecessor, related, err := c.findPredecessor(ctx, options.Scope, options.Name)
 	if err != nil {
 		return err
 	}
@@ -45,14 +45,14 @@ func (c *Client) Rotate(ctx context.Context, options RotateOptions) error {
 		return err
 	}
 	if within := options.IfExpiresWithin; within != nil && !isDue(predecessor, related, c.kube.Now().Add(*within)) {
-		c.report.progressf("nothing to rotate: secret/%s does not expire within %s", predecessor.Name, duration.HumanDuration(*within))
+		c.progressf("nothing to rotate: secret/%s does not expire within %s", predecessor.Name, duration.HumanDuration(*within))
 		return nil
 	}
 	if err := options.Delivery.check(predecessor.Subject, related); err != nil {
 		return err
 	}
 	if spec.Series == "" && spec.Type == token.Bound && predecessor.Type == token.Legacy {
-		if spec.Series, err = seriesAfter(ctx, c, predecessor); err != nil {
+		if spec.Series, err = c.seriesAfter(ctx, predecessor); err != nil {
 			return err
 		}
 	}
@@ -73,7 +73,7 @@ func (c *Client) Rotate(ctx context.Context, options RotateOptions) error {
 		}
 		targets = append(targets, newDeletionTarget(tok))
 	}
-	old, err := newRevocation(ctx, c, targets, RevokeOptions{Force: options.Force, Wait: options.Wait, DryRun: options.Delivery.DryRun})
+	old, err := c.newRevocation(ctx, targets, RevokeOptions{Force: options.Force, Wait: options.Wait, DryRun: options.Delivery.DryRun})
 	if err != nil {
 		return err
 	} else if old.inUse != nil {
@@ -81,18 +81,18 @@ func (c *Client) Rotate(ctx context.Context, options RotateOptions) error {
 	}
 
 	spec.predecessor, spec.generation = predecessor, related[len(related)-1].Record.Generation+1
-	successor, err := (&transaction{client: c}).createAndDeliver(ctx, spec, options.Delivery)
+	successor, err := (&transaction{Client: c}).createAndDeliver(ctx, spec, options.Delivery)
 	if err != nil {
 		return fmt.Errorf("%w; secret/%s is unchanged", err, predecessor.Name)
 	}
 	if !options.Delivery.DryRun.Active() {
-		if err := confirmDelivery(ctx, c, successor.Token, options); err != nil {
+		if err := c.confirmDelivery(ctx, successor.Token, options); err != nil {
 			return fmt.Errorf("%w; nothing was revoked, so rotate again to end both secret/%s and secret/%s", err, predecessor.Name, successor.Name)
 		}
 	}
 	if err := old.run(ctx); err != nil {
 		return fmt.Errorf("the new token secret/%s is delivered, but revoking the old failed: %w; to finish, %s",
-			successor.Name, err, howToFinish(options.Name, predecessor, old.deletion.targets))
+			successor.Name, err, howToFinish(options.Name, predecessor, old.targets))
 	}
 	return nil
 }
@@ -114,15 +114,15 @@ func (o RotateOptions) successorSpec(predecessor *token.Token) (Spec, error) {
 
 // seriesAfter returns the name of a legacy token as the series of its bound successors, which jobs
 // must now rotate. It returns "" if that name cannot be a series, or is that of another.
-func seriesAfter(ctx context.Context, c *Client, legacy *token.Token) (string, error) {
+func (c *Client) seriesAfter(ctx context.Context, legacy *token.Token) (string, error) {
 	if len(validation.IsValidLabelValue(legacy.Name)) == 0 {
-		taken, err := c.store.secrets(seriesQuery(legacy.Namespace, legacy.Name)).List(ctx)
+		taken, err := c.secrets(seriesQuery(legacy.Namespace, legacy.Name)).List(ctx)
 		isOther := func(secret *corev1.Secret) bool { return secret.Labels[token.OriginLabel] != legacy.Origin() }
 		if !slices.ContainsFunc(taken.Items, isOther) {
 			return legacy.Name, err
 		}
 	}
-	c.report.warnf("%q is too long for a series, or taken by one, so rotate the new token by its Secret's name", legacy.Name)
+	c.warnf("%q is too long for a series, or taken by one, so rotate the new token by its Secret's name", legacy.Name)
 	return "", nil
 }
 
@@ -134,8 +134,8 @@ func isDue(current *token.Token, related []*token.Token, deadline time.Time) boo
 }
 
 // findPredecessor returns the token to replace and all related tokens, oldest first.
-func findPredecessor(ctx context.Context, s store, scope Scope, name token.Name) (*token.Token, []*token.Token, error) {
-	res, err := resolveToken(ctx, s, scope, name)
+func (c *Client) findPredecessor(ctx context.Context, scope Scope, name token.Name) (*token.Token, []*token.Token, error) {
+	res, err := c.resolveToken(ctx, scope, name)
 	if err != nil {
 		return nil, nil, err
 	}
@@ -149,7 +149,7 @@ func findPredecessor(ctx context.Context, s store, scope Scope, name token.Name)
 	if tok.Status == token.Malformed {
 		return nil, nil, refusef("secret/%s is Malformed, so it is no pattern for a successor: %s; create a new token and revoke this one", tok.Name, tok.Reason)
 	}
-	related, err := relatedTokens(ctx, s, tok)
+	related, err := c.relatedTokens(ctx, tok)
 	if err == nil && len(related) == 0 {
 		err = fmt.Errorf("secret/%s was deleted meanwhile", tok.Name)
 	}
@@ -189,13 +189,13 @@ func possiblyInUse(predecessor *token.Token, related []*token.Token) sets.Set[ty
 }
 
 // confirmDelivery runs AfterDelivery, and checks that the successor still exists.
-func confirmDelivery(ctx context.Context, c *Client, successor *token.Token, options RotateOptions) error {
+func (c *Client) confirmDelivery(ctx context.Context, successor *token.Token, options RotateOptions) error {
 	if options.AfterDelivery != nil {
 		if err := options.AfterDelivery(ctx); err != nil {
 			return err
 		}
 	}
-	secret, err := c.store.getSecret(ctx, successor.Namespace, successor.Name)
+	secret, err := c.getSecret(ctx, successor.Namespace, successor.Name)
 	if err != nil {
 		return err
 	}
@@ -204,8 +204,8 @@ func confirmDelivery(ctx context.Context, c *Client, successor *token.Token, opt
 	}
 	if options.KeepPrevious {
 		successor.Record.Replaces = ""
-		if err := c.store.writeRecord(ctx, successor); err != nil {
-			c.report.warnf("the next --keep-previous will spare one token more, as secret/%s could not be marked delivered: %v", successor.Name, err)
+		if err := c.writeRecord(ctx, successor); err != nil {
+			c.warnf("the next --keep-previous will spare one token more, as secret/%s could not be marked delivered: %v", successor.Name, err)
 		}
 	}
 	return nil

@@ -17,7 +17,7 @@ func TestSuccessorOfKubeadmsTokenGainsNothing(t *testing.T) {
 		Labels: map[string]string{"team": "a", token.OriginLabel: "x", token.InvalidSinceLabel: "2029-01-01"},
 	}
 	want := Spec{Type: token.Bootstrap, Namespace: "kube-system", Usages: usages, Groups: []string{}, TTL: 2 * time.Hour, Labels: map[string]string{"team": "a"}}
-	if got := (bootstrapIssuer{}).withDefaults(successorSpec(old, old.Type)); !reflect.DeepEqual(got, want) {
+	if got := successorSpec(old, old.Type).withDefaults(); !reflect.DeepEqual(got, want) {
 		t.Errorf("got %+v\nwant %+v", got, want)
 	}
 }

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"time"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	metavalidation "k8s.io/apimachinery/pkg/apis/meta/v1/validation"
 	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/apimachinery/pkg/util/validation/field"
@@ -46,18 +47,84 @@ type Spec struct {
 	generation  int
 }
 
+// withDefaults fills in the settings that are unset. Those of a bootstrap token are kubeadm's.
+func (s Spec) withDefaults() Spec {
+	lifetimes := map[token.Type]time.Duration{token.Bound: time.Hour, token.Legacy: Never, token.Bootstrap: 24 * time.Hour}
+	s.TTL, s.Roles = cmp.Or(s.TTL, lifetimes[s.Type]), slices.Clone(s.Roles)
+	for i, role := range s.Roles {
+		s.Roles[i].Namespace = cmp.Or(role.Namespace, s.Namespace)
+	}
+	if s.Type != token.Bootstrap {
+		return s
+	}
+	s.Namespace = metav1.NamespaceSystem
+	if s.Usages == nil {
+		s.Usages = token.Usages()
+	}
+	if s.Groups == nil && slices.Contains(s.Usages, token.Authentication) {
+		s.Groups = []string{token.DefaultBootstrapGroup}
+	}
+	return s
+}
+
 // Validate reports the first setting that is wrong, or does not fit the type or the
 // output, in the words of the flags that set it.
 func (s Spec) Validate(output Output) error {
-	s = issuerFor(s.Type).withDefaults(s)
-	var problems []error
-	for _, other := range token.Types() {
-		if other != s.Type {
-			problems = append(problems, issuerFor(other).validateUnset(s))
-		}
-	}
-	if err := cmp.Or(cmp.Or(problems...), issuerFor(s.Type).validate(s), s.validateNames(), output.validateFor(s.Type, s.Usages)); err != nil {
+	s = s.withDefaults()
+	if err := cmp.Or(s.validateType(), s.validateTTL(), s.validateNames(), output.validateFor(s.Type, s.Usages)); err != nil {
 		return &SpecError{err.Error()}
+	}
+	return nil
+}
+
+func (s Spec) validateType() error {
+	bootstrap, bound := s.Type == token.Bootstrap, s.Type == token.Bound
+	named := s.ServiceAccount != "" || s.CreateAccount
+	switch {
+	case !bootstrap && s.Groups != nil:
+		return fmt.Errorf("--groups needs --type bootstrap; a %s token has the rights of its service account, so bind a role to that", s.Type)
+	case !bootstrap && s.Usages != nil:
+		return errors.New("--usages needs --type bootstrap; to limit where a bound token is accepted, use --audience")
+	case !bound && s.Audiences != nil:
+		return fmt.Errorf("--audience needs --type bound; a %s token is for the API server alone", s.Type)
+	case !bound && s.Roles != nil:
+		return fmt.Errorf("--role and --clusterrole need --type bound; for a %s token, bind the role with `kubectl create rolebinding`", s.Type)
+	case !bound && s.MinTTL != 0:
+		return fmt.Errorf("--min-ttl is only for bound tokens; the server never shortens a %s token", s.Type)
+	case bootstrap && named:
+		return errors.New("a bootstrap token has no service account; leave it out, or use --type bound")
+	case bootstrap && len(s.Usages) == 0:
+		return errors.New("--usages needs authentication, signing or both")
+	case len(s.Groups) > 0 && !slices.Contains(s.Usages, token.Authentication):
+		return errors.New("--groups has no effect unless --usages includes authentication")
+	case slices.Contains(s.Audiences, ""):
+		return errors.New("--audience must not be empty; leave it out for the API server's own")
+	case len(s.Roles) > 0 && named:
+		return errors.New("--role and --clusterrole would give the roles to all tokens and pods of a named " +
+			"service account; leave it out for a temporary one, or use `kubectl create rolebinding`")
+	case !bootstrap && s.ServiceAccount == "" && len(s.Roles) == 0:
+		return fmt.Errorf("a %s token needs a service account; name one, or use --type bootstrap for a join token", s.Type)
+	}
+	return nil
+}
+
+func (s Spec) validateTTL() error {
+	// The TokenRequest API refuses a lifetime outside these.
+	const shortest, longest = 10 * time.Minute, (1 << 32) * time.Second
+	switch {
+	case s.Type == token.Legacy && s.TTL != Never:
+		return errors.New("--ttl does not fit a legacy token, which never expires; use --type bound for one that does")
+	case s.Type == token.Bootstrap && s.TTL != Never && s.TTL < time.Second:
+		return errors.New("--ttl must be at least 1s")
+	case s.Type != token.Bound:
+	case s.TTL == Never:
+		return errors.New("a bound token must expire; give a long --ttl such as 365d, or use --type legacy")
+	case s.TTL < shortest:
+		return errors.New("--ttl must be at least 10m, the shortest that the server issues; revoke the token to end it sooner")
+	case s.TTL > longest:
+		return errors.New("--ttl is longer than the server issues; use --type legacy for a token that never expires")
+	case s.MinTTL > s.TTL:
+		return fmt.Errorf("--min-ttl %s is longer than the TTL of %s", s.MinTTL, s.TTL)
 	}
 	return nil
 }
@@ -70,19 +137,17 @@ func (s Spec) subject() string {
 	return token.Parse(s.Value.Reveal()).Subject
 }
 
-func (s Spec) requireAccount() error {
-	if s.ServiceAccount == "" && len(s.Roles) == 0 {
-		return fmt.Errorf("a %s token needs a service account; name one, or use --type bootstrap for a join token", s.Type)
-	}
-	return nil
-}
-
 func (s Spec) validateNames() error {
 	if s.Series != "" && len(validation.IsDNS1123Label(s.Series)) > 0 {
 		return errors.New("--name must be at most 63 characters from a-z, 0-9 and '-', with no '-' at either end")
 	}
 	if token.BootstrapID(s.Series) != "" {
 		return errors.New("--name must not look like the name of a bootstrap token's Secret")
+	}
+	for _, group := range s.Groups {
+		if !token.ValidGroup(group) {
+			return fmt.Errorf("--groups: %q is not system:bootstrappers:NAME, with a NAME of a-z, 0-9, ':' and '-'", group)
+		}
 	}
 	for _, key := range slices.Sorted(maps.Keys(s.Labels)) {
 		if token.IsManagedLabel(key) {
@@ -109,6 +174,21 @@ func successorSpec(t *token.Token, newType token.Type) Spec {
 	if newType != t.Type {
 		return spec
 	}
-	spec.TTL = t.Record.TTL()
-	return issuerFor(t.Type).inherit(spec, t)
+	spec.TTL, spec.Audiences = t.Record.TTL(), t.Audiences
+	if t.Type != token.Bootstrap {
+		return spec
+	}
+	// Empty rather than nil: a token without extra groups must not gain the default one.
+	spec.Usages, spec.Groups = t.Usages, []string{}
+	if t.Authenticates() {
+		spec.Groups = append(spec.Groups, t.Groups...)
+	}
+	switch lifetime := t.Expires.Sub(t.Created); {
+	case t.Expires.IsZero():
+		spec.TTL = Never
+	case spec.TTL == 0 && lifetime > 0:
+		// Another tool took the expiry from its own clock, a moment before the creation.
+		spec.TTL = max(lifetime.Round(time.Minute), time.Minute)
+	}
+	return spec
 }

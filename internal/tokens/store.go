@@ -4,7 +4,6 @@ import (
 	"context"
 	"encoding/json"
 	"slices"
-	"sync"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -18,19 +17,6 @@ import (
 	"github.com/kubectl-ops/kubectl-ops/internal/tokens/token"
 )
 
-// store reads and writes the objects that tokens depend on. It retries, and reports nothing.
-type store struct {
-	kube *kube.Client
-	keys *keyCache
-}
-
-// keyCache holds the cluster's signing keys, once they have been asked for.
-type keyCache struct {
-	lock sync.Mutex
-	read bool
-	set  token.KeySet
-}
-
 // accountIndex holds the service accounts that were read; nil stands for one that does not exist.
 type accountIndex struct {
 	byName map[types.NamespacedName]*corev1.ServiceAccount
@@ -40,37 +26,37 @@ type accountIndex struct {
 
 // parseWithAccounts returns the tokens among a few Secrets, oldest first. It reads the service
 // account of each, unless that is forbidden.
-func (s store) parseWithAccounts(ctx context.Context, secrets ...*corev1.Secret) ([]*token.Token, error) {
+func (c *Client) parseWithAccounts(ctx context.Context, secrets ...*corev1.Secret) ([]*token.Token, error) {
 	accounts := accountIndex{byName: map[types.NamespacedName]*corev1.ServiceAccount{}}
 	for _, secret := range secrets {
 		owner := namespacedName(secret.Namespace, token.AccountName(secret))
 		if _, read := accounts.byName[owner]; read || !token.ValidNames(owner.Name) {
 			continue
 		}
-		account, err := s.getAccount(ctx, owner.Namespace, owner.Name)
+		account, err := c.getAccount(ctx, owner.Namespace, owner.Name)
 		if err == nil {
 			accounts.byName[owner] = account
 		} else if !apierrors.IsForbidden(err) {
 			return nil, err
 		}
 	}
-	tokens, err := s.parse(ctx, secrets, accounts)
+	tokens, err := c.parse(ctx, secrets, accounts)
 	slices.SortFunc(tokens, token.CompareAge)
 	return tokens, err
 }
 
-func (s store) parse(ctx context.Context, secrets []*corev1.Secret, accounts accountIndex) ([]*token.Token, error) {
-	state := token.ClusterState{Now: s.kube.Now()}
+func (c *Client) parse(ctx context.Context, secrets []*corev1.Secret, accounts accountIndex) ([]*token.Token, error) {
+	state := token.ClusterState{Now: c.kube.Now()}
 	// Servers before Kubernetes 1.29 ignore this label.
 	if slices.ContainsFunc(secrets, func(secret *corev1.Secret) bool { return secret.Labels[token.InvalidSinceLabel] != "" }) {
 		var err error
-		if state.IgnoresInvalidSince, err = s.serverOlderThan(ctx, 29); err != nil {
+		if state.IgnoresInvalidSince, err = c.serverOlderThan(ctx, 29); err != nil {
 			return nil, err
 		}
 	}
 	if slices.ContainsFunc(secrets, func(secret *corev1.Secret) bool { return token.AccountName(secret) != "" }) {
 		var err error
-		if state.Keys, err = s.getSigningKeys(ctx); err != nil {
+		if state.Keys, err = c.getSigningKeys(ctx); err != nil {
 			return nil, err
 		}
 	}
@@ -89,8 +75,8 @@ func (s store) parse(ctx context.Context, secrets []*corev1.Secret, accounts acc
 func listInto[List runtime.Object, T any, P interface {
 	object[T]
 	runtime.Object
-}](ctx context.Context, s store, resource kube.Resource[List], into *[]P) error {
-	listing, err := kube.NewQuery(s.kube, resource, kube.Selection{PageSize: pageSize}, func(item P) P {
+}](ctx context.Context, c *Client, resource kube.Resource[List], into *[]P) error {
+	listing, err := kube.NewQuery(c.kube, resource, kube.Selection{PageSize: pageSize}, func(item P) P {
 		kept := P(new(*item))
 		kept.SetManagedFields(nil)
 		kept.SetAnnotations(nil)
@@ -105,8 +91,8 @@ type getter[T any] interface {
 }
 
 // getIfExists reads one object, and returns nil if it does not exist.
-func getIfExists[T any](ctx context.Context, s store, resource getter[T], name string) (*T, error) {
-	object, err := kube.Fetch(ctx, s.kube, func() (*T, error) { return resource.Get(ctx, name, metav1.GetOptions{}) })
+func getIfExists[T any](ctx context.Context, c *Client, resource getter[T], name string) (*T, error) {
+	object, err := kube.Fetch(ctx, c.kube, func() (*T, error) { return resource.Get(ctx, name, metav1.GetOptions{}) })
 	if apierrors.IsNotFound(err) {
 		return nil, nil //nolint:nilnil // Absence is an answer here, unlike a failure to read.
 	}
@@ -116,18 +102,18 @@ func getIfExists[T any](ctx context.Context, s store, resource getter[T], name s
 	return object, nil
 }
 
-func (s store) getSecret(ctx context.Context, namespace, name string) (*corev1.Secret, error) {
-	return getIfExists(ctx, s, s.kube.Core.Secrets(namespace), name)
+func (c *Client) getSecret(ctx context.Context, namespace, name string) (*corev1.Secret, error) {
+	return getIfExists(ctx, c, c.kube.Core.Secrets(namespace), name)
 }
 
-func (s store) getAccount(ctx context.Context, namespace, name string) (*corev1.ServiceAccount, error) {
-	return getIfExists(ctx, s, s.kube.Core.ServiceAccounts(namespace), name)
+func (c *Client) getAccount(ctx context.Context, namespace, name string) (*corev1.ServiceAccount, error) {
+	return getIfExists(ctx, c, c.kube.Core.ServiceAccounts(namespace), name)
 }
 
 // getPath reads a JSON document that is no object. It returns nil if that is forbidden or missing.
-func (s store) getPath(ctx context.Context, path string) ([]byte, error) {
-	body, err := kube.Fetch(ctx, s.kube, func() ([]byte, error) {
-		return s.kube.Core.RESTClient().Get().AbsPath(path).SetHeader("Accept", "application/json, */*").Do(ctx).Raw()
+func (c *Client) getPath(ctx context.Context, path string) ([]byte, error) {
+	body, err := kube.Fetch(ctx, c.kube, func() ([]byte, error) {
+		return c.kube.Core.RESTClient().Get().AbsPath(path).SetHeader("Accept", "application/json, */*").Do(ctx).Raw()
 	})
 	if apierrors.IsForbidden(err) || apierrors.IsNotFound(err) {
 		return nil, nil
@@ -136,8 +122,8 @@ func (s store) getPath(ctx context.Context, path string) ([]byte, error) {
 }
 
 // serverOlderThan compares minor versions. A server that hides its version counts as current.
-func (s store) serverOlderThan(ctx context.Context, minor uint) (bool, error) {
-	body, err := s.getPath(ctx, "/version")
+func (c *Client) serverOlderThan(ctx context.Context, minor uint) (bool, error) {
+	body, err := c.getPath(ctx, "/version")
 	if err != nil {
 		return false, err
 	}
@@ -149,17 +135,17 @@ func (s store) serverOlderThan(ctx context.Context, minor uint) (bool, error) {
 
 // getSigningKeys returns no keys if they cannot be read. By default only service accounts and
 // administrators may read them.
-func (s store) getSigningKeys(ctx context.Context) (token.KeySet, error) {
-	s.keys.lock.Lock()
-	defer s.keys.lock.Unlock()
-	if !s.keys.read {
-		body, err := s.getPath(ctx, "/openid/v1/jwks")
+func (c *Client) getSigningKeys(ctx context.Context) (token.KeySet, error) {
+	c.keysLock.Lock()
+	defer c.keysLock.Unlock()
+	if c.keys == nil {
+		body, err := c.getPath(ctx, "/openid/v1/jwks")
 		if err != nil {
 			return token.KeySet{}, err
 		}
-		s.keys.set, s.keys.read = token.ParseKeySet(body), true
+		c.keys = new(token.ParseKeySet(body))
 	}
-	return s.keys.set, nil
+	return *c.keys, nil
 }
 
 func asObject[T any, P object[T]](found P, err error) (metav1.Object, error) {
@@ -182,11 +168,11 @@ type deleter interface {
 
 // deleteIf deletes an object if it still meets the preconditions, and reports whether
 // it is gone. One that is gone already counts: the reply to an earlier attempt may be lost.
-func (s store) deleteIf(ctx context.Context, resource deleter, name string, preconditions metav1.Preconditions, dryRun kube.DryRun) (bool, error) {
+func (c *Client) deleteIf(ctx context.Context, resource deleter, name string, preconditions metav1.Preconditions, dryRun kube.DryRun) (bool, error) {
 	if dryRun == kube.DryRunClient {
 		return true, nil
 	}
-	err := s.kube.Retry(ctx, func() error {
+	err := c.kube.Retry(ctx, func() error {
 		return resource.Delete(ctx, name, metav1.DeleteOptions{Preconditions: &preconditions, DryRun: dryRun.Options()})
 	})
 	switch {
@@ -199,7 +185,7 @@ func (s store) deleteIf(ctx context.Context, resource deleter, name string, prec
 	}
 }
 
-func (s store) writeRecord(ctx context.Context, tok *token.Token) error {
+func (c *Client) writeRecord(ctx context.Context, tok *token.Token) error {
 	text, err := tok.Record.Encode()
 	if err != nil {
 		return err
@@ -210,8 +196,8 @@ func (s store) writeRecord(ctx context.Context, tok *token.Token) error {
 	if err != nil {
 		return err
 	}
-	return s.kube.Retry(ctx, func() error {
-		_, err := s.kube.Core.Secrets(tok.Namespace).Patch(ctx, tok.Name, types.MergePatchType, patch, metav1.PatchOptions{})
+	return c.kube.Retry(ctx, func() error {
+		_, err := c.kube.Core.Secrets(tok.Namespace).Patch(ctx, tok.Name, types.MergePatchType, patch, metav1.PatchOptions{})
 		return err
 	})
 }

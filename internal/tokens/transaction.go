@@ -22,7 +22,7 @@ const writeGrace = time.Second
 
 // transaction creates objects, and remembers them so that a failure can delete them again.
 type transaction struct {
-	client  *Client
+	*Client
 	dryRun  kube.DryRun
 	created []createdObject
 }
@@ -67,7 +67,7 @@ func createOnce[T any, P object[T]](ctx context.Context, tx *transaction, kind t
 	defer cancel()
 	var stored P
 	mayExist := false
-	err := tx.client.kube.Retry(ctx, func() error {
+	err := tx.kube.Retry(ctx, func() error {
 		created, err := resource.Create(writing, wanted, metav1.CreateOptions{DryRun: tx.dryRun.Options()})
 		if apierrors.IsAlreadyExists(err) {
 			mayExist = true
@@ -76,18 +76,18 @@ func createOnce[T any, P object[T]](ctx context.Context, tx *transaction, kind t
 		if err == nil {
 			stored = created
 		}
-		mayExist = mayExist || tx.client.kube.Transient(err) || writing.Err() != nil
+		mayExist = mayExist || tx.kube.Transient(err) || writing.Err() != nil
 		return err
 	})
 
 	if !tx.dryRun.Active() && (isOurs(stored) || stored == nil && mayExist) {
 		tx.created = append(tx.created, createdObject{kind, wanted.GetNamespace(), wanted.GetName(), len(wanted.GetOwnerReferences()) > 0, func(ctx context.Context) (err error) {
 			if stored == nil {
-				if stored, err = getIfExists(ctx, tx.client.store, resource, wanted.GetName()); !isOurs(stored) {
+				if stored, err = getIfExists(ctx, tx.Client, resource, wanted.GetName()); !isOurs(stored) {
 					return err
 				}
 			}
-			_, err = tx.client.store.deleteIf(ctx, resource, stored.GetName(), metav1.Preconditions{UID: new(stored.GetUID())}, kube.DryRunNone)
+			_, err = tx.deleteIf(ctx, resource, stored.GetName(), metav1.Preconditions{UID: new(stored.GetUID())}, kube.DryRunNone)
 			return err
 		}})
 	}
@@ -131,15 +131,20 @@ func (tx *transaction) deleteAll(ctx context.Context, objects iter.Seq2[int, cre
 	return left
 }
 
+// deleteCreated leaves an account or a namespace in which another job has meanwhile made a token.
 func (tx *transaction) deleteCreated(ctx context.Context, entry createdObject) (err error) {
+	var others []*token.Token
 	switch {
 	case entry.kind == token.ServiceAccountKind && !entry.owned:
-		err = tx.checkNoOtherTokens(ctx, entry.namespace, entry.name)
+		others, err = tx.workingTokens(ctx, entry.namespace, entry.name)
 	case entry.kind == token.NamespaceKind:
-		err = tx.checkNoOtherTokens(ctx, entry.name, "")
+		others, err = tx.workingTokens(ctx, entry.name, "")
 	}
-	if err != nil {
+	switch {
+	case err != nil:
 		return err
+	case len(others) > 0:
+		return fmt.Errorf("secret/%s now depends on it", others[0].Name)
 	}
 	return entry.remove(ctx)
 }

@@ -34,7 +34,7 @@ type secretUsers struct {
 }
 
 // targetsInUse returns the targets that pods or pod templates use or may use, each with the reason.
-func targetsInUse(ctx context.Context, c *Client, targets []*deletionTarget) (map[*deletionTarget]string, error) {
+func (c *Client) targetsInUse(ctx context.Context, targets []*deletionTarget) (map[*deletionTarget]string, error) {
 	byNamespace := map[string][]*deletionTarget{}
 	for _, t := range targets {
 		if t.token != nil || len(t.pullSecrets) > 0 {
@@ -46,7 +46,7 @@ func targetsInUse(ctx context.Context, c *Client, targets []*deletionTarget) (ma
 	for namespace, targets := range byNamespace {
 		// A bound token's Secret is empty, so no template has a reason to name it.
 		withWorkloads := slices.ContainsFunc(targets, func(t *deletionTarget) bool { return t.token == nil || t.token.Type != token.Bound })
-		users, err := listSecretUsers(ctx, c.store, namespace, withWorkloads)
+		users, err := c.listSecretUsers(ctx, namespace, withWorkloads)
 		if err != nil {
 			return nil, err
 		}
@@ -64,13 +64,13 @@ func targetsInUse(ctx context.Context, c *Client, targets []*deletionTarget) (ma
 		}
 	}
 	if workloadsErr != nil {
-		c.report.warnf("a workload with no running pod, such as a CronJob, may use the Secret: you may not list all kinds of workload")
+		c.warnf("a workload with no running pod, such as a CronJob, may use the Secret: you may not list all kinds of workload")
 	}
 	return inUse, nil
 }
 
-func listSecretUsers(ctx context.Context, s store, namespace string, withWorkloads bool) (users secretUsers, err error) {
-	pods, err := kube.NewQuery(s.kube, s.kube.Core.Pods(namespace), kube.Selection{Fields: "status.phase!=Succeeded,status.phase!=Failed", PageSize: 500},
+func (c *Client) listSecretUsers(ctx context.Context, namespace string, withWorkloads bool) (users secretUsers, err error) {
+	pods, err := kube.NewQuery(c.kube, c.kube.Core.Pods(namespace), kube.Selection{Fields: "status.phase!=Succeeded,status.phase!=Failed", PageSize: 500},
 		func(pod *corev1.Pod) secretUser {
 			return secretUser{token.ObjectRef{Kind: token.PodKind, Name: pod.Name}, secretsOf(&pod.Spec)}
 		}).List(ctx)
@@ -78,21 +78,21 @@ func listSecretUsers(ctx context.Context, s store, namespace string, withWorkloa
 		return users, ignoreForbidden(err)
 	}
 
-	apps, batch := s.kube.Apps, s.kube.Batch
+	apps, batch := c.kube.Apps, c.kube.Batch
 	var lock sync.Mutex
 	err = forEachParallel([]kube.Query[secretUser]{
-		templates(s, "Deployment", apps.Deployments(namespace), func(w *appsv1.Deployment) *corev1.PodTemplateSpec { return &w.Spec.Template }),
-		templates(s, "StatefulSet", apps.StatefulSets(namespace), func(w *appsv1.StatefulSet) *corev1.PodTemplateSpec { return &w.Spec.Template }),
-		templates(s, "DaemonSet", apps.DaemonSets(namespace), func(w *appsv1.DaemonSet) *corev1.PodTemplateSpec { return &w.Spec.Template }),
-		templates(s, "ReplicaSet", apps.ReplicaSets(namespace), func(w *appsv1.ReplicaSet) *corev1.PodTemplateSpec {
+		templates(c, "Deployment", apps.Deployments(namespace), func(w *appsv1.Deployment) *corev1.PodTemplateSpec { return &w.Spec.Template }),
+		templates(c, "StatefulSet", apps.StatefulSets(namespace), func(w *appsv1.StatefulSet) *corev1.PodTemplateSpec { return &w.Spec.Template }),
+		templates(c, "DaemonSet", apps.DaemonSets(namespace), func(w *appsv1.DaemonSet) *corev1.PodTemplateSpec { return &w.Spec.Template }),
+		templates(c, "ReplicaSet", apps.ReplicaSets(namespace), func(w *appsv1.ReplicaSet) *corev1.PodTemplateSpec {
 			if metav1.GetControllerOf(w) != nil && ptr.Deref(w.Spec.Replicas, 1) == 0 {
 				return nil // an earlier revision of a Deployment
 			}
 			return &w.Spec.Template
 		}),
-		templates(s, "ReplicationController", s.kube.Core.ReplicationControllers(namespace), func(w *corev1.ReplicationController) *corev1.PodTemplateSpec { return w.Spec.Template }),
-		templates(s, "CronJob", batch.CronJobs(namespace), func(w *batchv1.CronJob) *corev1.PodTemplateSpec { return &w.Spec.JobTemplate.Spec.Template }),
-		templates(s, "Job", batch.Jobs(namespace), func(w *batchv1.Job) *corev1.PodTemplateSpec {
+		templates(c, "ReplicationController", c.kube.Core.ReplicationControllers(namespace), func(w *corev1.ReplicationController) *corev1.PodTemplateSpec { return w.Spec.Template }),
+		templates(c, "CronJob", batch.CronJobs(namespace), func(w *batchv1.CronJob) *corev1.PodTemplateSpec { return &w.Spec.JobTemplate.Spec.Template }),
+		templates(c, "Job", batch.Jobs(namespace), func(w *batchv1.Job) *corev1.PodTemplateSpec {
 			if slices.ContainsFunc(w.Status.Conditions, func(c batchv1.JobCondition) bool {
 				return (c.Type == batchv1.JobComplete || c.Type == batchv1.JobFailed) && c.Status == corev1.ConditionTrue
 			}) {
@@ -114,8 +114,8 @@ func listSecretUsers(ctx context.Context, s store, namespace string, withWorkloa
 func templates[List runtime.Object, Workload interface {
 	runtime.Object
 	metav1.Object
-}](s store, kind token.ObjectKind, resource kube.Resource[List], template func(Workload) *corev1.PodTemplateSpec) kube.Query[secretUser] {
-	return kube.NewQuery(s.kube, resource, kube.Selection{PageSize: 500}, func(workload Workload) secretUser {
+}](c *Client, kind token.ObjectKind, resource kube.Resource[List], template func(Workload) *corev1.PodTemplateSpec) kube.Query[secretUser] {
+	return kube.NewQuery(c.kube, resource, kube.Selection{PageSize: 500}, func(workload Workload) secretUser {
 		user := secretUser{ref: token.ObjectRef{Kind: kind, Name: workload.GetName()}}
 		if pod := template(workload); pod != nil {
 			user.secrets = secretsOf(&pod.Spec)

@@ -20,11 +20,11 @@ type WaitOptions struct {
 // Wait returns as soon as the Secret is ready. Unless an Output was asked for, the result
 // may stand for a Secret that is no token, and then has only its name and namespace.
 func (c *Client) Wait(ctx context.Context, options WaitOptions) (*Credential, error) {
-	builder, err := newCredentialBuilder(ctx, c, options.Output, options.Scope.Namespace)
+	builder, err := c.newCredentialBuilder(ctx, options.Output, options.Scope.Namespace)
 	if err != nil {
 		return nil, err
 	}
-	w := &waiter{client: c, keys: options.Keys, account: options.ServiceAccount, needsValue: options.Output.Format != NoCredential}
+	w := &waiter{Client: c, keys: options.Keys, account: options.ServiceAccount, needsValue: options.Output.Format != NoCredential}
 	results, err := w.start(ctx, options)
 	if err != nil {
 		return nil, err
@@ -51,7 +51,7 @@ func (w *waiter) start(ctx context.Context, options WaitOptions) ([]queryResult,
 		name := options.Name
 		// Keys belong to one Secret, and a series would be ready without them.
 		name.ExcludeSeries = len(options.Keys) > 0
-		res, err := resolve(ctx, w.client.store, options.Scope, name)
+		res, err := w.resolve(ctx, options.Scope, name)
 		if err != nil {
 			return nil, err
 		}
@@ -67,13 +67,13 @@ func (w *waiter) start(ctx context.Context, options WaitOptions) ([]queryResult,
 	}
 
 	where := secretQuery{namespace: namespace, secretType: token.Legacy.SecretType()}
-	listing, err := w.client.store.secrets(where).List(ctx)
+	listing, err := w.secrets(where).List(ctx)
 	if err != nil {
 		return nil, err
 	}
 	w.subject = fmt.Sprintf("a token of serviceaccount/%s in namespace %s", w.account, namespace)
 	w.absentMessage = "it has no legacy token; since Kubernetes 1.24 none is made unasked, so run `kubectl ops tokens create " + w.account + " --type legacy -n " + namespace + "`"
-	if account, err := w.client.store.getAccount(ctx, namespace, w.account); err == nil && account == nil {
+	if account, err := w.getAccount(ctx, namespace, w.account); err == nil && account == nil {
 		w.absentMessage = "the service account did not exist when the wait began, and it has no legacy token"
 		w.noteMissingNamespace(ctx, namespace)
 	}
@@ -82,7 +82,7 @@ func (w *waiter) start(ctx context.Context, options WaitOptions) ([]queryResult,
 
 // noteMissingNamespace asks now, because no request can be made after the deadline.
 func (w *waiter) noteMissingNamespace(ctx context.Context, name string) {
-	if namespace, err := getIfExists(ctx, w.client.store, w.client.kube.Core.Namespaces(), name); err == nil && namespace == nil {
+	if namespace, err := getIfExists(ctx, w.Client, w.kube.Core.Namespaces(), name); err == nil && namespace == nil {
 		w.absentMessage = "it does not exist, nor did the namespace when the wait began; check -n and the context"
 	}
 }

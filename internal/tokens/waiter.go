@@ -16,7 +16,7 @@ import (
 
 // waiter follows queries until one of them finds a ready Secret.
 type waiter struct {
-	client     *Client
+	*Client
 	keys       []string
 	account    string
 	needsValue bool
@@ -82,7 +82,7 @@ func (w *waiter) follow(ctx context.Context, results []queryResult) <-chan watch
 			}
 		}
 		go func() {
-			err := w.client.store.secrets(r.secretQuery).Follow(ctx, r.ResourceVersion, func(update kube.Update[*corev1.Secret]) {
+			err := w.secrets(r.secretQuery).Follow(ctx, r.ResourceVersion, func(update kube.Update[*corev1.Secret]) {
 				send(watchEvent{from: i, update: update})
 			})
 			send(watchEvent{from: i, failure: err})
@@ -96,7 +96,7 @@ func (w *waiter) handleEvent(ctx context.Context, next watchEvent, where secretQ
 		return next.failure
 	}
 	if next.update.Err != nil && w.outage == nil {
-		w.client.report.progressf("lost the watch, and will keep trying: %v", next.update.Err)
+		w.progressf("lost the watch, and will keep trying: %v", next.update.Err)
 	}
 	w.outage = next.update.Err
 	before := (*view)[where.name]
@@ -134,7 +134,7 @@ func (w *waiter) findReady(ctx context.Context, results []queryResult, views []m
 		}
 	}
 	if missing != w.missing && !w.quietStart {
-		w.client.report.progressf("waiting for %s: %s", w.subject, missing)
+		w.progressf("waiting for %s: %s", w.subject, missing)
 	}
 	w.missing = missing
 	return nil, nil //nolint:nilnil // Not ready is no error.
@@ -159,7 +159,7 @@ func (w *waiter) explain(ctx context.Context, err error) error {
 
 // deletionError supplies the cause that the token controller does not: it leaves no Event.
 func (w *waiter) deletionError(ctx context.Context, secret *corev1.Secret) error {
-	if tokens, err := w.client.store.parseWithAccounts(ctx, secret); err == nil && len(tokens) == 1 && tokens[0].Type == token.Legacy && tokens[0].Status == token.Orphaned {
+	if tokens, err := w.parseWithAccounts(ctx, secret); err == nil && len(tokens) == 1 && tokens[0].Type == token.Legacy && tokens[0].Status == token.Orphaned {
 		return fmt.Errorf("the token controller deleted it because %s; create the account first, then the Secret", tokens[0].Reason)
 	}
 	return errors.New("it was deleted before it was ready")

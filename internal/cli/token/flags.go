@@ -1,6 +1,7 @@
 package token
 
 import (
+	"cmp"
 	"errors"
 	"strings"
 	"time"
@@ -14,68 +15,63 @@ import (
 	"github.com/kubectl-ops/kubectl-ops/internal/tokens/token"
 )
 
-// ttlValue is a duration or "never". It stays zero until it is given.
-type ttlValue struct{ target *time.Duration }
-
-func (t ttlValue) Set(text string) (err error) {
-	if strings.EqualFold(text, "never") {
-		*t.target = tokens.Never
-		return nil
-	}
-	// kubeadm reads 0 as never, and kubectl as its default.
-	if *t.target, err = cli.ParseDuration(text); err == nil && *t.target == 0 {
-		return errors.New(`write "never" for a token that does not expire`)
-	}
-	return err
+// parsedValue is a flag that a function parses. Its target stays zero until it is given.
+type parsedValue struct {
+	typeName string
+	set      func(text string) error
 }
 
-func (t ttlValue) String() string { return "" }
-func (t ttlValue) Type() string   { return "duration|never" }
+func (p parsedValue) Set(text string) error { return p.set(text) }
+func (p parsedValue) String() string        { return "" }
+func (p parsedValue) Type() string          { return p.typeName }
+
+// listValue is a flag that takes several words, repeated or with commas.
+func listValue(typeName string, add func(word string) error) parsedValue {
+	return parsedValue{typeName, func(text string) (err error) {
+		for word := range strings.SplitSeq(text, ",") {
+			err = cmp.Or(err, add(strings.TrimSpace(word)))
+		}
+		return err
+	}}
+}
+
+func optionalDuration(target **time.Duration) parsedValue {
+	return parsedValue{"duration", func(text string) error {
+		*target = new(time.Duration)
+		return cli.DurationValue(*target).Set(text)
+	}}
+}
 
 func addLifetimeFlags(command *cobra.Command, ttl, minTTL *time.Duration, defaults string) {
-	command.Flags().Var(ttlValue{ttl}, "ttl", "How long the token lives, such as 90m or 30d (default "+defaults+")")
+	command.Flags().Var(parsedValue{"duration|never", func(text string) (err error) {
+		if strings.EqualFold(text, "never") {
+			*ttl = tokens.Never
+			return nil
+		}
+		*ttl, err = cli.ParseDuration(text)
+		// kubeadm reads 0 as never, and kubectl as its default.
+		if err == nil && *ttl == 0 {
+			return errors.New(`write "never" for a token that does not expire`)
+		}
+		return err
+	}}, "ttl", "How long the token lives, such as 90m or 30d (default "+defaults+")")
 	command.Flags().Var(cli.DurationValue(minTTL), "min-ttl", "Accept a bound token that the server shortens, down to this")
 }
 
-// optionalDurationValue is a duration flag that is nil until it is given.
-type optionalDurationValue struct{ target **time.Duration }
-
-func (o optionalDurationValue) Set(text string) error {
-	*o.target = new(time.Duration)
-	return cli.DurationValue(*o.target).Set(text)
-}
-
-func (o optionalDurationValue) String() string { return "" }
-func (o optionalDurationValue) Type() string   { return "duration" }
-
-// choicesValue is a flag that takes several of a few words, repeated or with commas.
-type choicesValue[T ~string] struct {
-	target  *[]T
-	choices []string
-}
-
+// addChoicesFlag adds a flag that takes several of a few words.
 func addChoicesFlag[T ~string](command *cobra.Command, target *[]T, name, usage string, choices ...T) {
-	value := choicesValue[T]{target: target}
+	var words []string
 	for _, choice := range choices {
-		value.choices = append(value.choices, string(choice))
+		words = append(words, string(choice))
 	}
-	command.Flags().Var(value, name, usage+": "+strings.Join(value.choices, ", "))
-	cli.CompleteFlag(command, name, value.choices)
-}
-
-func (c choicesValue[T]) Set(text string) error {
-	for word := range strings.SplitSeq(text, ",") {
+	command.Flags().Var(listValue("strings", func(word string) error {
 		var choice T
-		if err := cli.ChoiceValue(&choice, c.choices).Set(strings.TrimSpace(word)); err != nil {
-			return err
-		}
-		*c.target = append(*c.target, choice)
-	}
-	return nil
+		err := cli.ChoiceValue(&choice, words).Set(word)
+		*target = append(*target, choice)
+		return err
+	}), name, usage+": "+strings.Join(words, ", "))
+	cli.CompleteFlag(command, name, words)
 }
-
-func (c choicesValue[T]) String() string { return "" }
-func (c choicesValue[T]) Type() string   { return "strings" }
 
 // addSelectorFlags adds -A and -l.
 func addSelectorFlags(command *cobra.Command, allNamespaces *bool, selector *labels.Selector, usage string) {
@@ -91,31 +87,23 @@ func addTokenScopeFlags(command *cobra.Command, allNamespaces *bool, filter *tok
 }
 
 // roleValue is --role or --clusterrole, which add to one list.
-type roleValue struct {
-	kind  token.ObjectKind
-	roles *[]tokens.Role
-}
-
-func (r roleValue) Set(text string) error {
-	for name := range strings.SplitSeq(text, ",") {
-		namespace, bare, elsewhere := strings.Cut(name, "/")
+func roleValue(kind token.ObjectKind, roles *[]tokens.Role) parsedValue {
+	return listValue("[namespace/]name", func(word string) error {
+		namespace, name, elsewhere := strings.Cut(word, "/")
 		if !elsewhere {
-			namespace, bare = "", name
+			namespace, name = "", word
 		}
-		if bare == "" || len(rest.IsValidPathSegmentName(bare)) > 0 || elsewhere && !token.ValidNames(namespace) {
+		if name == "" || len(rest.IsValidPathSegmentName(name)) > 0 || elsewhere && !token.ValidNames(namespace) {
 			return errors.New("give a role as NAME, or as NAMESPACE/NAME to bind it in another namespace")
 		}
-		*r.roles = append(*r.roles, tokens.Role{ObjectRef: token.ObjectRef{Kind: r.kind, Name: bare}, Namespace: namespace})
-	}
-	return nil
+		*roles = append(*roles, tokens.Role{ObjectRef: token.ObjectRef{Kind: kind, Name: name}, Namespace: namespace})
+		return nil
+	})
 }
 
-func (r roleValue) String() string { return "" }
-func (r roleValue) Type() string   { return "[namespace/]name" }
-
 func addRoleFlags(command *cobra.Command, roles *[]tokens.Role) {
-	command.Flags().Var(roleValue{token.RoleKind, roles}, "role", "Give the token a temporary service account with this Role (repeatable)")
-	command.Flags().Var(roleValue{token.ClusterRoleKind, roles}, "clusterrole", "The same with a ClusterRole, which is bound in one namespace only (repeatable)")
+	command.Flags().Var(roleValue(token.RoleKind, roles), "role", "Give the token a temporary service account with this Role (repeatable)")
+	command.Flags().Var(roleValue(token.ClusterRoleKind, roles), "clusterrole", "The same with a ClusterRole, which is bound in one namespace only (repeatable)")
 }
 
 // addMetadataFlags adds the flags that describe a new token.

@@ -54,7 +54,7 @@ func newRotateCommand(factory *cli.Factory) *cobra.Command {
 		},
 	}
 	command.Flags().BoolVar(&f.options.KeepPrevious, "keep-previous", false, "Spare the token that is being replaced; older ones are still revoked")
-	command.Flags().Var(optionalDurationValue{&f.options.IfExpiresWithin}, "if-expires-within", "Do nothing, and exit 0, if the token works for longer than this")
+	command.Flags().Var(optionalDuration(&f.options.IfExpiresWithin), "if-expires-within", "Do nothing, and exit 0, if the token works for longer than this")
 	cli.AddChoiceFlag(command, &f.options.Type, "type", "The type of the new token, to migrate a service account's (default that of the old token)", token.Bound, token.Legacy)
 	addLifetimeFlags(command, &f.options.TTL, &f.options.MinTTL, "that of the old token")
 	addRevocationFlags(command, &f.options.Force, &f.options.Wait)
