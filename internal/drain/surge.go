@@ -171,7 +171,7 @@ func (d *Drainer) finishSurge(
 	}
 	status := step.SurgeStatusOf(snapshot, pod, d.Client.Now())
 	selected := d.Options.PodSelector == nil || d.Options.PodSelector.Matches(pod.Labels)
-	if status.Replacement != nil && selected && d.evictSurged(ctx, pod, status.Replacement, dryRun) {
+	if status.Cover != nil && selected && d.evictSurged(ctx, pod, status.Cover, dryRun) {
 		d.Listen(report.PodEvent(report.PodEvicting, pod))
 		return finishedSurge{pod: pod, evicted: true}
 	}
@@ -188,12 +188,12 @@ func (d *Drainer) finishSurge(
 	return finishedSurge{pod: pod, err: err}
 }
 
-func (d *Drainer) evictSurged(ctx context.Context, pod, replacement *cluster.Pod, dryRun kube.DryRun) bool {
+func (d *Drainer) evictSurged(ctx context.Context, pod, cover *cluster.Pod, dryRun kube.DryRun) bool {
 	if dryRun == kube.DryRunClient {
 		return true
 	}
 	for giveUp := time.Now().Add(budgetLag); ; {
-		action := step.Action{Verb: step.Evict, Pod: pod, Replacement: replacement, RequireOpen: true}
+		action := step.Action{Verb: step.Evict, Pod: pod, Cover: cover, RequireOpen: true}
 		answer := d.perform(ctx, action, dryRun).Answer
 		retriable := answer == step.OverBudget || answer == step.Unanswered
 		if !retriable || time.Now().After(giveUp) || kube.Sleep(ctx, budgetRecheck) != nil {

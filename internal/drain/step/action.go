@@ -27,10 +27,10 @@ type Action struct {
 	Verb Verb
 	Node string
 	Pod  *cluster.Pod
-	// Replacement, if set, is a pod that must be read once more, and still be serving, before
+	// Cover, if set, is a pod that must be read once more, and still be serving, before
 	// Pod is evicted.
-	Replacement *cluster.Pod
-	// RequireOpen has the Replacement's node read as well, which must not be closed.
+	Cover *cluster.Pod
+	// RequireOpen has the Cover's node read as well, which must not be closed.
 	RequireOpen bool
 	// NotAfter, if set, is the last moment at which the eviction may be sent.
 	NotAfter time.Time
@@ -56,7 +56,7 @@ func (a Action) Rechecked() *cluster.Pod {
 	if a.WhileUnready {
 		return a.Pod
 	}
-	return a.Replacement
+	return a.Cover
 }
 
 // StillValid reports whether the eviction may go ahead, given that fresh read.
@@ -65,7 +65,7 @@ func (a Action) StillValid(fresh *cluster.Pod) bool {
 		return !fresh.Serving()
 	}
 	// A replacement that has been unready in between starts its minReadySeconds anew.
-	return fresh.CoverOn(nil) == cluster.Covers && fresh.ReadySince.Equal(a.Replacement.ReadySince)
+	return fresh.CoverOn(nil) == cluster.Covers && fresh.ReadySince.Equal(a.Cover.ReadySince)
 }
 
 // Answer sorts the server's responses by what follows from them.

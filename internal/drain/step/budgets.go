@@ -1,8 +1,6 @@
 package step
 
 import (
-	"cmp"
-	"math"
 	"slices"
 	"time"
 
@@ -119,10 +117,15 @@ func withinBudget(r *reconciler, c *candidate) *report.Wait {
 // awaitVanishedWorkload holds a pod whose budget allows only because it has lost sight of a workload.
 // A budget finds its workloads through their pods, so it expects none of one that is between two.
 func (r *reconciler) awaitVanishedWorkload(c *candidate, budget *cluster.Budget, usage *budgetUsage) *report.Wait {
-	replicas, _ := r.index.Workload(c.pod.verdict.Workload).Replicas()
-	usage.smallest = min(cmp.Or(usage.smallest, math.MaxInt), max(replicas, 1))
+	own := c.pod.verdict.Workload
+	usage.replicas[own], _ = r.index.Workload(own).Replicas()
 	usage.expected = max(usage.expected, budget.Status.Expected)
-	short := budget.NeedsScale() && usage.expected-budget.Status.Expected >= usage.smallest
+	short := false
+	if missing := usage.expected - budget.Status.Expected; missing > 0 && budget.NeedsScale() {
+		for workload, replicas := range usage.replicas {
+			short = short || workload != own && replicas <= missing
+		}
+	}
 	if r.heldFor(&usage.shortSince, short, replacementTimeout) {
 		// The workload was deleted or scaled down.
 		usage.expected, short = budget.Status.Expected, false

@@ -117,7 +117,7 @@ func (r *reconciler) drainsAlone(task Task, name string) bool {
 func (r *reconciler) relyOn(c *candidate, covering []*cluster.Pod) {
 	c.pod.keptSince = time.Time{}
 	if len(covering) == 1 || r.options.ZeroDowntime {
-		c.action.Replacement = covering[0]
+		c.action.Cover = covering[0]
 		c.action.RequireOpen = !r.drainsAlone(c.node.task, covering[0].Node)
 	}
 }
@@ -131,7 +131,7 @@ func (r *reconciler) evictInTurn(c *candidate, others []*cluster.Pod) *report.Wa
 	// The other command may have read this node just before its cordon, and have an eviction in flight.
 	justCordoned := r.now.Sub(c.node.started) < turnInterval
 	if i >= 0 && !justCordoned && r.index.Taken.Sub(turn) < turnLength {
-		c.action.Replacement, c.action.NotAfter = others[i], r.now.Add(RecheckLimit)
+		c.action.Cover, c.action.NotAfter = others[i], r.now.Add(RecheckLimit)
 		return nil
 	}
 	r.before(r.now.Add(turn.Add(turnInterval).Sub(r.index.Taken)))

@@ -45,10 +45,11 @@ type budgetUsage struct {
 	// the server sleeps for half a second before it retries the loser.
 	inFlight     bool
 	lastEviction time.Time
-	// expected is the most pods that the budget has expected, and smallest the fewest that one of
-	// its workloads wants. shortSince is zero unless it now lacks that many.
-	expected, smallest int
-	shortSince         time.Time
+	// expected is the most pods that the budget has expected, and replicas what each of its workloads
+	// that we drain adds to that. shortSince is zero unless it now lacks one's share.
+	expected   int
+	replicas   map[cluster.Ref]int
+	shortSince time.Time
 }
 
 func newDisruptions() disruptions {
@@ -63,7 +64,7 @@ func newDisruptions() disruptions {
 func (d disruptions) usageOf(budget *cluster.Budget) *budgetUsage {
 	usage := d.budgets[budget.UID]
 	if usage == nil {
-		usage = &budgetUsage{}
+		usage = &budgetUsage{replicas: map[cluster.Ref]int{}}
 		d.budgets[budget.UID] = usage
 	}
 	if usage.version != budget.ResourceVersion {

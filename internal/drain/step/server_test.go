@@ -142,7 +142,7 @@ func (cmd *command) finishSurges() {
 			cmd.t.Fatalf("pod %s cannot be given back: %s", p.name, status.RestoreErr)
 		}
 		r := &request{Result: step.Result{Action: step.Action{Verb: step.Evict, Pod: p.seen}}}
-		if status.Replacement == nil || cmd.write(r) != step.Accepted {
+		if status.Cover == nil || cmd.write(r) != step.Accepted {
 			r.Action.Verb = step.Restore
 			cmd.write(r)
 		}

@@ -289,7 +289,11 @@ func TestABudgetOverSeveralWorkloads(t *testing.T) {
 		{"does not allow more because a pod has vanished", plan.Options{}, shards, []moment{
 			first, vanishes, {after: 30 * time.Second}, {change: budgetCounts(3, 3, 2)}, {after: 2 * time.Second, want: "evict y-0"},
 		}},
-		{"unless its workload has too", plan.Options{}, shards, []moment{first, vanishes, {after: time.Minute, want: "evict y-0"}}},
+		{"but follows a workload that is scaled down", plan.Options{}, func(c *ct.Cluster) {
+			c.Deployment("web", "a", "a", "b").MaxUnavailable("1")
+			budgetCounts(9, 9, 8)(c.Snapshot)
+		}, []moment{{want: "evict web-0"}, {change: budgetCounts(3, 3, 2), want: "evict web-1"}}},
+		{"or one that is deleted, after a while", plan.Options{}, shards, []moment{first, vanishes, {after: time.Minute, want: "evict y-0"}}},
 	})
 }
 

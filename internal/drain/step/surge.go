@@ -208,8 +208,8 @@ func (r *reconciler) awaitQuota(c *candidate) *report.Wait {
 
 // SurgeStatus says how a surge can be ended when there is no time to wait for it.
 type SurgeStatus struct {
-	// Replacement is set if a replacement is available, so that the pod can be evicted.
-	Replacement *cluster.Pod
+	// Cover is set if a replacement is available, so that the pod can be evicted.
+	Cover *cluster.Pod
 	// RestoreErr says why the pod cannot be given back to its ReplicaSet, and is nil if it can.
 	RestoreErr error
 }
@@ -224,7 +224,7 @@ func SurgeStatusOf(snapshot *cluster.Snapshot, pod *cluster.Pod, now time.Time) 
 	var status SurgeStatus
 	if covering := r.otherPods(Task{}, pod, workload).covering; needed > 0 && len(covering) >= needed {
 		// No cordons are known here. The newest pod is the least likely to be on a cordoned node.
-		status.Replacement = slices.MaxFunc(covering, func(a, b *cluster.Pod) int {
+		status.Cover = slices.MaxFunc(covering, func(a, b *cluster.Pod) int {
 			return a.ReadySince.Compare(b.ReadySince)
 		})
 	}
