@@ -7,11 +7,13 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/kubectl-ops/kubectl-ops/internal/kube"
+	"github.com/kubectl-ops/kubectl-ops/internal/tokens/probe"
 	"github.com/kubectl-ops/kubectl-ops/internal/tokens/token"
 )
 
@@ -208,4 +210,126 @@ func (r *revocation) survivals(ctx context.Context, tok *token.Token) (problems 
 		}
 	}
 	return problems
+}
+
+// RevokeFound revokes each token that was found in a text. One that is dead already is no error.
+// One that cannot be revoked here does not stop the others, and is named in the error.
+func (c *Client) RevokeFound(ctx context.Context, matches []token.Match, options RevokeOptions) error {
+	var targets []*deletionTarget
+	var revoked []*Inspection
+	var problems []string
+	failed := false
+	for _, i := range c.Inspect(ctx, matches) {
+		switch {
+		case i.Err != nil:
+			problems, failed = append(problems, i.Where()+i.Err.Error()), true
+		case i.Token != nil:
+			if i.Where() != "" {
+				c.progressf("%sthe token of secret/%s in namespace %s", i.Where(), i.Token.Name, i.Token.Namespace)
+			}
+			targets, revoked = append(targets, newDeletionTarget(i.Token)), append(revoked, i)
+		case i.Remedy != "":
+			problems = append(problems, fmt.Sprintf("%scannot revoke this token: %s; %s", i.Where(), i.Reason, i.Remedy))
+			// Scripts know exit code 3 for a legacy token that was cut short.
+			failed = failed || i.Provenance == IssuedElsewhere || i.Provenance == DamagedCopy && i.Kind != token.LegacyToken
+		case i.mayWork():
+			problems = append(problems, fmt.Sprintf("%scannot tell that this token is dead: %s; use the --context of "+
+				"the cluster that issued it, as a user who may get /openid/v1/jwks", i.Where(), i.Reason))
+			failed = true
+		default:
+			c.progressf("%snothing to revoke on %s: %s", i.Where(), c.serverName(), i.Reason)
+			if revoked = append(revoked, i); i.Kind == token.LegacyToken && i.Provenance == IssuedHere {
+				leftovers, err := c.findLeftovers(ctx, i.Namespace, func(t *deletionTarget) bool { return t.Name == i.BoundTo.Name })
+				if ignoreForbidden(err) != nil {
+					return err
+				}
+				targets = append(targets, leftovers...)
+			}
+		}
+	}
+
+	// Warned of now, so that they are not lost if the rest fails.
+	if len(matches) > 1 {
+		for _, problem := range problems {
+			c.warnf("%s", problem)
+		}
+		if len(problems) > 0 {
+			problems = []string{fmt.Sprintf("%d of the %d tokens found could not be revoked", len(problems), len(matches))}
+		}
+	}
+	switch err := c.revokeTargets(ctx, targets, options, revoked...); {
+	case err != nil || len(problems) == 0:
+		return err
+	case failed || len(targets) > 0:
+		return errors.New(problems[0])
+	default:
+		return refusef("%s", problems[0])
+	}
+}
+
+// tokenCacheTTL is how long an API server remembers that it accepted a token, and a second for
+// it to hear of a deletion.
+const tokenCacheTTL = 11 * time.Second
+
+// rejectionWait is the wait until no API server accepts some revoked tokens any more.
+type rejectionWait struct {
+	// duration is the longest that any of them may still be accepted.
+	duration time.Duration
+	// toTry holds those whose value is known, and may be sent to this cluster.
+	toTry []token.Claims
+}
+
+// addSecret adds the token of a deleted Secret, which is nil if that was gone already.
+func (w *rejectionWait) addSecret(tok *token.Token, now time.Time) {
+	switch {
+	case tok == nil:
+		w.duration = max(w.duration, tokenCacheTTL)
+	case longExpired(tok.Expires, now):
+	case tok.Type == token.Bound && len(tok.Finalizers) > 0:
+		w.duration = token.BoundLeeway + tokenCacheTTL
+	default:
+		w.duration = max(w.duration, tokenCacheTTL)
+		if !tok.Value.IsZero() {
+			w.toTry = append(w.toTry, token.Claims{Subject: tok.Subject, Value: tok.Value})
+		}
+	}
+}
+
+// addGiven adds a token that the user gave. Even if nothing is left to delete, an earlier run may
+// have deleted its Secret a moment ago.
+func (w *rejectionWait) addGiven(i *Inspection, now time.Time) {
+	if i.Namespace == "" || i.Provenance == IssuedElsewhere || longExpired(i.Expires, now) {
+		return
+	}
+	w.duration = max(w.duration, tokenCacheTTL)
+	if i.Provenance == IssuedHere && (i.Token == nil || i.Token.Value.IsZero()) {
+		w.toTry = append(w.toTry, i.Claims)
+	}
+}
+
+func longExpired(expires, now time.Time) bool {
+	return !expires.IsZero() && now.Sub(expires) > token.BoundLeeway+tokenCacheTTL
+}
+
+// run waits out the cache before it tries a token. One server's rejection proves nothing, since
+// each API server has a cache of its own, and a try that is accepted fills one again.
+func (w *rejectionWait) run(ctx context.Context, c *Client) error {
+	if w.duration == 0 {
+		return nil
+	}
+	c.progressf("waiting %s for the token cache of every API server to run out (--wait=false skips this)", w.duration)
+	until := c.kube.Now().Add(w.duration)
+	if err := kube.Sleep(ctx, w.duration); err != nil {
+		return fmt.Errorf("%w: the Secret is deleted, but the server may accept the token until %s", err, token.FormatTime(until))
+	}
+	for {
+		stillAccepted := forEachParallel(w.toTry, func(claims token.Claims) error { return probe.CheckRejected(ctx, c.kube, claims) })
+		if _, accepted := errors.AsType[probe.StillAcceptedError](stillAccepted); !accepted {
+			return stillAccepted
+		}
+		c.progressf("waiting, because %v", stillAccepted)
+		if err := kube.Sleep(ctx, tokenCacheTTL); err != nil {
+			return fmt.Errorf("%w: %v", err, stillAccepted)
+		}
+	}
 }

@@ -2,8 +2,17 @@ package tokens
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
 
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/utils/ptr"
+
+	"github.com/kubectl-ops/kubectl-ops/internal/kube"
 	"github.com/kubectl-ops/kubectl-ops/internal/tokens/token"
 )
 
@@ -84,5 +93,218 @@ func (w *waiter) start(ctx context.Context, options WaitOptions) ([]queryResult,
 func (w *waiter) noteMissingNamespace(ctx context.Context, name string) {
 	if namespace, err := getIfExists(ctx, w.Client, w.kube.Core.Namespaces(), name); err == nil && namespace == nil {
 		w.absentMessage = "it does not exist, nor did the namespace when the wait began; check -n and the context"
+	}
+}
+
+// waiter follows queries until one of them finds a ready Secret.
+type waiter struct {
+	*Client
+	keys       []string
+	account    string
+	needsValue bool
+	// quietStart suppresses the first second of progress, for a wait that is usually shorter.
+	quietStart bool
+
+	// subject is what is waited for, and absentMessage what to say while there is no Secret at all.
+	subject, absentMessage string
+	// forbiddenQuery is a meaning of the name that could not be looked up.
+	forbiddenQuery error
+	// missing is what was last announced; outage is set while the view is stale.
+	missing string
+	outage  error
+}
+
+type watchEvent struct {
+	from   int
+	update kube.Update[*corev1.Secret]
+	// failure is set when a query can no longer be followed.
+	failure error
+}
+
+func (w *waiter) run(ctx context.Context, results []queryResult) (*token.Token, error) {
+	ctx, stop := context.WithCancel(ctx)
+	defer stop()
+	views := make([]map[string]*corev1.Secret, len(results))
+	for i, r := range results {
+		views[i] = apply(nil, kube.Update[*corev1.Secret]{Change: kube.Replaced, Items: r.Items})
+	}
+	var incoming <-chan watchEvent
+	var quietEnds <-chan time.Time
+	if w.quietStart {
+		quietEnds = time.After(time.Second)
+	}
+	for {
+		tok, err := w.findReady(ctx, results, views)
+		if tok != nil || err != nil {
+			return tok, w.explain(ctx, err)
+		}
+		if incoming == nil {
+			incoming = w.follow(ctx, results)
+		}
+		select {
+		case <-ctx.Done():
+			return nil, w.explain(ctx, ctx.Err())
+		case <-quietEnds:
+			w.quietStart, w.missing = false, ""
+		case next := <-incoming:
+			if err := w.handleEvent(ctx, next, results[next.from].secretQuery, &views[next.from]); err != nil {
+				return nil, w.explain(ctx, err)
+			}
+		}
+	}
+}
+
+func (w *waiter) follow(ctx context.Context, results []queryResult) <-chan watchEvent {
+	incoming := make(chan watchEvent)
+	for i, r := range results {
+		send := func(next watchEvent) {
+			select {
+			case incoming <- next:
+			case <-ctx.Done():
+			}
+		}
+		go func() {
+			err := w.secrets(r.secretQuery).Follow(ctx, r.ResourceVersion, func(update kube.Update[*corev1.Secret]) {
+				send(watchEvent{from: i, update: update})
+			})
+			send(watchEvent{from: i, failure: err})
+		}()
+	}
+	return incoming
+}
+
+func (w *waiter) handleEvent(ctx context.Context, next watchEvent, where secretQuery, view *map[string]*corev1.Secret) error {
+	if next.failure != nil {
+		return next.failure
+	}
+	if next.update.Err != nil && w.outage == nil {
+		w.progressf("lost the watch, and will keep trying: %v", next.update.Err)
+	}
+	w.outage = next.update.Err
+	before := (*view)[where.name]
+	*view = apply(*view, next.update)
+	if before != nil && (*view)[where.name] == nil {
+		return w.deletionError(ctx, before)
+	}
+	return nil
+}
+
+func apply(view map[string]*corev1.Secret, update kube.Update[*corev1.Secret]) map[string]*corev1.Secret {
+	if update.Change == kube.Replaced {
+		view = map[string]*corev1.Secret{}
+	}
+	for _, secret := range update.Items {
+		if update.Change == kube.Removed {
+			delete(view, secret.Name)
+		} else {
+			view[secret.Name] = secret
+		}
+	}
+	return view
+}
+
+// findReady returns a ready token, or else announces what is missing if that has changed.
+func (w *waiter) findReady(ctx context.Context, results []queryResult, views []map[string]*corev1.Secret) (*token.Token, error) {
+	missing := w.absentMessage
+	for i, view := range views {
+		state, err := w.readiness(ctx, slices.Collect(maps.Values(view)), results[i].name != "")
+		if state.ready != nil || err != nil {
+			return state.ready, err
+		}
+		if state.missing != "" {
+			missing = state.missing
+		}
+	}
+	if missing != w.missing && !w.quietStart {
+		w.progressf("waiting for %s: %s", w.subject, missing)
+	}
+	w.missing = missing
+	return nil, nil //nolint:nilnil // Not ready is no error.
+}
+
+func (w *waiter) explain(ctx context.Context, err error) error {
+	switch {
+	case err == nil:
+		return nil
+	case ctx.Err() == nil:
+		return fmt.Errorf("%s: %w", w.subject, err)
+	case w.outage != nil:
+		return fmt.Errorf("%w waiting for %s: %s", context.Cause(ctx), w.subject, w.outage.Error())
+	case w.missing == "":
+		return fmt.Errorf("%w waiting for %s", context.Cause(ctx), w.subject)
+	case w.missing == w.absentMessage && w.forbiddenQuery != nil:
+		return fmt.Errorf("%w waiting for %s: %s; %s", context.Cause(ctx), w.subject, w.missing, w.forbiddenQuery.Error())
+	default:
+		return fmt.Errorf("%w waiting for %s: %s", context.Cause(ctx), w.subject, w.missing)
+	}
+}
+
+// deletionError supplies the cause that the token controller does not: it leaves no Event.
+func (w *waiter) deletionError(ctx context.Context, secret *corev1.Secret) error {
+	if tokens, err := w.parseWithAccounts(ctx, secret); err == nil && len(tokens) == 1 && tokens[0].Type == token.Legacy && tokens[0].Status == token.Orphaned {
+		return fmt.Errorf("the token controller deleted it because %s; create the account first, then the Secret", tokens[0].Reason)
+	}
+	return errors.New("it was deleted before it was ready")
+}
+
+// readiness is a ready token, or what the Secrets still lack.
+type readiness struct {
+	ready   *token.Token
+	missing string
+}
+
+// readiness fails for a Secret that can never be ready. That ends the wait only if it was
+// named: a series or an account may yet gain another.
+func (w *waiter) readiness(ctx context.Context, secrets []*corev1.Secret, named bool) (readiness, error) {
+	if w.account != "" {
+		secrets = slices.DeleteFunc(secrets, func(secret *corev1.Secret) bool { return token.AccountName(secret) != w.account })
+	}
+	if named && len(secrets) == 1 && len(w.keys) > 0 {
+		if state, err := keysReadiness(secrets[0], w.keys); state.ready == nil || !w.needsValue {
+			return state, err
+		}
+	}
+	tokens, err := w.parseWithAccounts(ctx, secrets...)
+	switch {
+	case err != nil:
+		return readiness{}, err
+	case len(tokens) == 0 && named && len(secrets) == 1:
+		return readiness{}, fmt.Errorf("it is no token: %s; --key without -o waits for any Secret's keys", token.NotTokenReason(secrets[0]))
+	case len(tokens) == 0:
+		return readiness{}, nil
+	}
+
+	tok := token.Current(tokens)
+	switch {
+	case tok.Type == token.Bound && w.needsValue:
+		return readiness{}, fmt.Errorf("a bound token is never stored, so only create and rotate can print it; replace it with `kubectl ops tokens rotate secret/%s -n %s`", tok.Name, tok.Namespace)
+	case tok.Status == token.Valid:
+		return readiness{ready: tok}, nil
+	case tok.Status == token.Pending && tok.Type == token.Legacy:
+		return readiness{missing: tok.Reason + "; if that lasts, check that kube-controller-manager runs with --service-account-private-key-file"}, nil
+	case tok.Status == token.Pending:
+		return readiness{missing: tok.Reason}, nil
+	case tok.Status == token.Orphaned && tok.Account.UID == "":
+		// A manifest may list the Secret just before its account.
+		return readiness{missing: tok.Reason}, nil
+	case named:
+		return readiness{}, fmt.Errorf("it is %s and will not become ready: %s", tok.Status, tok.Reason)
+	default:
+		return readiness{missing: fmt.Sprintf("the newest, secret/%s, is %s: %s", tok.Name, tok.Status, tok.Reason)}, nil
+	}
+}
+
+func keysReadiness(secret *corev1.Secret, keys []string) (readiness, error) {
+	empty := slices.DeleteFunc(slices.Clone(keys), func(key string) bool { return len(secret.Data[key]) > 0 })
+	missing := "it has no value for " + strings.Join(empty, ", ")
+	switch {
+	case secret.DeletionTimestamp != nil:
+		return readiness{}, errors.New("it is being deleted")
+	case len(empty) == 0:
+		return readiness{ready: &token.Token{Namespace: secret.Namespace, Name: secret.Name}}, nil
+	case ptr.Deref(secret.Immutable, false):
+		return readiness{}, errors.New(missing + ", and never will: it is immutable")
+	default:
+		return readiness{missing: missing + "; check the key's spelling, and whatever fills the Secret"}, nil
 	}
 }

@@ -4,9 +4,13 @@ package token
 import (
 	"context"
 	"errors"
+	"io"
+	"slices"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/kubectl/pkg/util/templates"
 
@@ -161,5 +165,87 @@ func splitProgram(command *cobra.Command, args []string) (own, program []string,
 		return nil, nil, cli.UsageErrorf("-- must be followed by a COMMAND")
 	default:
 		return args[:dash], args[dash:], cli.CheckProgram("COMMAND", args[dash])
+	}
+}
+
+// explainFlagError names our flag where the user typed one of `kubeadm token` or `kubectl create token`.
+func explainFlagError(_ *cobra.Command, err error) error {
+	if unknown, ok := errors.AsType[*pflag.NotExistError](err); ok {
+		if ours := ourSpelling(unknown.GetSpecifiedName()); ours != "" {
+			return cli.UsageErrorf("%w; %s", err, ours)
+		}
+	}
+	return cli.WithExitCode(cli.ExitUsage, err)
+}
+
+func ourSpelling(theirs string) string {
+	switch theirs {
+	case "duration":
+		return "use --ttl"
+	case "print-join-command":
+		return "use `create --type bootstrap -o join-command`"
+	case "certificate-key":
+		return "use --certificate-key-file, which keeps the key out of the shell's history"
+	case "config":
+		return "give the settings as flags: --type bootstrap, --ttl, --usages, --groups, --description and --token-stdin"
+	case "bound-object-kind", "bound-object-name", "bound-object-uid":
+		return "--type bound, the default, binds the token to a Secret that is made for it"
+	case "template":
+		return "use -o go-template=TEMPLATE or -o jsonpath=TEMPLATE"
+	case "experimental-output":
+		return "use -o"
+	case "allow-missing-template-keys", "show-managed-fields":
+		return "leave it out: -o allows missing keys, and prints no managed fields"
+	default:
+		return ""
+	}
+}
+
+func completeAccounts(factory *cli.Factory) cobra.CompletionFunc {
+	return func(command *cobra.Command, _ []string, typed string) ([]string, cobra.ShellCompDirective) {
+		return completeFromTokens(factory, command, typed, func(ctx context.Context, s session) ([]string, error) {
+			return s.client.ServiceAccounts(ctx, s.scope.Namespace)
+		})
+	}
+}
+
+// completeTokens offers every form of NAME that is not on the command line yet.
+func completeTokens(factory *cli.Factory) cobra.CompletionFunc {
+	return func(command *cobra.Command, args []string, typed string) ([]string, cobra.ShellCompDirective) {
+		return completeFromTokens(factory, command, typed, func(ctx context.Context, s session) ([]string, error) {
+			listing, err := s.client.List(ctx, s.scope, tokens.ListOptions{})
+			if err != nil {
+				return nil, err
+			}
+			var names []string
+			for _, tok := range listing.Tokens {
+				if strings.Contains(typed, "/") {
+					names = append(names, token.SecretKind.Ref(tok.Name))
+				} else {
+					names = append(names, tok.Name, tok.ID, tok.Series)
+				}
+			}
+			return slices.DeleteFunc(names, func(name string) bool { return name == "" || slices.Contains(args, name) }), nil
+		})
+	}
+}
+
+// completeFromTokens offers nothing if the cluster fails: a shell has nowhere to show why.
+func completeFromTokens(factory *cli.Factory, command *cobra.Command, typed string, read func(context.Context, session) ([]string, error)) ([]string, cobra.ShellCompDirective) {
+	var names []string
+	silent := &tokenprinters.Reporter{Results: io.Discard, Messages: io.Discard}
+	_ = withSession(command.Context(), factory, cli.CompletionTimeout, silent, func(ctx context.Context, s session) (err error) {
+		names, err = read(ctx, s)
+		return err
+	})
+	return cli.CompleteFrom(names, typed)
+}
+
+func firstArgOnly(complete cobra.CompletionFunc) cobra.CompletionFunc {
+	return func(command *cobra.Command, args []string, typed string) ([]string, cobra.ShellCompDirective) {
+		if len(args) > 0 {
+			return nil, cobra.ShellCompDirectiveNoFileComp
+		}
+		return complete(command, args, typed)
 	}
 }

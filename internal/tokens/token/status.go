@@ -5,7 +5,9 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
 	bootstrapapi "k8s.io/cluster-bootstrap/token/api"
+	"k8s.io/utils/ptr"
 )
 
 // ClusterState is what a token's status depends on, besides its own Secret.
@@ -106,4 +108,147 @@ func NotTokenReason(secret *corev1.Secret) string {
 		return fmt.Sprintf("its type is %s, and the token controller fills only %s", secret.Type, corev1.SecretTypeServiceAccountToken)
 	}
 	return fmt.Sprintf("its type is %s", secret.Type)
+}
+
+// Labels that the control plane puts on legacy tokens. Each holds a date.
+const (
+	lastUsedLabel     = "kubernetes.io/legacy-token-last-used"
+	InvalidSinceLabel = "kubernetes.io/legacy-token-invalid-since"
+)
+
+func parseLegacy(t *Token, secret *corev1.Secret, state ClusterState) {
+	t.Type = Legacy
+	t.Account = Account{
+		Name: secret.Annotations[corev1.ServiceAccountNameKey],
+		UID:  types.UID(secret.Annotations[corev1.ServiceAccountUIDKey]),
+	}
+	t.Subject = AccountSubject(secret.Namespace, t.Account.Name)
+	if date, err := time.Parse(time.DateOnly, secret.Labels[lastUsedLabel]); err == nil {
+		t.LastUsed = date
+	}
+
+	text := string(secret.Data[corev1.ServiceAccountTokenKey])
+	if text != "" {
+		t.readLegacyValue(text, state.Keys)
+	}
+	t.checkAccount(state)
+	t.checkDeletion(secret)
+	switch {
+	case text == "" && ptr.Deref(secret.Immutable, false):
+		t.markUnusable(Malformed, "the Secret is immutable, so the token controller can never fill it")
+	case text == "":
+		t.markUnusable(Pending, "the token controller has not filled it")
+	}
+
+	if secret.Labels[InvalidSinceLabel] == "" {
+		return
+	}
+	if !state.IgnoresInvalidSince {
+		t.markUnusable(Invalidated, "it has the label "+InvalidSinceLabel+"; remove that to use it again")
+	} else if t.Status == Valid {
+		t.Reason = "this server is too old to honour the label " + InvalidSinceLabel
+	}
+}
+
+// readLegacyValue accepts the stored token only if it was issued for this very Secret.
+// The server goes by the claims, so deleting a Secret does not revoke a token copied into it.
+func (t *Token) readLegacyValue(text string, keys KeySet) {
+	claims := Parse(text)
+	switch {
+	case claims.Kind == UnreadableToken:
+		t.markUnusable(Malformed, "its token is not a JWT"+spaceHint(text))
+	case claims.Kind != LegacyToken:
+		t.markUnusable(Malformed, "its token was not issued by the token controller")
+	case claims.Namespace != t.Namespace || claims.BoundTo.Name != t.Name:
+		t.markUnusable(Malformed, fmt.Sprintf("it holds a copy of the token of Secret %s/%s", claims.Namespace, claims.BoundTo.Name))
+	case claims.Account.Name != t.Account.Name:
+		t.markUnusable(Malformed, fmt.Sprintf("its token is for service account %q, not the one in its annotation", claims.Account.Name))
+		t.Value = NewValue(text)
+	default:
+		// A Secret restored from a backup can name the present account but hold an earlier one's token.
+		t.Account.UID = claims.Account.UID
+		t.Value = NewValue(text)
+		if keys.lacks(claims.KeyID) || claims.KeyID == "" && keys.Check(t.Value) == SignatureOfOtherKey {
+			t.markUnusable(Invalidated, keyGoneReason)
+		}
+	}
+	if t.Value.IsZero() {
+		t.Copies = Find(text)
+	}
+}
+
+// LatestPossibleUse returns the latest time at which the token may have been used, given when
+// the server began to record use.
+func (t *Token) LatestPossibleUse(trackingStart time.Time) time.Time {
+	switch {
+	case !t.LastUsed.IsZero():
+		return t.LastUsed.AddDate(0, 0, 1)
+	case trackingStart.After(t.Created):
+		return trackingStart
+	default:
+		return t.Created
+	}
+}
+
+const (
+	// BoundLeeway is how long the server still accepts a bound token after it expired,
+	// or after its Secret was marked for deletion but held by a finalizer.
+	BoundLeeway = time.Minute
+
+	// abandonedAfter is when a bound Secret with no token issued counts as left over
+	// from a killed create. Nobody holds its token: the record is completed before delivery.
+	abandonedAfter = 10 * time.Minute
+)
+
+func parseBound(t *Token, secret *corev1.Secret, recordErr error, state ClusterState) {
+	t.Type = Bound
+	switch {
+	case recordErr != nil:
+		t.markUnusable(Malformed, recordErr.Error())
+		return
+	case t.Record.Account.Name == "":
+		t.markUnusable(Malformed, "annotation "+RecordAnnotation+" names no service account")
+		return
+	}
+	t.Account = t.Record.Account
+	t.Subject = AccountSubject(secret.Namespace, t.Account.Name)
+	t.Audiences = t.Record.Audiences
+	t.Expires = t.Record.Expires
+
+	// An account that the Secret owns is made after the Secret.
+	if !t.Record.OwnsAccount || !t.Expires.IsZero() {
+		t.checkAccount(state)
+	}
+	t.checkExpiry(state.Now)
+	if t.IsRestored() {
+		t.markUnusable(Invalidated, "the token is bound to an earlier Secret of this name; this one is a copy, as from a backup")
+	}
+	if state.Keys.lacks(t.Record.KeyID) {
+		t.markUnusable(Invalidated, keyGoneReason)
+	}
+	if t.Expires.IsZero() {
+		if state.Now.Sub(t.Created) > abandonedAfter {
+			t.markUnusable(Expired, "its creation was never finished")
+		}
+		t.markUnusable(Pending, "no token has been issued for it yet")
+	}
+	if t.Status == Valid && t.seemsRestored() {
+		t.Reason = "its Secret is younger than the token; if that was restored from a backup, the token no longer works"
+	}
+	if secret.DeletionTimestamp == nil {
+		return
+	}
+	if end := secret.DeletionTimestamp.Add(BoundLeeway); state.Now.After(end) {
+		t.checkDeletion(secret)
+	} else if t.Status == Valid {
+		t.Reason = "its Secret is being deleted; the server accepts it until " + FormatTime(end)
+	}
+}
+
+// IsRestored reports whether a bound token's Secret was created again after the token was issued.
+func (t *Token) IsRestored() bool { return t.Record.SecretUID != "" && t.Record.SecretUID != t.UID }
+
+// seemsRestored goes by times, for a record that has no UID. The leeway allows for API servers whose clocks differ.
+func (t *Token) seemsRestored() bool {
+	return t.Record.SecretUID == "" && t.Record.TTLSeconds > 0 && t.Created.After(t.Expires.Add(-t.Record.TTL()+BoundLeeway))
 }
