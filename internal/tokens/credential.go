@@ -189,6 +189,7 @@ func (c *Client) joinEndpoint(ctx context.Context, output Output) (kubeconfig.En
 		switch {
 		case output.Server != "":
 		case c.kube.Config.Insecure && published.Cluster.Server == "" && !endpoint.IsInCluster():
+			// A context that trusts no CA shows no gateway, so its address is tried with the cluster's.
 		case !gateway && !endpoint.IsInCluster():
 			return endpoint, nil
 		case published.Cluster.Server != "":

@@ -292,3 +292,10 @@ func (c *Client) getBoundObject(ctx context.Context, claims token.Claims) (metav
 		return nil, nil //nolint:nilnil // As with getIfExists.
 	}
 }
+
+func asObject[T any, P object[T]](found P, err error) (metav1.Object, error) {
+	if found == nil {
+		return nil, err
+	}
+	return found, err
+}

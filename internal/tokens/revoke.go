@@ -43,11 +43,11 @@ type revocation struct {
 // found does not stop the others, so that a run which was cut short can be repeated.
 func (c *Client) Revoke(ctx context.Context, scope Scope, names []token.Name, options RevokeOptions) error {
 	var targets []*deletionTarget
-	var missing []string
+	var missing []error
 	for _, name := range names {
 		res, err := c.resolveToken(ctx, scope, name)
 		if apierrors.IsForbidden(err) {
-			missing = append(missing, err.Error())
+			missing = append(missing, err)
 			continue
 		} else if err != nil {
 			return err
@@ -64,7 +64,7 @@ func (c *Client) Revoke(ctx context.Context, scope Scope, names []token.Name, op
 		switch {
 		case len(leftovers) > 0:
 		case !options.IgnoreNotFound || res.mayBeUnreadable():
-			missing = append(missing, res.notFound().Error())
+			missing = append(missing, res.notFound())
 		case len(res.forbidden) > 0:
 			c.warnf("%v", res.notFound())
 		}
@@ -72,10 +72,8 @@ func (c *Client) Revoke(ctx context.Context, scope Scope, names []token.Name, op
 	err := c.revokeTargets(ctx, targets, options)
 	if len(missing) == 0 {
 		return err
-	} else if err != nil {
-		missing = append(missing, err.Error())
 	}
-	return errors.New(strings.Join(missing, "; and "))
+	return failure(append(missing, err)...)
 }
 
 // RevokeAccount revokes every token of a service account that has a Secret.
@@ -168,7 +166,7 @@ func (r *revocation) run(ctx context.Context) error {
 	for _, i := range r.given {
 		wait.addGiven(i, r.kube.Now())
 	}
-	var problems []string
+	var problems []error
 	for _, t := range r.targets {
 		wait.addSecret(t.token, r.kube.Now())
 		if t.token != nil {
@@ -180,24 +178,26 @@ func (r *revocation) run(ctx context.Context) error {
 			return err
 		}
 	}
-	if r.inUse != nil {
-		problems = append(problems, r.inUse.Error())
-	}
 	if r.pullSecretsErr != nil {
-		problems = append(problems, "the tokens are gone, but "+r.pullSecretsErr.Error())
+		problems = append(problems, fmt.Errorf("the tokens are gone, but %w", r.pullSecretsErr))
 	}
-	if len(problems) == 0 {
-		return nil
+	return failure(append(problems, r.inUse)...)
+}
+
+// failure joins errors on one line. It wraps none: a refusal's exit code would promise that nothing had changed.
+func failure(problems ...error) error {
+	if err := errors.Join(problems...); err != nil {
+		return errors.New(strings.ReplaceAll(err.Error(), "\n", "; and "))
 	}
-	return errors.New(strings.Join(problems, "; and "))
+	return nil
 }
 
 // survivals says how a token outlives the deletion of a Secret that held it.
-func (r *revocation) survivals(ctx context.Context, tok *token.Token) (problems []string) {
+func (r *revocation) survivals(ctx context.Context, tok *token.Token) (problems []error) {
 	switch {
 	case tok.Type == token.Bound:
 	case tok.Manager != "":
-		problems = append(problems, fmt.Sprintf("the next sync would bring back the token of secret/%s, which has %s; "+
+		problems = append(problems, fmt.Errorf("the next sync would bring back the token of secret/%s, which has %s; "+
 			"take the Secret out of its chart or repository, or rename it there", tok.Name, tok.Manager))
 	case tok.Type == token.Legacy && tok.Record.Version == 0 && len(tok.Copies) == 0:
 		r.warnf("do not create secret/%s again, from a manifest or a backup: "+
@@ -205,7 +205,7 @@ func (r *revocation) survivals(ctx context.Context, tok *token.Token) (problems 
 	}
 	for _, i := range r.Inspect(ctx, tok.Copies) {
 		if i.Err != nil || i.mayWork() && (i.Token == nil || !r.has(i.Token)) {
-			problems = append(problems, fmt.Sprintf("secret/%s held only a copy of a token that may still work; %s",
+			problems = append(problems, fmt.Errorf("secret/%s held only a copy of a token that may still work; %s",
 				tok.Name, cmp.Or(i.Remedy, i.Reason)))
 		}
 	}

@@ -154,13 +154,6 @@ func (c *Client) getSigningKeys(ctx context.Context) (token.KeySet, error) {
 	return *c.keys, nil
 }
 
-func asObject[T any, P object[T]](found P, err error) (metav1.Object, error) {
-	if found == nil {
-		return nil, err
-	}
-	return found, err
-}
-
 func ignoreForbidden(err error) error {
 	if apierrors.IsForbidden(err) {
 		return nil

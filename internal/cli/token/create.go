@@ -48,7 +48,7 @@ func newCreateCommand(factory *cli.Factory) *cobra.Command {
 			kubectl ops tokens create --type bootstrap --ttl 15m -o join-command`),
 		Args:              cli.UsageArgs(cobra.MaximumNArgs(1)),
 		ValidArgsFunction: firstArgOnly(completeAccounts(factory)),
-		RunE:              func(command *cobra.Command, args []string) error { return f.run(command.Context(), factory, args) },
+		RunE:              bind(factory, f.run),
 	}
 	flags := command.Flags()
 	cli.AddChoiceFlag(command, &f.spec.Type, "type", "The type of token", token.Types()...)

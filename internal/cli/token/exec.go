@@ -45,13 +45,7 @@ func newExecCommand(factory *cli.Factory) *cobra.Command {
 			# See what an existing service account may do
 			kubectl ops tokens exec deployer -n ci -- kubectl auth can-i --list`),
 		ValidArgsFunction: firstArgOnly(completeAccounts(factory)),
-		RunE: func(command *cobra.Command, args []string) error {
-			args, program, err := splitProgram(command, args)
-			if err != nil {
-				return err
-			}
-			return f.run(command.Context(), factory, args, program)
-		},
+		RunE:              bindWithProgram(factory, f.run),
 	}
 	addRoleFlags(command, &f.spec.Roles)
 	addLifetimeFlags(command, &f.spec.TTL, &f.spec.MinTTL, "10m")

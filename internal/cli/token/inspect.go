@@ -44,7 +44,7 @@ func newInspectCommand(factory *cli.Factory) *cobra.Command {
 
 			# Fail a pipeline if a token in its output still works
 			kubectl ops tokens inspect --exit-code build.log dist/`),
-		RunE: func(command *cobra.Command, paths []string) error { return f.run(command.Context(), factory, paths) },
+		RunE: bind(factory, f.run),
 	}
 	command.Flags().BoolVar(&f.offline, "offline", false, "Only decode the tokens; do not look them up in the cluster")
 	command.Flags().BoolVar(&f.exitCode, "exit-code", false, "Exit 3 if a token is still valid, and otherwise 1 if that is not known of one, or some input could not be read")

@@ -46,7 +46,7 @@ func newListCommand(factory *cli.Factory, name string) *cobra.Command {
 			kubectl ops tokens list --status Valid --expires-within 1w --exit-code`),
 		Args:              noTokenArgs("narrow the list with --service-account or -l, or use `tokens describe NAME`"),
 		ValidArgsFunction: cobra.NoFileCompletions,
-		RunE:              func(command *cobra.Command, _ []string) error { return f.run(command.Context(), factory) },
+		RunE:              bind(factory, f.run),
 	}
 	addTokenScopeFlags(command, &f.allNamespaces, &f.options.Filter)
 	addAccountFlag(factory, command, &f.account, "Only tokens of this service account")
@@ -67,7 +67,7 @@ func newListCommand(factory *cli.Factory, name string) *cobra.Command {
 	return command
 }
 
-func (f *listFlags) run(ctx context.Context, factory *cli.Factory) error {
+func (f *listFlags) run(ctx context.Context, factory *cli.Factory, _ []string) error {
 	format, err := f.output.Format()
 	if err != nil {
 		return err
@@ -133,7 +133,7 @@ func newDescribeCommand(factory *cli.Factory) *cobra.Command {
 			# See what depends on a token before revoking it
 			kubectl ops tokens describe ci-token -n shop`),
 		ValidArgsFunction: firstArgOnly(completeTokens(factory)),
-		RunE:              func(command *cobra.Command, args []string) error { return f.run(command.Context(), factory, args) },
+		RunE:              bind(factory, f.run),
 	}
 	f.output.AddTo(command, tokenprinters.DetailStyles()...)
 	cli.AddTimeoutFlag(command, &f.timeout)

@@ -49,7 +49,7 @@ func newRevokeCommand(factory *cli.Factory) *cobra.Command {
 			# Revoke one team's tokens in all namespaces
 			kubectl ops tokens revoke -l team=payments -A`),
 		ValidArgsFunction: completeTokens(factory),
-		RunE:              func(command *cobra.Command, args []string) error { return f.run(command.Context(), factory, args) },
+		RunE:              bind(factory, f.run),
 	}
 	addAccountFlag(factory, command, &f.account, "Revoke every token of this service account")
 	addSelectorFlags(command, &f.allNamespaces, &f.selector, "Revoke the tokens whose Secrets have these labels")
@@ -138,7 +138,7 @@ func newPruneCommand(factory *cli.Factory) *cobra.Command {
 			kubectl ops tokens prune -n shop`),
 		Args:              noTokenArgs("use `tokens revoke NAME` to remove a token by name"),
 		ValidArgsFunction: cobra.NoFileCompletions,
-		RunE:              func(command *cobra.Command, _ []string) error { return f.run(command.Context(), factory) },
+		RunE:              bind(factory, f.run),
 	}
 	addTokenScopeFlags(command, &f.allNamespaces, &f.filter)
 	f.output.AddTo(command, tokenprinters.ChangeStyles()...)
@@ -148,7 +148,7 @@ func newPruneCommand(factory *cli.Factory) *cobra.Command {
 	return command
 }
 
-func (f *pruneFlags) run(ctx context.Context, factory *cli.Factory) (err error) {
+func (f *pruneFlags) run(ctx context.Context, factory *cli.Factory, _ []string) (err error) {
 	progress := tokenProgress(factory)
 	progress.DryRun, progress.Located = f.dryRun, true
 	if progress.Format, err = f.output.Format(); err != nil {

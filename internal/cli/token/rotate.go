@@ -45,13 +45,7 @@ func newRotateCommand(factory *cli.Factory) *cobra.Command {
 			# Run daily: store a new token in its last week, and keep the old one for jobs that are under way
 			kubectl ops tokens rotate ci --if-expires-within 1w --keep-previous -- gh secret set KUBE_TOKEN`),
 		ValidArgsFunction: firstArgOnly(completeTokens(factory)),
-		RunE: func(command *cobra.Command, args []string) error {
-			args, program, err := splitProgram(command, args)
-			if err != nil {
-				return err
-			}
-			return f.run(command.Context(), factory, args, program)
-		},
+		RunE:              bindWithProgram(factory, f.run),
 	}
 	command.Flags().BoolVar(&f.options.KeepPrevious, "keep-previous", false, "Spare the token that is being replaced; older ones are still revoked")
 	command.Flags().Var(optionalDuration(&f.options.IfExpiresWithin), "if-expires-within", "Do nothing, and exit 0, if the token works for longer than this")

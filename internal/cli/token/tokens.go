@@ -156,15 +156,25 @@ func (f *accountFlag) name() (string, error) {
 	return name, nil
 }
 
-// splitProgram separates a command's own arguments from the COMMAND after "--", and checks that this can be run.
-func splitProgram(command *cobra.Command, args []string) (own, program []string, err error) {
-	switch dash := command.ArgsLenAtDash(); {
-	case dash < 0:
-		return args, nil, nil
-	case dash == len(args):
-		return nil, nil, cli.UsageErrorf("-- must be followed by a COMMAND")
-	default:
-		return args[:dash], args[dash:], cli.CheckProgram("COMMAND", args[dash])
+// runFunc is a command's RunE.
+type runFunc = func(*cobra.Command, []string) error
+
+func bind(factory *cli.Factory, run func(context.Context, *cli.Factory, []string) error) runFunc {
+	return func(command *cobra.Command, args []string) error { return run(command.Context(), factory, args) }
+}
+
+// bindWithProgram separates a command's own arguments from the COMMAND after "--", and checks that this can be run.
+func bindWithProgram(factory *cli.Factory, run func(context.Context, *cli.Factory, []string, []string) error) runFunc {
+	return func(command *cobra.Command, args []string) error {
+		dash := command.ArgsLenAtDash()
+		if dash < 0 {
+			dash = len(args)
+		} else if dash == len(args) {
+			return cli.UsageErrorf("-- must be followed by a COMMAND")
+		} else if err := cli.CheckProgram("COMMAND", args[dash]); err != nil {
+			return err
+		}
+		return run(command.Context(), factory, args[:dash], args[dash:])
 	}
 }
 

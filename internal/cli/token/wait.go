@@ -38,7 +38,7 @@ func newWaitCommand(factory *cli.Factory, name string) *cobra.Command {
 			# Wait for keys in a Secret of any type
 			kubectl ops tokens wait web-tls --key tls.crt --key tls.key --timeout 5m`),
 		ValidArgsFunction: firstArgOnly(completeTokens(factory)),
-		RunE:              func(command *cobra.Command, args []string) error { return f.run(command.Context(), factory, args) },
+		RunE:              bind(factory, f.run),
 	}
 	addAccountFlag(factory, command, &f.account, "Wait for any legacy token of this service account")
 	command.Flags().StringSliceVar(&f.keys, "key", nil, "Wait for this key to be non-empty, in a Secret of any type (repeatable)")
