@@ -78,7 +78,8 @@ func (r *accessReader) problem() string {
 	if len(r.forbidden) == 0 {
 		return ""
 	}
-	return "the access may be higher than shown: you may not list " + strings.Join(r.forbidden, ", ") + " in the whole cluster"
+	return "the access may be higher than shown: you may not list " + strings.Join(r.forbidden, ", ") +
+		" in the whole cluster"
 }
 
 // of returns what a token's subject may do, whatever the token's status.
@@ -87,7 +88,8 @@ func (r *accessReader) of(tok *token.Token) access.Access {
 		return access.Access{Level: access.None, Reason: "it cannot authenticate"}
 	}
 	result := r.evaluator.Evaluate(tok.Subject, tok.SubjectGroups())
-	if result.Incomplete = len(r.forbidden) > 0; result.Incomplete && result.Level == access.None {
+	result.Incomplete = len(r.forbidden) > 0
+	if result.Incomplete && result.Level == access.None {
 		result.Reason = r.problem()
 	}
 	return result

@@ -57,7 +57,8 @@ func (c *Client) Create(ctx context.Context, spec Spec, delivery Delivery) error
 	for _, tok := range unfinished {
 		// With the resource version, so that one which another job has just finished stays.
 		preconditions := metav1.Preconditions{UID: &tok.UID, ResourceVersion: &tok.ResourceVersion}
-		if _, err := c.deleteIf(ctx, c.kube.Core.Secrets(tok.Namespace), tok.Name, preconditions, delivery.DryRun); err != nil {
+		_, err := c.deleteIf(ctx, c.kube.Core.Secrets(tok.Namespace), tok.Name, preconditions, delivery.DryRun)
+		if err != nil {
 			c.warnf("secret/%s, left by an unfinished create, could not be deleted: %v", tok.Name, err)
 		}
 	}
@@ -75,15 +76,18 @@ func (c *Client) checkSeriesFree(ctx context.Context, spec *Spec) (unfinished []
 		return nil, err
 	}
 	if err := res.forbiddenInNamespace(); err != nil {
-		return nil, fmt.Errorf("--name needs the right to list Secrets in namespace %s, to check that %q is free: %w", spec.Namespace, spec.Series, err)
+		return nil, fmt.Errorf("--name needs the right to list Secrets in namespace %s, to check that %q is free: %w",
+			spec.Namespace, spec.Series, err)
 	}
 	for _, tok := range res.tokens {
 		spec.generation = max(spec.generation, tok.Record.Generation+1)
 		switch {
 		case tok.Series != spec.Series:
-			return nil, refusef("the name %q is taken by the token secret/%s; choose another --name", spec.Series, tok.Name)
+			return nil, refusef("the name %q is taken by the token secret/%s; choose another --name",
+				spec.Series, tok.Name)
 		case tok.Status == token.Valid:
-			return nil, refusef("series %q already has the token secret/%s; replace it with `kubectl ops tokens rotate %s -n %s`",
+			return nil, refusef("series %q already has the token secret/%s; "+
+				"replace it with `kubectl ops tokens rotate %s -n %s`",
 				spec.Series, tok.Name, spec.Series, spec.Namespace)
 		case tok.Status == token.Pending:
 			unfinished = append(unfinished, tok)
@@ -103,7 +107,8 @@ func (tx *transaction) createAndDeliver(ctx context.Context, spec Spec, delivery
 		return nil, err
 	}
 	credential, err := tx.createCredential(ctx, spec, builder)
-	if err = cmp.Or(err, context.Cause(ctx)); err == nil {
+	err = cmp.Or(err, context.Cause(ctx))
+	if err == nil {
 		err = delivery.Deliver(credential)
 	}
 	if err != nil {
@@ -112,7 +117,9 @@ func (tx *transaction) createAndDeliver(ctx context.Context, spec Spec, delivery
 	return credential, nil
 }
 
-func (tx *transaction) createCredential(ctx context.Context, spec Spec, builder *credentialBuilder) (*Credential, error) {
+func (tx *transaction) createCredential(
+	ctx context.Context, spec Spec, builder *credentialBuilder,
+) (*Credential, error) {
 	secret, err := tx.createSecret(ctx, spec)
 	if err == nil && len(spec.Roles) > 0 {
 		err = tx.createTemporaryAccount(ctx, secret)
@@ -149,16 +156,21 @@ func (tx *transaction) createCredential(ctx context.Context, spec Spec, builder 
 
 func (tx *transaction) createSecret(ctx context.Context, spec Spec) (*corev1.Secret, error) {
 	wanted := &corev1.Secret{Type: spec.Type.SecretType(), ObjectMeta: metav1.ObjectMeta{
-		Namespace: spec.Namespace, Name: randomName(spec), Labels: labels.Merge(spec.Labels, nil), Annotations: map[string]string{},
+		Namespace: spec.Namespace, Name: randomName(spec), Labels: labels.Merge(spec.Labels,
+			nil), Annotations: map[string]string{},
 	}}
-	record := token.Record{Generation: spec.generation, TTLSeconds: max(int64(spec.TTL/time.Second), 0), Description: spec.Description}
-	if spec.predecessor != nil {
-		record.Replaces, record.OwnsAccount, record.RoleBindings = spec.predecessor.UID, spec.predecessor.Record.OwnsAccount, spec.predecessor.Record.RoleBindings
+	record := token.Record{
+		Generation: spec.generation, TTLSeconds: max(int64(spec.TTL/time.Second), 0), Description: spec.Description,
+	}
+	old := spec.predecessor
+	if old != nil {
+		record.Replaces = old.UID
+		record.OwnsAccount, record.RoleBindings = old.Record.OwnsAccount, old.Record.RoleBindings
 	}
 	if spec.Series != "" {
 		wanted.Labels[token.SeriesLabel] = spec.Series
 	}
-	if old := spec.predecessor; old != nil && (old.Series == "" || old.Labels[token.OriginLabel] != "") {
+	if old != nil && (old.Series == "" || old.Labels[token.OriginLabel] != "") {
 		wanted.Labels[token.OriginLabel] = old.Origin()
 	}
 	err := tx.fillSecret(ctx, spec, wanted, &record)
@@ -194,7 +206,8 @@ func redactError(err error, secret []byte) error {
 		return err
 	}
 	encoded := base64.RawStdEncoding.EncodeToString(secret)
-	if text := strings.NewReplacer(string(secret), token.Redacted, encoded, token.Redacted).Replace(err.Error()); text != err.Error() {
+	text := strings.NewReplacer(string(secret), token.Redacted, encoded, token.Redacted).Replace(err.Error())
+	if text != err.Error() {
 		return errors.New(text)
 	}
 	return err

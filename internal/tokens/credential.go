@@ -38,7 +38,8 @@ func (o Output) validateFor(t token.Type, usages []token.Usage) error {
 	case !o.CertificateKey.IsZero() && !token.CanJoin(usages):
 		return errors.New("--certificate-key-file needs a token made by `create --type bootstrap`, with both usages")
 	case f == JoinCommandFormat && t != token.Bootstrap:
-		return fmt.Errorf("-o join-command needs a token made by `create --type bootstrap`; for a %s token use -o token or -o kubeconfig", t)
+		return fmt.Errorf("-o join-command needs a token made by `create --type bootstrap`; "+
+			"for a %s token use -o token or -o kubeconfig", t)
 	case f == JoinCommandFormat && !token.CanJoin(usages):
 		return errors.New("-o join-command needs a token with both usages, authentication and signing")
 	case f == KubeconfigFormat && t == token.Bootstrap && !slices.Contains(usages, token.Authentication):
@@ -77,10 +78,14 @@ type credentialBuilder struct {
 	endpoint kubeconfig.Endpoint
 }
 
-func (c *Client) newCredentialBuilder(ctx context.Context, output Output, namespace string) (b *credentialBuilder, err error) {
+func (c *Client) newCredentialBuilder(
+	ctx context.Context, output Output, namespace string,
+) (b *credentialBuilder, err error) {
 	b = &credentialBuilder{Client: c, output: output}
-	if (output.Format == KubeconfigFormat || output.Format == JoinCommandFormat) && output.Server == "" && !rest.IsConfigTransportTLS(*c.kube.Config) {
-		return nil, fmt.Errorf("clients send no token to %s, which is not https; give the server's own address with --kubeconfig-server", c.serverName())
+	if (output.Format == KubeconfigFormat || output.Format == JoinCommandFormat) && output.Server == "" &&
+		!rest.IsConfigTransportTLS(*c.kube.Config) {
+		return nil, fmt.Errorf("clients send no token to %s, which is not https; "+
+			"give the server's own address with --kubeconfig-server", c.serverName())
 	}
 	if output.Format == KubeconfigFormat || output.Format == DocumentFormat {
 		b.endpoint, err = c.kubeconfigEndpoint(ctx, output, namespace)
@@ -110,7 +115,8 @@ func (b *credentialBuilder) verify(ctx context.Context, tok *token.Token) error 
 	}
 	result, err := p.WaitUntilAccepted(ctx, asBearer, hint, b.progressf)
 	if err == nil && result == probe.Unknown {
-		b.warnf("the token was not proved: that takes the right to create tokenreviews, as it cannot be tried on the API server itself")
+		b.warnf("the token was not proved: that takes the right to create tokenreviews, " +
+			"as it cannot be tried on the API server itself")
 	}
 	return err
 }
@@ -123,7 +129,8 @@ func (b *credentialBuilder) build(ctx context.Context, tok *token.Token) (creden
 			b.warnf("the kubeconfig leaves out the user name and password in the server's or the proxy's URL")
 		}
 	case JoinCommandFormat:
-		if err = probe.WaitForSignature(ctx, b.kube, tok, b.progressf); err == nil {
+		err = probe.WaitForSignature(ctx, b.kube, tok, b.progressf)
+		if err == nil {
 			credential.Join, err = b.join(ctx)
 		}
 	case DocumentFormat:
@@ -131,7 +138,8 @@ func (b *credentialBuilder) build(ctx context.Context, tok *token.Token) (creden
 			break
 		}
 		// A document is of use without a join command, unless a flag asked for one.
-		if credential.Join, err = b.join(ctx); b.output.Server == "" && b.output.CertificateKey.IsZero() {
+		credential.Join, err = b.join(ctx)
+		if b.output.Server == "" && b.output.CertificateKey.IsZero() {
 			err = nil
 		}
 	case NoCredential, TokenFormat:
@@ -195,7 +203,8 @@ func (c *Client) joinEndpoint(ctx context.Context, output Output) (kubeconfig.En
 		case published.Cluster.Server != "":
 			return published, nil
 		default:
-			return endpoint, errors.New("a node cannot join at the current context's address, and cluster-info has no other; give one with --kubeconfig-server")
+			return endpoint, errors.New("a node cannot join at the current context's address, " +
+				"and cluster-info has no other; give one with --kubeconfig-server")
 		}
 		if !gateway {
 			ca = endpoint.Cluster.CertificateAuthorityData
@@ -214,18 +223,22 @@ func (c *Client) chooseEndpoint(ctx context.Context, candidates ...kubeconfig.En
 		case err == nil:
 			return candidate, nil
 		case !errors.As(err, &untrusted):
-			c.warnf("%s was not tried, because it cannot be reached from here; if clients do not trust its certificate, give its CA with --kubeconfig-ca", server)
+			c.warnf("%s was not tried, because it cannot be reached from here; "+
+				"if clients do not trust its certificate, give its CA with --kubeconfig-ca", server)
 			return candidates[0], nil
 		}
 	}
-	return candidates[0].WithCA(nil), refusef("clients would not trust %s: %v; give its CA with --kubeconfig-ca", server, untrusted.Err)
+	return candidates[0].WithCA(nil),
+		refusef("clients would not trust %s: %v; give its CA with --kubeconfig-ca", server, untrusted.Err)
 }
 
 // readPublishedEndpoint returns the address and the CA in cluster-info, or else the CA alone from
 // kube-root-ca.crt. The result is empty if neither can be read.
 func (c *Client) readPublishedEndpoint(ctx context.Context, namespace string) (kubeconfig.Endpoint, error) {
 	// A list, which is the right that waiting for a signature needs too.
-	infos, err := kube.NewQuery(c.kube, c.kube.Core.ConfigMaps(metav1.NamespacePublic), kube.Selection{Fields: "metadata.name=" + bootstrapapi.ConfigMapClusterInfo},
+	infos, err := kube.NewQuery(c.kube, c.kube.Core.ConfigMaps(metav1.NamespacePublic), kube.Selection{
+		Fields: "metadata.name=" + bootstrapapi.ConfigMapClusterInfo,
+	},
 		func(info *corev1.ConfigMap) string { return info.Data[bootstrapapi.KubeConfigKey] }).List(ctx)
 	if ignoreForbidden(err) != nil {
 		return kubeconfig.Endpoint{}, err

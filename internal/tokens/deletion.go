@@ -100,12 +100,17 @@ func (d *deletion) run(ctx context.Context) error {
 		}
 		for account := range accounts {
 			if token.ValidNames(account) {
-				references[namespacedName(t.Namespace, account)] = names.Union(references[namespacedName(t.Namespace, account)])
+				references[namespacedName(t.Namespace,
+					account)] = names.Union(references[namespacedName(t.Namespace, account)])
 			}
 		}
 	}
-	accounts := slices.SortedFunc(maps.Keys(references), func(a, b types.NamespacedName) int { return cmp.Compare(a.String(), b.String()) })
-	err := forEachParallel(accounts, func(account types.NamespacedName) error { return d.dropReferences(ctx, account, references[account]) })
+	accounts := slices.SortedFunc(maps.Keys(references), func(a, b types.NamespacedName) int {
+		return cmp.Compare(a.String(), b.String())
+	})
+	err := forEachParallel(accounts, func(account types.NamespacedName) error {
+		return d.dropReferences(ctx, account, references[account])
+	})
 	if err == nil {
 		err = forEachParallel(pullSecrets, func(pull pullSecret) error { return d.removePullSecret(ctx, pull) })
 	}
@@ -119,7 +124,9 @@ func (d *deletion) run(ctx context.Context) error {
 }
 
 func (d *deletion) has(tok *token.Token) bool {
-	return slices.ContainsFunc(d.targets, func(t *deletionTarget) bool { return t.token != nil && t.token.UID == tok.UID })
+	return slices.ContainsFunc(d.targets, func(t *deletionTarget) bool {
+		return t.token != nil && t.token.UID == tok.UID
+	})
 }
 
 // forEachParallel does all the work even if some fails, and reports the first failure and their number.
@@ -134,7 +141,8 @@ func forEachParallel[T any](items []T, work func(T) error) error {
 		})
 	}
 	_ = group.Wait()
-	switch failures = slices.DeleteFunc(failures, func(err error) bool { return err == nil }); len(failures) {
+	failures = slices.DeleteFunc(failures, func(err error) bool { return err == nil })
+	switch len(failures) {
 	case 0:
 		return nil
 	case 1:
@@ -163,14 +171,16 @@ func (d *deletion) removeToken(ctx context.Context, t *deletionTarget) error {
 		d.warnf("left secret/%s in namespace %s: it changed after it was judged", t.Name, t.Namespace)
 		return nil
 	case t.kept:
-		return fmt.Errorf("secret/%s in namespace %s was replaced meanwhile by another, which may hold the same token; look at it, and run the command again", t.Name, t.Namespace)
+		return fmt.Errorf("secret/%s in namespace %s was replaced meanwhile by another, "+
+			"which may hold the same token; look at it, and run the command again", t.Name, t.Namespace)
 	}
 	d.changed(d.action, token.SecretKind, t.Namespace, t.Name, reason)
 	if len(t.token.Audiences) > 0 && t.token.Expires.After(d.kube.Now()) {
 		d.warnf("secret/%s: %s", t.Name, offlineAcceptance(t.token.Audiences, t.token.Expires))
 	}
 	if t.token.OwnsKubeadmCerts() {
-		d.warnf("secret/kubeadm-certs is deleted with secret/%s; before another control plane joins, run `kubeadm init phase upload-certs --upload-certs`", t.Name)
+		d.warnf("secret/kubeadm-certs is deleted with secret/%s; before another control plane joins, "+
+			"run `kubeadm init phase upload-certs --upload-certs`", t.Name)
 	}
 	if len(t.token.Finalizers) > 0 {
 		d.warnf("secret/%s stays until its finalizers are done: %s", t.Name, strings.Join(t.token.Finalizers, ", "))
@@ -179,7 +189,8 @@ func (d *deletion) removeToken(ctx context.Context, t *deletionTarget) error {
 }
 
 func (d *deletion) removePullSecret(ctx context.Context, pull pullSecret) error {
-	gone, err := d.deleteIf(ctx, d.kube.Core.Secrets(pull.namespace), pull.name, metav1.Preconditions{UID: &pull.uid}, d.dryRun)
+	gone, err := d.deleteIf(ctx, d.kube.Core.Secrets(pull.namespace), pull.name,
+		metav1.Preconditions{UID: &pull.uid}, d.dryRun)
 	if err != nil {
 		return fmt.Errorf("pull secret/%s could not be deleted: %w", pull.name, err)
 	}
@@ -212,16 +223,21 @@ func (d *deletion) dropReferences(ctx context.Context, owner types.NamespacedNam
 		}
 		before := len(account.Secrets) + len(account.ImagePullSecrets)
 		patch := referencesPatch{
-			Metadata:         metav1.ObjectMeta{ResourceVersion: account.ResourceVersion},
-			Secrets:          slices.DeleteFunc(account.Secrets, func(r corev1.ObjectReference) bool { return drop(r.Name) }),
-			ImagePullSecrets: slices.DeleteFunc(account.ImagePullSecrets, func(r corev1.LocalObjectReference) bool { return drop(r.Name) }),
+			Metadata: metav1.ObjectMeta{ResourceVersion: account.ResourceVersion},
+			Secrets: slices.DeleteFunc(account.Secrets, func(r corev1.ObjectReference) bool {
+				return drop(r.Name)
+			}),
+			ImagePullSecrets: slices.DeleteFunc(account.ImagePullSecrets, func(r corev1.LocalObjectReference) bool {
+				return drop(r.Name)
+			}),
 		}
 		if len(patch.Secrets)+len(patch.ImagePullSecrets) == before || d.dryRun == kube.DryRunClient {
 			return nil
 		}
 		body, err := json.Marshal(patch)
 		if err == nil {
-			_, err = accounts.Patch(ctx, owner.Name, types.MergePatchType, body, metav1.PatchOptions{DryRun: d.dryRun.Options()})
+			_, err = accounts.Patch(ctx, owner.Name, types.MergePatchType, body,
+				metav1.PatchOptions{DryRun: d.dryRun.Options()})
 		}
 		return err
 	}
@@ -232,7 +248,8 @@ func (d *deletion) dropReferences(ctx context.Context, owner types.NamespacedNam
 	case err != nil:
 		return fmt.Errorf("serviceaccount/%s could not be updated: %w", owner.Name, err)
 	case dropped.Len() > 0:
-		d.changed(Updated, token.ServiceAccountKind, owner.Namespace, owner.Name, "dropped its references to "+strings.Join(sets.List(dropped), ", "))
+		d.changed(Updated, token.ServiceAccountKind, owner.Namespace, owner.Name,
+			"dropped its references to "+strings.Join(sets.List(dropped), ", "))
 	}
 	return nil
 }

@@ -44,7 +44,8 @@ func (c *Client) Exec(ctx context.Context, spec Spec, delivery Delivery, run fun
 	// The Secret goes first. Deleting the RoleBindings here, and not leaving them to the garbage
 	// collector, ends the token's rights while the server's cache still accepts it.
 	if left := tx.deleteAll(ctx, slices.All(tx.created)); len(left) > 0 {
-		c.warnf("the token works until %s, because it could not be revoked; run %s", token.FormatTime(credential.Expires), strings.Join(left, " and "))
+		c.warnf("the token works until %s, because it could not be revoked; run %s",
+			token.FormatTime(credential.Expires), strings.Join(left, " and "))
 	}
 	return err
 }

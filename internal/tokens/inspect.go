@@ -47,7 +47,9 @@ type Inspection struct {
 // InspectOffline inspects a token by its claims alone.
 func InspectOffline(match token.Match, now time.Time) *Inspection {
 	claims := match.Claims
-	i := &Inspection{Claims: claims, Locations: match.Locations, Status: token.Unknown, Reason: "the cluster was not asked"}
+	i := &Inspection{
+		Claims: claims, Locations: match.Locations, Status: token.Unknown, Reason: "the cluster was not asked",
+	}
 	switch to := claims.BoundTo; {
 	case claims.Kind == token.UnreadableToken:
 		i.markDamaged("it starts like a JWT but is damaged or cut short", findWholeRemedy)
@@ -57,7 +59,8 @@ func InspectOffline(match token.Match, now time.Time) *Inspection {
 	case claims.Kind == token.ForeignToken:
 		i.Reason, i.Remedy = "it is no Kubernetes service account token", "revoke it with its issuer"
 	case claims.Kind == token.UnboundToken:
-		i.Remedy = fmt.Sprintf("wait until it expires, or run `%s` and create the account again, which ends all its tokens",
+		i.Remedy = fmt.Sprintf("wait until it expires, or run `%s` and create the account again, "+
+			"which ends all its tokens",
 			token.ServiceAccountKind.DeleteCommand(claims.Namespace, claims.Account.Name))
 	case to.Kind == token.SecretKind:
 		i.Remedy = revokeRemedy(claims.Namespace, to.Name)
@@ -118,7 +121,8 @@ func (c *Client) Inspect(ctx context.Context, matches []token.Match) []*Inspecti
 	_ = group.Wait()
 	for _, i := range inspections {
 		if i.Err == nil && i.Provenance == IssuerUnknown && i.Remedy == "" && i.Status != token.Expired {
-			c.warnf("%s%s does not accept this token, but is not known to be its issuer; if it came from another cluster, it may still work there", i.Where(), c.serverName())
+			c.warnf("%s%s does not accept this token, but is not known to be its issuer; "+
+				"if it came from another cluster, it may still work there", i.Where(), c.serverName())
 		}
 	}
 	return inspections
@@ -144,7 +148,8 @@ type dependencies struct {
 
 func (in *inspector) inspect(ctx context.Context, i *Inspection, found dependencies) error {
 	signature := token.SignatureUnchecked
-	if i.Kind != token.BootstrapToken && (found.own == nil || found.own.Value.IsZero() && found.own.Status != token.Invalidated) {
+	if i.Kind != token.BootstrapToken &&
+		(found.own == nil || found.own.Value.IsZero() && found.own.Status != token.Invalidated) {
 		keys, err := in.getSigningKeys(ctx)
 		if err != nil {
 			return err
@@ -154,7 +159,8 @@ func (in *inspector) inspect(ctx context.Context, i *Inspection, found dependenc
 	if found.own == nil && signature != token.SignatureValid {
 		original, err := in.findResembling(ctx, i.Claims)
 		if original != nil {
-			i.markDamaged(fmt.Sprintf("it resembles the working token of secret/%s but differs from it, so this copy may be damaged or cut short", original.Name),
+			i.markDamaged(fmt.Sprintf("it resembles the working token of secret/%s but differs from it, "+
+				"so this copy may be damaged or cut short", original.Name),
 				revokeRemedy(original.Namespace, original.Name))
 		}
 		if original != nil || err != nil {
@@ -162,20 +168,25 @@ func (in *inspector) inspect(ctx context.Context, i *Inspection, found dependenc
 		}
 	}
 
-	sameUID := found.state.Account != nil && found.state.Account.UID == i.Account.UID || found.bound != nil && found.bound.GetUID() == i.BoundTo.UID
+	sameUID := found.state.Account != nil && found.state.Account.UID == i.Account.UID ||
+		found.bound != nil && found.bound.GetUID() == i.BoundTo.UID
 	server := in.serverName()
 	switch {
 	case signature == token.SignatureInvalid && found.own != nil:
 		// The claims name the Secret by its UID, so deleting that revokes the original.
 		i.Token = found.own
-		i.markDamaged("its signature is wrong, so it is a damaged copy of the token of secret/"+found.own.Name, revokeRemedy(i.Namespace, found.own.Name))
+		i.markDamaged("its signature is wrong, so it is a damaged copy of the token of secret/"+found.own.Name,
+			revokeRemedy(i.Namespace, found.own.Name))
 	case signature == token.SignatureInvalid || signature == token.SignatureOfOtherKey && sameUID:
-		i.markDamaged("its signature fits no key of "+server+", so this copy may be damaged or cut short", findWholeRemedy)
+		i.markDamaged("its signature fits no key of "+server+", so this copy may be damaged or cut short",
+			findWholeRemedy)
 	case i.Contradictory() && found.own == nil:
 		i.markDamaged("its claims contradict each other, so this copy is damaged", findWholeRemedy)
 	case signature == token.SignatureOfOtherKey:
-		if i.Provenance = IssuedElsewhere; i.Status != token.Expired {
-			i.Reason, i.Remedy = "another cluster issued it: it is signed with no key of "+server, "use the --context of the cluster that issued it"
+		i.Provenance = IssuedElsewhere
+		if i.Status != token.Expired {
+			i.Reason = "another cluster issued it: it is signed with no key of " + server
+			i.Remedy = "use the --context of the cluster that issued it"
 		}
 	default:
 		if signature == token.SignatureValid || found.own != nil || sameUID {
@@ -206,10 +217,12 @@ func (i *Inspection) setStatus(found dependencies, server string) {
 		i.Reason = "it is tied to nothing but its service account, which you may not read"
 	case to.Kind == "":
 		i.Status, i.Reason = token.Valid, "it is tied to nothing but its service account"
-	case found.bound.GetDeletionTimestamp() != nil && found.state.Now.Sub(found.bound.GetDeletionTimestamp().Time) > token.BoundLeeway:
+	case found.bound.GetDeletionTimestamp() != nil &&
+		found.state.Now.Sub(found.bound.GetDeletionTimestamp().Time) > token.BoundLeeway:
 		i.markDead(token.Invalidated, to.Kind.Ref(to.Name)+" is being deleted")
 	default:
-		i.Status, i.Reason = token.Valid, fmt.Sprintf("it lives as long as %s, which has other uses", to.Kind.Ref(to.Name))
+		i.Status, i.Reason = token.Valid, fmt.Sprintf("it lives as long as %s, which has other uses",
+			to.Kind.Ref(to.Name))
 		i.Remedy = fmt.Sprintf("run `%s`", to.Kind.DeleteCommand(i.Namespace, to.Name))
 	}
 
@@ -225,7 +238,8 @@ func (i *Inspection) setStatus(found dependencies, server string) {
 
 // offlineAcceptance explains that revoking a token does not reach a service that never asks the server.
 func offlineAcceptance(audiences []string, expires time.Time) string {
-	return fmt.Sprintf("a service that checks only the signature (audience %s) accepts the token until %s", strings.Join(audiences, ", "), token.FormatTime(expires))
+	return fmt.Sprintf("a service that checks only the signature (audience %s) accepts the token until %s",
+		strings.Join(audiences, ", "), token.FormatTime(expires))
 }
 
 func (c *Client) readDependencies(ctx context.Context, claims token.Claims) (found dependencies, err error) {

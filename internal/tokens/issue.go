@@ -20,7 +20,9 @@ import (
 // This file has the steps of creating a token that depend on its type.
 
 // fillSecret adds the content of the spec's type to a Secret that is about to be created, and to its record.
-func (tx *transaction) fillSecret(ctx context.Context, s Spec, secret *corev1.Secret, record *token.Record) (err error) {
+func (tx *transaction) fillSecret(
+	ctx context.Context, s Spec, secret *corev1.Secret, record *token.Record,
+) (err error) {
 	record.Audiences = s.Audiences
 	switch {
 	case s.Type == token.Bootstrap:
@@ -99,22 +101,27 @@ func (c *Client) requestToken(ctx context.Context, tok *token.Token, spec Spec) 
 	request := &authenticationv1.TokenRequest{Spec: authenticationv1.TokenRequestSpec{
 		Audiences:         spec.Audiences,
 		ExpirationSeconds: &tok.Record.TTLSeconds,
-		BoundObjectRef:    &authenticationv1.BoundObjectReference{APIVersion: "v1", Kind: string(token.SecretKind), Name: tok.Name, UID: tok.UID},
+		BoundObjectRef: &authenticationv1.BoundObjectReference{
+			APIVersion: "v1", Kind: string(token.SecretKind), Name: tok.Name, UID: tok.UID,
+		},
 	}}
 	issued, err := kube.Fetch(ctx, c.kube, func() (*authenticationv1.TokenRequest, error) {
-		return c.kube.Core.ServiceAccounts(tok.Namespace).CreateToken(ctx, tok.Account.Name, request, metav1.CreateOptions{})
+		return c.kube.Core.ServiceAccounts(tok.Namespace).CreateToken(ctx, tok.Account.Name, request,
+			metav1.CreateOptions{})
 	})
 	if err != nil {
 		return fmt.Errorf("cannot request a token for serviceaccount/%s: %w", tok.Account.Name, err)
 	}
 	claims := token.Parse(issued.Status.Token)
 	if claims.BoundTo.UID != tok.UID || claims.Account.UID != cmp.Or(tok.Account.UID, claims.Account.UID) {
-		return fmt.Errorf("the server issued a token that is not tied to secret/%s and serviceaccount/%s as they were read", tok.Name, tok.Account.Name)
+		return fmt.Errorf("the server issued a token that is not tied to secret/%s and serviceaccount/%s as they "+
+			"were read", tok.Name, tok.Account.Name)
 	}
 
 	if asked, granted := tok.Record.TTL(), claims.Expires.Sub(claims.Issued); granted < asked {
 		if granted < cmp.Or(spec.MinTTL, asked) {
-			return fmt.Errorf("the server grants at most %s, not %s; ask for less with --ttl, or accept less with --min-ttl", granted, asked)
+			return fmt.Errorf("the server grants at most %s, not %s; ask for less with --ttl, "+
+				"or accept less with --min-ttl", granted, asked)
 		}
 		c.warnf("the server shortened the token's life from %s to %s", asked, granted)
 		tok.Record.TTLSeconds = int64(granted / time.Second)

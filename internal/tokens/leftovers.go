@@ -18,7 +18,9 @@ import (
 //
 // An entry of imagePullSecrets counts only along with one in secrets or with a linked pull
 // Secret. Alone, it is an ordinary registry login, which someone may be about to create.
-func (c *Client) findLeftovers(ctx context.Context, namespace string, wanted func(*deletionTarget) bool) ([]*deletionTarget, error) {
+func (c *Client) findLeftovers(
+	ctx context.Context, namespace string, wanted func(*deletionTarget) bool,
+) ([]*deletionTarget, error) {
 	candidates := map[types.NamespacedName]*deletionTarget{}
 	candidate := func(secret types.NamespacedName) *deletionTarget {
 		if candidates[secret] == nil {

@@ -117,7 +117,8 @@ func (l *Listing) addAccess(reader *accessReader, minimum access.Level) {
 	l.Access = make(map[*token.Token]access.Access, len(l.Tokens))
 	l.Tokens = slices.DeleteFunc(l.Tokens, func(tok *token.Token) bool {
 		if tok.IsOpaque() && minimum != access.None {
-			l.addUnchecked("the access of secret/%s in namespace %s is not known: %s", tok.Name, tok.Namespace, tok.Reason)
+			l.addUnchecked("the access of secret/%s in namespace %s is not known: %s", tok.Name,
+				tok.Namespace, tok.Reason)
 		}
 		l.Access[tok] = reader.of(tok)
 		return l.Access[tok].Level.Compare(minimum) < 0
@@ -129,7 +130,8 @@ func (c *Client) checkScopeExists(ctx context.Context, scope Scope, filter Filte
 	if scope.Namespace == metav1.NamespaceAll {
 		return nil
 	}
-	if slices.Contains(filter.Types, token.Bootstrap) && !scope.WithBootstrap && scope.Namespace != metav1.NamespaceSystem {
+	if slices.Contains(filter.Types, token.Bootstrap) && !scope.WithBootstrap &&
+		scope.Namespace != metav1.NamespaceSystem {
 		listing.addUnchecked("bootstrap tokens are in kube-system, which -n leaves out")
 	}
 	if slices.Equal(filter.Types, []token.Type{token.Bootstrap}) {
@@ -159,14 +161,16 @@ func (c *Client) listTokens(ctx context.Context, scope Scope, filter Filter, str
 	if err != nil {
 		return nil, err
 	}
-	if listing.Tokens, err = c.parse(ctx, secrets, accounts); err != nil {
+	listing.Tokens, err = c.parse(ctx, secrets, accounts)
+	if err != nil {
 		return nil, err
 	}
 	listing.Now = c.kube.Now()
 	listing.Tokens = slices.DeleteFunc(listing.Tokens, func(tok *token.Token) bool {
 		matches := filter.matches(tok, listing.Now)
 		if !matches && strict && tok.IsOpaque() {
-			listing.addUnchecked("secret/%s in namespace %s may hold a working token: %s", tok.Name, tok.Namespace, tok.Reason)
+			listing.addUnchecked("secret/%s in namespace %s may hold a working token: %s", tok.Name,
+				tok.Namespace, tok.Reason)
 		}
 		return !matches
 	})
@@ -182,7 +186,8 @@ func (f Filter) matches(tok *token.Token, now time.Time) bool {
 		return false
 	case f.ExpiresWithin != nil && !tok.ExpiresBy(now.Add(*f.ExpiresWithin)):
 		return false
-	case f.LivesBeyond != nil && (tok.ExpiresBy(now.Add(*f.LivesBeyond)) || tok.Type == token.Bound && tok.Expires.IsZero()):
+	case f.LivesBeyond != nil &&
+		(tok.ExpiresBy(now.Add(*f.LivesBeyond)) || tok.Type == token.Bound && tok.Expires.IsZero()):
 		return false
 	}
 	return true
@@ -213,7 +218,9 @@ func (f Filter) queries(scope Scope) []secretQuery {
 }
 
 // listSecrets fails only if it may read nothing at all.
-func (c *Client) listSecrets(ctx context.Context, scope Scope, filter Filter, listing *Listing) ([]*corev1.Secret, error) {
+func (c *Client) listSecrets(
+	ctx context.Context, scope Scope, filter Filter, listing *Listing,
+) ([]*corev1.Secret, error) {
 	results, err := c.listEach(ctx, filter.queries(scope))
 	if err != nil {
 		return nil, err
@@ -223,14 +230,18 @@ func (c *Client) listSecrets(ctx context.Context, scope Scope, filter Filter, li
 	}
 	var secrets []*corev1.Secret
 	for _, r := range results {
-		if secrets = append(secrets, r.Items...); r.forbidden != nil {
-			listing.addUnchecked("tokens in namespace %s are left out: you may not list its Secrets (name a namespace with -n to look only there)", r.namespace)
+		secrets = append(secrets, r.Items...)
+		if r.forbidden != nil {
+			listing.addUnchecked("tokens in namespace %s are left out: "+
+				"you may not list its Secrets (name a namespace with -n to look only there)", r.namespace)
 		}
 	}
 	return secrets, nil
 }
 
-func (c *Client) indexAccounts(ctx context.Context, namespace string, secrets []*corev1.Secret, listing *Listing) (accountIndex, error) {
+func (c *Client) indexAccounts(
+	ctx context.Context, namespace string, secrets []*corev1.Secret, listing *Listing,
+) (accountIndex, error) {
 	if !slices.ContainsFunc(secrets, func(secret *corev1.Secret) bool { return token.AccountName(secret) != "" }) {
 		return accountIndex{}, nil
 	}
@@ -261,7 +272,8 @@ func (c *Client) getTrackingStart(ctx context.Context) (time.Time, error) {
 		return time.Time{}, err
 	}
 	start := tracking.CreationTimestamp.Time
-	if since, err := time.Parse(time.DateOnly, tracking.Data["since"]); err == nil && since.AddDate(0, 0, 1).Before(start) {
+	if since, err := time.Parse(time.DateOnly, tracking.Data["since"]); err == nil &&
+		since.AddDate(0, 0, 1).Before(start) {
 		start = since.AddDate(0, 0, 1)
 	}
 	return start, nil
@@ -285,7 +297,8 @@ func (c *Client) keepUnused(ctx context.Context, listing *Listing, unusedFor tim
 	start, err := c.getTrackingStart(ctx)
 	tracked := !start.IsZero()
 	if apierrors.IsForbidden(err) {
-		listing.addUnchecked("a token with no recorded use may have been used before the server began to record it: you may not read ConfigMap kube-system/%s", trackingConfigMap)
+		listing.addUnchecked("a token with no recorded use may have been used before the server began to record it: "+
+			"you may not read ConfigMap kube-system/%s", trackingConfigMap)
 		var old bool
 		old, err = c.serverOlderThan(ctx, tracksUseSince)
 		tracked = !old
@@ -294,12 +307,14 @@ func (c *Client) keepUnused(ctx context.Context, listing *Listing, unusedFor tim
 	case err != nil:
 		return err
 	case !tracked:
-		return refusef("this server does not record when tokens are used, so --unused-for cannot tell; it needs Kubernetes 1.%d or later", tracksUseSince)
+		return refusef("this server does not record when tokens are used, so --unused-for cannot tell; "+
+			"it needs Kubernetes 1.%d or later", tracksUseSince)
 	}
 	listing.Tokens = slices.DeleteFunc(listing.Tokens, func(tok *token.Token) bool {
 		mayBeUsed := listing.Now.Sub(tok.LatestPossibleUse(start)) < unusedFor
 		if mayBeUsed && listing.Now.Sub(tok.LatestPossibleUse(time.Time{})) >= unusedFor {
-			listing.addUnchecked("the server has recorded use only since %s, so older tokens with no recorded use are left out", token.FormatTime(start))
+			listing.addUnchecked("the server has recorded use only since %s, "+
+				"so older tokens with no recorded use are left out", token.FormatTime(start))
 		}
 		return mayBeUsed
 	})

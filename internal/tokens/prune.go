@@ -27,7 +27,8 @@ func (c *Client) Prune(ctx context.Context, options PruneOptions) error {
 	}
 	// A legacy token that is Invalidated works again once its label is removed, so it stays.
 	targets := newDeletionTargets(slices.DeleteFunc(listing.Tokens, func(tok *token.Token) bool {
-		return tok.Status != token.Expired && tok.Status != token.Orphaned && (tok.Status != token.Invalidated || !tok.IsRestored())
+		return tok.Status != token.Expired && tok.Status != token.Orphaned &&
+			(tok.Status != token.Invalidated || !tok.IsRestored())
 	}))
 	if err := c.linkPullSecrets(ctx, targets); err != nil {
 		return err

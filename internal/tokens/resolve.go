@@ -40,12 +40,14 @@ func (c *Client) resolve(ctx context.Context, scope Scope, name token.Name) (*re
 			return nil, err
 		case r.forbidden != nil:
 			res.forbidden = append(res.forbidden, r)
-		case len(tokens) > 0 && found != nil && tokens[0].Series == name.Text && tokens[0].Origin() == res.tokens[0].Origin():
+		case len(tokens) > 0 && found != nil && tokens[0].Series == name.Text &&
+			tokens[0].Origin() == res.tokens[0].Origin():
 			// The series took its name from this Secret, which is its first token.
 			found, res.tokens = &r, append(res.tokens, tokens...)
 		case len(tokens) > 0 && found != nil:
 			if token.BootstrapID(name.Text) == "" {
-				return nil, refusef("%q means both %s and %s; choose one with secret/NAME or -n", name, found.secretQuery, r.secretQuery)
+				return nil, refusef("%q means both %s and %s; choose one with secret/NAME or -n", name,
+					found.secretQuery, r.secretQuery)
 			}
 		case len(tokens) > 0:
 			found, res.tokens = &r, tokens
@@ -79,7 +81,8 @@ func (c *Client) resolveToken(ctx context.Context, scope Scope, name token.Name)
 	}
 	res, err = c.resolve(ctx, Scope{Namespace: pull.namespace}, token.Name{Text: pull.tokenName, SecretOnly: true})
 	if err == nil && res.nonToken != nil {
-		return nil, refusef("secret/%s is linked to %s, which is no token: %s", pull.name, res.results[0].secretQuery, token.NotTokenReason(res.nonToken))
+		return nil, refusef("secret/%s is linked to %s, which is no token: %s", pull.name, res.results[0].secretQuery,
+			token.NotTokenReason(res.nonToken))
 	}
 	return res, err
 }

@@ -56,7 +56,9 @@ func (c *Client) Revoke(ctx context.Context, scope Scope, names []token.Name, op
 			targets = append(targets, newDeletionTargets(res.tokens)...)
 			continue
 		}
-		leftovers, err := c.findLeftovers(ctx, res.scope.Namespace, func(t *deletionTarget) bool { return t.Name == res.name.Text })
+		leftovers, err := c.findLeftovers(ctx, res.scope.Namespace, func(t *deletionTarget) bool {
+			return t.Name == res.name.Text
+		})
 		if ignoreForbidden(err) != nil {
 			return err
 		}
@@ -83,27 +85,33 @@ func (c *Client) RevokeAccount(ctx context.Context, namespace, name string, opti
 		return err
 	}
 	targets, err := c.findLeftovers(ctx, namespace, func(t *deletionTarget) bool {
-		return t.wasToken() && slices.Contains(t.accounts, name) || slices.ContainsFunc(t.pullSecrets, func(pull pullSecret) bool { return pull.account == name })
+		return t.wasToken() && slices.Contains(t.accounts, name) ||
+			slices.ContainsFunc(t.pullSecrets, func(pull pullSecret) bool { return pull.account == name })
 	})
 	if ignoreForbidden(err) != nil {
 		return err
 	}
-	if targets = append(targets, newDeletionTargets(listing.Tokens)...); len(targets) == 0 {
+	targets = append(targets, newDeletionTargets(listing.Tokens)...)
+	if len(targets) == 0 {
 		if account, err := c.getAccount(ctx, namespace, name); err == nil && account == nil && !options.IgnoreNotFound {
-			return fmt.Errorf("serviceaccount/%s does not exist in namespace %s, and has no tokens; check the name and -n", name, namespace)
+			return fmt.Errorf("serviceaccount/%s does not exist in namespace %s, and has no tokens; "+
+				"check the name and -n", name, namespace)
 		}
 		c.progressf("serviceaccount/%s has no token with a Secret", name)
 	}
 	if err := c.revokeTargets(ctx, targets, options); err != nil {
 		return err
 	}
-	c.warnf("tokens with no Secret, such as those of pods and of `kubectl create token`, work until they expire or serviceaccount/%s is deleted", name)
+	c.warnf("tokens with no Secret, such as those of pods and of `kubectl create token`, "+
+		"work until they expire or serviceaccount/%s is deleted", name)
 	return nil
 }
 
 // RevokeSelected revokes the tokens whose Secrets match a selector. It does all that it may, and
 // then fails if part of the scope could not be read.
-func (c *Client) RevokeSelected(ctx context.Context, scope Scope, selector labels.Selector, options RevokeOptions) error {
+func (c *Client) RevokeSelected(
+	ctx context.Context, scope Scope, selector labels.Selector, options RevokeOptions,
+) error {
 	var listing Listing
 	secrets, err := c.listSecrets(ctx, scope, Filter{Selector: selector}, &listing)
 	if err == nil {
@@ -118,7 +126,9 @@ func (c *Client) RevokeSelected(ctx context.Context, scope Scope, selector label
 	return cmp.Or(c.revokeTargets(ctx, newDeletionTargets(listing.Tokens), options), listing.uncheckedError())
 }
 
-func (c *Client) revokeTargets(ctx context.Context, targets []*deletionTarget, options RevokeOptions, given ...*Inspection) error {
+func (c *Client) revokeTargets(
+	ctx context.Context, targets []*deletionTarget, options RevokeOptions, given ...*Inspection,
+) error {
 	r, err := c.newRevocation(ctx, targets, options)
 	if err != nil {
 		return err
@@ -131,11 +141,18 @@ func (c *Client) revokeTargets(ctx context.Context, targets []*deletionTarget, o
 }
 
 // newRevocation checks all targets before any is deleted, and leaves out those that are in use.
-func (c *Client) newRevocation(ctx context.Context, targets []*deletionTarget, options RevokeOptions) (*revocation, error) {
+func (c *Client) newRevocation(
+	ctx context.Context, targets []*deletionTarget, options RevokeOptions,
+) (*revocation, error) {
 	slices.SortFunc(targets, compareTargets)
-	targets = slices.CompactFunc(targets, func(a, b *deletionTarget) bool { return a.NamespacedName == b.NamespacedName })
-	r := &revocation{deletion: deletion{Client: c, action: Revoked, dryRun: options.DryRun, targets: targets}, options: options}
-	if r.pullSecretsErr = c.linkPullSecrets(ctx, targets); ignoreForbidden(r.pullSecretsErr) != nil {
+	targets = slices.CompactFunc(targets, func(a, b *deletionTarget) bool {
+		return a.NamespacedName == b.NamespacedName
+	})
+	r := &revocation{
+		deletion: deletion{Client: c, action: Revoked, dryRun: options.DryRun, targets: targets}, options: options,
+	}
+	r.pullSecretsErr = c.linkPullSecrets(ctx, targets)
+	if ignoreForbidden(r.pullSecretsErr) != nil {
 		return nil, r.pullSecretsErr
 	}
 	if options.Force {
@@ -229,17 +246,22 @@ func (c *Client) RevokeFound(ctx context.Context, matches []token.Match, options
 			}
 			targets, revoked = append(targets, newDeletionTarget(i.Token)), append(revoked, i)
 		case i.Remedy != "":
-			problems = append(problems, fmt.Sprintf("%scannot revoke this token: %s; %s", i.Where(), i.Reason, i.Remedy))
+			problems = append(problems,
+				fmt.Sprintf("%scannot revoke this token: %s; %s", i.Where(), i.Reason, i.Remedy))
 			// Scripts know exit code 3 for a legacy token that was cut short.
-			failed = failed || i.Provenance == IssuedElsewhere || i.Provenance == DamagedCopy && i.Kind != token.LegacyToken
+			failed = failed || i.Provenance == IssuedElsewhere ||
+				i.Provenance == DamagedCopy && i.Kind != token.LegacyToken
 		case i.mayWork():
 			problems = append(problems, fmt.Sprintf("%scannot tell that this token is dead: %s; use the --context of "+
 				"the cluster that issued it, as a user who may get /openid/v1/jwks", i.Where(), i.Reason))
 			failed = true
 		default:
 			c.progressf("%snothing to revoke on %s: %s", i.Where(), c.serverName(), i.Reason)
-			if revoked = append(revoked, i); i.Kind == token.LegacyToken && i.Provenance == IssuedHere {
-				leftovers, err := c.findLeftovers(ctx, i.Namespace, func(t *deletionTarget) bool { return t.Name == i.BoundTo.Name })
+			revoked = append(revoked, i)
+			if i.Kind == token.LegacyToken && i.Provenance == IssuedHere {
+				leftovers, err := c.findLeftovers(ctx, i.Namespace, func(t *deletionTarget) bool {
+					return t.Name == i.BoundTo.Name
+				})
 				if ignoreForbidden(err) != nil {
 					return err
 				}
@@ -254,7 +276,8 @@ func (c *Client) RevokeFound(ctx context.Context, matches []token.Match, options
 			c.warnf("%s", problem)
 		}
 		if len(problems) > 0 {
-			problems = []string{fmt.Sprintf("%d of the %d tokens found could not be revoked", len(problems), len(matches))}
+			problems = []string{fmt.Sprintf("%d of the %d tokens found could not be revoked", len(problems),
+				len(matches))}
 		}
 	}
 	switch err := c.revokeTargets(ctx, targets, options, revoked...); {
@@ -320,10 +343,13 @@ func (w *rejectionWait) run(ctx context.Context, c *Client) error {
 	c.progressf("waiting %s for the token cache of every API server to run out (--wait=false skips this)", w.duration)
 	until := c.kube.Now().Add(w.duration)
 	if err := kube.Sleep(ctx, w.duration); err != nil {
-		return fmt.Errorf("%w: the Secret is deleted, but the server may accept the token until %s", err, token.FormatTime(until))
+		return fmt.Errorf("%w: the Secret is deleted, but the server may accept the token until %s", err,
+			token.FormatTime(until))
 	}
 	for {
-		stillAccepted := forEachParallel(w.toTry, func(claims token.Claims) error { return probe.CheckRejected(ctx, c.kube, claims) })
+		stillAccepted := forEachParallel(w.toTry, func(claims token.Claims) error {
+			return probe.CheckRejected(ctx, c.kube, claims)
+		})
 		if _, accepted := errors.AsType[probe.StillAcceptedError](stillAccepted); !accepted {
 			return stillAccepted
 		}

@@ -31,7 +31,9 @@ type Role struct {
 func ownedBy(secret *corev1.Secret, name string) metav1.ObjectMeta {
 	return metav1.ObjectMeta{
 		Namespace: secret.Namespace, Name: name,
-		OwnerReferences: []metav1.OwnerReference{{APIVersion: "v1", Kind: string(token.SecretKind), Name: secret.Name, UID: secret.UID}},
+		OwnerReferences: []metav1.OwnerReference{
+			{APIVersion: "v1", Kind: string(token.SecretKind), Name: secret.Name, UID: secret.UID},
+		},
 	}
 }
 
@@ -55,7 +57,8 @@ func (c *Client) checkRolesExist(ctx context.Context, spec Spec) error {
 }
 
 func (tx *transaction) createTemporaryAccount(ctx context.Context, secret *corev1.Secret) error {
-	_, err := createNew(ctx, tx, token.ServiceAccountKind, tx.kube.Core.ServiceAccounts(secret.Namespace), &corev1.ServiceAccount{ObjectMeta: ownedBy(secret, secret.Name)})
+	_, err := createNew(ctx, tx, token.ServiceAccountKind, tx.kube.Core.ServiceAccounts(secret.Namespace),
+		&corev1.ServiceAccount{ObjectMeta: ownedBy(secret, secret.Name)})
 	if err == nil {
 		tx.changed(Created, token.ServiceAccountKind, secret.Namespace, secret.Name, "")
 	}
@@ -68,7 +71,9 @@ func (tx *transaction) bindRoles(ctx context.Context, roles []Role, secret *core
 		binding := &rbacv1.RoleBinding{
 			ObjectMeta: ownedBy(secret, tok.Record.RoleBindings[i]),
 			RoleRef:    rbacv1.RoleRef{APIGroup: rbacv1.GroupName, Kind: string(role.Kind), Name: role.Name},
-			Subjects:   []rbacv1.Subject{{Kind: rbacv1.ServiceAccountKind, Namespace: tok.Namespace, Name: tok.Account.Name}},
+			Subjects: []rbacv1.Subject{
+				{Kind: rbacv1.ServiceAccountKind, Namespace: tok.Namespace, Name: tok.Account.Name},
+			},
 		}
 		if namespace, name, elsewhere := strings.Cut(binding.Name, "/"); elsewhere {
 			binding.ObjectMeta = metav1.ObjectMeta{Namespace: namespace, Name: name}
@@ -93,13 +98,17 @@ func (tx *transaction) bindRoles(ctx context.Context, roles []Role, secret *core
 // shareOwnership makes a successor's Secret an owner of what its predecessor's owns, which would
 // otherwise be deleted with the predecessor.
 func (c *Client) shareOwnership(ctx context.Context, successor *corev1.Secret, predecessor *token.Token) error {
-	patch, err := json.Marshal(metav1.PartialObjectMetadata{ObjectMeta: metav1.ObjectMeta{OwnerReferences: ownedBy(successor, "").OwnerReferences}})
+	patch, err := json.Marshal(metav1.PartialObjectMetadata{
+		ObjectMeta: metav1.ObjectMeta{OwnerReferences: ownedBy(successor, "").OwnerReferences},
+	})
 	if err != nil {
 		return err
 	}
 	err = c.kube.Retry(ctx, func() error {
 		if predecessor.Record.OwnsAccount {
-			if _, err := c.kube.Core.ServiceAccounts(successor.Namespace).Patch(ctx, predecessor.Account.Name, types.StrategicMergePatchType, patch, metav1.PatchOptions{}); err != nil {
+			_, err := c.kube.Core.ServiceAccounts(successor.Namespace).Patch(ctx, predecessor.Account.Name,
+				types.StrategicMergePatchType, patch, metav1.PatchOptions{})
+			if err != nil {
 				return err
 			}
 		}
@@ -107,7 +116,9 @@ func (c *Client) shareOwnership(ctx context.Context, successor *corev1.Secret, p
 			if strings.Contains(name, "/") {
 				continue
 			}
-			if _, err := c.kube.RBAC.RoleBindings(successor.Namespace).Patch(ctx, name, types.StrategicMergePatchType, patch, metav1.PatchOptions{}); err != nil && !apierrors.IsNotFound(err) {
+			_, err := c.kube.RBAC.RoleBindings(successor.Namespace).Patch(ctx, name, types.StrategicMergePatchType,
+				patch, metav1.PatchOptions{})
+			if err != nil && !apierrors.IsNotFound(err) {
 				return err
 			}
 		}

@@ -45,14 +45,16 @@ func (c *Client) Rotate(ctx context.Context, options RotateOptions) error {
 		return err
 	}
 	if within := options.IfExpiresWithin; within != nil && !isDue(predecessor, related, c.kube.Now().Add(*within)) {
-		c.progressf("nothing to rotate: secret/%s does not expire within %s", predecessor.Name, duration.HumanDuration(*within))
+		c.progressf("nothing to rotate: secret/%s does not expire within %s", predecessor.Name,
+			duration.HumanDuration(*within))
 		return nil
 	}
 	if err := options.Delivery.check(predecessor.Subject, related); err != nil {
 		return err
 	}
 	if spec.Series == "" && spec.Type == token.Bound && predecessor.Type == token.Legacy {
-		if spec.Series, err = c.seriesAfter(ctx, predecessor); err != nil {
+		spec.Series, err = c.seriesAfter(ctx, predecessor)
+		if err != nil {
 			return err
 		}
 	}
@@ -73,7 +75,9 @@ func (c *Client) Rotate(ctx context.Context, options RotateOptions) error {
 		}
 		targets = append(targets, newDeletionTarget(tok))
 	}
-	old, err := c.newRevocation(ctx, targets, RevokeOptions{Force: options.Force, Wait: options.Wait, DryRun: options.Delivery.DryRun})
+	old, err := c.newRevocation(ctx, targets, RevokeOptions{
+		Force: options.Force, Wait: options.Wait, DryRun: options.Delivery.DryRun,
+	})
 	if err != nil {
 		return err
 	} else if old.inUse != nil {
@@ -87,7 +91,8 @@ func (c *Client) Rotate(ctx context.Context, options RotateOptions) error {
 	}
 	if !options.Delivery.DryRun.Active() {
 		if err := c.confirmDelivery(ctx, successor.Token, options); err != nil {
-			return fmt.Errorf("%w; nothing was revoked, so rotate again to end both secret/%s and secret/%s", err, predecessor.Name, successor.Name)
+			return fmt.Errorf("%w; nothing was revoked, so rotate again to end both secret/%s and secret/%s", err,
+				predecessor.Name, successor.Name)
 		}
 	}
 	if err := old.run(ctx); err != nil {
@@ -100,10 +105,12 @@ func (c *Client) Rotate(ctx context.Context, options RotateOptions) error {
 func (o RotateOptions) successorSpec(predecessor *token.Token) (Spec, error) {
 	spec := successorSpec(predecessor, cmp.Or(o.Type, predecessor.Type))
 	if spec.Type != predecessor.Type && (spec.Type == token.Bootstrap || predecessor.Type == token.Bootstrap) {
-		return spec, &SpecError{fmt.Sprintf("a %s token cannot become a %s token, which has another subject; create one, and revoke this", predecessor.Type, spec.Type)}
+		return spec, &SpecError{fmt.Sprintf("a %s token cannot become a %s token, which has another subject; "+
+			"create one, and revoke this", predecessor.Type, spec.Type)}
 	}
 	if spec.Type != predecessor.Type && len(predecessor.Audiences) > 0 {
-		return spec, &SpecError{fmt.Sprintf("a %s token is for the API server alone, and secret/%s is for other audiences", spec.Type, predecessor.Name)}
+		return spec, &SpecError{fmt.Sprintf("a %s token is for the API server alone, "+
+			"and secret/%s is for other audiences", spec.Type, predecessor.Name)}
 	}
 	if spec.Type == token.Bound && predecessor.Type == token.Legacy && o.TTL == 0 {
 		return spec, &SpecError{"the old token never expires, and a bound one must; say when with --ttl, such as 30d"}
@@ -129,12 +136,16 @@ func (c *Client) seriesAfter(ctx context.Context, legacy *token.Token) (string, 
 // isDue reports whether the current token must be replaced before a deadline. So it must if the
 // rotation that made it did not finish: the holder may still have the token before it.
 func isDue(current *token.Token, related []*token.Token, deadline time.Time) bool {
-	unfinished := slices.ContainsFunc(related, func(tok *token.Token) bool { return tok.UID == current.Record.Replaces })
+	unfinished := slices.ContainsFunc(related, func(tok *token.Token) bool {
+		return tok.UID == current.Record.Replaces
+	})
 	return unfinished || current.Status != token.Valid || current.ExpiresBy(deadline)
 }
 
 // findPredecessor returns the token to replace and all related tokens, oldest first.
-func (c *Client) findPredecessor(ctx context.Context, scope Scope, name token.Name) (*token.Token, []*token.Token, error) {
+func (c *Client) findPredecessor(
+	ctx context.Context, scope Scope, name token.Name,
+) (*token.Token, []*token.Token, error) {
 	res, err := c.resolveToken(ctx, scope, name)
 	if err != nil {
 		return nil, nil, err
@@ -144,10 +155,12 @@ func (c *Client) findPredecessor(ctx context.Context, scope Scope, name token.Na
 	}
 	tok := token.Current(res.tokens)
 	if tok.OwnsKubeadmCerts() {
-		return nil, nil, refusef("secret/%s is only a timer for secret/kubeadm-certs; renew both with `kubeadm init phase upload-certs --upload-certs`", tok.Name)
+		return nil, nil, refusef("secret/%s is only a timer for secret/kubeadm-certs; "+
+			"renew both with `kubeadm init phase upload-certs --upload-certs`", tok.Name)
 	}
 	if tok.Status == token.Malformed {
-		return nil, nil, refusef("secret/%s is Malformed, so it is no pattern for a successor: %s; create a new token and revoke this one", tok.Name, tok.Reason)
+		return nil, nil, refusef("secret/%s is Malformed, so it is no pattern for a successor: %s; "+
+			"create a new token and revoke this one", tok.Name, tok.Reason)
 	}
 	related, err := c.relatedTokens(ctx, tok)
 	if err == nil && len(related) == 0 {
@@ -200,12 +213,14 @@ func (c *Client) confirmDelivery(ctx context.Context, successor *token.Token, op
 		return err
 	}
 	if secret == nil || secret.UID != successor.UID || secret.DeletionTimestamp != nil {
-		return fmt.Errorf("the new secret/%s was deleted during its delivery, perhaps by another rotation", successor.Name)
+		return fmt.Errorf("the new secret/%s was deleted during its delivery, perhaps by another rotation",
+			successor.Name)
 	}
 	if options.KeepPrevious {
 		successor.Record.Replaces = ""
 		if err := c.writeRecord(ctx, successor); err != nil {
-			c.warnf("the next --keep-previous will spare one token more, as secret/%s could not be marked delivered: %v", successor.Name, err)
+			c.warnf("the next --keep-previous will spare one token more, "+
+				"as secret/%s could not be marked delivered: %v", successor.Name, err)
 		}
 	}
 	return nil

@@ -49,7 +49,9 @@ type Spec struct {
 
 // withDefaults fills in the settings that are unset. Those of a bootstrap token are kubeadm's.
 func (s Spec) withDefaults() Spec {
-	lifetimes := map[token.Type]time.Duration{token.Bound: time.Hour, token.Legacy: Never, token.Bootstrap: 24 * time.Hour}
+	lifetimes := map[token.Type]time.Duration{
+		token.Bound: time.Hour, token.Legacy: Never, token.Bootstrap: 24 * time.Hour,
+	}
 	s.TTL, s.Roles = cmp.Or(s.TTL, lifetimes[s.Type]), slices.Clone(s.Roles)
 	for i, role := range s.Roles {
 		s.Roles[i].Namespace = cmp.Or(role.Namespace, s.Namespace)
@@ -71,7 +73,8 @@ func (s Spec) withDefaults() Spec {
 // output, in the words of the flags that set it.
 func (s Spec) Validate(output Output) error {
 	s = s.withDefaults()
-	if err := cmp.Or(s.validateType(), s.validateTTL(), s.validateNames(), output.validateFor(s.Type, s.Usages)); err != nil {
+	err := cmp.Or(s.validateType(), s.validateTTL(), s.validateNames(), output.validateFor(s.Type, s.Usages))
+	if err != nil {
 		return &SpecError{err.Error()}
 	}
 	return nil
@@ -82,13 +85,15 @@ func (s Spec) validateType() error {
 	named := s.ServiceAccount != "" || s.CreateAccount
 	switch {
 	case !bootstrap && s.Groups != nil:
-		return fmt.Errorf("--groups needs --type bootstrap; a %s token has the rights of its service account, so bind a role to that", s.Type)
+		return fmt.Errorf("--groups needs --type bootstrap; a %s token has the rights of its service account, "+
+			"so bind a role to that", s.Type)
 	case !bootstrap && s.Usages != nil:
 		return errors.New("--usages needs --type bootstrap; to limit where a bound token is accepted, use --audience")
 	case !bound && s.Audiences != nil:
 		return fmt.Errorf("--audience needs --type bound; a %s token is for the API server alone", s.Type)
 	case !bound && s.Roles != nil:
-		return fmt.Errorf("--role and --clusterrole need --type bound; for a %s token, bind the role with `kubectl create rolebinding`", s.Type)
+		return fmt.Errorf("--role and --clusterrole need --type bound; for a %s token, "+
+			"bind the role with `kubectl create rolebinding`", s.Type)
 	case !bound && s.MinTTL != 0:
 		return fmt.Errorf("--min-ttl is only for bound tokens; the server never shortens a %s token", s.Type)
 	case bootstrap && named:
@@ -103,7 +108,8 @@ func (s Spec) validateType() error {
 		return errors.New("--role and --clusterrole would give the roles to all tokens and pods of a named " +
 			"service account; leave it out for a temporary one, or use `kubectl create rolebinding`")
 	case !bootstrap && s.ServiceAccount == "" && len(s.Roles) == 0:
-		return fmt.Errorf("a %s token needs a service account; name one, or use --type bootstrap for a join token", s.Type)
+		return fmt.Errorf("a %s token needs a service account; name one, or use --type bootstrap for a join token",
+			s.Type)
 	}
 	return nil
 }
@@ -120,7 +126,8 @@ func (s Spec) validateTTL() error {
 	case s.TTL == Never:
 		return errors.New("a bound token must expire; give a long --ttl such as 365d, or use --type legacy")
 	case s.TTL < shortest:
-		return errors.New("--ttl must be at least 10m, the shortest that the server issues; revoke the token to end it sooner")
+		return errors.New("--ttl must be at least 10m, the shortest that the server issues; " +
+			"revoke the token to end it sooner")
 	case s.TTL > longest:
 		return errors.New("--ttl is longer than the server issues; use --type legacy for a token that never expires")
 	case s.MinTTL > s.TTL:
@@ -146,7 +153,8 @@ func (s Spec) validateNames() error {
 	}
 	for _, group := range s.Groups {
 		if !token.ValidGroup(group) {
-			return fmt.Errorf("--groups: %q is not system:bootstrappers:NAME, with a NAME of a-z, 0-9, ':' and '-'", group)
+			return fmt.Errorf("--groups: %q is not system:bootstrappers:NAME, with a NAME of a-z, 0-9, ':' and '-'",
+				group)
 		}
 	}
 	for _, key := range slices.Sorted(maps.Keys(s.Labels)) {
@@ -170,7 +178,9 @@ func successorSpec(t *token.Token, newType token.Type) Spec {
 		Description:    t.Description,
 		Labels:         maps.Clone(t.Labels),
 	}
-	maps.DeleteFunc(spec.Labels, func(key, _ string) bool { return token.IsManagedLabel(key) || token.IsOwnershipKey(key) })
+	maps.DeleteFunc(spec.Labels, func(key, _ string) bool {
+		return token.IsManagedLabel(key) || token.IsOwnershipKey(key)
+	})
 	if newType != t.Type {
 		return spec
 	}

@@ -54,15 +54,19 @@ func (c *Client) parseWithAccounts(ctx context.Context, secrets ...*corev1.Secre
 func (c *Client) parse(ctx context.Context, secrets []*corev1.Secret, accounts accountIndex) ([]*token.Token, error) {
 	state := token.ClusterState{Now: c.kube.Now()}
 	// Servers before Kubernetes 1.29 ignore this label.
-	if slices.ContainsFunc(secrets, func(secret *corev1.Secret) bool { return secret.Labels[token.InvalidSinceLabel] != "" }) {
+	if slices.ContainsFunc(secrets, func(secret *corev1.Secret) bool {
+		return secret.Labels[token.InvalidSinceLabel] != ""
+	}) {
 		var err error
-		if state.IgnoresInvalidSince, err = c.serverOlderThan(ctx, 29); err != nil {
+		state.IgnoresInvalidSince, err = c.serverOlderThan(ctx, 29)
+		if err != nil {
 			return nil, err
 		}
 	}
 	if slices.ContainsFunc(secrets, func(secret *corev1.Secret) bool { return token.AccountName(secret) != "" }) {
 		var err error
-		if state.Keys, err = c.getSigningKeys(ctx); err != nil {
+		state.Keys, err = c.getSigningKeys(ctx)
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -167,7 +171,9 @@ type deleter interface {
 
 // deleteIf deletes an object if it still meets the preconditions, and reports whether
 // it is gone. One that is gone already counts: the reply to an earlier attempt may be lost.
-func (c *Client) deleteIf(ctx context.Context, resource deleter, name string, preconditions metav1.Preconditions, dryRun kube.DryRun) (bool, error) {
+func (c *Client) deleteIf(
+	ctx context.Context, resource deleter, name string, preconditions metav1.Preconditions, dryRun kube.DryRun,
+) (bool, error) {
 	if dryRun == kube.DryRunClient {
 		return true, nil
 	}
@@ -196,7 +202,8 @@ func (c *Client) writeRecord(ctx context.Context, tok *token.Token) error {
 		return err
 	}
 	return c.kube.Retry(ctx, func() error {
-		_, err := c.kube.Core.Secrets(tok.Namespace).Patch(ctx, tok.Name, types.MergePatchType, patch, metav1.PatchOptions{})
+		_, err := c.kube.Core.Secrets(tok.Namespace).Patch(ctx, tok.Name, types.MergePatchType, patch,
+			metav1.PatchOptions{})
 		return err
 	})
 }
@@ -220,7 +227,9 @@ func seriesQuery(namespace, series string) secretQuery {
 // nameQueries returns a query for each thing that the name can mean, the literal one first.
 func nameQueries(n token.Name, scope Scope) []secretQuery {
 	if token.BootstrapID(n.Text) != "" && scope.Namespace != metav1.NamespaceSystem {
-		system, misplaced := secretQuery{namespace: metav1.NamespaceSystem, name: n.Text}, secretQuery{namespace: scope.Namespace, name: n.Text}
+		system, misplaced := secretQuery{
+			namespace: metav1.NamespaceSystem, name: n.Text,
+		}, secretQuery{namespace: scope.Namespace, name: n.Text}
 		if scope.WithBootstrap {
 			return []secretQuery{system, misplaced}
 		}
@@ -231,7 +240,9 @@ func nameQueries(n token.Name, scope Scope) []secretQuery {
 		return queries
 	}
 	if bootstraputil.IsValidBootstrapTokenID(n.Text) {
-		queries = append(queries, secretQuery{namespace: metav1.NamespaceSystem, name: bootstraputil.BootstrapTokenSecretName(n.Text)})
+		queries = append(queries, secretQuery{
+			namespace: metav1.NamespaceSystem, name: bootstraputil.BootstrapTokenSecretName(n.Text),
+		})
 	}
 	if n.ExcludeSeries || len(validation.IsValidLabelValue(n.Text)) > 0 {
 		return queries
@@ -309,7 +320,8 @@ func (c *Client) listEach(ctx context.Context, queries []secretQuery) ([]queryRe
 	for i, q := range queries {
 		group.Go(func() (err error) {
 			results[i].secretQuery = q
-			if results[i].Listing, err = c.secrets(q).List(ctx); apierrors.IsForbidden(err) {
+			results[i].Listing, err = c.secrets(q).List(ctx)
+			if apierrors.IsForbidden(err) {
 				results[i].forbidden, err = err, nil
 			}
 			return err

@@ -49,7 +49,9 @@ type creator[T any] interface {
 
 // createOnce creates an object exactly once, however many replies are lost. If someone
 // else's object has the name, it returns that and false.
-func createOnce[T any, P object[T]](ctx context.Context, tx *transaction, kind token.ObjectKind, resource creator[T], wanted P) (P, bool, error) {
+func createOnce[T any, P object[T]](
+	ctx context.Context, tx *transaction, kind token.ObjectKind, resource creator[T], wanted P,
+) (P, bool, error) {
 	if tx.dryRun == kube.DryRunClient {
 		return wanted, true, nil
 	}
@@ -82,21 +84,26 @@ func createOnce[T any, P object[T]](ctx context.Context, tx *transaction, kind t
 	})
 
 	if !tx.dryRun.Active() && (isOurs(stored) || stored == nil && mayExist) {
-		tx.created = append(tx.created, createdObject{kind, wanted.GetNamespace(), wanted.GetName(), len(wanted.GetOwnerReferences()) > 0, func(ctx context.Context) (err error) {
-			if stored == nil {
-				if stored, err = getIfExists(ctx, tx.Client, resource, wanted.GetName()); !isOurs(stored) {
-					return err
+		tx.created = append(tx.created, createdObject{kind, wanted.GetNamespace(), wanted.GetName(),
+			len(wanted.GetOwnerReferences()) > 0, func(ctx context.Context) (err error) {
+				if stored == nil {
+					stored, err = getIfExists(ctx, tx.Client, resource, wanted.GetName())
+					if !isOurs(stored) {
+						return err
+					}
 				}
-			}
-			_, err = tx.deleteIf(ctx, resource, stored.GetName(), metav1.Preconditions{UID: new(stored.GetUID())}, kube.DryRunNone)
-			return err
-		}})
+				_, err = tx.deleteIf(ctx, resource, stored.GetName(), metav1.Preconditions{UID: new(stored.GetUID())},
+					kube.DryRunNone)
+				return err
+			}})
 	}
 	return stored, isOurs(stored), err
 }
 
 // createNew is createOnce for an object whose name must be free.
-func createNew[T any, P object[T]](ctx context.Context, tx *transaction, kind token.ObjectKind, resource creator[T], wanted P) (P, error) {
+func createNew[T any, P object[T]](
+	ctx context.Context, tx *transaction, kind token.ObjectKind, resource creator[T], wanted P,
+) (P, error) {
 	stored, ours, err := createOnce(ctx, tx, kind, resource, wanted)
 	switch {
 	case err != nil:
@@ -157,17 +164,22 @@ func (tx *transaction) ensureAccount(ctx context.Context, spec Spec) (token.Acco
 	case err != nil:
 		return token.Account{}, err
 	case account == nil && !spec.CreateAccount:
-		return token.Account{}, fmt.Errorf("serviceaccount/%s does not exist in namespace %s; check -n, or make it with `kubectl ops tokens create %[1]s -n %[2]s --create-service-account`",
+		return token.Account{}, fmt.Errorf("serviceaccount/%s does not exist in namespace %s; check -n, "+
+			"or make it with `kubectl ops tokens create %[1]s -n %[2]s --create-service-account`",
 			spec.ServiceAccount, spec.Namespace)
 	case account == nil:
-		if account, err = tx.createAccount(ctx, spec); err != nil {
+		account, err = tx.createAccount(ctx, spec)
+		if err != nil {
 			return token.Account{}, err
 		}
-	case spec.predecessor == nil && account.Annotations[token.RequestAnnotation] != "" && len(account.OwnerReferences) > 0:
-		return token.Account{}, refusef("serviceaccount/%s is temporary, and is deleted with secret/%s; rotate that token, "+
-			"or create one with roles of its own", account.Name, account.OwnerReferences[0].Name)
+	case spec.predecessor == nil && account.Annotations[token.RequestAnnotation] != "" &&
+		len(account.OwnerReferences) > 0:
+		return token.Account{},
+			refusef("serviceaccount/%s is temporary, and is deleted with secret/%s; rotate that token, "+
+				"or create one with roles of its own", account.Name, account.OwnerReferences[0].Name)
 	case account.DeletionTimestamp != nil:
-		return token.Account{}, fmt.Errorf("serviceaccount/%s in namespace %s is being deleted", spec.ServiceAccount, spec.Namespace)
+		return token.Account{},
+			fmt.Errorf("serviceaccount/%s in namespace %s is being deleted", spec.ServiceAccount, spec.Namespace)
 	}
 	return token.Account{Name: account.Name, UID: account.UID}, nil
 }
@@ -195,7 +207,9 @@ func (tx *transaction) createNamespace(ctx context.Context, name string) error {
 	} else if err != nil {
 		return err
 	}
-	_, ours, err := createOnce(ctx, tx, token.NamespaceKind, namespaces, &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: name}})
+	_, ours, err := createOnce(ctx, tx, token.NamespaceKind, namespaces, &corev1.Namespace{
+		ObjectMeta: metav1.ObjectMeta{Name: name},
+	})
 	if ours {
 		tx.changed(Created, token.NamespaceKind, "", name, "")
 	}

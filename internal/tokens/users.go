@@ -45,7 +45,9 @@ func (c *Client) targetsInUse(ctx context.Context, targets []*deletionTarget) (m
 	var workloadsErr error
 	for namespace, targets := range byNamespace {
 		// A bound token's Secret is empty, so no template has a reason to name it.
-		withWorkloads := slices.ContainsFunc(targets, func(t *deletionTarget) bool { return t.token == nil || t.token.Type != token.Bound })
+		withWorkloads := slices.ContainsFunc(targets, func(t *deletionTarget) bool {
+			return t.token == nil || t.token.Type != token.Bound
+		})
 		users, err := c.listSecretUsers(ctx, namespace, withWorkloads)
 		if err != nil {
 			return nil, err
@@ -64,37 +66,51 @@ func (c *Client) targetsInUse(ctx context.Context, targets []*deletionTarget) (m
 		}
 	}
 	if workloadsErr != nil {
-		c.warnf("a workload with no running pod, such as a CronJob, may use the Secret: you may not list all kinds of workload")
+		c.warnf("a workload with no running pod, such as a CronJob, may use the Secret: " +
+			"you may not list all kinds of workload")
 	}
 	return inUse, nil
 }
 
-func (c *Client) listSecretUsers(ctx context.Context, namespace string, withWorkloads bool) (users secretUsers, err error) {
-	pods, err := kube.NewQuery(c.kube, c.kube.Core.Pods(namespace), kube.Selection{Fields: "status.phase!=Succeeded,status.phase!=Failed", PageSize: 500},
-		func(pod *corev1.Pod) secretUser {
-			return secretUser{token.ObjectRef{Kind: token.PodKind, Name: pod.Name}, secretsOf(&pod.Spec)}
-		}).List(ctx)
-	if users.pods, users.podsErr = pods.Items, err; ignoreForbidden(err) != nil || !withWorkloads {
+func (c *Client) listSecretUsers(
+	ctx context.Context, namespace string, withWorkloads bool,
+) (users secretUsers, err error) {
+	running := kube.Selection{Fields: "status.phase!=Succeeded,status.phase!=Failed", PageSize: 500}
+	pods, err := kube.NewQuery(c.kube, c.kube.Core.Pods(namespace), running, func(pod *corev1.Pod) secretUser {
+		return secretUser{token.ObjectRef{Kind: token.PodKind, Name: pod.Name}, secretsOf(&pod.Spec)}
+	}).List(ctx)
+	users.pods, users.podsErr = pods.Items, err
+	if ignoreForbidden(err) != nil || !withWorkloads {
 		return users, ignoreForbidden(err)
 	}
 
 	apps, batch := c.kube.Apps, c.kube.Batch
 	var lock sync.Mutex
 	err = forEachParallel([]kube.Query[secretUser]{
-		templates(c, "Deployment", apps.Deployments(namespace), func(w *appsv1.Deployment) *corev1.PodTemplateSpec { return &w.Spec.Template }),
-		templates(c, "StatefulSet", apps.StatefulSets(namespace), func(w *appsv1.StatefulSet) *corev1.PodTemplateSpec { return &w.Spec.Template }),
-		templates(c, "DaemonSet", apps.DaemonSets(namespace), func(w *appsv1.DaemonSet) *corev1.PodTemplateSpec { return &w.Spec.Template }),
+		templates(c, "Deployment", apps.Deployments(namespace), func(w *appsv1.Deployment) *corev1.PodTemplateSpec {
+			return &w.Spec.Template
+		}),
+		templates(c, "StatefulSet", apps.StatefulSets(namespace), func(w *appsv1.StatefulSet) *corev1.PodTemplateSpec {
+			return &w.Spec.Template
+		}),
+		templates(c, "DaemonSet", apps.DaemonSets(namespace), func(w *appsv1.DaemonSet) *corev1.PodTemplateSpec {
+			return &w.Spec.Template
+		}),
 		templates(c, "ReplicaSet", apps.ReplicaSets(namespace), func(w *appsv1.ReplicaSet) *corev1.PodTemplateSpec {
 			if metav1.GetControllerOf(w) != nil && ptr.Deref(w.Spec.Replicas, 1) == 0 {
 				return nil // an earlier revision of a Deployment
 			}
 			return &w.Spec.Template
 		}),
-		templates(c, "ReplicationController", c.kube.Core.ReplicationControllers(namespace), func(w *corev1.ReplicationController) *corev1.PodTemplateSpec { return w.Spec.Template }),
-		templates(c, "CronJob", batch.CronJobs(namespace), func(w *batchv1.CronJob) *corev1.PodTemplateSpec { return &w.Spec.JobTemplate.Spec.Template }),
+		templates(c, "ReplicationController", c.kube.Core.ReplicationControllers(namespace),
+			func(w *corev1.ReplicationController) *corev1.PodTemplateSpec { return w.Spec.Template }),
+		templates(c, "CronJob", batch.CronJobs(namespace), func(w *batchv1.CronJob) *corev1.PodTemplateSpec {
+			return &w.Spec.JobTemplate.Spec.Template
+		}),
 		templates(c, "Job", batch.Jobs(namespace), func(w *batchv1.Job) *corev1.PodTemplateSpec {
 			if slices.ContainsFunc(w.Status.Conditions, func(c batchv1.JobCondition) bool {
-				return (c.Type == batchv1.JobComplete || c.Type == batchv1.JobFailed) && c.Status == corev1.ConditionTrue
+				return (c.Type == batchv1.JobComplete || c.Type == batchv1.JobFailed) &&
+					c.Status == corev1.ConditionTrue
 			}) {
 				return nil
 			}
@@ -114,7 +130,8 @@ func (c *Client) listSecretUsers(ctx context.Context, namespace string, withWork
 func templates[List runtime.Object, Workload interface {
 	runtime.Object
 	metav1.Object
-}](c *Client, kind token.ObjectKind, resource kube.Resource[List], template func(Workload) *corev1.PodTemplateSpec) kube.Query[secretUser] {
+}](c *Client, kind token.ObjectKind, resource kube.Resource[List],
+	template func(Workload) *corev1.PodTemplateSpec) kube.Query[secretUser] {
 	return kube.NewQuery(c.kube, resource, kube.Selection{PageSize: 500}, func(workload Workload) secretUser {
 		user := secretUser{ref: token.ObjectRef{Kind: kind, Name: workload.GetName()}}
 		if pod := template(workload); pod != nil {

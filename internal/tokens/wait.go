@@ -33,7 +33,8 @@ func (c *Client) Wait(ctx context.Context, options WaitOptions) (*Credential, er
 	if err != nil {
 		return nil, err
 	}
-	w := &waiter{Client: c, keys: options.Keys, account: options.ServiceAccount, needsValue: options.Output.Format != NoCredential}
+	w := &waiter{Client: c, keys: options.Keys, account: options.ServiceAccount,
+		needsValue: options.Output.Format != NoCredential}
 	results, err := w.start(ctx, options)
 	if err != nil {
 		return nil, err
@@ -69,7 +70,8 @@ func (w *waiter) start(ctx context.Context, options WaitOptions) ([]queryResult,
 		if res.nonToken == nil && len(res.tokens) == 0 {
 			w.noteMissingNamespace(ctx, res.results[0].namespace)
 			if len(res.forbidden) > 0 {
-				w.forbiddenQuery = fmt.Errorf("it may also mean %s, which you may not read: %w", res.forbidden[0].secretQuery, res.forbidden[0].forbidden)
+				w.forbiddenQuery = fmt.Errorf("it may also mean %s, which you may not read: %w",
+					res.forbidden[0].secretQuery, res.forbidden[0].forbidden)
 			}
 		}
 		return res.results, nil
@@ -81,7 +83,8 @@ func (w *waiter) start(ctx context.Context, options WaitOptions) ([]queryResult,
 		return nil, err
 	}
 	w.subject = fmt.Sprintf("a token of serviceaccount/%s in namespace %s", w.account, namespace)
-	w.absentMessage = "it has no legacy token; since Kubernetes 1.24 none is made unasked, so run `kubectl ops tokens create " + w.account + " --type legacy -n " + namespace + "`"
+	w.absentMessage = "it has no legacy token; since Kubernetes 1.24 none is made unasked, " +
+		"so run `kubectl ops tokens create " + w.account + " --type legacy -n " + namespace + "`"
 	if account, err := w.getAccount(ctx, namespace, w.account); err == nil && account == nil {
 		w.absentMessage = "the service account did not exist when the wait began, and it has no legacy token"
 		w.noteMissingNamespace(ctx, namespace)
@@ -126,7 +129,7 @@ func (w *waiter) run(ctx context.Context, results []queryResult) (*token.Token, 
 	defer stop()
 	views := make([]map[string]*corev1.Secret, len(results))
 	for i, r := range results {
-		views[i] = apply(nil, kube.Update[*corev1.Secret]{Change: kube.Replaced, Items: r.Items})
+		kube.Apply(&views[i], kube.Update[*corev1.Secret]{Change: kube.Replaced, Items: r.Items}, secretName)
 	}
 	var incoming <-chan watchEvent
 	var quietEnds <-chan time.Time
@@ -173,7 +176,9 @@ func (w *waiter) follow(ctx context.Context, results []queryResult) <-chan watch
 	return incoming
 }
 
-func (w *waiter) handleEvent(ctx context.Context, next watchEvent, where secretQuery, view *map[string]*corev1.Secret) error {
+func (w *waiter) handleEvent(
+	ctx context.Context, next watchEvent, where secretQuery, view *map[string]*corev1.Secret,
+) error {
 	if next.failure != nil {
 		return next.failure
 	}
@@ -182,29 +187,19 @@ func (w *waiter) handleEvent(ctx context.Context, next watchEvent, where secretQ
 	}
 	w.outage = next.update.Err
 	before := (*view)[where.name]
-	*view = apply(*view, next.update)
+	kube.Apply(view, next.update, secretName)
 	if before != nil && (*view)[where.name] == nil {
 		return w.deletionError(ctx, before)
 	}
 	return nil
 }
 
-func apply(view map[string]*corev1.Secret, update kube.Update[*corev1.Secret]) map[string]*corev1.Secret {
-	if update.Change == kube.Replaced {
-		view = map[string]*corev1.Secret{}
-	}
-	for _, secret := range update.Items {
-		if update.Change == kube.Removed {
-			delete(view, secret.Name)
-		} else {
-			view[secret.Name] = secret
-		}
-	}
-	return view
-}
+func secretName(secret *corev1.Secret) string { return secret.Name }
 
 // findReady returns a ready token, or else announces what is missing if that has changed.
-func (w *waiter) findReady(ctx context.Context, results []queryResult, views []map[string]*corev1.Secret) (*token.Token, error) {
+func (w *waiter) findReady(
+	ctx context.Context, results []queryResult, views []map[string]*corev1.Secret,
+) (*token.Token, error) {
 	missing := w.absentMessage
 	for i, view := range views {
 		state, err := w.readiness(ctx, slices.Collect(maps.Values(view)), results[i].name != "")
@@ -233,7 +228,8 @@ func (w *waiter) explain(ctx context.Context, err error) error {
 	case w.missing == "":
 		return fmt.Errorf("%w waiting for %s", context.Cause(ctx), w.subject)
 	case w.missing == w.absentMessage && w.forbiddenQuery != nil:
-		return fmt.Errorf("%w waiting for %s: %s; %s", context.Cause(ctx), w.subject, w.missing, w.forbiddenQuery.Error())
+		return fmt.Errorf("%w waiting for %s: %s; %s", context.Cause(ctx), w.subject, w.missing,
+			w.forbiddenQuery.Error())
 	default:
 		return fmt.Errorf("%w waiting for %s: %s", context.Cause(ctx), w.subject, w.missing)
 	}
@@ -241,8 +237,10 @@ func (w *waiter) explain(ctx context.Context, err error) error {
 
 // deletionError supplies the cause that the token controller does not: it leaves no Event.
 func (w *waiter) deletionError(ctx context.Context, secret *corev1.Secret) error {
-	if tokens, err := w.parseWithAccounts(ctx, secret); err == nil && len(tokens) == 1 && tokens[0].Type == token.Legacy && tokens[0].Status == token.Orphaned {
-		return fmt.Errorf("the token controller deleted it because %s; create the account first, then the Secret", tokens[0].Reason)
+	if tokens, err := w.parseWithAccounts(ctx, secret); err == nil && len(tokens) == 1 &&
+		tokens[0].Type == token.Legacy && tokens[0].Status == token.Orphaned {
+		return fmt.Errorf("the token controller deleted it because %s; create the account first, then the Secret",
+			tokens[0].Reason)
 	}
 	return errors.New("it was deleted before it was ready")
 }
@@ -257,7 +255,9 @@ type readiness struct {
 // named: a series or an account may yet gain another.
 func (w *waiter) readiness(ctx context.Context, secrets []*corev1.Secret, named bool) (readiness, error) {
 	if w.account != "" {
-		secrets = slices.DeleteFunc(secrets, func(secret *corev1.Secret) bool { return token.AccountName(secret) != w.account })
+		secrets = slices.DeleteFunc(secrets, func(secret *corev1.Secret) bool {
+			return token.AccountName(secret) != w.account
+		})
 	}
 	if named && len(secrets) == 1 && len(w.keys) > 0 {
 		if state, err := keysReadiness(secrets[0], w.keys); state.ready == nil || !w.needsValue {
@@ -269,7 +269,8 @@ func (w *waiter) readiness(ctx context.Context, secrets []*corev1.Secret, named 
 	case err != nil:
 		return readiness{}, err
 	case len(tokens) == 0 && named && len(secrets) == 1:
-		return readiness{}, fmt.Errorf("it is no token: %s; --key without -o waits for any Secret's keys", token.NotTokenReason(secrets[0]))
+		return readiness{}, fmt.Errorf("it is no token: %s; --key without -o waits for any Secret's keys",
+			token.NotTokenReason(secrets[0]))
 	case len(tokens) == 0:
 		return readiness{}, nil
 	}
@@ -277,11 +278,13 @@ func (w *waiter) readiness(ctx context.Context, secrets []*corev1.Secret, named 
 	tok := token.Current(tokens)
 	switch {
 	case tok.Type == token.Bound && w.needsValue:
-		return readiness{}, fmt.Errorf("a bound token is never stored, so only create and rotate can print it; replace it with `kubectl ops tokens rotate secret/%s -n %s`", tok.Name, tok.Namespace)
+		return readiness{}, fmt.Errorf("a bound token is never stored, so only create and rotate can print it; "+
+			"replace it with `kubectl ops tokens rotate secret/%s -n %s`", tok.Name, tok.Namespace)
 	case tok.Status == token.Valid:
 		return readiness{ready: tok}, nil
 	case tok.Status == token.Pending && tok.Type == token.Legacy:
-		return readiness{missing: tok.Reason + "; if that lasts, check that kube-controller-manager runs with --service-account-private-key-file"}, nil
+		return readiness{missing: tok.Reason +
+			"; if that lasts, check that kube-controller-manager runs with --service-account-private-key-file"}, nil
 	case tok.Status == token.Pending:
 		return readiness{missing: tok.Reason}, nil
 	case tok.Status == token.Orphaned && tok.Account.UID == "":
@@ -290,7 +293,9 @@ func (w *waiter) readiness(ctx context.Context, secrets []*corev1.Secret, named 
 	case named:
 		return readiness{}, fmt.Errorf("it is %s and will not become ready: %s", tok.Status, tok.Reason)
 	default:
-		return readiness{missing: fmt.Sprintf("the newest, secret/%s, is %s: %s", tok.Name, tok.Status, tok.Reason)}, nil
+		return readiness{
+			missing: fmt.Sprintf("the newest, secret/%s, is %s: %s", tok.Name, tok.Status, tok.Reason),
+		}, nil
 	}
 }
 

@@ -33,7 +33,9 @@ func newCreateCommand(factory *cli.Factory) *cobra.Command {
 		Long: templates.LongDesc(`
 			Create a token, check that the server accepts it, and print it. If any step fails, nothing is left behind.
 
-			The default is a bound token for one hour. It is stored nowhere, so this is the only time that it is shown. With roles in place of a SERVICEACCOUNT, the token gets a service account of its own, which is deleted with it.`),
+			The default is a bound token for one hour. It is stored nowhere, so this is the only time that it is shown.
+			With roles in place of a SERVICEACCOUNT, the token gets a service account of its own, which is deleted with
+			it.`),
 		Example: templates.Examples(`
 			# A token for one job
 			TOKEN=$(kubectl ops tokens create deployer -n shop)
@@ -56,9 +58,11 @@ func newCreateCommand(factory *cli.Factory) *cobra.Command {
 	flags.StringVar(&f.spec.Series, "name", "", "Start a series: a name for this token that outlives rotation")
 	addMetadataFlags(command, &f.spec)
 	addRoleFlags(command, &f.spec.Roles)
-	flags.BoolVar(&f.spec.CreateAccount, "create-service-account", false, "Create the service account, and its namespace, if missing")
+	flags.BoolVar(&f.spec.CreateAccount, "create-service-account", false,
+		"Create the service account, and its namespace, if missing")
 	addChoicesFlag(command, &f.spec.Usages, "usages", "What a bootstrap token may do (default both)", token.Usages()...)
-	flags.StringSliceVar(&f.spec.Groups, "groups", nil, "Extra groups of a bootstrap token (default kubeadm's node group)")
+	flags.StringSliceVar(&f.spec.Groups, "groups", nil,
+		"Extra groups of a bootstrap token (default kubeadm's node group)")
 	flags.BoolVar(&f.tokenStdin, "token-stdin", false, "Read the value of a bootstrap token from standard input")
 	cli.AddDryRunFlag(command, &f.dryRun)
 	cli.AddTimeoutFlag(command, &f.timeout)
@@ -71,7 +75,8 @@ func newCreateCommand(factory *cli.Factory) *cobra.Command {
 
 func (f *createFlags) run(ctx context.Context, factory *cli.Factory, args []string) (err error) {
 	if len(args) == 1 {
-		if f.spec.ServiceAccount, err = token.ParseAccountName(args[0]); err != nil {
+		f.spec.ServiceAccount, err = token.ParseAccountName(args[0])
+		if err != nil {
 			return cli.WithExitCode(cli.ExitUsage, err)
 		}
 	}
@@ -80,7 +85,8 @@ func (f *createFlags) run(ctx context.Context, factory *cli.Factory, args []stri
 		return err
 	}
 	if f.tokenStdin && f.spec.Type != token.Bootstrap {
-		return cli.UsageErrorf("--token-stdin needs --type bootstrap; only the server can make the value of a service account's token")
+		return cli.UsageErrorf("--token-stdin needs --type bootstrap; " +
+			"only the server can make the value of a service account's token")
 	}
 	if err := f.spec.Validate(writer.wanted); err != nil {
 		return cli.WithExitCode(cli.ExitUsage, err)
@@ -91,11 +97,13 @@ func (f *createFlags) run(ctx context.Context, factory *cli.Factory, args []stri
 			return cli.UsageErrorf("bootstrap tokens live in kube-system; drop -n")
 		}
 		if f.tokenStdin {
-			if f.spec.Value, err = readBootstrapToken(ctx, factory); err != nil {
+			f.spec.Value, err = readBootstrapToken(ctx, factory)
+			if err != nil {
 				return err
 			}
 		}
-		if writer.format.Style == printers.Name && writer.file == nil && f.spec.Type == token.Bound && !f.dryRun.Active() {
+		if writer.format.Style == printers.Name && writer.file == nil && f.spec.Type == token.Bound &&
+			!f.dryRun.Active() {
 			progress.Warn("a bound token is stored nowhere, so nobody will have this one; --output-file keeps it")
 		}
 		f.spec.Namespace = s.scope.Namespace
@@ -108,7 +116,8 @@ func newGenerateCommand(factory *cli.Factory) *cobra.Command {
 		Use:   "generate",
 		Short: "Print a random bootstrap token, without creating it",
 		Long: templates.LongDesc(`
-			Print a random value for a bootstrap token. No cluster is contacted, and the token does not work until it is created.`),
+			Print a random value for a bootstrap token. No cluster is contacted, and the token does not work until it is
+			created.`),
 		Example: templates.Examples(`
 			# Choose a token before the cluster exists, and create it later
 			kubectl ops tokens generate > join.token

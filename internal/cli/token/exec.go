@@ -35,9 +35,13 @@ func newExecCommand(factory *cli.Factory) *cobra.Command {
 		Use:   "exec (SERVICEACCOUNT | --role R... | --clusterrole R...) -- COMMAND [ARG...]",
 		Short: "Run a command with a token that ends when the command does",
 		Long: templates.LongDesc(`
-			Make a short-lived token, run COMMAND with KUBECONFIG set to a private file that holds only that token, and revoke the token when COMMAND ends. COMMAND keeps standard input, the terminal and signals, and its exit code is that of this command.
+			Make a short-lived token, run COMMAND with KUBECONFIG set to a private file that holds only that token, and
+			revoke the token when COMMAND ends. COMMAND keeps standard input, the terminal and signals, and its exit
+			code is that of this command.
 
-			COMMAND gets no other Kubernetes credential from the environment. With roles, the token is for a temporary service account that has those and nothing else. The token is renewed while COMMAND runs, so if this command is killed, the token works for no longer than --ttl.`),
+			COMMAND gets no other Kubernetes credential from the environment. With roles, the token is for a temporary
+			service account that has those and nothing else. The token is renewed while COMMAND runs, so if this command
+			is killed, the token works for no longer than --ttl.`),
 		Example: templates.Examples(`
 			# Deploy with the right to edit one namespace, and no other right
 			kubectl ops tokens exec -n shop --clusterrole edit -- helm upgrade shop ./chart
@@ -62,13 +66,15 @@ func newExecCommand(factory *cli.Factory) *cobra.Command {
 func (f *execFlags) run(ctx context.Context, factory *cli.Factory, args, program []string) (err error) {
 	switch {
 	case len(program) == 0 || len(args) > 1:
-		return cli.UsageErrorf("give the command to run after --, as in `kubectl ops tokens exec --clusterrole view -- kubectl get pods`")
+		return cli.UsageErrorf("give the command to run after --, " +
+			"as in `kubectl ops tokens exec --clusterrole view -- kubectl get pods`")
 	case len(args) == 0 && len(f.spec.Roles) == 0:
 		return cli.UsageErrorf("name a SERVICEACCOUNT, or pass --role or --clusterrole for a temporary one")
 	case f.spec.TTL == tokens.Never:
 		return cli.UsageErrorf("the token must expire; it is renewed for as long as COMMAND runs, so leave --ttl out")
 	case len(args) == 1:
-		if f.spec.ServiceAccount, err = token.ParseAccountName(args[0]); err != nil {
+		f.spec.ServiceAccount, err = token.ParseAccountName(args[0])
+		if err != nil {
 			return cli.WithExitCode(cli.ExitUsage, err)
 		}
 	}
@@ -87,7 +93,8 @@ func (f *execFlags) run(ctx context.Context, factory *cli.Factory, args, program
 			return fmt.Errorf("cannot make a folder for the kubeconfig: %w", err)
 		}
 		defer func() { _ = os.RemoveAll(folder) }()
-		if folder, err = filepath.Abs(folder); err != nil {
+		folder, err = filepath.Abs(folder)
+		if err != nil {
 			return err
 		}
 		config := filepath.Join(folder, "kubeconfig")

@@ -55,7 +55,8 @@ func addLifetimeFlags(command *cobra.Command, ttl, minTTL *time.Duration, defaul
 		}
 		return err
 	}}, "ttl", "How long the token lives, such as 90m or 30d (default "+defaults+")")
-	command.Flags().Var(cli.DurationValue(minTTL), "min-ttl", "Accept a bound token that the server shortens, down to this")
+	command.Flags().Var(cli.DurationValue(minTTL), "min-ttl",
+		"Accept a bound token that the server shortens, down to this")
 }
 
 // addChoicesFlag adds a flag that takes several of a few words.
@@ -102,8 +103,10 @@ func roleValue(kind token.ObjectKind, roles *[]tokens.Role) parsedValue {
 }
 
 func addRoleFlags(command *cobra.Command, roles *[]tokens.Role) {
-	command.Flags().Var(roleValue(token.RoleKind, roles), "role", "Give the token a temporary service account with this Role (repeatable)")
-	command.Flags().Var(roleValue(token.ClusterRoleKind, roles), "clusterrole", "The same with a ClusterRole, which is bound in one namespace only (repeatable)")
+	command.Flags().Var(roleValue(token.RoleKind, roles), "role",
+		"Give the token a temporary service account with this Role (repeatable)")
+	command.Flags().Var(roleValue(token.ClusterRoleKind, roles), "clusterrole",
+		"The same with a ClusterRole, which is bound in one namespace only (repeatable)")
 }
 
 // addMetadataFlags adds the flags that describe a new token.
@@ -117,5 +120,6 @@ func addMetadataFlags(command *cobra.Command, spec *tokens.Spec) {
 // addRevocationFlags adds the flags that revoke and rotate share.
 func addRevocationFlags(command *cobra.Command, force, wait *bool) {
 	command.Flags().BoolVar(force, "force", false, "Revoke a token even if pods or pod templates use its Secret")
-	command.Flags().BoolVar(wait, "wait", true, "Return only once every API server rejects what was revoked, which takes 11s")
+	command.Flags().BoolVar(wait, "wait", true,
+		"Return only once every API server rejects what was revoked, which takes 11s")
 }

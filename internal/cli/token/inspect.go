@@ -37,7 +37,8 @@ func newInspectCommand(factory *cli.Factory) *cobra.Command {
 			it belongs to, whether it still works and how to revoke it. No token is printed or sent anywhere.
 
 			It sees into gzip, bzip2, tar, zip, base64 and UTF-16, up to 100 MiB unpacked and 10 layers deep. Input
-			that it cannot read is named, and never passes for clean. With no cluster at hand, tokens are still decoded.`),
+			that it cannot read is named, and never passes for clean. With no cluster at hand, tokens are still
+			decoded.`),
 		Example: templates.Examples(`
 			# Find out which tokens the logs of a CI run give away
 			kubectl ops tokens inspect logs.zip
@@ -47,7 +48,8 @@ func newInspectCommand(factory *cli.Factory) *cobra.Command {
 		RunE: bind(factory, f.run),
 	}
 	command.Flags().BoolVar(&f.offline, "offline", false, "Only decode the tokens; do not look them up in the cluster")
-	command.Flags().BoolVar(&f.exitCode, "exit-code", false, "Exit 3 if a token is still valid, and otherwise 1 if that is not known of one, or some input could not be read")
+	command.Flags().BoolVar(&f.exitCode, "exit-code", false, "Exit 3 if a token is still valid, "+
+		"and otherwise 1 if that is not known of one, or some input could not be read")
 	f.output.AddTo(command, tokenprinters.DetailStyles()...)
 	cli.AddTimeoutFlag(command, &f.timeout)
 	return command
@@ -72,7 +74,8 @@ func (f *inspectFlags) run(ctx context.Context, factory *cli.Factory, paths []st
 			return unread
 		}
 		inspections := f.inspect(ctx, factory, progress, found.Matches)
-		if err := tokenprinters.PrintInspections(factory.Out, format, inspections, time.Now()); cli.IgnoreClosedPipe(err) != nil {
+		err = tokenprinters.PrintInspections(factory.Out, format, inspections, time.Now())
+		if cli.IgnoreClosedPipe(err) != nil {
 			return err
 		}
 		if err := context.Cause(ctx); err != nil || !f.exitCode {
@@ -83,7 +86,9 @@ func (f *inspectFlags) run(ctx context.Context, factory *cli.Factory, paths []st
 }
 
 // inspect falls back on decoding the tokens, which is still of use without a cluster.
-func (f *inspectFlags) inspect(ctx context.Context, factory *cli.Factory, progress tokens.Observer, matches []token.Match) (inspections []*tokens.Inspection) {
+func (f *inspectFlags) inspect(
+	ctx context.Context, factory *cli.Factory, progress tokens.Observer, matches []token.Match,
+) (inspections []*tokens.Inspection) {
 	var failure error
 	if !f.offline && len(matches) > 0 {
 		failure = withSession(ctx, factory, 0, progress, func(ctx context.Context, s session) error {
@@ -160,7 +165,8 @@ func search(ctx context.Context, factory *cli.Factory, paths ...string) (token.F
 	case <-finished:
 		return s.Findings()
 	case <-ctx.Done():
-		return token.Findings{}, fmt.Errorf("%w waiting for a token on standard input, or for a file", context.Cause(ctx))
+		return token.Findings{},
+			fmt.Errorf("%w waiting for a token on standard input, or for a file", context.Cause(ctx))
 	}
 }
 

@@ -32,9 +32,11 @@ func newListCommand(factory *cli.Factory, name string) *cobra.Command {
 		Use:   name,
 		Short: "List tokens, the broken ones with the reason",
 		Long: templates.LongDesc(`
-			List the bootstrap tokens and the tokens of the current namespace. -n looks in that namespace alone, and -A in all.
+			List the bootstrap tokens and the tokens of the current namespace. -n looks in that namespace alone, and -A
+			in all.
 
-			A status is worked out from the objects that a token depends on; no token is tried. Tokens that have no Secret, such as those of pods and of "kubectl create token", cannot be listed.`),
+			A status is worked out from the objects that a token depends on; no token is tried. Tokens that have no
+			Secret, such as those of pods and of "kubectl create token", cannot be listed.`),
 		Example: templates.Examples(`
 			# List every token in the cluster
 			kubectl ops tokens list -A
@@ -50,19 +52,27 @@ func newListCommand(factory *cli.Factory, name string) *cobra.Command {
 	}
 	addTokenScopeFlags(command, &f.allNamespaces, &f.options.Filter)
 	addAccountFlag(factory, command, &f.account, "Only tokens of this service account")
-	addChoicesFlag(command, &f.options.Filter.Statuses, "status", "Only tokens with one of these statuses", token.Statuses()...)
+	addChoicesFlag(command, &f.options.Filter.Statuses, "status",
+		"Only tokens with one of these statuses", token.Statuses()...)
 	flags := command.Flags()
-	flags.Var(optionalDuration(&f.options.Filter.ExpiresWithin), "expires-within", "Only tokens that expire within this time, or have expired")
-	flags.Var(optionalDuration(&f.options.UnusedFor), "unused-for", "Only legacy tokens that have not been used for this long")
-	flags.Var(optionalDuration(&f.options.Filter.LivesBeyond), "lives-beyond", "Only tokens that expire later than this, or never")
-	flags.BoolVar(&f.options.Access, "access", false, "Show how much RBAC lets each token do: Admin, Write, Read or None")
-	cli.AddChoiceFlag(command, &f.options.MinAccess, "min-access", "Only tokens with at least this access; implies --access", access.Levels()...)
+	flags.Var(optionalDuration(&f.options.Filter.ExpiresWithin), "expires-within",
+		"Only tokens that expire within this time, or have expired")
+	flags.Var(optionalDuration(&f.options.UnusedFor), "unused-for",
+		"Only legacy tokens that have not been used for this long")
+	flags.Var(optionalDuration(&f.options.Filter.LivesBeyond), "lives-beyond",
+		"Only tokens that expire later than this, or never")
+	flags.BoolVar(&f.options.Access, "access", false,
+		"Show how much RBAC lets each token do: Admin, Write, Read or None")
+	cli.AddChoiceFlag(command, &f.options.MinAccess, "min-access",
+		"Only tokens with at least this access; implies --access", access.Levels()...)
 	flags.BoolVar(&f.showSecrets, "show-secrets", false, "Also print the values of bootstrap and legacy tokens")
-	flags.BoolVar(&f.options.Strict, "exit-code", false, "Exit 3 if any token is listed, and 1 if part of the scope could not be checked")
+	flags.BoolVar(&f.options.Strict, "exit-code", false,
+		"Exit 3 if any token is listed, and 1 if part of the scope could not be checked")
 	f.output.AddTo(command, tokenprinters.ListStyles()...)
 	cli.AddTimeoutFlag(command, &f.timeout)
 	cli.GroupFlags(command, "Selection", "all-namespaces", "selector", "type", "service-account", "status")
-	cli.GroupFlags(command, "Audit", "access", "min-access", "lives-beyond", "expires-within", "unused-for", "exit-code")
+	cli.GroupFlags(command, "Audit", "access", "min-access",
+		"lives-beyond", "expires-within", "unused-for", "exit-code")
 	cli.GroupFlags(command, "Output", "output", "no-headers", "show-secrets")
 	return command
 }
@@ -72,16 +82,21 @@ func (f *listFlags) run(ctx context.Context, factory *cli.Factory, _ []string) e
 	if err != nil {
 		return err
 	}
-	if f.options.Filter.ServiceAccount, err = f.account.name(); err != nil {
+	f.options.Filter.ServiceAccount, err = f.account.name()
+	if err != nil {
 		return err
 	}
+	notLegacy := func(t token.Type) bool { return t != token.Legacy }
 	switch filter := f.options.Filter; {
-	case f.options.UnusedFor != nil && slices.ContainsFunc(filter.Types, func(t token.Type) bool { return t != token.Legacy }):
-		return cli.UsageErrorf("--unused-for needs --type legacy, the only type whose use the server records; for others use --expires-within")
+	case f.options.UnusedFor != nil && slices.ContainsFunc(filter.Types, notLegacy):
+		return cli.UsageErrorf("--unused-for needs --type legacy, the only type whose use the server records; " +
+			"for others use --expires-within")
 	case f.options.UnusedFor != nil && filter.ExpiresWithin != nil:
-		return cli.UsageErrorf("--unused-for is for legacy tokens, which never expire; give it or --expires-within, not both")
+		return cli.UsageErrorf("--unused-for is for legacy tokens, which never expire; give it or --expires-within, " +
+			"not both")
 	case filter.ExpiresWithin != nil && filter.LivesBeyond != nil && *filter.LivesBeyond >= *filter.ExpiresWithin:
-		return cli.UsageErrorf("no token can match both --expires-within and --lives-beyond; list each in a command of its own")
+		return cli.UsageErrorf("no token can match both --expires-within and --lives-beyond; " +
+			"list each in a command of its own")
 	case filter.ServiceAccount != "" && slices.Contains(filter.Types, token.Bootstrap):
 		return cli.UsageErrorf("bootstrap tokens have no service account; drop --service-account or --type")
 	}
@@ -93,7 +108,8 @@ func (f *listFlags) run(ctx context.Context, factory *cli.Factory, _ []string) e
 		if err != nil {
 			return err
 		}
-		if err := tokenprinters.PrintList(factory.Out, format, listing, f.showSecrets); cli.IgnoreClosedPipe(err) != nil {
+		err = tokenprinters.PrintList(factory.Out, format, listing, f.showSecrets)
+		if cli.IgnoreClosedPipe(err) != nil {
 			return err
 		}
 		if listing.Access != nil {
@@ -128,7 +144,9 @@ func newDescribeCommand(factory *cli.Factory) *cobra.Command {
 		Use:   "describe NAME",
 		Short: "Show a token's subject, access, lifetime, last use and users",
 		Long: templates.LongDesc(`
-			Show a token's subject, lifetime and last use, what RBAC lets it do, the pods and workloads that use its Secret, and its linked pull Secrets. For a series, show its current token. The token is neither tried nor printed.`),
+			Show a token's subject, lifetime and last use, what RBAC lets it do, the pods and workloads that use its
+			Secret, and its linked pull Secrets. For a series, show its current token. The token is neither tried nor
+			printed.`),
 		Example: templates.Examples(`
 			# See what depends on a token before revoking it
 			kubectl ops tokens describe ci-token -n shop`),

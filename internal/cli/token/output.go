@@ -35,12 +35,15 @@ type credentialFlags struct {
 func (f *credentialFlags) addTo(command *cobra.Command, moreStyles ...printers.Style) {
 	f.command = command
 	f.output.AddTo(command, append(tokenprinters.CredentialStyles(), moreStyles...)...)
-	command.Flags().StringVar(&f.file, "output-file", "", "Write the token to this file (mode 0600, replaced atomically) instead of stdout")
+	command.Flags().StringVar(&f.file, "output-file", "",
+		"Write the token to this file (mode 0600, replaced atomically) instead of stdout")
 	command.Flags().BoolVar(&f.overwrite, "overwrite", false,
 		"Replace --output-file even if it holds something other than a token of the same subject")
 	f.endpoint.addTo(command, "a kubeconfig or join command")
-	command.Flags().StringVar(&f.certificateKeyFile, "certificate-key-file", "", "A file with kubeadm's certificate key, which makes the join command a control plane's")
-	cli.GroupFlags(command, "Output", "output", "output-file", "overwrite", "kubeconfig-server", "kubeconfig-ca", "certificate-key-file")
+	command.Flags().StringVar(&f.certificateKeyFile, "certificate-key-file", "",
+		"A file with kubeadm's certificate key, which makes the join command a control plane's")
+	cli.GroupFlags(command, "Output", "output", "output-file", "overwrite",
+		"kubeconfig-server", "kubeconfig-ca", "certificate-key-file")
 }
 
 // asked reports whether the user asked for the token's value.
@@ -69,7 +72,9 @@ func (f *credentialFlags) open(factory *cli.Factory, dryRun kube.DryRun) (*crede
 	if err != nil {
 		return nil, err
 	}
-	w := &credentialWriter{factory: factory, format: format, dryRun: dryRun, wanted: tokens.Output{Format: tokens.TokenFormat}}
+	w := &credentialWriter{
+		factory: factory, format: format, dryRun: dryRun, wanted: tokens.Output{Format: tokens.TokenFormat},
+	}
 	switch {
 	case format.Style == tokenprinters.Kubeconfig:
 		w.wanted.Format = tokens.KubeconfigFormat
@@ -86,7 +91,9 @@ func (f *credentialFlags) open(factory *cli.Factory, dryRun kube.DryRun) (*crede
 		if w.wanted.Format != tokens.JoinCommandFormat && w.wanted.Format != tokens.DocumentFormat {
 			return nil, cli.UsageErrorf("--certificate-key-file needs -o join-command")
 		}
-		if w.wanted.CertificateKey, err = parseFile("--certificate-key-file", f.certificateKeyFile, kubeconfig.ParseCertificateKey); err != nil {
+		w.wanted.CertificateKey, err = parseFile("--certificate-key-file", f.certificateKeyFile,
+			kubeconfig.ParseCertificateKey)
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -112,7 +119,9 @@ func (w *credentialWriter) usesStdout() bool {
 
 // progress prints lines such as "secret/NAME created" on stdout, if that is free.
 func (w *credentialWriter) progress() *tokenprinters.Reporter {
-	progress := &tokenprinters.Reporter{Results: w.factory.Console.Results(), Messages: w.factory.ErrOut, DryRun: w.dryRun}
+	progress := &tokenprinters.Reporter{
+		Results: w.factory.Console.Results(), Messages: w.factory.ErrOut, DryRun: w.dryRun,
+	}
 	if w.usesStdout() {
 		progress.Results = w.factory.ErrOut
 	}
@@ -121,13 +130,16 @@ func (w *credentialWriter) progress() *tokenprinters.Reporter {
 
 // delivery hands over a new token and then announces its Secret.
 func (w *credentialWriter) delivery(observer tokens.Observer) tokens.Delivery {
-	return tokens.Delivery{Output: w.wanted, DryRun: w.dryRun, Check: w.checkDestination, Deliver: func(credential *tokens.Credential) error {
-		if err := w.write(credential); err != nil {
-			return err
-		}
-		observer.Changed(tokens.Change{Action: tokens.Created, Kind: token.SecretKind, Namespace: credential.Namespace, Name: credential.Name})
-		return nil
-	}}
+	return tokens.Delivery{Output: w.wanted, DryRun: w.dryRun, Check: w.checkDestination,
+		Deliver: func(credential *tokens.Credential) error {
+			if err := w.write(credential); err != nil {
+				return err
+			}
+			observer.Changed(tokens.Change{
+				Action: tokens.Created, Kind: token.SecretKind, Namespace: credential.Namespace, Name: credential.Name,
+			})
+			return nil
+		}}
 }
 
 func (w *credentialWriter) write(credential *tokens.Credential) (err error) {
@@ -138,7 +150,8 @@ func (w *credentialWriter) write(credential *tokens.Credential) (err error) {
 	default:
 		w.content, err = tokenprinters.RenderCredential(w.format, credential)
 	}
-	if w.format.Style == tokenprinters.Kubeconfig && w.old == nil && w.wanted.Server == "" && credential.Endpoint.IsInCluster() {
+	if w.format.Style == tokenprinters.Kubeconfig && w.old == nil && w.wanted.Server == "" &&
+		credential.Endpoint.IsInCluster() {
 		w.progress().Warn("the kubeconfig names the server " + credential.Endpoint.Cluster.Server +
 			", which only pods can reach; --kubeconfig-server chooses the address")
 	}
@@ -175,8 +188,10 @@ func (w *credentialWriter) print(content []byte) error {
 type endpointFlags struct{ server, caFile string }
 
 func (f *endpointFlags) addTo(command *cobra.Command, where string) {
-	command.Flags().StringVar(&f.server, "kubeconfig-server", "", "The https address to put in "+where+", if not the current context's")
-	command.Flags().StringVar(&f.caFile, "kubeconfig-ca", "", "A PEM file with the CA of that address, if it is not the cluster's own")
+	command.Flags().StringVar(&f.server, "kubeconfig-server", "",
+		"The https address to put in "+where+", if not the current context's")
+	command.Flags().StringVar(&f.caFile, "kubeconfig-ca", "",
+		"A PEM file with the CA of that address, if it is not the cluster's own")
 }
 
 func (f *endpointFlags) apply(output *tokens.Output) (err error) {

@@ -117,7 +117,9 @@ func (w *credentialWriter) checkDestination(subject string, replaced token.List)
 	ours := f.onlyToken && subject != "" && f.held[0].Claims.Subject == subject
 	if ours && len(replaced) > 0 {
 		// The file keeps its server, so an account of the same name in another cluster will not do.
-		ours = slices.ContainsFunc(replaced, func(tok *token.Token) bool { return tok.Account == f.held[0].Claims.Account })
+		ours = slices.ContainsFunc(replaced, func(tok *token.Token) bool {
+			return tok.Account == f.held[0].Claims.Account
+		})
 	}
 	rotated := false
 	for _, match := range f.held {

@@ -34,9 +34,12 @@ func newRevokeCommand(factory *cli.Factory) *cobra.Command {
 		Aliases: []string{"delete"},
 		Short:   "Revoke tokens, and wait until the server rejects them",
 		Long: templates.LongDesc(`
-			Delete a token's Secret, its linked pull Secrets and its service account's references to them, then wait until the server rejects the token. Naming a series revokes all of it.
+			Delete a token's Secret, its linked pull Secrets and its service account's references to them, then wait
+			until the server rejects the token. Naming a series revokes all of it.
 
-			Exit 0 means that each token is rejected, and that no sync of Helm, Argo CD or Flux will bring it back. A Secret that pods or pod templates use is left, and spares no other token. If a revoke is cut short, running it again finishes it.
+			Exit 0 means that each token is rejected, and that no sync of Helm, Argo CD or Flux will bring it back. A
+			Secret that pods or pod templates use is left, and spares no other token. If a revoke is cut short, running
+			it again finishes it.
 
 			-f and --stdin find tokens as inspect does. A token is never sent to a cluster that did not issue it.`),
 		Example: templates.Examples(`
@@ -61,7 +64,8 @@ func newRevokeCommand(factory *cli.Factory) *cobra.Command {
 	f.output.AddTo(command, tokenprinters.ChangeStyles()...)
 	cli.AddDryRunFlag(command, &f.options.DryRun)
 	cli.AddTimeoutFlag(command, &f.timeout)
-	cli.GroupFlags(command, "Selection", "service-account", "selector", "all-namespaces", "filename", "stdin", "ignore-not-found")
+	cli.GroupFlags(command, "Selection", "service-account", "selector",
+		"all-namespaces", "filename", "stdin", "ignore-not-found")
 	cli.GroupFlags(command, "Revocation", "force", "wait", "dry-run")
 	return command
 }
@@ -78,10 +82,12 @@ func (f *revokeFlags) run(ctx context.Context, factory *cli.Factory, args []stri
 	if f.stdin {
 		f.paths = append(f.paths, "-")
 	}
-	given := slices.DeleteFunc([]bool{len(names) > 0, account != "", f.selector != nil, len(f.paths) > 0}, func(given bool) bool { return !given })
+	given := slices.DeleteFunc([]bool{len(names) > 0, account != "", f.selector != nil, len(f.paths) > 0},
+		func(given bool) bool { return !given })
 	switch {
 	case len(given) != 1:
-		return cli.UsageErrorf("give exactly one of NAME..., --service-account, -l, and -f or --stdin; each file takes its own -f")
+		return cli.UsageErrorf("give exactly one of NAME..., --service-account, -l, and -f or --stdin; " +
+			"each file takes its own -f")
 	case f.selector != nil && f.selector.Empty():
 		// As from an unset variable.
 		return cli.UsageErrorf("an empty -l would revoke every token; give a label")
@@ -90,7 +96,8 @@ func (f *revokeFlags) run(ctx context.Context, factory *cli.Factory, args []stri
 	}
 	progress := tokenProgress(factory)
 	progress.DryRun, progress.Located = f.options.DryRun, f.allNamespaces
-	if progress.Format, err = f.output.Format(); err != nil {
+	progress.Format, err = f.output.Format()
+	if err != nil {
 		return err
 	}
 	return withSession(ctx, factory, f.timeout, progress, func(ctx context.Context, s session) (err error) {
@@ -127,7 +134,8 @@ func newPruneCommand(factory *cli.Factory) *cobra.Command {
 		Use:   "prune",
 		Short: "Remove expired and orphaned tokens, and what they left behind",
 		Long: templates.LongDesc(`
-			Remove the Expired and Orphaned tokens that list shows, bound tokens whose Secret was restored from a backup, pull Secrets whose token is gone, and service accounts' references to Secrets that are gone.
+			Remove the Expired and Orphaned tokens that list shows, bound tokens whose Secret was restored from a
+			backup, pull Secrets whose token is gone, and service accounts' references to Secrets that are gone.
 
 			Malformed tokens stay, for someone to look at, and so do Secrets that pods or pod templates use.`),
 		Example: templates.Examples(`
@@ -151,11 +159,14 @@ func newPruneCommand(factory *cli.Factory) *cobra.Command {
 func (f *pruneFlags) run(ctx context.Context, factory *cli.Factory, _ []string) (err error) {
 	progress := tokenProgress(factory)
 	progress.DryRun, progress.Located = f.dryRun, true
-	if progress.Format, err = f.output.Format(); err != nil {
+	progress.Format, err = f.output.Format()
+	if err != nil {
 		return err
 	}
 	return withSession(ctx, factory, f.timeout, progress, func(ctx context.Context, s session) error {
-		err := s.client.Prune(ctx, tokens.PruneOptions{Scope: s.scopeFor(f.allNamespaces), Filter: f.filter, DryRun: f.dryRun})
+		err := s.client.Prune(ctx, tokens.PruneOptions{
+			Scope: s.scopeFor(f.allNamespaces), Filter: f.filter, DryRun: f.dryRun,
+		})
 		if err == nil && progress.Idle() {
 			progress.Progress("Nothing to prune.")
 		}

@@ -32,9 +32,13 @@ func newRotateCommand(factory *cli.Factory) *cobra.Command {
 		Use:   "rotate NAME [-- COMMAND [ARG...]]",
 		Short: "Replace a token, with no moment in which neither works",
 		Long: templates.LongDesc(`
-			Make a successor with the same type, TTL, audiences and labels under a new name, check that the server accepts it, deliver it, and only then revoke the tokens before it.
+			Make a successor with the same type, TTL, audiences and labels under a new name, check that the server
+			accepts it, deliver it, and only then revoke the tokens before it.
 
-			The new token goes to stdout, to --output-file, or to the standard input of COMMAND, whose own output goes to stderr. The file keeps its form, its server and its owner. If COMMAND fails, both tokens stay valid. Wherever the rotation of a series stops, running it again finishes it. By a Secret's name that works until the old Secret is deleted; after that, finish with "tokens revoke OLD".`),
+			The new token goes to stdout, to --output-file, or to the standard input of COMMAND, whose own output goes
+			to stderr. The file keeps its form, its server and its owner. If COMMAND fails, both tokens stay valid.
+			Wherever the rotation of a series stops, running it again finishes it. By a Secret's name that works until
+			the old Secret is deleted; after that, finish with "tokens revoke OLD".`),
 		Example: templates.Examples(`
 			# Renew a kubeconfig in place
 			kubectl ops tokens rotate ci --output-file ci.kubeconfig
@@ -47,9 +51,12 @@ func newRotateCommand(factory *cli.Factory) *cobra.Command {
 		ValidArgsFunction: firstArgOnly(completeTokens(factory)),
 		RunE:              bindWithProgram(factory, f.run),
 	}
-	command.Flags().BoolVar(&f.options.KeepPrevious, "keep-previous", false, "Spare the token that is being replaced; older ones are still revoked")
-	command.Flags().Var(optionalDuration(&f.options.IfExpiresWithin), "if-expires-within", "Do nothing, and exit 0, if the token works for longer than this")
-	cli.AddChoiceFlag(command, &f.options.Type, "type", "The type of the new token, to migrate a service account's (default that of the old token)", token.Bound, token.Legacy)
+	command.Flags().BoolVar(&f.options.KeepPrevious, "keep-previous", false,
+		"Spare the token that is being replaced; older ones are still revoked")
+	command.Flags().Var(optionalDuration(&f.options.IfExpiresWithin), "if-expires-within",
+		"Do nothing, and exit 0, if the token works for longer than this")
+	cli.AddChoiceFlag(command, &f.options.Type, "type", "The type of the new token, "+
+		"to migrate a service account's (default that of the old token)", token.Bound, token.Legacy)
 	addLifetimeFlags(command, &f.options.TTL, &f.options.MinTTL, "that of the old token")
 	addRevocationFlags(command, &f.options.Force, &f.options.Wait)
 	cli.AddDryRunFlag(command, &f.dryRun)
@@ -61,7 +68,8 @@ func newRotateCommand(factory *cli.Factory) *cobra.Command {
 }
 
 func (f *rotateFlags) run(ctx context.Context, factory *cli.Factory, args, program []string) (err error) {
-	if f.options.Name, err = parseTokenName(args); err != nil {
+	f.options.Name, err = parseTokenName(args)
+	if err != nil {
 		return err
 	}
 	writer, err := f.credential.open(factory, f.dryRun)

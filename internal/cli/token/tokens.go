@@ -49,10 +49,12 @@ func tokenCommands(factory *cli.Factory) []*cobra.Command {
 	})
 	group.AddCommand(
 		newListCommand(factory, "list"), newDescribeCommand(factory), newInspectCommand(factory),
-		newCreateCommand(factory), newExecCommand(factory), newGenerateCommand(factory), newWaitCommand(factory, "wait"),
+		newCreateCommand(factory), newExecCommand(factory), newGenerateCommand(factory), newWaitCommand(factory,
+			"wait"),
 		newRotateCommand(factory), newRevokeCommand(factory), newPruneCommand(factory),
 	)
-	commands := []*cobra.Command{group, newListCommand(factory, "list-tokens"), newWaitCommand(factory, "wait-for-token")}
+	commands := []*cobra.Command{group, newListCommand(factory, "list-tokens"),
+		newWaitCommand(factory, "wait-for-token")}
 	for _, command := range commands {
 		command.SetFlagErrorFunc(explainFlagError)
 	}
@@ -66,7 +68,10 @@ type session struct {
 }
 
 // withSession connects, runs under the deadline, and gives the errors of package tokens their exit codes.
-func withSession(ctx context.Context, factory *cli.Factory, timeout time.Duration, observer tokens.Observer, run func(context.Context, session) error) error {
+func withSession(
+	ctx context.Context, factory *cli.Factory, timeout time.Duration, observer tokens.Observer,
+	run func(context.Context, session) error,
+) error {
 	client, err := factory.Connect()
 	if err != nil {
 		return err
@@ -76,7 +81,9 @@ func withSession(ctx context.Context, factory *cli.Factory, timeout time.Duratio
 		return err
 	}
 	err = cli.WithDeadline(ctx, timeout, func(ctx context.Context) error {
-		return run(ctx, session{tokens.NewClient(client, observer), tokens.Scope{Namespace: namespace, WithBootstrap: !explicit}})
+		return run(ctx, session{
+			tokens.NewClient(client, observer), tokens.Scope{Namespace: namespace, WithBootstrap: !explicit},
+		})
 	})
 	if _, refused := errors.AsType[*tokens.RefusedError](err); refused {
 		return cli.WithExitCode(cli.ExitRefused, err)
@@ -113,7 +120,8 @@ func parseTokenNames(args []string) ([]token.Name, error) {
 	names := make([]token.Name, len(args))
 	for i, arg := range args {
 		var err error
-		if names[i], err = token.ParseName(arg); err != nil {
+		names[i], err = token.ParseName(arg)
+		if err != nil {
 			return nil, cli.WithExitCode(cli.ExitUsage, err)
 		}
 	}
@@ -122,7 +130,8 @@ func parseTokenNames(args []string) ([]token.Name, error) {
 
 func parseTokenName(args []string) (token.Name, error) {
 	if len(args) != 1 {
-		return token.Name{}, cli.UsageErrorf("give one NAME: a Secret's name, secret/NAME, a bootstrap token's ID or a series")
+		return token.Name{},
+			cli.UsageErrorf("give one NAME: a Secret's name, secret/NAME, a bootstrap token's ID or a series")
 	}
 	names, err := parseTokenNames(args)
 	if err != nil {
@@ -197,7 +206,8 @@ func ourSpelling(theirs string) string {
 	case "certificate-key":
 		return "use --certificate-key-file, which keeps the key out of the shell's history"
 	case "config":
-		return "give the settings as flags: --type bootstrap, --ttl, --usages, --groups, --description and --token-stdin"
+		return "give the settings as flags: --type bootstrap, --ttl, --usages, --groups, " +
+			"--description and --token-stdin"
 	case "bound-object-kind", "bound-object-name", "bound-object-uid":
 		return "--type bound, the default, binds the token to a Secret that is made for it"
 	case "template":
@@ -235,19 +245,24 @@ func completeTokens(factory *cli.Factory) cobra.CompletionFunc {
 					names = append(names, tok.Name, tok.ID, tok.Series)
 				}
 			}
-			return slices.DeleteFunc(names, func(name string) bool { return name == "" || slices.Contains(args, name) }), nil
+			return slices.DeleteFunc(names, func(name string) bool {
+				return name == "" || slices.Contains(args, name)
+			}), nil
 		})
 	}
 }
 
 // completeFromTokens offers nothing if the cluster fails: a shell has nowhere to show why.
-func completeFromTokens(factory *cli.Factory, command *cobra.Command, typed string, read func(context.Context, session) ([]string, error)) ([]string, cobra.ShellCompDirective) {
+func completeFromTokens(
+	factory *cli.Factory, command *cobra.Command, typed string, read func(context.Context, session) ([]string, error),
+) ([]string, cobra.ShellCompDirective) {
 	var names []string
 	silent := &tokenprinters.Reporter{Results: io.Discard, Messages: io.Discard}
-	_ = withSession(command.Context(), factory, cli.CompletionTimeout, silent, func(ctx context.Context, s session) (err error) {
-		names, err = read(ctx, s)
-		return err
-	})
+	_ = withSession(command.Context(), factory, cli.CompletionTimeout, silent,
+		func(ctx context.Context, s session) (err error) {
+			names, err = read(ctx, s)
+			return err
+		})
 	return cli.CompleteFrom(names, typed)
 }
 

@@ -28,9 +28,11 @@ func newWaitCommand(factory *cli.Factory, name string) *cobra.Command {
 		Use:   name + " (NAME | --service-account SA)",
 		Short: "Wait until a token's Secret is ready",
 		Long: templates.LongDesc(`
-			Wait until a token's Secret exists and is ready, then print "secret/NAME ready", or with -o the token itself.
+			Wait until a token's Secret exists and is ready, then print "secret/NAME ready", or with -o the token
+			itself.
 
-			A missing Secret or namespace is waited for. A Secret that is deleted, or can never be ready, fails at once.`),
+			A missing Secret or namespace is waited for. A Secret that is deleted, or can never be ready, fails at
+			once.`),
 		Example: templates.Examples(`
 			# Wait for the token controller to fill a Secret, and read the token
 			TOKEN=$(kubectl ops tokens wait ci-token -o token)
@@ -41,7 +43,8 @@ func newWaitCommand(factory *cli.Factory, name string) *cobra.Command {
 		RunE:              bind(factory, f.run),
 	}
 	addAccountFlag(factory, command, &f.account, "Wait for any legacy token of this service account")
-	command.Flags().StringSliceVar(&f.keys, "key", nil, "Wait for this key to be non-empty, in a Secret of any type (repeatable)")
+	command.Flags().StringSliceVar(&f.keys, "key", nil,
+		"Wait for this key to be non-empty, in a Secret of any type (repeatable)")
 	cli.AddTimeoutFlag(command, &f.timeout)
 	cli.GroupFlags(command, "Selection", "service-account", "key")
 	f.credential.addTo(command)
@@ -55,7 +58,8 @@ func (f *waitFlags) options(args []string) (options tokens.WaitOptions, err erro
 			return options, cli.UsageErrorf("invalid --key %q: a key has only letters, digits, '-', '_' and '.'", key)
 		}
 	}
-	switch options.ServiceAccount, err = f.account.name(); {
+	options.ServiceAccount, err = f.account.name()
+	switch {
 	case err != nil:
 	case options.ServiceAccount == "":
 		options.Name, err = parseTokenName(args)

@@ -56,7 +56,8 @@ func (d *details) addAccess(a access.Access) {
 		if b.Namespace != "" {
 			name += " in namespace " + b.Namespace
 		}
-		bindings = append(bindings, fmt.Sprintf("%s, to %s (%s)", name, token.ObjectKind(b.RoleRef.Kind).Ref(b.RoleRef.Name), b.Level))
+		bindings = append(bindings,
+			fmt.Sprintf("%s, to %s (%s)", name, token.ObjectKind(b.RoleRef.Kind).Ref(b.RoleRef.Name), b.Level))
 	}
 	d.add("Bindings", bindings...)
 }
@@ -107,7 +108,8 @@ func PrintDescription(w io.Writer, format printers.Format, tok *tokens.Descripti
 			Workloads   []token.ObjectRef `json:"workloads,omitzero"`
 			PullSecrets []string          `json:"pullSecrets,omitzero"`
 			Related     []tokenItem       `json:"related"`
-		}{documentHeader{printers.APIVersion, "TokenDescription"}, item, objectNames(tok.Pods), tok.Workloads, objectNames(tok.PullSecrets), related}, "")
+		}{documentHeader{printers.APIVersion,
+			"TokenDescription"}, item, objectNames(tok.Pods), tok.Workloads, objectNames(tok.PullSecrets), related}, "")
 	}
 
 	var d details
@@ -124,7 +126,8 @@ func PrintDescription(w io.Writer, format printers.Format, tok *tokens.Descripti
 	d.add("Status", string(tok.Status))
 	d.add("Reason", tok.Reason)
 	d.add("Created", moment(tok.Created, tok.Now))
-	d.add("Expires", cmp.Or(moment(tok.Expires, tok.Now), strings.Replace(timeLeft(tok.Token, tok.Now), "<forever>", "never", 1)))
+	d.add("Expires",
+		cmp.Or(moment(tok.Expires, tok.Now), strings.Replace(timeLeft(tok.Token, tok.Now), "<forever>", "never", 1)))
 	if tok.Type == token.Legacy {
 		unused := "no use is recorded"
 		if tok.NeverUsed {
@@ -175,7 +178,8 @@ type inspectionItem struct {
 
 func newInspectionItem(i *tokens.Inspection) inspectionItem {
 	item := inspectionItem{
-		Locations: i.Locations, Type: i.Kind, Subject: i.Subject, Status: i.Status, Reason: i.Reason, ID: i.ID, Namespace: i.Namespace,
+		Locations: i.Locations, Type: i.Kind, Subject: i.Subject, Status: i.Status, Reason: i.Reason,
+		ID: i.ID, Namespace: i.Namespace,
 		ServiceAccount: i.Account, BoundTo: i.BoundTo, Issuer: i.Issuer, Audiences: i.Audiences,
 		Issued: jsonTime(i.Issued), Expires: jsonTime(i.Expires), Remedy: i.Remedy,
 	}
@@ -226,7 +230,8 @@ func PrintInspections(w io.Writer, format printers.Format, inspections []*tokens
 		d.add("Issuer", item.Issuer)
 		d.add("Audiences", item.Audiences...)
 		d.add("Issued", moment(item.Issued, now))
-		if item.Type != token.UnreadableToken && item.Type != token.PrivateKey && (item.Type != token.BootstrapToken || inspections[n].Token != nil) {
+		if item.Type != token.UnreadableToken && item.Type != token.PrivateKey &&
+			(item.Type != token.BootstrapToken || inspections[n].Token != nil) {
 			d.add("Expires", cmp.Or(moment(item.Expires, now), "never"))
 		}
 		d.add("Status", string(item.Status))

@@ -105,7 +105,8 @@ const CSV printers.Style = "csv"
 
 // ListStyles are the styles of a list of tokens.
 func ListStyles() []printers.Style {
-	return []printers.Style{printers.JSON, printers.YAML, printers.Name, printers.Wide, printers.Markdown, CSV, printers.JSONPath, printers.GoTemplate, printers.CustomColumns}
+	return []printers.Style{printers.JSON, printers.YAML, printers.Name, printers.Wide, printers.Markdown, CSV,
+		printers.JSONPath, printers.GoTemplate, printers.CustomColumns}
 }
 
 // PrintList writes a list. Values appear only with showSecrets.
@@ -234,7 +235,9 @@ func tokenTable(listing *tokens.Listing, style printers.Style, showSecrets bool)
 		return lastUsed(t)
 	})
 	if !audit {
-		column("AGE", "", func(t *token.Token) string { return duration.HumanDuration(max(listing.Now.Sub(t.Created), 0)) })
+		column("AGE", "", func(t *token.Token) string {
+			return duration.HumanDuration(max(listing.Now.Sub(t.Created), 0))
+		})
 	}
 	if listing.Access != nil {
 		column("ACCESS", "", func(t *token.Token) string { return accessLevel(listing.Access[t]) })

@@ -13,7 +13,8 @@ import (
 
 // ChangeStyles are the styles of a command that prints a line for each change by default.
 func ChangeStyles() []printers.Style {
-	return []printers.Style{printers.JSON, printers.YAML, printers.Name, printers.JSONPath, printers.GoTemplate, printers.CustomColumns}
+	return []printers.Style{printers.JSON, printers.YAML, printers.Name, printers.JSONPath, printers.GoTemplate,
+		printers.CustomColumns}
 }
 
 // Reporter prints what a token operation does as it happens. It is a tokens.Observer.
@@ -50,7 +51,8 @@ func (p *Reporter) Changed(change tokens.Change) {
 	case p.Located && change.Reason == "":
 		printers.Line(p.Results, "%s %s in namespace %s%s", ref, change.Action, change.Namespace, suffix)
 	case p.Located:
-		printers.Line(p.Results, "%s %s in namespace %s: %s%s", ref, change.Action, change.Namespace, change.Reason, suffix)
+		printers.Line(p.Results,
+			"%s %s in namespace %s: %s%s", ref, change.Action, change.Namespace, change.Reason, suffix)
 	default:
 		printers.Line(p.Results, "%s %s%s", ref, change.Action, suffix)
 	}

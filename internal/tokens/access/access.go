@@ -97,7 +97,8 @@ type grant struct {
 }
 
 func compareGrants(a, b *grant) int {
-	return cmp.Or(b.binding.Level.Compare(a.binding.Level), cmp.Compare(a.binding.Namespace, b.binding.Namespace), cmp.Compare(a.binding.Name, b.binding.Name))
+	return cmp.Or(b.binding.Level.Compare(a.binding.Level), cmp.Compare(a.binding.Namespace, b.binding.Namespace),
+		cmp.Compare(a.binding.Name, b.binding.Name))
 }
 
 // NewEvaluator rates each binding.
@@ -105,7 +106,9 @@ func NewEvaluator(rbac RBAC) *Evaluator {
 	// A ClusterRole has no namespace.
 	roles := map[types.NamespacedName]func() rights{}
 	addRole := func(role metav1.ObjectMeta, rules []rbacv1.PolicyRule) {
-		roles[types.NamespacedName{Namespace: role.Namespace, Name: role.Name}] = sync.OnceValue(func() rights { return rightsOf(rules) })
+		roles[types.NamespacedName{Namespace: role.Namespace, Name: role.Name}] = sync.OnceValue(func() rights {
+			return rightsOf(rules)
+		})
 	}
 	for _, role := range rbac.Roles {
 		addRole(role.ObjectMeta, role.Rules)
@@ -121,7 +124,9 @@ func NewEvaluator(rbac RBAC) *Evaluator {
 			key.Namespace = binding.Namespace
 		}
 		if role, exists := roles[key]; exists {
-			grants = append(grants, &grant{binding: Binding{kind, binding.Namespace, binding.Name, ref, None}, subjects: subjects, rights: role()})
+			grants = append(grants, &grant{
+				binding: Binding{kind, binding.Namespace, binding.Name, ref, None}, subjects: subjects, rights: role(),
+			})
 		}
 	}
 	for _, binding := range rbac.ClusterRoleBindings {
@@ -154,7 +159,8 @@ func (e *Evaluator) AddTokens(tokens []*token.Token) {
 			for _, name := range g.rights.secrets {
 				for _, tok := range byName[name] {
 					level := e.Evaluate(tok.Subject, tok.SubjectGroups()).Level
-					if level.Compare(g.binding.Level) > 0 && cmp.Or(g.binding.Namespace, tok.Namespace) == tok.Namespace {
+					if level.Compare(g.binding.Level) > 0 &&
+						cmp.Or(g.binding.Namespace, tok.Namespace) == tok.Namespace {
 						reason := "it may read secret/" + name + ", which holds a token of " + tok.Subject
 						g.binding.Level, g.viaToken, raised = level, leveledRight{level, reason}, true
 					}
@@ -214,7 +220,8 @@ func (g *grant) subjectName(subject rbacv1.Subject) string {
 
 // accountNamespace returns the namespace in the name of a service account or of its group, or "".
 func accountNamespace(name string) string {
-	if parts := strings.Split(name, ":"); len(parts) > 2 && parts[0] == "system" && (parts[1] == "serviceaccount" || parts[1] == "serviceaccounts") {
+	if parts := strings.Split(name, ":"); len(parts) > 2 && parts[0] == "system" &&
+		(parts[1] == "serviceaccount" || parts[1] == "serviceaccounts") {
 		return parts[2]
 	}
 	return ""
@@ -226,7 +233,8 @@ func (e *Evaluator) Evaluate(user string, groups []string) Access {
 	for _, group := range groups {
 		lists = append(lists, e.byGroup[group])
 	}
-	if lists = slices.DeleteFunc(lists, func(list []*grant) bool { return len(list) == 0 }); len(lists) == 0 {
+	lists = slices.DeleteFunc(lists, func(list []*grant) bool { return len(list) == 0 })
+	if len(lists) == 0 {
 		return Access{Level: None, Reason: "no binding gives it more than every user has"}
 	}
 	highest := slices.MinFunc(lists, func(a, b []*grant) int { return compareGrants(a[0], b[0]) })[0]

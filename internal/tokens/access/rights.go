@@ -42,7 +42,8 @@ func escalations() []escalation {
 		{"impersonate users or groups", clusterWide, authentication, "impersonate:user-info", "users groups", false},
 		{"impersonate nodes", clusterWide, authentication, "impersonate:arbitrary-node", "nodes", false},
 		{"reach the kubelets' API", clusterWide, "", "get create", "nodes/proxy", false},
-		{"approve certificates", clusterWide, "certificates.k8s.io", "update patch", "certificatesigningrequests/approval", false},
+		{"approve certificates", clusterWide, "certificates.k8s.io",
+			"update patch", "certificatesigningrequests/approval", false},
 		{"write mutating webhooks", clusterWide, admission, write, "mutatingwebhookconfigurations", false},
 		{"write mutating admission policies", clusterWide, admission, write, "mutatingadmissionpolicies", false},
 		{"read all Secrets", besideAdminAccount, "", "get list watch", "secrets", true},
@@ -60,15 +61,16 @@ func escalations() []escalation {
 // allowedBy matches as the RBAC authorizer does. component-helpers' Covers would do too, but takes
 // longer over a few thousand roles than listing the tokens does.
 func (e escalation) allowedBy(rule rbacv1.PolicyRule) bool {
-	return matchesAny(rule.APIGroups, e.group) && matchesAny(rule.Verbs, e.verbs) && matchesAny(rule.Resources, e.resources) &&
-		(!e.allNames || len(rule.ResourceNames) == 0)
+	return matchesAny(rule.APIGroups, e.group) && matchesAny(rule.Verbs, e.verbs) &&
+		matchesAny(rule.Resources, e.resources) && (!e.allNames || len(rule.ResourceNames) == 0)
 }
 
 // matchesAny reports whether a list in a rule has one of the words, "*", or "*/" and a word's subresource.
 func matchesAny(list []string, words string) bool {
 	for word := range strings.SplitSeq(words, " ") {
 		_, subresource, isSubresource := strings.Cut(word, "/")
-		if slices.Contains(list, "*") || slices.Contains(list, word) || isSubresource && slices.Contains(list, "*/"+subresource) {
+		if slices.Contains(list, "*") || slices.Contains(list, word) ||
+			isSubresource && slices.Contains(list, "*/"+subresource) {
 			return true
 		}
 	}
@@ -91,7 +93,9 @@ type leveledRight struct {
 
 func rightsOf(rules []rbacv1.PolicyRule) rights {
 	r := rights{onResources: leveledRight{level: None}, onURLs: leveledRight{level: None}}
-	r.escalations = slices.DeleteFunc(escalations(), func(e escalation) bool { return !slices.ContainsFunc(rules, e.allowedBy) })
+	r.escalations = slices.DeleteFunc(escalations(), func(e escalation) bool {
+		return !slices.ContainsFunc(rules, e.allowedBy)
+	})
 	for _, rule := range rules {
 		if (escalation{verbs: "get list watch", resources: "secrets"}).allowedBy(rule) {
 			r.secrets = append(r.secrets, rule.ResourceNames...)
@@ -118,8 +122,10 @@ func (r *leveledRight) raise(verb string, targets []string) {
 
 // isDefaultRight reports whether Kubernetes gives the right to every user, or to every service account.
 func isDefaultRight(level Level, target string) bool {
-	const readable = "clustertrustbundles /api /apis /openapi /version /healthz /livez /readyz /.well-known/openid-configuration /openid/v1/jwks"
-	return strings.HasPrefix(target, "selfsubject") || level == Read && slices.Contains(strings.Fields(readable), strings.TrimRight(strings.TrimSuffix(target, "/*"), "/"))
+	const readable = "clustertrustbundles /api /apis /openapi /version /healthz /livez /readyz " +
+		"/.well-known/openid-configuration /openid/v1/jwks"
+	return strings.HasPrefix(target, "selfsubject") || level == Read &&
+		slices.Contains(strings.Fields(readable), strings.TrimRight(strings.TrimSuffix(target, "/*"), "/"))
 }
 
 // levelIn returns the level, and the reason for it, of a binding in a namespace or in all.

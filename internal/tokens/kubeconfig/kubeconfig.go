@@ -39,9 +39,11 @@ func (e Endpoint) Kubeconfig(t *token.Token, tokenFile string) (token.Value, err
 	// The names include the server, so that files for several clusters can be merged.
 	name := user + "@" + cluster
 	text, err := clientcmd.Write(clientcmdapi.Config{
-		Clusters:       map[string]*clientcmdapi.Cluster{cluster: &e.Cluster},
-		AuthInfos:      map[string]*clientcmdapi.AuthInfo{name: {Token: t.Value.Reveal(), TokenFile: tokenFile}},
-		Contexts:       map[string]*clientcmdapi.Context{name: {Cluster: cluster, AuthInfo: name, Namespace: namespace}},
+		Clusters:  map[string]*clientcmdapi.Cluster{cluster: &e.Cluster},
+		AuthInfos: map[string]*clientcmdapi.AuthInfo{name: {Token: t.Value.Reveal(), TokenFile: tokenFile}},
+		Contexts: map[string]*clientcmdapi.Context{
+			name: {Cluster: cluster, AuthInfo: name, Namespace: namespace},
+		},
 		CurrentContext: name,
 	})
 	return token.NewValue(string(text)), err
@@ -62,7 +64,9 @@ func NewEndpoint(config *rest.Config) (Endpoint, error) {
 	if err != nil {
 		return Endpoint{}, err
 	}
-	e := Endpoint{Cluster: clientcmdapi.Cluster{TLSServerName: config.ServerName, DisableCompression: config.DisableCompression}}
+	e := Endpoint{
+		Cluster: clientcmdapi.Cluster{TLSServerName: config.ServerName, DisableCompression: config.DisableCompression},
+	}
 	e.Cluster.Server = e.withoutLogin(*address)
 	ca := config.CAData
 	if len(ca) == 0 && config.CAFile != "" {
@@ -131,13 +135,16 @@ func (e Endpoint) WithCA(ca []byte) Endpoint {
 func (e Endpoint) Trusts(ca []byte) bool {
 	own, _ := cert.ParseCertsPEM(e.Cluster.CertificateAuthorityData)
 	others, _ := cert.ParseCertsPEM(ca)
-	return slices.ContainsFunc(others, func(other *x509.Certificate) bool { return slices.ContainsFunc(own, other.Equal) })
+	return slices.ContainsFunc(others, func(other *x509.Certificate) bool {
+		return slices.ContainsFunc(own, other.Equal)
+	})
 }
 
 // IsInCluster reports whether the address is that of the Service "kubernetes", which only pods can count on.
 func (e Endpoint) IsInCluster() bool {
 	address, err := url.Parse(e.Cluster.Server)
-	return err == nil && (address.Hostname() == os.Getenv("KUBERNETES_SERVICE_HOST") || strings.HasPrefix(address.Hostname(), "kubernetes.default"))
+	return err == nil && (address.Hostname() == os.Getenv("KUBERNETES_SERVICE_HOST") ||
+		strings.HasPrefix(address.Hostname(), "kubernetes.default"))
 }
 
 // Join is what a node needs, besides a bootstrap token, to join the cluster.
@@ -152,11 +159,14 @@ type Join struct {
 func (e Endpoint) Join(certificateKey token.Value) (*Join, error) {
 	certificates, err := cert.ParseCertsPEM(e.Cluster.CertificateAuthorityData)
 	if err != nil {
-		return nil, errors.New("a join command pins the cluster's CA, and the kubeconfig has none; pass --certificate-authority")
+		return nil, errors.New("a join command pins the cluster's CA, and the kubeconfig has none; " +
+			"pass --certificate-authority")
 	}
-	join := &Join{APIServerEndpoint: strings.TrimSuffix(strings.TrimPrefix(e.Cluster.Server, "https://"), "/"), CertificateKey: certificateKey}
+	join := &Join{APIServerEndpoint: strings.TrimSuffix(strings.TrimPrefix(e.Cluster.Server, "https://"), "/"),
+		CertificateKey: certificateKey}
 	for _, certificate := range certificates {
-		join.CACertHashes = append(join.CACertHashes, fmt.Sprintf("sha256:%x", sha256.Sum256(certificate.RawSubjectPublicKeyInfo)))
+		join.CACertHashes = append(join.CACertHashes,
+			fmt.Sprintf("sha256:%x", sha256.Sum256(certificate.RawSubjectPublicKeyInfo)))
 	}
 	return join, nil
 }
@@ -180,7 +190,8 @@ func ParseCertificateKey(text []byte) (token.Value, error) {
 	found := regexp.MustCompile(`(?:^|[^\w:])([0-9a-fA-F]{64})\b`).FindAllSubmatch(text, -1)
 	found = slices.CompactFunc(found, func(a, b [][]byte) bool { return bytes.Equal(a[1], b[1]) })
 	if len(found) != 1 {
-		return token.Value{}, errors.New("it must hold one key of 64 hexadecimal digits, as `kubeadm init phase upload-certs --upload-certs` prints")
+		return token.Value{}, errors.New("it must hold one key of 64 hexadecimal digits, " +
+			"as `kubeadm init phase upload-certs --upload-certs` prints")
 	}
 	return token.NewValue(string(found[0][1])), nil
 }

@@ -78,7 +78,8 @@ func (p *Probe) tryAsBearer(ctx context.Context) (Result, error) {
 	if p.bearer == nil {
 		return Unknown, nil
 	}
-	self, err := p.bearer.Authentication.SelfSubjectReviews().Create(ctx, &authenticationv1.SelfSubjectReview{}, metav1.CreateOptions{})
+	self, err := p.bearer.Authentication.SelfSubjectReviews().Create(ctx, &authenticationv1.SelfSubjectReview{},
+		metav1.CreateOptions{})
 	if err == nil && self.Status.UserInfo.Username != p.subject {
 		// A proxy has put its own identity in place of the token's.
 		return Unknown, nil
@@ -86,7 +87,9 @@ func (p *Probe) tryAsBearer(ctx context.Context) (Result, error) {
 	if isUnavailable(err) {
 		// Servers before 1.28 cannot say who we are, only that we are someone.
 		_, err = p.bearer.Authorization.SelfSubjectAccessReviews().Create(ctx, &authorizationv1.SelfSubjectAccessReview{
-			Spec: authorizationv1.SelfSubjectAccessReviewSpec{NonResourceAttributes: &authorizationv1.NonResourceAttributes{Verb: "get", Path: "/version"}},
+			Spec: authorizationv1.SelfSubjectAccessReviewSpec{
+				NonResourceAttributes: &authorizationv1.NonResourceAttributes{Verb: "get", Path: "/version"},
+			},
 		}, metav1.CreateOptions{})
 	}
 	switch {
@@ -135,12 +138,15 @@ type Progressf func(format string, args ...any)
 
 // WaitUntilAccepted returns once the server accepts the token, or Unknown if it cannot be asked.
 // With asBearer a TokenReview is not enough. hint says what to check if the token is rejected.
-func (p *Probe) WaitUntilAccepted(ctx context.Context, asBearer bool, hint string, progressf Progressf) (Result, error) {
+func (p *Probe) WaitUntilAccepted(
+	ctx context.Context, asBearer bool, hint string, progressf Progressf,
+) (Result, error) {
 	for attempt, started := 1, time.Now(); ; attempt++ {
 		got, err := p.check(ctx)
 		advice := hint
 		if got == AcceptedByReview {
-			advice = "something in front of the API server turns it away; give the server's own address with --kubeconfig-server"
+			advice = "something in front of the API server turns it away; " +
+				"give the server's own address with --kubeconfig-server"
 		}
 		switch {
 		case err != nil:
@@ -148,7 +154,8 @@ func (p *Probe) WaitUntilAccepted(ctx context.Context, asBearer bool, hint strin
 		case got == Accepted, got != Rejected && !asBearer, got == Unknown && len(p.audiences) == 0:
 			return got, nil
 		case got != Rejected && len(p.audiences) > 0:
-			return got, errors.New("the API server is not among the token's audiences, so a kubeconfig for it would not work; use -o token, or create a token without --audience")
+			return got, errors.New("the API server is not among the token's audiences, " +
+				"so a kubeconfig for it would not work; use -o token, or create a token without --audience")
 		case time.Since(started) > acceptTimeout:
 			return got, errors.New("the server does not accept the token: " + advice)
 		case attempt == 8:
@@ -164,7 +171,8 @@ func (p *Probe) WaitUntilAccepted(ctx context.Context, asBearer bool, hint strin
 type StillAcceptedError struct{ subject string }
 
 func (e StillAcceptedError) Error() string {
-	return "the server still accepts the token of " + e.subject + "; look for a finalizer, a Secret created again under the same name, or --service-account-lookup=false"
+	return "the server still accepts the token of " + e.subject +
+		"; look for a finalizer, a Secret created again under the same name, or --service-account-lookup=false"
 }
 
 // CheckRejected fails with a StillAcceptedError if the server accepts the token. It passes if there is no way to ask.
@@ -204,7 +212,8 @@ func Connect(ctx context.Context, cluster clientcmdapi.Cluster) error {
 	}
 	ctx, cancel := context.WithTimeout(ctx, connectTimeout)
 	defer cancel()
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet, strings.TrimSuffix(cluster.Server, "/")+"/version", nil)
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet,
+		strings.TrimSuffix(cluster.Server, "/")+"/version", nil)
 	if err != nil {
 		return err
 	}

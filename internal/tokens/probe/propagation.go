@@ -23,7 +23,9 @@ const rulesTimeout = 3 * time.Second
 // WaitForMoreRules calls bind, and then waits until the server gives the token more rules in the
 // namespace than before: the authorizer learns of a new RoleBinding a moment after its creation.
 // It does not wait for a token that cannot be presented to the server.
-func WaitForMoreRules(ctx context.Context, client *kube.Client, tok *token.Token, namespace string, bind func() error) error {
+func WaitForMoreRules(
+	ctx context.Context, client *kube.Client, tok *token.Token, namespace string, bind func() error,
+) error {
 	p, err := New(client, tok.Subject, tok.Value, nil)
 	if err != nil {
 		return err
@@ -48,7 +50,9 @@ func (p *Probe) countRules(ctx context.Context, namespace string) (int, error) {
 		return 0, errors.New("the token cannot be presented")
 	}
 	review, err := p.bearer.Authorization.SelfSubjectRulesReviews().Create(ctx,
-		&authorizationv1.SelfSubjectRulesReview{Spec: authorizationv1.SelfSubjectRulesReviewSpec{Namespace: namespace}}, metav1.CreateOptions{})
+		&authorizationv1.SelfSubjectRulesReview{
+			Spec: authorizationv1.SelfSubjectRulesReviewSpec{Namespace: namespace},
+		}, metav1.CreateOptions{})
 	if err != nil {
 		return 0, err
 	}
@@ -73,7 +77,8 @@ func WaitForSignature(ctx context.Context, client *kube.Client, tok *token.Token
 		if len(update.Items) == 1 && update.Change != kube.Removed {
 			missing = update.Items[0]
 		}
-		if signed = missing == ""; signed {
+		signed = missing == ""
+		if signed {
 			stop()
 		} else if missing != announced {
 			announced = missing

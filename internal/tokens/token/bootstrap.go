@@ -63,7 +63,8 @@ func parseBootstrap(t *Token, secret *corev1.Secret, now time.Time) {
 	case t.ID == "":
 		t.markUnusable(Malformed, "the name is not bootstrap-token-ID, with an ID of 6 characters from a-z and 0-9")
 	case field(bootstrapapi.BootstrapTokenIDKey) != t.ID:
-		t.markUnusable(Malformed, "token-id differs from the ID in the name"+spaceHint(field(bootstrapapi.BootstrapTokenIDKey)))
+		t.markUnusable(Malformed,
+			"token-id differs from the ID in the name"+spaceHint(field(bootstrapapi.BootstrapTokenIDKey)))
 	case !bootstraputil.IsValidBootstrapToken(value):
 		t.markUnusable(Malformed, "token-secret is not 16 characters from a-z and 0-9"+spaceHint(secretHalf))
 	default:
@@ -72,7 +73,8 @@ func parseBootstrap(t *Token, secret *corev1.Secret, now time.Time) {
 
 	if text := field(bootstrapapi.BootstrapTokenExpirationKey); text != "" {
 		var err error
-		if t.Expires, err = time.Parse(time.RFC3339, text); err != nil {
+		t.Expires, err = time.Parse(time.RFC3339, text)
+		if err != nil {
 			t.markUnusable(Malformed, "expiration is not an RFC 3339 time such as 2030-01-02T15:04:05Z"+spaceHint(text))
 		} else if t.Expires.IsZero() {
 			// Year 1 is long past, but would read as "never".
@@ -100,7 +102,8 @@ func (t *Token) readGroups(list string) {
 	t.Groups = strings.Split(list, ",")
 	for i, group := range t.Groups {
 		if !ValidGroup(group) {
-			t.markUnusable(Malformed, fmt.Sprintf("group %d of auth-extra-groups is not system:bootstrappers:NAME%s", i+1, spaceHint(group)))
+			t.markUnusable(Malformed,
+				fmt.Sprintf("group %d of auth-extra-groups is not system:bootstrappers:NAME%s", i+1, spaceHint(group)))
 		}
 	}
 }

@@ -188,11 +188,14 @@ func (k KeySet) Check(value Value) Signature {
 	for _, key := range k.set.Keys {
 		keys.Keys = append(keys.Keys, key.Key)
 	}
-	parsed, err := jwt.Parse(value.Reveal(), func(*jwt.Token) (any, error) { return keys, nil }, jwt.WithoutClaimsValidation(), jwt.WithStrictDecoding())
+	anyKey := func(*jwt.Token) (any, error) { return keys, nil }
+	parsed, err := jwt.Parse(value.Reveal(), anyKey, jwt.WithoutClaimsValidation(), jwt.WithStrictDecoding())
 	switch {
 	case err == nil:
 		return SignatureValid
-	case parsed != nil && slices.ContainsFunc(k.set.Keys, func(key jose.JSONWebKey) bool { return parsed.Header["kid"] == key.KeyID }):
+	case parsed != nil && slices.ContainsFunc(k.set.Keys, func(key jose.JSONWebKey) bool {
+		return parsed.Header["kid"] == key.KeyID
+	}):
 		return SignatureInvalid
 	default:
 		return SignatureOfOtherKey

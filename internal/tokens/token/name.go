@@ -27,7 +27,8 @@ func ParseName(text string) (Name, error) {
 		return Name{}, err
 	}
 	if !ValidNames(name) {
-		return Name{}, errors.New("NAME must be a Secret's name, secret/NAME, a bootstrap token's ID or a series: only a-z, 0-9, '-' and '.'")
+		return Name{}, errors.New("NAME must be a Secret's name, secret/NAME, a bootstrap token's ID or a series: " +
+			"only a-z, 0-9, '-' and '.'")
 	}
 	return Name{Text: name, SecretOnly: typed}, nil
 }
@@ -43,7 +44,8 @@ func (n Name) LooksLikeBootstrap() bool {
 func ParseAccountName(text string) (string, error) {
 	name, _ := trimType(text, "sa", "serviceaccount", "serviceaccounts")
 	if rejectToken(name) != nil {
-		return "", errors.New("a token was given where a service account's name belongs; to choose a bootstrap token's value, pipe it to `create --type bootstrap --token-stdin`")
+		return "", errors.New("a token was given where a service account's name belongs; " +
+			"to choose a bootstrap token's value, pipe it to `create --type bootstrap --token-stdin`")
 	}
 	if !ValidNames(name) {
 		return "", errors.New("a service account's name has only a-z, 0-9, '-' and '.'; give its namespace with -n")
@@ -74,7 +76,8 @@ func rejectToken(text string) error {
 	case found[0].Claims.Kind == BootstrapToken:
 		return fmt.Errorf("that is a whole token, not a name; give its ID, %s", found[0].Claims.ID)
 	default:
-		return errors.New("that is a token, not a name; pipe it to `kubectl ops tokens inspect` or `kubectl ops tokens revoke --stdin`")
+		return errors.New("that is a token, not a name; " +
+			"pipe it to `kubectl ops tokens inspect` or `kubectl ops tokens revoke --stdin`")
 	}
 }
 

@@ -67,7 +67,8 @@ func readRecord(secret *corev1.Secret) (Record, error) {
 	err := json.Unmarshal([]byte(text), &r)
 	switch {
 	case r.Version > recordVersion:
-		return Record{}, fmt.Errorf("annotation %s has format version %d; upgrade kubectl-ops to read it", RecordAnnotation, r.Version)
+		return Record{}, fmt.Errorf("annotation %s has format version %d; upgrade kubectl-ops to read it",
+			RecordAnnotation, r.Version)
 	case err != nil || r.Version < 1:
 		return Record{}, errors.New("annotation " + RecordAnnotation + " is not a token record")
 	}

@@ -68,7 +68,8 @@ func (s *Search) bootstrapTokens(text []byte, pieces origins, in layer) (hits []
 		before := bytes.TrimSuffix(bytes.TrimSuffix(text[:start], []byte("-")), []byte("."))
 		starts := !s.alphanumeric[byteAt(before, len(before)-1)] || pieces.breaksAt(start)
 		ends := !s.alphanumeric[byteAt(text, end)] || pieces.breaksAt(end)
-		if value := string(text[start:end]); (in.decoded || starts && ends) && bootstraputil.IsValidBootstrapToken(value) {
+		value := string(text[start:end])
+		if (in.decoded || starts && ends) && bootstraputil.IsValidBootstrapToken(value) {
 			hits = append(hits, hit{offset: start, text: value})
 		}
 	}
@@ -81,7 +82,8 @@ func (s *Search) bootstrapSecrets(text []byte) (hits []hit) {
 	// A value that is longer than expected is taken for base64.
 	field := func(afterKey, length int) string {
 		value := bytes.TrimLeft(text[afterKey:min(afterKey+reach, len(text))], `\"':= `)
-		if value = value[:s.word.span(value)]; len(value) > length {
+		value = value[:s.word.span(value)]
+		if len(value) > length {
 			value, _ = base64.RawStdEncoding.AppendDecode(nil, value)
 		}
 		return string(bytes.TrimSpace(value))

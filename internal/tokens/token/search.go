@@ -292,7 +292,8 @@ func (s *Search) readText(into *Findings, name string, input *bufio.Reader, dept
 				into.add(h, at)
 			}
 			if len(into.Matches) > maxSearchTokens {
-				s.err = fmt.Errorf("the input holds more than %d tokens; split it, and search each part", maxSearchTokens)
+				s.err = fmt.Errorf("the input holds more than %d tokens; split it, and search each part",
+					maxSearchTokens)
 				return nil
 			}
 		}

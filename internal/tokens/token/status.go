@@ -105,7 +105,8 @@ func (t *Token) checkDeletion(secret *corev1.Secret) {
 // NotTokenReason explains a Secret that FromSecret returned nil for.
 func NotTokenReason(secret *corev1.Secret) string {
 	if _, annotated := secret.Annotations[corev1.ServiceAccountNameKey]; annotated {
-		return fmt.Sprintf("its type is %s, and the token controller fills only %s", secret.Type, corev1.SecretTypeServiceAccountToken)
+		return fmt.Sprintf("its type is %s, and the token controller fills only %s", secret.Type,
+			corev1.SecretTypeServiceAccountToken)
 	}
 	return fmt.Sprintf("its type is %s", secret.Type)
 }
@@ -160,9 +161,11 @@ func (t *Token) readLegacyValue(text string, keys KeySet) {
 	case claims.Kind != LegacyToken:
 		t.markUnusable(Malformed, "its token was not issued by the token controller")
 	case claims.Namespace != t.Namespace || claims.BoundTo.Name != t.Name:
-		t.markUnusable(Malformed, fmt.Sprintf("it holds a copy of the token of Secret %s/%s", claims.Namespace, claims.BoundTo.Name))
+		t.markUnusable(Malformed,
+			fmt.Sprintf("it holds a copy of the token of Secret %s/%s", claims.Namespace, claims.BoundTo.Name))
 	case claims.Account.Name != t.Account.Name:
-		t.markUnusable(Malformed, fmt.Sprintf("its token is for service account %q, not the one in its annotation", claims.Account.Name))
+		t.markUnusable(Malformed,
+			fmt.Sprintf("its token is for service account %q, not the one in its annotation", claims.Account.Name))
 		t.Value = NewValue(text)
 	default:
 		// A Secret restored from a backup can name the present account but hold an earlier one's token.
@@ -221,7 +224,8 @@ func parseBound(t *Token, secret *corev1.Secret, recordErr error, state ClusterS
 	}
 	t.checkExpiry(state.Now)
 	if t.IsRestored() {
-		t.markUnusable(Invalidated, "the token is bound to an earlier Secret of this name; this one is a copy, as from a backup")
+		t.markUnusable(Invalidated,
+			"the token is bound to an earlier Secret of this name; this one is a copy, as from a backup")
 	}
 	if state.Keys.lacks(t.Record.KeyID) {
 		t.markUnusable(Invalidated, keyGoneReason)
@@ -250,5 +254,6 @@ func (t *Token) IsRestored() bool { return t.Record.SecretUID != "" && t.Record.
 
 // seemsRestored goes by times, for a record that has no UID. The leeway allows for API servers whose clocks differ.
 func (t *Token) seemsRestored() bool {
-	return t.Record.SecretUID == "" && t.Record.TTLSeconds > 0 && t.Created.After(t.Expires.Add(-t.Record.TTL()+BoundLeeway))
+	return t.Record.SecretUID == "" && t.Record.TTLSeconds > 0 &&
+		t.Created.After(t.Expires.Add(-t.Record.TTL()+BoundLeeway))
 }

@@ -139,7 +139,8 @@ func CompareNames(a, b *Token) int {
 // CompareAge puts the oldest token of a series first. Creation times have only whole
 // seconds, so they cannot order two quick rotations.
 func CompareAge(a, b *Token) int {
-	return cmp.Or(cmp.Compare(a.Record.Generation, b.Record.Generation), a.Created.Compare(b.Created), CompareNames(a, b))
+	return cmp.Or(cmp.Compare(a.Record.Generation, b.Record.Generation), a.Created.Compare(b.Created),
+		CompareNames(a, b))
 }
 
 // AccountSubject returns the user name of a service account.
@@ -189,7 +190,8 @@ func (t *Token) Matches(claims Claims) bool {
 		return claims.BoundTo == BoundObject{SecretKind, t.Name, t.UID}
 	}
 	// The token controller is about to fill an empty Secret with the token that it had before.
-	refilled := t.Status == Pending && claims.Kind == LegacyToken && claims.BoundTo.Name == t.Name && claims.Account == t.Account
+	refilled := t.Status == Pending && claims.Kind == LegacyToken && claims.BoundTo.Name == t.Name &&
+		claims.Account == t.Account
 	return refilled || t.Value.Equal(claims.Value) || t.trimmedValue.Equal(claims.Value)
 }
 

@@ -141,7 +141,8 @@ func (s *Search) readZip(into *Findings, name string, input io.Reader, depth int
 		return errors.New("it is a zip with files that its index lacks")
 	}
 	// The archive's comment, and whatever was appended.
-	s.read(into, name, bytes.NewReader(data[min(bytes.LastIndex(data, []byte(zipEnd))+zipEndLength, len(data)):]), depth)
+	tail := data[min(bytes.LastIndex(data, []byte(zipEnd))+zipEndLength, len(data)):]
+	s.read(into, name, bytes.NewReader(tail), depth)
 	return nil
 }
 

@@ -167,11 +167,14 @@ func (s *Search) continuation(text []byte, p piece) (best piece) {
 	next := text[nextLine:min(nextLine+reach, len(text))]
 	next, _, _ = bytes.Cut(next, []byte("\n"))
 	indented := nextLine + s.padding.span(next)
-	follower := func(p piece) byte { return byteAt(text, p.end+s.padding.span(text[p.end:min(p.end+reach, len(text))])) }
+	follower := func(p piece) byte {
+		return byteAt(text, p.end+s.padding.span(text[p.end:min(p.end+reach, len(text))]))
+	}
 	ending, fullWidth := follower(p), min(max(p.width(), minWrapped), minEncoded)
 
 	// Most often it stands right below.
-	if below := nextLine + p.start - line; below < nextLine+len(next) && !s.word[text[below-1]] && p.width() >= minEncoded {
+	below := nextLine + p.start - line
+	if below < nextLine+len(next) && !s.word[text[below-1]] && p.width() >= minEncoded {
 		if q := s.pieceFrom(text, below); q == (piece{below, below + p.width()}) {
 			return q
 		}
@@ -193,8 +196,8 @@ func (s *Search) continuation(text []byte, p piece) (best piece) {
 		if ending != '\n' && !endsAlike || ending == '\n' && !leads && max(p.width(), q.width()) < minWrapped {
 			continue
 		}
-		score := points(4, leads) + points(4, q.width() >= fullWidth) + points(1, q.width() > 2) + points(2, endsAlike) +
-			points(2, q.start-nextLine == p.start-line) + points(1, text[q.start-1] == byteAt(text, p.start-1))
+		score := points(4, leads) + points(4, q.width() >= fullWidth) + points(1, q.width() > 2) +
+			points(2, endsAlike) + points(2, q.start == below) + points(1, text[q.start-1] == byteAt(text, p.start-1))
 		if score >= bestScore {
 			best, bestScore = q, score
 		}
@@ -265,7 +268,8 @@ func (s *Search) scanPacked(data []byte, at, depth int) (hits []hit) {
 	}
 	var input io.Reader = bytes.NewReader(data[at:])
 	// With a header's worth of padding, short noise does not look like a stream that was cut off.
-	if content, err := gzip.NewReader(io.MultiReader(bytes.NewReader(data[at:]), strings.NewReader("          "))); err == nil {
+	padded := io.MultiReader(bytes.NewReader(data[at:]), strings.NewReader("          "))
+	if content, err := gzip.NewReader(padded); err == nil {
 		input = noisyGzip{content}
 	}
 	var inner Findings

@@ -124,7 +124,6 @@ func TestOverlappingRotationsLeaveAWorkingToken(t *testing.T) {
 		overlapped = closed(held)
 		second := e.tokens("rotate", args...)
 		close(resume)
-		// A token that is revoked before it was ever accepted is tried for 20 s.
 		if result := first.Wait(); result.Code != 0 && second.Code != 0 {
 			t.Fatalf("both failed at request %d:\n%s\n%s", step, result, second)
 		}
