@@ -14,6 +14,7 @@ import (
 
 	"github.com/kubectl-ops/kubectl-ops/internal/cluster"
 	"github.com/kubectl-ops/kubectl-ops/internal/drain/plan"
+	"github.com/kubectl-ops/kubectl-ops/internal/drain/step"
 	"github.com/kubectl-ops/kubectl-ops/internal/kube"
 	"github.com/kubectl-ops/kubectl-ops/internal/report"
 )
@@ -28,6 +29,9 @@ type Request struct {
 // Drain plans for the nodes, cordons them all, and empties them.
 func (d *Drainer) Drain(ctx context.Context, request Request) report.Report {
 	dryRun := request.Settings.DryRun
+	// Both answers are kept, so that the cordon need not wait for them.
+	go d.WhoAmI(ctx)
+	go d.denied(ctx, rightTo(step.Evict), cluster.Ref{})
 	planned, err := d.Planner().selectAndPlan(ctx, request.Nodes, d.depth(dryRun), plan.Together)
 	if err == nil {
 		err = d.CheckRights(ctx, &planned, dryRun == kube.DryRunClient)

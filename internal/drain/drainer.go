@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"sync/atomic"
 
 	"golang.org/x/sync/errgroup"
 
@@ -20,6 +21,8 @@ type Drainer struct {
 	Listen report.Listener
 	// DescribeWait words a wait, for the message of a failure.
 	DescribeWait func(*report.Wait) string
+
+	user atomic.Pointer[string]
 }
 
 // Selection picks the nodes of a command.

@@ -50,12 +50,17 @@ func (d *Drainer) perform(ctx context.Context, action step.Action, dryRun kube.D
 }
 
 func (d *Drainer) verify(ctx context.Context, action step.Action) step.Result {
-	pods, err := d.PodsOn(ctx, action.Node)
-	result := step.Result{Action: action, FreshPods: pods}
-	if err == nil {
+	result := step.Result{Action: action}
+	var reads errgroup.Group
+	reads.Go(func() (err error) {
+		result.FreshPods, err = d.PodsOn(ctx, action.Node)
+		return err
+	})
+	reads.Go(func() (err error) {
 		result.FreshNode, err = d.Node(ctx, action.Node)
-	}
-	if err != nil {
+		return err
+	})
+	if err := reads.Wait(); err != nil {
 		result.Answer, result.Message = step.Fatal, err.Error()
 	}
 	return result

@@ -101,6 +101,9 @@ func (d *Drainer) PlanEachAlone(ctx context.Context, dryRun kube.DryRun, replace
 type planFunc func(*cluster.Snapshot, []string, plan.Options) plan.Plan
 
 func (p Planner) selectAndPlan(ctx context.Context, selection Selection, depth observe.Depth, planner planFunc) (PlanResult, error) {
+	if p.Server != nil {
+		p.Server.ReadAhead(ctx, selection, depth)
+	}
 	nodes, err := p.Source.Select(ctx, selection)
 	if err != nil {
 		return PlanResult{}, err
@@ -128,10 +131,6 @@ func (p Planner) observe(ctx context.Context, nodes []*cluster.Node, depth obser
 	var asking sync.WaitGroup
 	if p.Server != nil && options.DetectScaleUp {
 		asking.Go(func() { options.ExpectScaleUp = p.Server.HasClusterAutoscaler(ctx) })
-	}
-	if p.Server != nil {
-		// The answer is remembered for the trials.
-		asking.Go(func() { p.Server.MayCreatePods(ctx, "") })
 	}
 	observation, err := p.Source.Read(ctx, nodes, depth)
 	asking.Wait()

@@ -22,12 +22,16 @@ const bestEffort = 5 * time.Second
 
 // WhoAmI asks the server, and before Kubernetes 1.28 falls back on the local user.
 func (d *Drainer) WhoAmI(ctx context.Context) string {
+	if known := d.user.Load(); known != nil {
+		return *known
+	}
 	ctx, cancel := context.WithTimeout(ctx, bestEffort)
 	defer cancel()
 	review, err := kube.Fetch(ctx, d.Client, func() (*authenticationv1.SelfSubjectReview, error) {
 		return d.Client.Authentication.SelfSubjectReviews().Create(ctx, &authenticationv1.SelfSubjectReview{}, metav1.CreateOptions{})
 	})
 	if err == nil {
+		d.user.Store(&review.Status.UserInfo.Username)
 		return review.Status.UserInfo.Username
 	}
 	local := "unknown"

@@ -6,11 +6,9 @@ import (
 	"slices"
 
 	authorizationv1 "k8s.io/api/authorization/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/kubectl-ops/kubectl-ops/internal/cluster"
 	"github.com/kubectl-ops/kubectl-ops/internal/drain/step"
-	"github.com/kubectl-ops/kubectl-ops/internal/kube"
 	"github.com/kubectl-ops/kubectl-ops/internal/report"
 )
 
@@ -45,7 +43,9 @@ func (d *Drainer) CheckRights(ctx context.Context, planned *PlanResult, cordon b
 				podsByVerb[step.Delete] = append(podsByVerb[step.Delete], verdict.Pod)
 			}
 		}
-		if cordon && !node.Cordoned && d.denied(ctx, rightToCordon(), node.Ref()) {
+		// The answer for all nodes is kept, and mostly spares a request for each.
+		if cordon && !node.Cordoned && d.denied(ctx, rightToCordon(), cluster.Ref{}) &&
+			d.denied(ctx, rightToCordon(), node.Ref()) {
 			planned.Findings = append(planned.Findings, missingRight(rightToCordon(), "").OnNodes(node.Name))
 		}
 	}
@@ -89,13 +89,8 @@ func cordonForbidden(nodes []string, err error) report.Finding {
 
 // denied is false where the server will not say: the request itself then decides.
 func (d *Drainer) denied(ctx context.Context, needed report.Right, object cluster.Ref) bool {
-	review := &authorizationv1.SelfSubjectAccessReview{}
-	review.Spec.ResourceAttributes = &authorizationv1.ResourceAttributes{
+	return d.Denies(ctx, authorizationv1.ResourceAttributes{
 		Verb: needed.Verb, Resource: needed.Resource, Subresource: needed.Subresource,
 		Namespace: object.Namespace, Name: object.Name,
-	}
-	answer, err := kube.Fetch(ctx, d.Client, func() (*authorizationv1.SelfSubjectAccessReview, error) {
-		return d.Client.Authorization.SelfSubjectAccessReviews().Create(ctx, review, metav1.CreateOptions{})
 	})
-	return err == nil && !answer.Status.Allowed
 }

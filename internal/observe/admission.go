@@ -15,22 +15,19 @@ import (
 	"k8s.io/client-go/rest"
 
 	"github.com/kubectl-ops/kubectl-ops/internal/cluster"
-	"github.com/kubectl-ops/kubectl-ops/internal/kube"
 )
 
 // trialTimeout keeps a webhook that hangs from holding up a drain.
 const trialTimeout = 5 * time.Second
 
-// MayCreatePods reports whether the user may do so in a namespace or, without one, in all.
-func (r *Reader) MayCreatePods(ctx context.Context, namespace string) bool {
-	return r.memory.createsPods.get(namespace, func() bool {
-		review := &authorizationv1.SelfSubjectAccessReview{}
-		review.Spec.ResourceAttributes = &authorizationv1.ResourceAttributes{Verb: "create", Resource: "pods", Namespace: namespace}
-		answer, err := kube.Fetch(ctx, r.Client, func() (*authorizationv1.SelfSubjectAccessReview, error) {
-			return r.Client.Authorization.SelfSubjectAccessReviews().Create(ctx, review, metav1.CreateOptions{})
-		})
-		return err == nil && answer.Status.Allowed
-	})
+// Denies is the client's Denies, whose answers it keeps for a minute.
+func (r *Reader) Denies(ctx context.Context, right authorizationv1.ResourceAttributes) bool {
+	return r.memory.denied.get(right.String(), func() bool { return r.Client.Denies(ctx, right) })
+}
+
+// mayCreatePods reports whether the user may do so in a namespace or, without one, in all.
+func (r *Reader) mayCreatePods(ctx context.Context, namespace string) bool {
+	return !r.Denies(ctx, authorizationv1.ResourceAttributes{Verb: "create", Resource: "pods", Namespace: namespace})
 }
 
 // TryReplacements creates the replacement of each pod as a dry run, where the user may, and returns
@@ -41,7 +38,7 @@ func (r *Reader) TryReplacements(ctx context.Context, snapshot *cluster.Snapshot
 	// The first trial that times out ends the others, and nothing is said of those.
 	_ = each(ctx, pods, func(ctx context.Context, pod *cluster.Pod) error {
 		owner := snapshot.OwnerOf(pod)
-		if !r.MayCreatePods(ctx, "") && !r.MayCreatePods(ctx, pod.Namespace) {
+		if !r.mayCreatePods(ctx, "") && !r.mayCreatePods(ctx, pod.Namespace) {
 			return nil
 		}
 		err := r.memory.trials.get(string(owner.UID), func() error { return r.tryReplacement(ctx, owner, pod) })

@@ -19,8 +19,8 @@ type memory struct {
 	webhooks     []*cluster.Webhook
 	webhooksRead time.Time
 
-	autoscaler, createsPods recent[bool]
-	trials                  recent[error]
+	autoscaler, denied recent[bool]
+	trials             recent[error]
 }
 
 // recent holds answers by a key, each for a minute.

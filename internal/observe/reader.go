@@ -9,11 +9,13 @@ import (
 	"maps"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/sync/errgroup"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/kubectl-ops/kubectl-ops/internal/cluster"
 	"github.com/kubectl-ops/kubectl-ops/internal/drain/plan"
@@ -42,6 +44,8 @@ type Reader struct {
 	// cache is nil unless CacheReads has been called.
 	cache  *cache
 	memory memory
+	// ahead waits for the reads that ReadAhead has started.
+	ahead atomic.Pointer[func() (*collector, error)]
 	// nodeCache is nil unless FollowNodes has been called.
 	nodeCache *NodeCache
 }
@@ -85,10 +89,39 @@ func (r *collector) update(change func()) {
 // Read observes the nodes. Only their pods are essential: anything else that cannot be read
 // is recorded as such in the snapshot.
 func (r *Reader) Read(ctx context.Context, nodes []*cluster.Node, depth Depth) (Observation, error) {
-	read := &collector{Reader: r, Observation: Observation{cluster.NewSnapshot(r.Client.Now()), map[string]string{}, time.Now()}}
+	ahead := r.ahead.Swap(nil)
 	if len(nodes) == 0 {
-		return read.Observation, nil
+		return r.newCollector().Observation, nil
 	}
+	if ahead == nil {
+		ahead = new(func() (*collector, error) { return r.begin(ctx, namesOf(nodes), depth) })
+	}
+	read, err := (*ahead)()
+	if err == nil && depth == Nearby {
+		err = read.podsOn(ctx, slices.DeleteFunc(namesOf(nodes), sets.KeySet(read.podVersions).Has))
+	}
+	if err != nil {
+		return Observation{}, err
+	}
+	return read.complete(ctx, nodes)
+}
+
+// ReadAhead starts the reads that need not wait for Select, which saves a round trip. The next Read
+// takes them over, and must be for the same selection and depth.
+func (r *Reader) ReadAhead(ctx context.Context, selection Selection, depth Depth) {
+	names := sets.New(selection.Names...).Delete(selection.Exclude...).UnsortedList()
+	ahead := sync.OnceValues(func() (*collector, error) { return r.begin(ctx, names, depth) })
+	r.ahead.Store(&ahead)
+	go ahead() //nolint:errcheck // Read returns it
+	go r.mayCreatePods(ctx, "")
+	if r.Options.DetectScaleUp {
+		go r.HasClusterAutoscaler(ctx)
+	}
+}
+
+// begin makes the reads that depend on no other.
+func (r *Reader) begin(ctx context.Context, nodes []string, depth Depth) (*collector, error) {
+	read := r.newCollector()
 	reads := []func(context.Context) error{read.budgets, read.webhooks}
 	if depth == Everything {
 		read.Whole = true
@@ -96,16 +129,25 @@ func (r *Reader) Read(ctx context.Context, nodes []*cluster.Node, depth Depth) (
 	} else {
 		reads = append(reads, func(ctx context.Context) error { return read.podsOn(ctx, nodes) })
 	}
-	if err := sideBySide(ctx, reads...); err != nil {
-		return Observation{}, err
+	return read, sideBySide(ctx, reads...)
+}
+
+func (r *Reader) newCollector() *collector {
+	return &collector{Reader: r, Observation: Observation{cluster.NewSnapshot(r.Client.Now()), map[string]string{}, time.Now()}}
+}
+
+func namesOf(nodes []*cluster.Node) []string {
+	names := make([]string, len(nodes))
+	for i, node := range nodes {
+		names[i] = node.Name
 	}
-	return read.complete(ctx, nodes)
+	return names
 }
 
 // Reread reads the nodes' pods again, and reads only what the earlier observation lacks.
 func (r *Reader) Reread(ctx context.Context, earlier Observation, nodes []*cluster.Node) (Observation, error) {
-	read := &collector{Reader: r, Observation: Observation{earlier.Clone(), map[string]string{}, time.Now()}}
-	read.Taken = r.Client.Now()
+	read := r.newCollector()
+	read.Snapshot = earlier.Clone()
 	for _, node := range nodes {
 		read.podVersions[node.Name] = ""
 	}
@@ -113,7 +155,7 @@ func (r *Reader) Reread(ctx context.Context, earlier Observation, nodes []*clust
 		_, relisted := read.podVersions[pod.Node]
 		return relisted
 	})
-	if err := read.podsOn(ctx, nodes); err != nil {
+	if err := read.podsOn(ctx, namesOf(nodes)); err != nil {
 		return Observation{}, err
 	}
 	return read.complete(ctx, nodes)
@@ -121,6 +163,8 @@ func (r *Reader) Reread(ctx context.Context, earlier Observation, nodes []*clust
 
 // complete reads what the nodes' pods refer to.
 func (r *collector) complete(ctx context.Context, nodes []*cluster.Node) (Observation, error) {
+	// Only now has the server shown its clock.
+	r.Taken = r.Client.Now()
 	index := cluster.NewIndex(r.Snapshot)
 	var pods []*cluster.Pod
 	for _, node := range nodes {
@@ -168,11 +212,11 @@ func (r *collector) allPods(ctx context.Context) error {
 	return nil
 }
 
-func (r *collector) podsOn(ctx context.Context, nodes []*cluster.Node) error {
-	return each(ctx, nodes, func(ctx context.Context, node *cluster.Node) error {
-		listing, err := r.listPodsOn(ctx, node.Name)
+func (r *collector) podsOn(ctx context.Context, nodes []string) error {
+	return each(ctx, nodes, func(ctx context.Context, node string) error {
+		listing, err := r.listPodsOn(ctx, node)
 		r.addPods(listing.Items)
-		r.update(func() { r.podVersions[node.Name] = listing.ResourceVersion })
+		r.update(func() { r.podVersions[node] = listing.ResourceVersion })
 		return err
 	})
 }

@@ -3,7 +3,6 @@ package observe
 import (
 	"context"
 	"slices"
-	"time"
 
 	"github.com/kubectl-ops/kubectl-ops/internal/cluster"
 )
@@ -15,7 +14,7 @@ func (r *Reader) Surges(ctx context.Context, node string) (*cluster.Snapshot, []
 		return nil, nil, err
 	}
 	surged := slices.DeleteFunc(pods, func(pod *cluster.Pod) bool { return pod.Surge == nil && pod.MarkErr == nil || !pod.Live() })
-	read := &collector{Reader: r.uncached(), Observation: Observation{Snapshot: cluster.NewSnapshot(time.Now())}}
+	read := r.uncached().newCollector()
 	if err := read.ownersOf(ctx, surged, nil); err != nil {
 		return nil, nil, err
 	}

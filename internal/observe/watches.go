@@ -253,7 +253,7 @@ func (l *Live) readReferences(ctx context.Context, pods []*cluster.Pod) {
 		return
 	}
 	go func() {
-		read := &collector{Reader: l.reader, Observation: Observation{Snapshot: cluster.NewSnapshot(time.Now())}}
+		read := l.reader.newCollector()
 		if read.ownersOf(ctx, pods, nil) == nil && read.storage(ctx, nil, pods) == nil {
 			l.post(func() { l.Merge(read.Observation) })
 		}
@@ -261,7 +261,7 @@ func (l *Live) readReferences(ctx context.Context, pods []*cluster.Pod) {
 }
 
 func (r *Reader) rereadOwner(ctx context.Context, controller *cluster.Controller) cluster.Reading[cluster.Controller] {
-	read := &collector{Reader: r, Observation: Observation{Snapshot: cluster.NewSnapshot(time.Now())}}
+	read := r.newCollector()
 	// A failure leaves the reading untried.
 	_ = read.ownersOf(ctx, nil, []cluster.Ref{controller.Ref})
 	return read.Controllers[controller.Ref]

@@ -2,7 +2,9 @@ package environment_test
 
 import (
 	"fmt"
+	"io"
 	"net/http"
+	"sync"
 	"sync/atomic"
 	"testing"
 
@@ -74,9 +76,15 @@ func TestCredentialsThatFailInMidRun(t *testing.T) {
 
 func TestWrongCredentialsAreNotRetried(t *testing.T) {
 	e := harness.New(t)
-	shell, proxy := e.WithFaults(func(*http.Request) faultproxy.Fault { return faultproxy.Unauthorized })
+	var sent sync.Map
+	shell, _ := e.WithFaults(func(r *http.Request) faultproxy.Fault {
+		body, _ := io.ReadAll(r.Body)
+		if _, again := sent.LoadOrStore(r.URL.String()+string(body), true); again {
+			t.Errorf("%s was sent again", r.URL)
+		}
+		return faultproxy.Unauthorized
+	})
 	shell.Ops("drain", e.Node("a")).WantExit(1).WantStderr("rejected the credentials")
-	harness.Equal(t, "requests", proxy.Injected()[faultproxy.Unauthorized], 1)
 }
 
 func TestKubercBindsCredentialPlugins(t *testing.T) {
