@@ -24,7 +24,7 @@ func AddTimeoutFlag(command *cobra.Command, target *time.Duration) {
 // AddDryRunFlag adds --dry-run.
 func AddDryRunFlag(command *cobra.Command, target *kube.DryRun) {
 	*target = kube.DryRunNone
-	AddChoiceFlag(command, target, "dry-run", "Change nothing. The `mode` is none, client, or server, which also asks the server whether it would accept each change",
+	AddChoiceFlag(command, target, "dry-run", "Change nothing; the `mode` server also tries each change",
 		kube.DryRunNone, kube.DryRunClient, kube.DryRunServer)
 	flag := command.Flags().Lookup("dry-run")
 	flag.NoOptDefVal, flag.Value = string(kube.DryRunClient), dryRunValue{flag.Value}

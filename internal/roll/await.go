@@ -145,9 +145,7 @@ func (t *turn) awaitConfirmed(pending pendingFunc) error {
 // down at any moment, it is cordoned again if someone uncordons it, and fails if a pod has landed on it.
 func (t *turn) awaitNode(wake <-chan struct{}, pending pendingFunc) error {
 	r := t.roller
-	if t.watch == nil {
-		t.watch = r.drainer.WatchHealth(t.ctx, t.name)
-	}
+	t.watchHealth()
 	return t.await(wake, func() (*report.Wait, error) {
 		node, _, _ := r.nodes.Get(t.name)
 		if err := t.see(node); err != nil {

@@ -7,6 +7,7 @@ import (
 	"io"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"slices"
 	"strings"
 	"time"
@@ -78,15 +79,14 @@ func (r Request) digest() string {
 	hash := sha256.New()
 	names := slices.Compact(slices.Sorted(slices.Values(r.Nodes.Names)))
 	fmt.Fprintf(hash, "%q %v %q", names, r.Nodes.Selector, r.Command.Args)
-	scripts := r.Command.Args
-	if r.OnNode == nil {
-		program, _ := exec.LookPath(scripts[0])
+	program := r.Command.Args[0]
+	if r.OnNode == nil && filepath.Base(program) != program {
 		hashFile(hash, program, "")
-		scripts = scripts[1:]
 	}
-	// A script may be an interpreter's argument. Other files, such as logs, may change from run to run.
-	for _, arg := range scripts {
-		hashFile(hash, arg, "#!")
+	// Of other files only scripts count. A log may grow, and ssh may differ on the machine that resumes.
+	onPath, _ := exec.LookPath(program)
+	for _, path := range append([]string{onPath}, r.Command.Args...) {
+		hashFile(hash, path, "#!")
 	}
 	return fmt.Sprintf("%.5x", hash.Sum(nil))
 }

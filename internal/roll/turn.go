@@ -73,6 +73,12 @@ func (t *turn) adopt(node *cluster.Node) {
 	}
 }
 
+func (t *turn) watchHealth() {
+	if t.watch == nil {
+		t.watch = t.roller.drainer.WatchHealth(t.ctx, t.name)
+	}
+}
+
 // follow drops what has been seen under any other name.
 func (t *turn) follow(name string) {
 	if name != t.name && t.watch != nil {
@@ -84,6 +90,8 @@ func (t *turn) follow(name string) {
 
 // run takes an admitted node through the rest of its phases.
 func (t *turn) run(from report.Phase) {
+	// The first lists then overlap with the drain.
+	t.watchHealth()
 	err := t.runPhases(from)
 	t.report.Outcome = report.Rolled
 	if t.gone {

@@ -92,3 +92,16 @@ func TestInputThatCannotBeReadLeavesTheSavedFileAlone(t *testing.T) {
 		t.Errorf("got %v, and the file holds %q", err, text)
 	}
 }
+
+func TestHelpOfRollFitsOnePage(t *testing.T) {
+	help, err := execute(t, "", "roll", "--help")
+	lines := strings.Split(strings.TrimSuffix(help, "\n"), "\n")
+	if err != nil || len(lines) > 100 {
+		t.Errorf("got %d lines, %v:\n%s", len(lines), err, help)
+	}
+	for _, line := range lines {
+		if len(line) > 100 {
+			t.Errorf("%d columns: %s", len(line), line)
+		}
+	}
+}

@@ -26,40 +26,40 @@ type drainFlags struct {
 
 func (f *drainFlags) addTo(command *cobra.Command) {
 	flags, o := command.Flags(), &f.options
-	flags.BoolVar(&o.Force, "force", false, "Also remove pods that nothing will replace, because they have no controller or it is gone, or whose work nothing would start again")
-	flags.BoolVar(&o.IgnoreDaemonSets, "ignore-daemonsets", false, "Leave DaemonSet pods running, in place of refusing the node")
-	flags.BoolVar(&o.DeleteEmptyDirData, "delete-emptydir-data", false, "Also remove pods with emptyDir volumes, whose data is lost")
-	flags.BoolVar(&o.DisableEviction, "disable-eviction", false, "Delete pods in place of evicting them, which bypasses PodDisruptionBudgets")
-	flags.Int64Var(&f.gracePeriod, "grace-period", -1, "Seconds that each pod gets to stop; if negative, the pod's own setting. 0 force-deletes pods, without waiting for their kubelet")
-	flags.Var(selectorsValue{&o.EvictLast}, "evict-last", "Evict the pods with these labels after the others, and before the critical ones; repeat it for further steps, in order")
-	flags.Var(cli.DurationValue(&o.DeleteAfter), "delete-after", "Delete a pod that is still held after this long, past PodDisruptionBudgets and webhooks, and cut grace periods to fit the deadline; 0 never does")
+	flags.BoolVar(&o.Force, "force", false, "Also remove pods that nothing would start again")
+	flags.BoolVar(&o.IgnoreDaemonSets, "ignore-daemonsets", false, "Leave DaemonSet pods running")
+	flags.BoolVar(&o.DeleteEmptyDirData, "delete-emptydir-data", false, "Also remove pods whose emptyDir data is then lost")
+	flags.BoolVar(&o.DisableEviction, "disable-eviction", false, "Delete pods, which bypasses PodDisruptionBudgets")
+	flags.Int64Var(&f.gracePeriod, "grace-period", -1, "Seconds for each pod to stop; 0 force-deletes, and -1 is the pod's own")
+	flags.Var(selectorsValue{&o.EvictLast}, "evict-last", "Evict these pods after the others; can be repeated")
+	flags.Var(cli.DurationValue(&o.DeleteAfter), "delete-after", "Delete a pod that is still held after this long")
 	flags.Var(cli.SelectorValue(&o.PodSelector), "pod-selector", "Remove only the pods with these labels")
-	flags.Int32Var(&f.skipWaitSeconds, "skip-wait-for-delete-timeout", 0, "Stop waiting for a pod this many seconds after its grace period; 0 never does")
+	flags.Int32Var(&f.skipWaitSeconds, "skip-wait-for-delete-timeout", 0, "Seconds to wait for a pod past its grace period")
 
 	flags.Var(cli.DurationValue(&f.settings.NodeTimeout), "node-timeout", "A deadline for each node; 0 means none")
-	flags.Var(&f.events, "events", "Append a line of JSON to this file for each thing that happens")
+	flags.Var(&f.events, "events", "Append a line of JSON for each thing that happens")
 	addReasonFlag(command, &f.settings.Reason)
-	flags.Var(cli.DurationValue(&f.settings.LeaveLoadBalancers), "leave-load-balancers", "After the cordon, take the node out of external load balancers, and wait this long before the first eviction")
-	flags.BoolVar(&f.settings.UncordonOnFailure, "uncordon-on-failure", false, "Lift the cordon from a node that was not drained, unless it was there before")
-	cli.AddChoiceFlag(command, &o.FailOn, "fail-on", "Refuse if the plan foresees a problem (a finding) this severe or worse", report.Blocker, report.Stall, report.Risk)
-	flags.Var(acceptValue{&o.Accept}, "accept", "Let a finding pass: REASON, REASON=NAMESPACE or REASON=NAMESPACE/NAME of a workload or budget; can be repeated")
+	flags.Var(cli.DurationValue(&f.settings.LeaveLoadBalancers), "leave-load-balancers", "Give load balancers this long to drop the node")
+	flags.BoolVar(&f.settings.UncordonOnFailure, "uncordon-on-failure", false, "Lift our cordon from a node that fails")
+	cli.AddChoiceFlag(command, &o.FailOn, "fail-on", "Refuse for a finding this severe or worse", report.Blocker, report.Stall, report.Risk)
+	flags.Var(acceptValue{&o.Accept}, "accept", "Let a finding pass: REASON[=NAMESPACE[/NAME]]; can be repeated")
 	var reasons []string
 	for _, reason := range report.AcceptableReasons() {
 		reasons = append(reasons, string(reason))
 	}
 	cli.CompleteFlag(command, "accept", reasons)
 
-	flags.BoolVar(&o.Wait.Jobs, "wait-for-jobs", false, "Let the pods of Jobs finish, in place of evicting them")
-	flags.Var(cli.SelectorValue(&o.Wait.Pods), "wait-for-pods", "Let the pods with these labels finish, in place of evicting them")
-	flags.BoolVar(&o.Wait.DoNotDisrupt, "wait-for-do-not-disrupt", false, "Let pods finish that Karpenter's or the cluster autoscaler's annotation protects")
-	flags.BoolVar(&o.Wait.Ready, "wait-for-ready", o.Wait.Ready, "Wait until the node's workloads have as many ready pods as before")
-	flags.BoolVar(&o.Wait.Volumes, "wait-for-volumes", o.Wait.Volumes, "Wait until the evicted pods' volumes are detached")
-	zeroDowntime := "Never remove a workload's last ready pod before another is ready; implies --wait-for-ready"
+	flags.BoolVar(&o.Wait.Jobs, "wait-for-jobs", false, "Let the pods of Jobs finish")
+	flags.Var(cli.SelectorValue(&o.Wait.Pods), "wait-for-pods", "Let the pods with these labels finish")
+	flags.BoolVar(&o.Wait.DoNotDisrupt, "wait-for-do-not-disrupt", false, "Let pods finish that ask autoscalers not to evict them")
+	flags.BoolVar(&o.Wait.Ready, "wait-for-ready", o.Wait.Ready, "Wait for ready replacements")
+	flags.BoolVar(&o.Wait.Volumes, "wait-for-volumes", o.Wait.Volumes, "Wait for volumes to detach")
+	zeroDowntime := "Keep a workload's last ready pod until another is ready"
 	if o.Uncordons {
-		zeroDowntime = "Refuse the downtime that neither a wait nor a second copy can avoid; =false never starts a second copy"
+		zeroDowntime = "Refuse any downtime; =false never starts a second copy"
 	}
 	flags.BoolVar(&o.ZeroDowntime, "zero-downtime", false, zeroDowntime)
-	flags.BoolVar(&o.ExpectScaleUp, "expect-scale-up", false, "Count on an autoscaler to add nodes for Pending pods, so that a lack of room is waited out; on by default where Karpenter or the cluster autoscaler shows itself")
+	flags.BoolVar(&o.ExpectScaleUp, "expect-scale-up", false, "Wait for new nodes; on where an autoscaler shows itself")
 }
 
 func (f *drainFlags) toOptions(command *cobra.Command) (plan.Options, error) {

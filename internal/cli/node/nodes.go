@@ -36,7 +36,7 @@ func (f *nodeFlags) addTo(factory *cli.Factory, command *cobra.Command) {
 	flags.VarP(cli.SelectorValue(&f.selection.Selector), "selector", "l", "Select nodes by label, in place of naming them")
 	flags.StringSliceVar(&f.selection.Exclude, "exclude", nil, "Leave out this node; can be repeated")
 	flags.BoolVar(&f.selection.IgnoreNotFound, "ignore-not-found", false, "Succeed if a named node does not exist, or if none matches")
-	flags.Int64Var(&f.chunkSize, "chunk-size", defaultChunkSize, "Read long lists in pages of this size; 0 reads them at once")
+	flags.Int64Var(&f.chunkSize, "chunk-size", defaultChunkSize, "Read lists in pages of this size; 0 reads them at once")
 	cli.AddTimeoutFlag(command, &f.timeout)
 	f.output.AddTo(command, append(printers.ReportStyles(), printers.Markdown)...)
 	groupFlags(command)

@@ -46,8 +46,8 @@ func rollCommand(factory *cli.Factory) *cobra.Command {
 			# Patch a pool; put --dry-run before the -- to see the plan first
 			kubectl ops roll -l pool=workers -- ./patch.sh
 
-			# Reboot over ssh, a tenth at a time, until five in the morning
-			kubectl ops roll --all --max-unavailable 10% --stop-after 05:00 -- sh -c 'ssh "$NODE_NAME" sudo reboot'`),
+			# Reboot the nodes that need it, with no ssh, until five in the morning
+			kubectl ops roll --all --on-node --if 'test -e /run/reboot-required' --stop-after 05:00 -- reboot`),
 		RunE: func(command *cobra.Command, args []string) error { return flags.run(factory, command, args) },
 	}
 	flags.addTo(factory, command)
@@ -67,7 +67,7 @@ func (f *rollFlags) addTo(factory *cli.Factory, command *cobra.Command) {
 	flags.BoolVar(&f.all, "all", false, "Select every node")
 	flags.String("if", "", "Roll a node if this `program` exits 0, and skip it on exit 1")
 	flags.BoolVar(&f.onNode, "on-node", false, "Run COMMAND, --if and --verify as root on the node")
-	flags.StringVar(&f.pods.Image, "on-node-image", onnode.DefaultImage, "Needs sh and nsenter")
+	flags.StringVar(&f.pods.Image, "on-node-image", onnode.DefaultImage, "The pod's `image`")
 	flags.Var(limitValue{&r.MaxUnavailable}, "max-unavailable", "How many nodes may be out of service at once")
 	flags.StringVar(&r.RunID, "run-id", "", "Name the run, so that its nodes stay finished for good")
 	addChoiceFlag(flags, &r.ExpectReboot, "expect-reboot", "Insist on a reboot; =false skips the 90s wait for one")
