@@ -53,7 +53,7 @@ func (n *Node) Closed() string {
 
 func (n *Node) goingDown() string {
 	switch {
-	case n.InRollPhase(marks.CommandStarted, marks.CommandSucceeded):
+	case n.InRollPhase(marks.PhaseCommand, marks.PhaseReady):
 		return "being rolled"
 	case !n.Ready():
 		return "not Ready"
@@ -71,7 +71,7 @@ func (n *Node) InRollPhase(phases ...marks.Phase) bool {
 }
 
 func (n *Node) beingDrained() bool {
-	return n.InRollPhase(marks.Draining) || n.Mark.Drain != nil && len(n.Mark.Drain.Ready) > 0
+	return n.InRollPhase(marks.PhaseDrain) || n.Mark.Drain != nil && len(n.Mark.Drain.Ready) > 0
 }
 
 func announcesRemoval(taint corev1.Taint) bool {

@@ -22,7 +22,7 @@ func TestHeldNodeVersion1(t *testing.T) {
 	mark := marks.Node{
 		Drain: marks.Drain{OwnCordon: true}.WithHolds(holds).OrNil(),
 		Roll: &marks.Roll{
-			RunID: "r", Phase: marks.CommandStarted, Message: "exit status 7",
+			RunID: "r", Phase: marks.PhaseCommand, Message: "exit status 7",
 			Baseline: marks.Baseline{
 				NodeInfo: marks.NodeInfo{BootID: "b"},
 				Daemons:  []marks.Daemon{{Namespace: "kube-system", Name: "etcd", Mirror: true, ReadySince: at(1)}},

@@ -7,21 +7,36 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 )
 
-// Phase is how far a roll has taken a node.
+// Phase is one stretch of a node's way through a roll.
 type Phase string
 
-// The phases that are stored, in order. A roll starts over on a node whose phase it does not know.
+// The phases, in order. A node's mark stores only Drain, Command, Ready, Verify and Done, each of which
+// lasts there until the next. A roll starts over on a node whose phase it does not know.
 const (
-	// Draining means that COMMAND has not been started since the drain began.
-	Draining Phase = "Drain"
-	// CommandStarted means that COMMAND may have been started, and is not known to have succeeded.
-	CommandStarted Phase = "Command"
-	// CommandSucceeded means that COMMAND has succeeded.
-	CommandSucceeded Phase = "Ready"
-	// Verifying means that the node has come back as well.
-	Verifying Phase = "Verify"
-	Done      Phase = "Done"
+	PhaseGate  Phase = "Gate"
+	PhasePlan  Phase = "Plan"
+	PhaseDrain Phase = "Drain"
+	// PhaseCommand is stored before COMMAND starts, and PhaseReady once it has succeeded.
+	PhaseCommand Phase = "Command"
+	// PhaseReplace awaits the node's deletion, and its successor. The later phases are the successor's.
+	PhaseReplace  Phase = "Replace"
+	PhaseReady    Phase = "Ready"
+	PhaseUncordon Phase = "Uncordon"
+	// PhaseWorkloads awaits the pods that could not be scheduled without the node.
+	PhaseWorkloads Phase = "Workloads"
+	// PhaseVerify is stored with the uncordon.
+	PhaseVerify Phase = "Verify"
+	PhaseSoak   Phase = "Soak"
+	PhaseDone   Phase = "Done"
 )
+
+// Phases lists the phases that take time, in order.
+func Phases() []Phase {
+	return []Phase{
+		PhaseGate, PhasePlan, PhaseDrain, PhaseCommand, PhaseReplace,
+		PhaseReady, PhaseUncordon, PhaseWorkloads, PhaseVerify, PhaseSoak,
+	}
+}
 
 // Roll is a node's progress through a roll. It outlives the cordon, so that a repeated run
 // can skip the node.
@@ -42,7 +57,7 @@ type Roll struct {
 }
 
 // IsDone reports whether a roll has finished the node. The receiver may be nil.
-func (r *Roll) IsDone() bool { return r != nil && r.Phase == Done }
+func (r *Roll) IsDone() bool { return r != nil && r.Phase == PhaseDone }
 
 // Baseline is a node as it was before COMMAND.
 type Baseline struct {

@@ -15,11 +15,11 @@ func TestRollMarkFormat(t *testing.T) {
 	for text, mark := range map[string]Node{
 		`{"version":1,"drain":{"ownCordon":true,"forRoll":true,"since":"2026-01-02T03:04:05Z",` +
 			`"ready":[{"group":"apps","kind":"Deployment","namespace":"shop","name":"web","pods":3}]},` +
-			`"roll":{"phase":"Drain"}}`: {Drain: cordon, Roll: &Roll{Phase: Draining}},
-		`{"version":1,"roll":{"runID":"r","phase":"Command","bootID":"b"}}`: {Roll: &Roll{RunID: "r", Phase: CommandStarted, Baseline: Baseline{NodeInfo: NodeInfo{BootID: "b"}}}},
-		`{"version":1,"roll":{"runID":"r","phase":"Ready","bootID":"b"}}`:   {Roll: &Roll{RunID: "r", Phase: CommandSucceeded, Baseline: Baseline{NodeInfo: NodeInfo{BootID: "b"}}}},
-		`{"version":1,"roll":{"runID":"r","phase":"Verify"}}`:               {Roll: &Roll{RunID: "r", Phase: Verifying}},
-		`{"version":1,"roll":{"runID":"r","phase":"Done"}}`:                 {Roll: &Roll{RunID: "r", Phase: Done}},
+			`"roll":{"phase":"Drain"}}`: {Drain: cordon, Roll: &Roll{Phase: PhaseDrain}},
+		`{"version":1,"roll":{"runID":"r","phase":"Command","bootID":"b"}}`: {Roll: &Roll{RunID: "r", Phase: PhaseCommand, Baseline: Baseline{NodeInfo: NodeInfo{BootID: "b"}}}},
+		`{"version":1,"roll":{"runID":"r","phase":"Ready","bootID":"b"}}`:   {Roll: &Roll{RunID: "r", Phase: PhaseReady, Baseline: Baseline{NodeInfo: NodeInfo{BootID: "b"}}}},
+		`{"version":1,"roll":{"runID":"r","phase":"Verify"}}`:               {Roll: &Roll{RunID: "r", Phase: PhaseVerify}},
+		`{"version":1,"roll":{"runID":"r","phase":"Done"}}`:                 {Roll: &Roll{RunID: "r", Phase: PhaseDone}},
 	} {
 		if written := *mark.Annotation(); written != text {
 			t.Errorf("wrote %s, want %s", written, text)

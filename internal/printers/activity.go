@@ -7,6 +7,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/kubectl-ops/kubectl-ops/internal/cluster"
+	"github.com/kubectl-ops/kubectl-ops/internal/marks"
 	"github.com/kubectl-ops/kubectl-ops/internal/report"
 )
 
@@ -29,7 +30,7 @@ type activity struct {
 
 type nodeActivity struct {
 	name           string
-	phase          report.Phase
+	phase          marks.Phase
 	started        time.Time
 	podsDone, pods int
 	// wait is what holds up the waitingPods, or else the node itself. It may be nil.
@@ -52,7 +53,7 @@ func (a *activity) apply(event report.Event) {
 	case report.RollProgressed:
 		// A node that was put off until later is no longer in progress. One at the gate is not counted yet.
 		a.inProgress = slices.DeleteFunc(a.inProgress, func(n *nodeActivity) bool {
-			return n.phase != report.PhaseGate && !slices.Contains(event.Counts.InProgress, n.name)
+			return n.phase != marks.PhaseGate && !slices.Contains(event.Counts.InProgress, n.name)
 		})
 	case report.NodeCordoned, report.NodeAlreadyCordoned:
 		if !a.roll {
@@ -99,7 +100,7 @@ func (a *activity) apply(event report.Event) {
 
 // leaveGate forgets the node that --gate was running for, whose turn has passed.
 func (a *activity) leaveGate() {
-	a.inProgress = slices.DeleteFunc(a.inProgress, func(n *nodeActivity) bool { return n.phase == report.PhaseGate })
+	a.inProgress = slices.DeleteFunc(a.inProgress, func(n *nodeActivity) bool { return n.phase == marks.PhaseGate })
 }
 
 func (a *activity) noteCordon(event report.Event) {
@@ -128,7 +129,7 @@ func (a *activity) find(name string) *nodeActivity {
 func (a *activity) begin(event report.Event) *nodeActivity {
 	node := a.find(event.Node)
 	if node == nil {
-		node = &nodeActivity{name: event.Node, phase: report.PhaseDrain, started: event.Time}
+		node = &nodeActivity{name: event.Node, phase: marks.PhaseDrain, started: event.Time}
 		a.inProgress = append(a.inProgress, node)
 	}
 	if a.started.IsZero() {

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/kubectl-ops/kubectl-ops/internal/cluster"
+	"github.com/kubectl-ops/kubectl-ops/internal/marks"
 	"github.com/kubectl-ops/kubectl-ops/internal/report"
 )
 
@@ -20,7 +21,7 @@ type eventDocument struct {
 	Type       string          `json:"type"`
 	Node       string          `json:"node,omitempty"`
 	Pod        string          `json:"pod,omitempty"`
-	Phase      report.Phase    `json:"phase,omitempty"`
+	Phase      marks.Phase     `json:"phase,omitempty"`
 	Wait       *eventWait      `json:"wait,omitempty"`
 	WaitingFor string          `json:"waitingFor,omitempty"`
 	Finding    *report.Finding `json:"finding,omitempty"`
@@ -45,7 +46,7 @@ type EventLog struct {
 	queue  writeQueue
 	dryRun bool
 	// phases holds the phase of each node of a roll. Only Listen uses it.
-	phases map[string]report.Phase
+	phases map[string]marks.Phase
 
 	lock     sync.Mutex
 	finished bool
@@ -61,7 +62,7 @@ func NewEventLog(console *Console, file io.Writer, dryRun bool) *EventLog {
 		}
 		return n, err
 	}
-	log := &EventLog{console: console, file: &stream{file: writerFunc(write)}, dryRun: dryRun, phases: map[string]report.Phase{}}
+	log := &EventLog{console: console, file: &stream{file: writerFunc(write)}, dryRun: dryRun, phases: map[string]marks.Phase{}}
 	console.onAbort(func() {
 		log.Finish(report.Report{Outcome: report.Interrupted, Message: "interrupted again, before the undo had finished"})
 	})

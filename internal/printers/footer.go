@@ -6,7 +6,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/kubectl-ops/kubectl-ops/internal/report"
+	"github.com/kubectl-ops/kubectl-ops/internal/marks"
 )
 
 const (
@@ -92,14 +92,14 @@ func (n *nodeActivity) awaited() string {
 	case n.podsDone < n.pods:
 		return "its pods to move"
 	default:
-		return cmp.Or(map[report.Phase]string{
-			report.PhaseGate:      "--gate to succeed",
-			report.PhaseCommand:   "COMMAND to exit",
-			report.PhaseReplace:   "its replacement",
-			report.PhaseReady:     "it and its daemons to be ready",
-			report.PhaseWorkloads: "its workloads to be ready",
-			report.PhaseVerify:    "--verify to succeed",
-			report.PhaseSoak:      "the end of --soak",
+		return cmp.Or(map[marks.Phase]string{
+			marks.PhaseGate:      "--gate to succeed",
+			marks.PhaseCommand:   "COMMAND to exit",
+			marks.PhaseReplace:   "its replacement",
+			marks.PhaseReady:     "it and its daemons to be ready",
+			marks.PhaseWorkloads: "its workloads to be ready",
+			marks.PhaseVerify:    "--verify to succeed",
+			marks.PhaseSoak:      "the end of --soak",
 		}[n.phase], fmt.Sprintf("phase %s to end", n.phase))
 	}
 }

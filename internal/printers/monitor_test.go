@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/kubectl-ops/kubectl-ops/internal/cluster"
+	"github.com/kubectl-ops/kubectl-ops/internal/marks"
 	"github.com/kubectl-ops/kubectl-ops/internal/report"
 )
 
@@ -17,7 +18,7 @@ func TestLogSaysWhatIsAwaitedAfterSilence(t *testing.T) {
 		stderr := newReader(t, fast)
 		console := NewConsole(Streams{Stderr: stderr})
 		monitor := StartMonitor(console)
-		monitor.Listen(report.Event{Kind: report.PhaseStarted, Time: time.Now(), Node: "a", Phase: report.PhaseCommand})
+		monitor.Listen(report.Event{Kind: report.PhaseStarted, Time: time.Now(), Node: "a", Phase: marks.PhaseCommand})
 		time.Sleep(20 * time.Second)
 		Line(console.Stderr(), "[a] patching")
 		time.Sleep(65 * time.Second)
@@ -53,7 +54,7 @@ func TestFooterOfARoll(t *testing.T) {
 			"about 25m left\n  b  Drain  5m0s  0/2 pods, waiting for the removal of finalizer x, for pod shop/web-1 and 1 more",
 		},
 		{report.Event{Kind: report.Progressed, Time: at(15), Node: "b", Done: 1, Total: 2}, "1/2 pods, waiting for pod shop/web-1 to be gone"},
-		{report.Event{Kind: report.PhaseStarted, Time: at(16), Node: "b", Phase: report.PhaseCommand}, "  b  Command  6m0s  waiting for COMMAND to exit"},
+		{report.Event{Kind: report.PhaseStarted, Time: at(16), Node: "b", Phase: marks.PhaseCommand}, "  b  Command  6m0s  waiting for COMMAND to exit"},
 	} {
 		state.apply(step.event)
 		if got := strings.Join(state.footer(step.event.Time, 120), "\n"); !strings.HasSuffix(got, step.want) || step.want == "" && got != "" {
@@ -98,7 +99,7 @@ func TestFooterKeepsANodeAtTheGateUntilTheRollStops(t *testing.T) {
 		return strings.Join(state.footer(now, 200), "\n")
 	}
 	got := footerAfter(report.Event{Kind: report.RollPlanned, Nodes: make([]report.NodeReport, 3)},
-		report.Event{Kind: report.PhaseStarted, Node: "a", Phase: report.PhaseGate}, report.Event{Kind: report.RollProgressed})
+		report.Event{Kind: report.PhaseStarted, Node: "a", Phase: marks.PhaseGate}, report.Event{Kind: report.RollProgressed})
 	if !strings.Contains(got, "waiting for --gate") {
 		t.Errorf("at the gate: %s", got)
 	}

@@ -12,6 +12,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/sets"
 
+	"github.com/kubectl-ops/kubectl-ops/internal/marks"
 	"github.com/kubectl-ops/kubectl-ops/internal/report"
 )
 
@@ -86,11 +87,11 @@ func (p RollProgress) printCounts(counts report.NodeCounts) {
 }
 
 // printPhase announces the phases that would otherwise begin in silence.
-func (p RollProgress) printPhase(node string, phase report.Phase) {
+func (p RollProgress) printPhase(node string, phase marks.Phase) {
 	switch phase {
-	case report.PhaseCommand:
+	case marks.PhaseCommand:
 		Line(p.Messages, "running COMMAND for node %s", node)
-	case report.PhaseVerify:
+	case marks.PhaseVerify:
 		Line(p.Messages, "verifying node %s", node)
 	default:
 	}
@@ -119,7 +120,7 @@ func (p RollProgress) printResult(node report.NodeReport, stopping bool) {
 		} else {
 			Line(p.Messages, "node %s stopped in phase %s: %s; --max-failures lets the roll go on", node.Name, phase, node.Message)
 		}
-		if phase == report.PhaseWorkloads {
+		if phase == marks.PhaseWorkloads {
 			for _, subject := range withWaitText(node).WaitingFor {
 				Line(p.Messages, "  waiting for %s", subject)
 			}
@@ -174,13 +175,13 @@ func changeTable(result report.Report) Table {
 func phaseTable(result report.Report) Table {
 	table := Table{Headers: []string{"ORDER", "NODE", "ZONE", "OUTCOME"}}
 	// These have a column only if a node has been through them.
-	optional := sets.New(report.PhaseGate, report.PhaseReplace, report.PhaseSoak)
+	optional := sets.New(marks.PhaseGate, marks.PhaseReplace, marks.PhaseSoak)
 	for _, node := range result.Nodes {
 		for _, phase := range node.Phases {
 			optional.Delete(phase.Name)
 		}
 	}
-	phases := slices.DeleteFunc(report.Phases(), optional.Has)
+	phases := slices.DeleteFunc(marks.Phases(), optional.Has)
 	for _, phase := range phases {
 		table.Headers = append(table.Headers, strings.ToUpper(string(phase)))
 	}
@@ -190,7 +191,7 @@ func phaseTable(result report.Report) Table {
 		if node.Order > 0 {
 			order = strconv.Itoa(node.Order)
 		}
-		times := map[report.Phase]string{}
+		times := map[marks.Phase]string{}
 		for _, phase := range node.Phases {
 			times[phase.Name] = time.Duration(float64(phase.Seconds) * float64(time.Second)).Round(100 * time.Millisecond).String()
 		}

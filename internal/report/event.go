@@ -75,7 +75,7 @@ type Event struct {
 	Findings     Findings
 	Report       NodeReport
 	Done, Total  int
-	Phase        Phase
+	Phase        marks.Phase
 	Nodes        []NodeReport
 	Counts       NodeCounts
 	Moves        Moves

@@ -6,30 +6,6 @@ import (
 	"github.com/kubectl-ops/kubectl-ops/internal/marks"
 )
 
-// Phase is one stretch of a node's way through a roll.
-type Phase string
-
-// The phases. A node leaves out those that it has no need of.
-const (
-	PhaseGate    Phase = "Gate"
-	PhasePlan    Phase = "Plan"
-	PhaseDrain   Phase = "Drain"
-	PhaseCommand Phase = "Command"
-	// PhaseReplace awaits the node's deletion, and a new node. The later phases are the new node's.
-	PhaseReplace  Phase = "Replace"
-	PhaseReady    Phase = "Ready"
-	PhaseUncordon Phase = "Uncordon"
-	// PhaseWorkloads awaits the pods that could not be scheduled without the node.
-	PhaseWorkloads Phase = "Workloads"
-	PhaseVerify    Phase = "Verify"
-	PhaseSoak      Phase = "Soak"
-)
-
-// Phases lists the phases in order.
-func Phases() []Phase {
-	return []Phase{PhaseGate, PhasePlan, PhaseDrain, PhaseCommand, PhaseReplace, PhaseReady, PhaseUncordon, PhaseWorkloads, PhaseVerify, PhaseSoak}
-}
-
 // RollDetails is what a roll adds to a NodeReport.
 type RollDetails struct {
 	// Order is the node's place in the plan, from 1, and 0 if it is not to be rolled.
@@ -65,9 +41,9 @@ type Cluster struct {
 
 // PhaseReport is a phase that a node entered. If the node did not succeed, it ended in the last.
 type PhaseReport struct {
-	Name    Phase     `json:"name"`
-	Started time.Time `json:"started"`
-	Seconds Seconds   `json:"seconds"`
+	Name    marks.Phase `json:"name"`
+	Started time.Time   `json:"started"`
+	Seconds Seconds     `json:"seconds"`
 }
 
 // NodeCounts says how far a roll has come.

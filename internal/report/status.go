@@ -50,12 +50,12 @@ func HoldsOf(node *cluster.Node) []Hold {
 }
 
 // PhaseWaiting is the phase of a node that awaits its turn in a running roll.
-const PhaseWaiting Phase = "Waiting"
+const PhaseWaiting marks.Phase = "Waiting"
 
 // RollProgress is how far a roll has taken a node.
 type RollProgress struct {
-	RunID string `json:"runID"`
-	Phase Phase  `json:"phase"`
+	RunID string      `json:"runID"`
+	Phase marks.Phase `json:"phase"`
 	// Message says why the node failed.
 	Message string `json:"message,omitempty"`
 	// Running is set while a live roll has the node.

@@ -185,7 +185,7 @@ func (t *turn) see(node *cluster.Node) error {
 		return goneError{}
 	}
 	t.node = node
-	if t.admitted && t.progress.Phase != marks.Draining && machineReplaced(node, t.progress.Baseline) {
+	if t.admitted && t.progress.Phase != marks.PhaseDrain && machineReplaced(node, t.progress.Baseline) {
 		return goneError{}
 	}
 	return nil

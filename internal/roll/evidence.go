@@ -156,7 +156,7 @@ func (e *evidence) awaitedEffect(request Request, progress marks.Roll, missing *
 	unexplained := progress.ConnectionLost && !rebooted(node, e.before)
 
 	switch {
-	case e.settled || progress.Replaces != "" || progress.Phase == marks.Verifying:
+	case e.settled || progress.Replaces != "" || progress.Phase == marks.PhaseVerify:
 	case unexplained && request.ExpectReboot != Yes && (windowPassed || request.ExpectReboot == No):
 		return nil, commandFailedError{errors.New("COMMAND failed: exit status 255, and the node has not rebooted")}
 	case request.ExpectReplacement == Yes:

@@ -151,17 +151,17 @@ func TestResumeAt(t *testing.T) {
 	for _, c := range []struct {
 		stored                             marks.Phase
 		open, rebooted, failed, noExpected bool
-		want                               report.Phase
+		want                               marks.Phase
 	}{
-		{stored: "", want: report.PhaseDrain},
-		{stored: "FromALaterRelease", want: report.PhaseDrain},
-		{stored: marks.CommandStarted, want: report.PhaseDrain},
-		{stored: marks.CommandStarted, rebooted: true, want: report.PhaseReplace},
-		{stored: marks.CommandStarted, rebooted: true, failed: true, want: report.PhaseDrain},
-		{stored: marks.CommandStarted, rebooted: true, noExpected: true, want: report.PhaseDrain},
-		{stored: marks.CommandSucceeded, want: report.PhaseReplace},
-		{stored: marks.CommandSucceeded, open: true, want: report.PhaseDrain},
-		{stored: marks.Verifying, open: true, want: report.PhaseReplace},
+		{stored: "", want: marks.PhaseDrain},
+		{stored: "FromALaterRelease", want: marks.PhaseDrain},
+		{stored: marks.PhaseCommand, want: marks.PhaseDrain},
+		{stored: marks.PhaseCommand, rebooted: true, want: marks.PhaseReplace},
+		{stored: marks.PhaseCommand, rebooted: true, failed: true, want: marks.PhaseDrain},
+		{stored: marks.PhaseCommand, rebooted: true, noExpected: true, want: marks.PhaseDrain},
+		{stored: marks.PhaseReady, want: marks.PhaseReplace},
+		{stored: marks.PhaseReady, open: true, want: marks.PhaseDrain},
+		{stored: marks.PhaseVerify, open: true, want: marks.PhaseReplace},
 	} {
 		progress, node := marks.Roll{Phase: c.stored, CommandFailed: c.failed}, &cluster.Node{Cordoned: !c.open}
 		progress.BootID, node.BootID = "first", map[bool]string{false: "first", true: "second"}[c.rebooted]

@@ -17,7 +17,7 @@ import (
 // phase is one row of a node's way through a roll.
 type phase struct {
 	// name is empty for a row that is reported as part of the one before.
-	name report.Phase
+	name marks.Phase
 	// applies is nil for a row that every node has.
 	applies func() bool
 	// stores is written to the node's mark first, and edit goes into the same write.
@@ -32,19 +32,19 @@ func (t *turn) phases() []phase {
 	request := t.roller.request
 	commandDue := func() bool { return t.commandDue }
 	return []phase{
-		{name: report.PhaseDrain, run: t.evictPods},
+		{name: marks.PhaseDrain, run: t.evictPods},
 		{applies: t.member.isControlPlane, run: t.awaitControlPlanes},
 		{applies: t.needsCommand, run: t.recordBaseline},
-		{name: report.PhaseCommand, applies: commandDue, stores: marks.CommandStarted, edit: t.startCommand, run: t.runCommand},
-		{name: report.PhaseReplace, applies: t.needsSuccessor, stores: marks.CommandSucceeded, run: t.awaitSuccessor},
-		{name: report.PhaseReady, stores: marks.CommandSucceeded, run: t.awaitReturn},
+		{name: marks.PhaseCommand, applies: commandDue, stores: marks.PhaseCommand, edit: t.startCommand, run: t.runCommand},
+		{name: marks.PhaseReplace, applies: t.needsSuccessor, stores: marks.PhaseReady, run: t.awaitSuccessor},
+		{name: marks.PhaseReady, stores: marks.PhaseReady, run: t.awaitReturn},
 		{applies: request.If.given, run: t.askAgain},
-		{name: report.PhaseUncordon, stores: marks.Verifying, edit: t.releaseHold, run: t.announceUncordon},
-		{name: report.PhaseWorkloads, applies: t.hasDeferredWorkloads, run: t.awaitWorkloads},
+		{name: marks.PhaseUncordon, stores: marks.PhaseVerify, edit: t.releaseHold, run: t.announceUncordon},
+		{name: marks.PhaseWorkloads, applies: t.hasDeferredWorkloads, run: t.awaitWorkloads},
 		{run: t.awaitService},
-		{name: report.PhaseVerify, applies: request.Verify.given, run: t.verify},
-		{name: report.PhaseSoak, applies: func() bool { return request.Soak > 0 }, run: t.soak},
-		{stores: marks.Done, edit: t.complete},
+		{name: marks.PhaseVerify, applies: request.Verify.given, run: t.verify},
+		{name: marks.PhaseSoak, applies: func() bool { return request.Soak > 0 }, run: t.soak},
+		{stores: marks.PhaseDone, edit: t.complete},
 	}
 }
 
@@ -61,7 +61,7 @@ type noSuccessorError struct{}
 func (noSuccessorError) Error() string { return "the node is gone for good" }
 
 // runPhases goes through the table, from the first row of a phase.
-func (t *turn) runPhases(from report.Phase) error {
+func (t *turn) runPhases(from marks.Phase) error {
 	phases := t.phases()
 	first := slices.IndexFunc(phases, func(p phase) bool { return p.name == from })
 	for _, p := range phases[first:] {
@@ -70,15 +70,15 @@ func (t *turn) runPhases(from report.Phase) error {
 		}
 		err := t.store(p)
 		// Replace is the one phase that needs no node.
-		if err == nil || isGone(err) && p.name == report.PhaseReplace {
+		if err == nil || isGone(err) && p.name == marks.PhaseReplace {
 			t.enter(p.name)
 			if p.run != nil {
 				err = p.run()
 			}
 		}
 		switch {
-		case isGone(err) && t.progress.Phase != marks.Draining:
-			return t.runPhases(report.PhaseReplace)
+		case isGone(err) && t.progress.Phase != marks.PhaseDrain:
+			return t.runPhases(marks.PhaseReplace)
 		case isGone(err) || errors.Is(err, noSuccessorError{}):
 			t.announceGone()
 			return t.awaitWorkloads()
@@ -94,7 +94,7 @@ func (t *turn) store(p phase) error {
 	if p.stores == "" {
 		return nil
 	}
-	if t.progress.Phase != marks.Verifying || p.stores == marks.Done {
+	if t.progress.Phase != marks.PhaseVerify || p.stores == marks.PhaseDone {
 		t.progress.Phase = p.stores
 	}
 	return t.edit(t.ctx, p.edit)
@@ -103,7 +103,7 @@ func (t *turn) store(p phase) error {
 // planAndCordon judges the node as it is now, and cordons it.
 func (t *turn) planAndCordon() (err error) {
 	r := t.roller
-	t.enter(report.PhasePlan)
+	t.enter(marks.PhasePlan)
 	if t.planned, err = r.planTurn(t.ctx, t.member, t.node); err != nil {
 		return err
 	}
@@ -151,7 +151,7 @@ func (t *turn) evictPods() error {
 // needsCommand is false if the reboot of an earlier run's COMMAND has come during this run's drain.
 func (t *turn) needsCommand() bool {
 	node := t.roller.drainer.Latest(t.node)
-	return resumeAt(t.progress, node, t.roller.request.ExpectReboot) == report.PhaseDrain
+	return resumeAt(t.progress, node, t.roller.request.ExpectReboot) == marks.PhaseDrain
 }
 
 // recordBaseline notes what the node is like before COMMAND. The Lease gets a copy, since COMMAND may
@@ -229,7 +229,7 @@ func (t *turn) awaitWorkloads() error {
 	if !t.hasDeferredWorkloads() {
 		return nil
 	}
-	t.enter(report.PhaseWorkloads)
+	t.enter(marks.PhaseWorkloads)
 	ctx := t.ctx
 	if t.node != nil && t.node.Cordoned {
 		cause := fmt.Errorf("someone else keeps it cordoned, and its pods found no other node within %s", heldNodeTimeout)

@@ -112,16 +112,16 @@ func unavailable(node *cluster.Node) bool {
 func (p *pool) isOut(m member) bool { return p.commandHasSucceeded(m) || unavailable(p.nodes[m.name]) }
 
 // resumeAt returns the phase at which a queued node's turn begins.
-func (p *pool) resumeAt(m member) report.Phase {
+func (p *pool) resumeAt(m member) marks.Phase {
 	if m.deleted {
-		return report.PhaseReplace
+		return marks.PhaseReplace
 	}
 	node := p.nodes[m.name]
 	return resumeAt(p.run.progressOf(node), node, p.request.ExpectReboot)
 }
 
 // commandHasSucceeded reports whether all that is left of a queued node's turn is to see it back.
-func (p *pool) commandHasSucceeded(m member) bool { return p.resumeAt(m) != report.PhaseDrain }
+func (p *pool) commandHasSucceeded(m member) bool { return p.resumeAt(m) != marks.PhaseDrain }
 
 // halfDone reports whether an earlier run has begun a queued node's turn.
 func (p *pool) halfDone(m member) bool {

@@ -205,7 +205,7 @@ func (r *roller) askNodes(ctx context.Context) {
 // askAgain fails a node that is back, and still needs COMMAND.
 func (t *turn) askAgain() error {
 	needed, err := t.roller.ask(t.ctx, t.node, t.member.controlPlane)
-	if needed && t.progress.Phase == marks.CommandSucceeded {
+	if needed && t.progress.Phase == marks.PhaseReady {
 		return commandFailedError{errors.New("it is back, but --if says that it still needs COMMAND")}
 	} else if needed {
 		return errors.New("--if says that it still needs COMMAND")

@@ -16,39 +16,38 @@ import (
 
 	"github.com/kubectl-ops/kubectl-ops/internal/cluster"
 	"github.com/kubectl-ops/kubectl-ops/internal/marks"
-	"github.com/kubectl-ops/kubectl-ops/internal/report"
 )
 
 // resumableFor is how long a run without a --run-id may lie unfinished, and still be resumed.
 const resumableFor = 7 * 24 * time.Hour
 
 // resumeAt returns the phase at which a node that is not Done goes on.
-func resumeAt(progress marks.Roll, node *cluster.Node, expectReboot Choice) report.Phase {
+func resumeAt(progress marks.Roll, node *cluster.Node, expectReboot Choice) marks.Phase {
 	switch {
-	case progress.Phase == marks.Verifying:
+	case progress.Phase == marks.PhaseVerify:
 	// A node that was uncordoned before it came back may have pods again, and a reboot still to come.
-	case progress.Phase == marks.CommandSucceeded && node.Cordoned:
+	case progress.Phase == marks.PhaseReady && node.Cordoned:
 	case rebootWouldCount(progress, node, expectReboot) && rebooted(node, progress.Baseline):
 	default:
-		return report.PhaseDrain
+		return marks.PhaseDrain
 	}
-	return report.PhaseReplace
+	return marks.PhaseReplace
 }
 
 // rebootWouldCount reports whether a run ended before it saw COMMAND's result, which a reboot would give.
 func rebootWouldCount(progress marks.Roll, node *cluster.Node, expectReboot Choice) bool {
-	started := progress.Phase == marks.CommandStarted || progress.Phase == marks.Draining && progress.BootID != ""
+	started := progress.Phase == marks.PhaseCommand || progress.Phase == marks.PhaseDrain && progress.BootID != ""
 	return started && node.Cordoned && expectReboot == Yes && !progress.CommandFailed
 }
 
 // commandInEffect reports whether COMMAND has been started, and the node has not been seen back.
 func commandInEffect(phase marks.Phase) bool {
-	return phase == marks.CommandStarted || phase == marks.CommandSucceeded
+	return phase == marks.PhaseCommand || phase == marks.PhaseReady
 }
 
 // startOver returns the progress of a node that is to be drained.
 func startOver(earlier marks.Roll, node *cluster.Node, expectReboot Choice) marks.Roll {
-	progress := marks.Roll{RunID: earlier.RunID, Phase: marks.Draining, Baseline: earlier.Baseline, Updated: earlier.Updated}
+	progress := marks.Roll{RunID: earlier.RunID, Phase: marks.PhaseDrain, Baseline: earlier.Baseline, Updated: earlier.Updated}
 	if !rebootWouldCount(earlier, node, expectReboot) {
 		progress.BootID = ""
 	}
@@ -66,8 +65,8 @@ type (
 func afterFailure(progress marks.Roll, cause error) marks.Roll {
 	_, failed := errors.AsType[commandFailedError](cause)
 	_, noEffect := errors.AsType[noEffectError](cause)
-	if (failed || noEffect) && progress.Phase == marks.CommandSucceeded {
-		progress.Phase = marks.CommandStarted
+	if (failed || noEffect) && progress.Phase == marks.PhaseReady {
+		progress.Phase = marks.PhaseCommand
 	}
 	progress.CommandFailed = failed
 	return progress

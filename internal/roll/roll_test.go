@@ -273,7 +273,7 @@ func TestNodeThatFailsAfterAResumeIsCordonedAgain(t *testing.T) {
 		r.request.Settings.NodeTimeout = time.Minute
 		r.edit("a", func(node *corev1.Node) {
 			setReady(corev1.ConditionUnknown)(node)
-			mark := marks.Node{Roll: &marks.Roll{RunID: "r", Phase: marks.Verifying}}
+			mark := marks.Node{Roll: &marks.Roll{RunID: "r", Phase: marks.PhaseVerify}}
 			metav1.SetMetaDataAnnotation(&node.ObjectMeta, marks.NodeKey, *mark.Annotation())
 		})
 		r.want("TimedOut: TimedOut Skipped Skipped", "")
@@ -356,7 +356,7 @@ func TestRollThatCannotTakeItsTaintsBackFails(t *testing.T) {
 		// A node that is selected and already rolled has no turn in which to lose a killed roll's taint.
 		r.edit("a", func(node *corev1.Node) {
 			state := drain.StateOf(cluster.NewNode(node))
-			state.Mark.Roll = &marks.Roll{RunID: "r", Phase: marks.Done}
+			state.Mark.Roll = &marks.Roll{RunID: "r", Phase: marks.PhaseDone}
 			state.Add(marks.WaitingTaint)
 			node.Spec.Taints = []corev1.Taint{{Key: "kubectl-ops/waiting", Effect: corev1.TaintEffectPreferNoSchedule}}
 			metav1.SetMetaDataAnnotation(&node.ObjectMeta, marks.NodeKey, *state.Mark.Annotation())

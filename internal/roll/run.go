@@ -47,7 +47,7 @@ func newRun(request Request, lease *coordinationv1.Lease, nodes map[string]*clus
 	r.mark.Replacing = slices.DeleteFunc(r.mark.Replacing, func(old marks.ReplacedNode) bool {
 		return slices.Contains(request.Nodes.Exclude, old.Name) ||
 			!r.isGone(old, nodes) && r.progressOf(nodes[old.Name]).Phase == "" ||
-			nodes[old.Name] != nil && r.progressOf(nodes[old.Name]).Phase == marks.Done
+			nodes[old.Name] != nil && r.progressOf(nodes[old.Name]).Phase == marks.PhaseDone
 	})
 	switch {
 	case request.ExpectReplacement == Yes:
@@ -85,12 +85,12 @@ func (r *run) progressOf(node *cluster.Node) marks.Roll {
 }
 
 func (r *run) finished(node *cluster.Node) bool {
-	return r.progressOf(node).Phase == marks.Done || r.snapshot().Finished
+	return r.progressOf(node).Phase == marks.PhaseDone || r.snapshot().Finished
 }
 
 func (r *run) inProgress(node *cluster.Node) bool {
 	phase := r.progressOf(node).Phase
-	return phase != "" && phase != marks.Done
+	return phase != "" && phase != marks.PhaseDone
 }
 
 // isNew reports whether the node has joined since the run began.

@@ -10,6 +10,7 @@ import (
 
 	"github.com/kubectl-ops/kubectl-ops/internal/cluster"
 	"github.com/kubectl-ops/kubectl-ops/internal/drain"
+	"github.com/kubectl-ops/kubectl-ops/internal/marks"
 	"github.com/kubectl-ops/kubectl-ops/internal/report"
 )
 
@@ -118,7 +119,7 @@ func (s *scheduler) announceStop() {
 // moves between them. A node that has just passed the gate starts now, or faces the gate again.
 func (s *scheduler) startNodes(passed *turn) {
 	r := s.roller
-	admitted := map[*turn]report.Phase{}
+	admitted := map[*turn]marks.Phase{}
 	for s.mayStart() && s.atGate == nil && !s.paused && len(r.pool.inProgress) < r.pool.limit && len(s.ended) == 0 {
 		next, ok, err := s.chooseNext()
 		if err != nil {
@@ -133,7 +134,7 @@ func (s *scheduler) startNodes(passed *turn) {
 			t.refresh(next)
 		} else {
 			t = r.newTurn(s.ctx, next)
-			if r.request.Gate.given() && from == report.PhaseDrain {
+			if r.request.Gate.given() && from == marks.PhaseDrain {
 				s.atGate = t
 				break
 			}
@@ -155,16 +156,16 @@ func (s *scheduler) startNodes(passed *turn) {
 		}()
 	}
 	if t := s.atGate; t != nil && len(t.report.Phases) == 0 {
-		t.enter(report.PhaseGate)
+		t.enter(marks.PhaseGate)
 		go func() { s.gateEnded <- t.gate(s.startCtx) }()
 	}
 }
 
 // admit plans and cordons a node that is yet to be drained, and reports whether its other phases are to follow.
-func (s *scheduler) admit(t *turn, from report.Phase) bool {
+func (s *scheduler) admit(t *turn, from marks.Phase) bool {
 	r := s.roller
 	var err error
-	if from == report.PhaseDrain {
+	if from == marks.PhaseDrain {
 		err = t.planAndCordon()
 	}
 	if drain.IsRefused(err) {

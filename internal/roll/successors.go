@@ -15,7 +15,7 @@ import (
 
 // needsSuccessor reports whether the node is gone, or is to go.
 func (t *turn) needsSuccessor() bool {
-	toGo := t.roller.request.ExpectReplacement == Yes && t.progress.Replaces == "" && t.progress.Phase != marks.Verifying
+	toGo := t.roller.request.ExpectReplacement == Yes && t.progress.Replaces == "" && t.progress.Phase != marks.PhaseVerify
 	return t.node == nil || toGo || machineReplaced(t.node, t.progress.Baseline)
 }
 
@@ -61,7 +61,7 @@ func (t *turn) awaitSuccessor() error {
 func (t *turn) adoptSuccessor(old marks.ReplacedNode, node *cluster.Node) {
 	t.adopt(node)
 	t.progress = marks.Roll{
-		RunID: t.progress.RunID, Phase: marks.Verifying, Baseline: old.Baseline,
+		RunID: t.progress.RunID, Phase: marks.PhaseVerify, Baseline: old.Baseline,
 		Replaces: old.Name, Updated: t.progress.Updated,
 	}
 	t.progress.MachineID = node.MachineID

@@ -89,7 +89,7 @@ func (t *turn) follow(name string) {
 }
 
 // run takes an admitted node through the rest of its phases.
-func (t *turn) run(from report.Phase) {
+func (t *turn) run(from marks.Phase) {
 	// The first lists then overlap with the drain.
 	t.watchHealth()
 	err := t.runPhases(from)
@@ -117,7 +117,7 @@ func (t *turn) end(err error) {
 }
 
 // enter does nothing for the phase that the node is in.
-func (t *turn) enter(phase report.Phase) {
+func (t *turn) enter(phase marks.Phase) {
 	if phases := t.report.Phases; phase == "" || len(phases) > 0 && phases[len(phases)-1].Name == phase {
 		return
 	}
@@ -183,7 +183,7 @@ func (t *turn) edit(ctx context.Context, change func(*drain.NodeState)) error {
 func (t *turn) claim(state *drain.NodeState) {
 	state.Mark.Holder, state.Mark.Roll = new(t.roller.lease.holder()), new(t.progress)
 	state.Add(marks.Annotations()...)
-	if t.roller.request.ExpectReplacement == Yes && t.progress.Phase != marks.Draining {
+	if t.roller.request.ExpectReplacement == Yes && t.progress.Phase != marks.PhaseDrain {
 		state.Remove(marks.Annotations()...)
 	}
 }
@@ -235,10 +235,10 @@ func (t *turn) cordonAfterFailure(state *drain.NodeState) {
 	switch {
 	case mayBeDown || !request.Settings.UncordonOnFailure:
 		// An interruption says nothing against a node that is back, and pods may be waiting for it.
-		if mayBeDown || phase != marks.Draining && t.report.Outcome != report.Interrupted {
+		if mayBeDown || phase != marks.PhaseDrain && t.report.Outcome != report.Interrupted {
 			state.Hold(t.roller.operation.NewHold())
 		}
-	case phase != marks.Verifying && !slices.ContainsFunc(t.first.Holds(), isRollHold):
+	case phase != marks.PhaseVerify && !slices.ContainsFunc(t.first.Holds(), isRollHold):
 		state.Release(isRollHold)
 		if !state.Cordoned {
 			state.Mark.Drain, state.Mark.Roll = nil, t.first.Mark.Roll

@@ -101,7 +101,7 @@ func (r *roller) forgetRun(undoCtx context.Context) error {
 		return firstOwnError([]error{err})
 	}
 	r.taken.Clear()
-	isDone := func(node *cluster.Node) bool { return r.run.progressOf(node).Phase == marks.Done }
+	isDone := func(node *cluster.Node) bool { return r.run.progressOf(node).Phase == marks.PhaseDone }
 	var done []*cluster.Node
 	for _, node := range r.pool.nodes {
 		if isDone(node) {

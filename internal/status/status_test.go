@@ -34,7 +34,7 @@ func heldSince(name string, since time.Time) *corev1.Node {
 func rollingNode(name string, acquired time.Time) *corev1.Node {
 	node := marked(name, true, marks.Node{
 		Drain:  &marks.Drain{OwnCordon: true, ForRoll: true, By: "ci", Since: acquired},
-		Roll:   &marks.Roll{RunID: "k", Phase: marks.CommandStarted},
+		Roll:   &marks.Roll{RunID: "k", Phase: marks.PhaseCommand},
 		Holder: &marks.Holder{Lease: fakeapi.Namespace + "/roll", AcquireTime: acquired},
 		Added:  []marks.Key{"karpenter.sh/do-not-disrupt"},
 	})
@@ -74,7 +74,7 @@ func TestWhichNodesAreListed(t *testing.T) {
 	damaged.Annotations = map[string]string{marks.NodeKey: "{"}
 	reader := newReader(fakeapi.New(t, damaged, fakeapi.Node("open", false), fakeapi.Node("plain", true),
 		heldSince("new", time.Now()), heldSince("old", time.Now().Add(-48*time.Hour)),
-		marked("rolled", false, marks.Node{Roll: &marks.Roll{RunID: "k", Phase: marks.Done}}),
+		marked("rolled", false, marks.Node{Roll: &marks.Roll{RunID: "k", Phase: marks.PhaseDone}}),
 		fakeapi.Pod("web", "1", "old"), fakeapi.Pod("web", "2", "open")))
 
 	result := read(t, reader)

@@ -57,7 +57,7 @@ func needsAttention(node *cluster.Node, pods podsByNode) bool {
 	}
 	mark := node.Mark
 	return node.Cordoned || node.MarkErr != nil || mark.Drain != nil || mark.Holder != nil || len(node.Added()) > 0 ||
-		mark.Roll != nil && mark.Roll.Phase != marks.Done
+		mark.Roll != nil && mark.Roll.Phase != marks.PhaseDone
 }
 
 // view is what has been read.
@@ -109,8 +109,8 @@ func (v view) nodeStatus(node *cluster.Node, now time.Time) report.NodeStatus {
 	switch roll := node.Mark.Roll; {
 	case running && node.Mark.Holder.Waiting:
 		status.Roll = &report.RollProgress{RunID: runID, Phase: report.PhaseWaiting, Running: true}
-	case roll != nil && roll.Phase != marks.Done:
-		status.Roll = &report.RollProgress{RunID: roll.RunID, Phase: report.Phase(roll.Phase), Message: roll.Message, Running: running}
+	case roll != nil && roll.Phase != marks.PhaseDone:
+		status.Roll = &report.RollProgress{RunID: roll.RunID, Phase: roll.Phase, Message: roll.Message, Running: running}
 	}
 	if !running {
 		status.Leftovers = v.leftovers(node, status)

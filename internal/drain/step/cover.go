@@ -90,13 +90,13 @@ func (r *reconciler) nodeNamed(name string) *cluster.Node {
 
 // awaitsCommand reports whether our own roll has emptied the node, and so is about to take it down.
 func (r *reconciler) awaitsCommand(node *cluster.Node) bool {
-	return node.InRollPhase(marks.Draining) && r.state.drained.Has(node.UID)
+	return node.InRollPhase(marks.PhaseDrain) && r.state.drained.Has(node.UID)
 }
 
 // rollReturnsRoom reports whether a roll has a node out that it will soon open again.
 func (r *reconciler) rollReturnsRoom() bool {
 	for _, node := range r.index.AllNodes {
-		if r.awaitsCommand(node) || node.InRollPhase(marks.CommandStarted, marks.CommandSucceeded) {
+		if r.awaitsCommand(node) || node.InRollPhase(marks.PhaseCommand, marks.PhaseReady) {
 			return true
 		}
 	}
