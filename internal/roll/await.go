@@ -28,6 +28,9 @@ type pendingFunc func() (*report.Wait, error)
 // awaitReturn waits until nothing more is to come of COMMAND, and the node is fit to be uncordoned.
 func (t *turn) awaitReturn() error {
 	t.evidence.renewalAfter = time.Now()
+	if !t.roller.request.WaitForDaemons {
+		t.progress.Daemons = nil
+	}
 	var readySince time.Time
 	err := t.awaitConfirmed(func() (*report.Wait, error) {
 		missing := t.missing()
@@ -194,7 +197,7 @@ func (t *turn) see(node *cluster.Node) error {
 // keepCordoned returns a pod that has landed on the node since it was drained, if there is one.
 func (t *turn) keepCordoned() (*cluster.Pod, error) {
 	d := t.roller.drainer
-	if t.node.Cordoned || !commandInEffect(t.progress.Phase) {
+	if t.node.Cordoned || !awaitsReturn(t.progress.Phase) {
 		return nil, nil
 	}
 	err := t.edit(t.ctx, func(state *drain.NodeState) {

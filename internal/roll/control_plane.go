@@ -51,7 +51,9 @@ func (p *pool) controlPlanesDown() []report.NodeTrouble {
 		// A holder under our own Lease is dead, and someone has uncordoned its node if it is open.
 		holder := node.Mark.Holder
 		held := holder != nil && !holder.Waiting && (node.Cordoned || holder.LeaseName() != p.request.Lease)
-		if held && p.isControlPlane(node) {
+		// An interrupted roll lets go of a node that may be about to go down.
+		goingDown := node.Cordoned && node.Mark.Roll != nil && commandInEffect(*node.Mark.Roll)
+		if (held || goingDown) && p.isControlPlane(node) {
 			addInProgress(name)
 		}
 	}

@@ -16,6 +16,8 @@ import (
 const (
 	// rebootWindow is how long a node to which nothing happens stays cordoned. It covers shutdown -r +1.
 	rebootWindow = 90 * time.Second
+	// rebootWindowWithoutLease adds the time that the node controller takes to notice a silent node.
+	rebootWindowWithoutLease = 2 * time.Minute
 	// shortestOutage tells a node that went down from a kubelet that was restarted. That is not Ready
 	// for a moment, and a reboot may still follow.
 	shortestOutage = 2 * time.Second
@@ -32,9 +34,12 @@ type evidence struct {
 
 	// renewalAfter is when a renewal of the node's Lease begins to prove anything.
 	renewalAfter time.Time
-	// bootSeen is when the new boot ID was first seen, and beforeBoot has the daemons as they were until then.
-	bootSeen   time.Time
-	beforeBoot []marks.Daemon
+	// bootSeen is when a new boot ID was last seen to appear. beforeBoot has the daemons as they were
+	// until then, and latest as they are now.
+	bootSeen           time.Time
+	beforeBoot, latest []marks.Daemon
+	// earlierBoot is the ID of a boot that an earlier run's COMMAND may have caused.
+	earlierBoot string
 
 	// steadySince is when the node was last seen out of service, and downSince when it went unready.
 	steadySince, downSince time.Time
@@ -44,12 +49,14 @@ type evidence struct {
 
 // observe takes in the node's present state.
 func (e *evidence) observe(now time.Time, node *cluster.Node, health observe.NodeHealth, before marks.Baseline) {
-	// A resumed run cannot know what came before the boot, and so doubts the first that it sees.
-	if e.node == nil || !rebooted(node, before) {
-		e.beforeBoot = withReadyDaemons(nil, health.Daemons)
-	}
-	if rebooted(node, before) && e.bootSeen.IsZero() {
-		e.bootSeen = now
+	previous := e.latest
+	e.latest = withReadyDaemons(nil, health.Daemons)
+	switch {
+	case e.node == nil && rebooted(node, before):
+		// A resumed run cannot know what came before the boot, and so doubts the first that it sees.
+		e.bootSeen, e.beforeBoot = now, e.latest
+	case e.node != nil && node.BootID != e.node.BootID && rebooted(node, before):
+		e.bootSeen, e.beforeBoot = now, previous
 	}
 	e.now, e.node, e.health, e.before = now, node, health, before
 }
@@ -149,7 +156,11 @@ func (e *evidence) awaitedEffect(request Request, progress marks.Roll, missing *
 	} else if e.downSince.IsZero() {
 		e.downSince = e.now
 	}
-	windowEnd := e.steadySince.Add(rebootWindow)
+	window := rebootWindow
+	if e.health.LeaseErr != nil {
+		window = rebootWindowWithoutLease
+	}
+	windowEnd := e.steadySince.Add(window)
 	// Only a renewal after the window shows that the node did not go down at the end of it.
 	lease := e.health.Lease
 	windowPassed := e.now.After(windowEnd) && (lease.Duration == 0 || lease.Seen.After(windowEnd))
@@ -161,15 +172,15 @@ func (e *evidence) awaitedEffect(request Request, progress marks.Roll, missing *
 		return nil, commandFailedError{errors.New("COMMAND failed: exit status 255, and the node has not rebooted")}
 	case request.ExpectReplacement == Yes:
 		return report.NewWait(report.WaitNodeDeletion, node.Ref()), nil
-	case rebooted(node, e.before):
-	case request.ExpectReboot == Yes:
+	case rebooted(node, e.before) && node.BootID != e.earlierBoot:
+	case request.ExpectReboot == Yes && !rebooted(node, e.before):
 		return report.NewWait(report.WaitReboot, node.Ref()).WithDetails(node.Trouble), nil
-	case windowPassed || request.ExpectReboot == No || wasDown && node.Ready() && !unexplained:
+	case windowPassed || request.ExpectReboot == No || wasDown && node.Ready() && !unexplained && e.earlierBoot == "":
 	case missing != nil && !missing.Routine:
 		return missing, nil
 	default:
 		wait := report.NewWait(report.WaitPossibleReboot, node.Ref())
-		wait.Duration = rebootWindow
+		wait.Duration = window
 		return wait, nil
 	}
 	e.settled = true

@@ -1,6 +1,7 @@
 package roll
 
 import (
+	"context"
 	"os"
 	"path/filepath"
 	"slices"
@@ -267,5 +268,98 @@ func TestIf(t *testing.T) {
 
 		r.answer = func(node string) int { return map[string]int{"b": 255}[node] }
 		r.want("Failed: Skipped Failed Skipped", "a c c")
+	})
+}
+
+// interrupt runs a roll, and ends it during the first COMMAND.
+func (r *rollTest) interrupt() {
+	ctx, cancel := context.WithCancel(r.t.Context())
+	defer cancel()
+	r.duringCommand, r.exitCodes = func(string) { cancel() }, map[string]int{"a": 130}
+	Run(ctx, r.drainer(), r.request)
+	r.duringCommand, r.exitCodes = nil, nil
+}
+
+func TestRepeatedCommandIsNotCreditedWithTheFirstOnesReboot(t *testing.T) {
+	runRollTest(t, func(r *rollTest) {
+		r.request.Nodes, r.request.ExpectReboot = drain.Selection{Names: []string{"a"}}, Unstated
+		r.interrupt()
+		r.duringCommand = func(string) {
+			r.edit("a", newBoot)
+			time.Sleep(time.Second)
+			machine{r}.changes(60, func(node *corev1.Node) { node.Status.NodeInfo.BootID = "third" })
+		}
+		if after := r.want("Rolled: Rolled", "a a").Nodes[0].After; after.BootID != "third" {
+			t.Errorf("the node was opened in its %s boot", after.BootID)
+		}
+	})
+}
+
+func TestControlPlaneThatAnInterruptedRollLeftGoingDownHoldsTheOthers(t *testing.T) {
+	runRollTest(t, func(r *rollTest) {
+		for _, name := range []string{"a", "b"} {
+			r.edit(name, func(node *corev1.Node) { node.Labels[controlPlaneLabel] = "" })
+		}
+		r.interrupt()
+		r.request.Nodes, r.failOn = drain.Selection{Names: []string{"b"}}, report.Stall
+		r.want("Refused: Refused", "a")
+	})
+}
+
+func TestSuccessorThatJoinedBeforeAResumeCounts(t *testing.T) {
+	runRollTest(t, func(r *rollTest) {
+		r.request.ExpectReboot, r.request.Nodes.Exclude = Unstated, []string{"b", "c"}
+		r.request.Settings.LeaveLoadBalancers = time.Minute
+		r.interrupt()
+		r.server.Put(poolNode("new"))
+		// The old node goes while it is drained again.
+		machine{r}.at(30, func() { r.server.Delete(poolNode("a")) })
+		if result := r.want("Rolled: Gone Skipped", "a"); result.Node("a").ReplacedBy != "new" {
+			t.Errorf("node a was replaced by %q", result.Node("a").ReplacedBy)
+		}
+	})
+}
+
+func TestNodeThatRegistersAgainBeforeItsTurnIsNotItsOwnSuccessor(t *testing.T) {
+	runRollTest(t, func(r *rollTest) {
+		r.exitCodes = map[string]int{"b": 1}
+		r.duringCommand = func(node string) {
+			if node == "a" {
+				again := poolNode("b")
+				r.server.Delete(again)
+				again.UID = "again"
+				r.server.Put(again)
+			}
+		}
+		r.want("Failed: Rolled Failed Skipped", "a b")
+		r.want("Failed: Skipped Failed Skipped", "a b b")
+	})
+}
+
+func TestRegisteringAgainIsNoReboot(t *testing.T) {
+	runRollTest(t, func(r *rollTest) {
+		r.request.Nodes, r.request.ExpectReboot = drain.Selection{Names: []string{"a"}}, Yes
+		r.edit("a", func(node *corev1.Node) { node.Status.NodeInfo.MachineID = "machine" })
+		r.duringCommand = func(string) {
+			again := poolNode("a")
+			r.server.Delete(again)
+			again.UID, again.Status.NodeInfo.MachineID = "again", "machine"
+			r.server.Put(again)
+			machine{r}.changes(600, newBoot)
+		}
+		if after := r.want("Rolled: Rolled", "a").Nodes[0].After; after.BootID != "second" {
+			t.Errorf("the node was opened in its %s boot", after.BootID)
+		}
+	})
+}
+
+func TestResumeCanGiveUpOnDaemons(t *testing.T) {
+	runRollTest(t, func(r *rollTest) {
+		r.request.Nodes, r.request.Settings.NodeTimeout = drain.Selection{Names: []string{"a"}}, time.Minute
+		r.server.Put(mirrorPod("a", time.Now()))
+		r.duringCommand = func(string) { r.server.Delete(mirrorPod("a", time.Now())) }
+		r.want("TimedOut: TimedOut", "a")
+		r.request.WaitForDaemons = false
+		r.want("Rolled: Rolled", "a")
 	})
 }

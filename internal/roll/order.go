@@ -86,7 +86,7 @@ func (p *pool) heal(name string, keepHolds bool) {
 	if node := p.nodes[name]; node != nil {
 		healed := *node
 		healed.Cordoned, healed.Mark.Holder = keepHolds && node.HeldApartFromRolls(), nil
-		healed.Trouble, healed.NetworkUnavailable = "", false
+		healed.Trouble, healed.NetworkUnavailable, healed.Mark.Roll = "", false, nil
 		p.nodes[name] = &healed
 	}
 }

@@ -76,8 +76,10 @@ func (t *turn) runPhases(from marks.Phase) error {
 				err = p.run()
 			}
 		}
+		// An earlier run's COMMAND may have the node deleted during this run's drain.
+		_, hadCommand := t.roller.run.awaited(t.member.name)
 		switch {
-		case isGone(err) && t.progress.Phase != marks.PhaseDrain:
+		case isGone(err) && (hadCommand || t.progress.Phase != marks.PhaseDrain):
 			return t.runPhases(marks.PhaseReplace)
 		case isGone(err) || errors.Is(err, noSuccessorError{}):
 			t.announceGone()
@@ -111,6 +113,7 @@ func (t *turn) planAndCordon() (err error) {
 	if err := t.planned.Refusal(); err != nil {
 		return err
 	}
+	t.repeatsCommand = commandInEffect(t.progress) && t.node.Cordoned
 	t.progress = startOver(t.progress, t.node, r.request.ExpectReboot)
 	// For a pod that tolerates the cordon, this node must score worse than the waiting ones.
 	keepTaint := r.request.AvoidWaitingNodes == Yes && r.operation.NoteTolerations(t.planned)

@@ -38,8 +38,10 @@ func (r *roller) prepare(ctx, undoCtx context.Context) error {
 		return err
 	}
 	r.askNodes(ctx)
-	if err := r.tryOnNode(ctx, r.request.Command); err != nil {
-		return err
+	for _, program := range []Program{r.request.Command, r.request.Verify} {
+		if err := r.tryOnNode(ctx, program); err != nil {
+			return err
+		}
 	}
 	planned, groups, err := r.planAll(ctx)
 	if err != nil {

@@ -12,7 +12,6 @@ import (
 	"github.com/kubectl-ops/kubectl-ops/internal/cluster"
 	"github.com/kubectl-ops/kubectl-ops/internal/drain"
 	"github.com/kubectl-ops/kubectl-ops/internal/kube"
-	"github.com/kubectl-ops/kubectl-ops/internal/marks"
 	"github.com/kubectl-ops/kubectl-ops/internal/onnode"
 	"github.com/kubectl-ops/kubectl-ops/internal/report"
 )
@@ -84,6 +83,9 @@ func (t *turn) runCommand() error {
 		return report.NewWait(report.WaitCommand).RoutineIf(true), nil
 	})
 	<-running.Done()
+	if t.repeatsCommand && t.node != nil && rebooted(t.node, t.progress.Baseline) {
+		t.evidence.earlierBoot = t.node.BootID
+	}
 	t.report.Waits, t.progress.ConnectionLost = nil, errors.Is(err, connectionLost)
 	switch {
 	case err != nil && t.ctx.Err() != nil:
@@ -205,10 +207,8 @@ func (r *roller) askNodes(ctx context.Context) {
 // askAgain fails a node that is back, and still needs COMMAND.
 func (t *turn) askAgain() error {
 	needed, err := t.roller.ask(t.ctx, t.node, t.member.controlPlane)
-	if needed && t.progress.Phase == marks.PhaseReady {
+	if needed {
 		return commandFailedError{errors.New("it is back, but --if says that it still needs COMMAND")}
-	} else if needed {
-		return errors.New("--if says that it still needs COMMAND")
 	}
 	return err
 }

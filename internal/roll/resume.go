@@ -40,9 +40,14 @@ func rebootWouldCount(progress marks.Roll, node *cluster.Node, expectReboot Choi
 	return started && node.Cordoned && expectReboot == Yes && !progress.CommandFailed
 }
 
-// commandInEffect reports whether COMMAND has been started, and the node has not been seen back.
-func commandInEffect(phase marks.Phase) bool {
+// awaitsReturn reports whether COMMAND has been started, and the node has not been seen back.
+func awaitsReturn(phase marks.Phase) bool {
 	return phase == marks.PhaseCommand || phase == marks.PhaseReady
+}
+
+// commandInEffect is awaitsReturn for a COMMAND that is not known to have failed.
+func commandInEffect(progress marks.Roll) bool {
+	return awaitsReturn(progress.Phase) && !progress.CommandFailed
 }
 
 // startOver returns the progress of a node that is to be drained.
@@ -65,7 +70,7 @@ type (
 func afterFailure(progress marks.Roll, cause error) marks.Roll {
 	_, failed := errors.AsType[commandFailedError](cause)
 	_, noEffect := errors.AsType[noEffectError](cause)
-	if (failed || noEffect) && progress.Phase == marks.PhaseReady {
+	if failed || noEffect {
 		progress.Phase = marks.PhaseCommand
 	}
 	progress.CommandFailed = failed

@@ -61,7 +61,9 @@ func newRun(request Request, lease *coordinationv1.Lease, nodes map[string]*clus
 		r.mark.Replacement = marks.ReplacementNotSeen
 	}
 	// Nodes that have joined since are rolled like the others, unless the run has brought them about.
-	if r.mark.NewestNode.IsZero() || !r.replacesNodes(nodes) {
+	// A successor may come before the old node goes.
+	mayGo := func(old marks.ReplacedNode) bool { return commandInEffect(r.progressOf(nodes[old.Name])) }
+	if r.mark.NewestNode.IsZero() || !r.replacesNodes(nodes) && !slices.ContainsFunc(r.mark.Replacing, mayGo) {
 		for _, node := range nodes {
 			if node.Created.After(r.mark.NewestNode) {
 				r.mark.NewestNode = node.Created.UTC()
@@ -93,8 +95,12 @@ func (r *run) inProgress(node *cluster.Node) bool {
 	return phase != "" && phase != marks.PhaseDone
 }
 
-// isNew reports whether the node has joined since the run began.
-func (r *run) isNew(node *cluster.Node) bool { return node.Created.After(r.mark.NewestNode) }
+// isNew reports whether the node has joined since the run began, and has had no turn of its own.
+func (r *run) isNew(node *cluster.Node) bool {
+	progress := r.progressOf(node)
+	hadTurn := progress.Phase != "" && progress.Replaces == ""
+	return node.Created.After(r.mark.NewestNode) && !hadTurn
+}
 
 // inPool reports whether a node could stand in for one of the run's. Where those are named, any can.
 func (r *run) inPool(node *cluster.Node) bool {
@@ -104,7 +110,10 @@ func (r *run) inPool(node *cluster.Node) bool {
 // isGone reports whether a node has been deleted or replaced. Its successor may have the same name.
 func (r *run) isGone(old marks.ReplacedNode, nodes map[string]*cluster.Node) bool {
 	node := nodes[old.Name]
-	return node == nil || r.isNew(node) || old.UID != "" && old.UID != node.UID || machineReplaced(node, old.Baseline)
+	if node != nil && old.UID == "" {
+		return r.isNew(node)
+	}
+	return node == nil || old.UID != node.UID || machineReplaced(node, old.Baseline)
 }
 
 // hasGone is isGone for a node for which COMMAND may have run, and false for any other.

@@ -50,6 +50,9 @@ func (t *turn) awaitSuccessor() error {
 		if err == nil {
 			successor, wait = r.run.claimSuccessor(old, view.Nodes)
 		}
+		if view.NamedOnly && wait != nil {
+			r.drainer.Warn(t.name, "without the right to list nodes, only a successor with the name %s can be seen", t.name)
+		}
 		return wait, err
 	})
 	if err == nil {
@@ -60,6 +63,14 @@ func (t *turn) awaitSuccessor() error {
 
 func (t *turn) adoptSuccessor(old marks.ReplacedNode, node *cluster.Node) {
 	t.adopt(node)
+	request := t.roller.request
+	// A machine that has merely registered again has yet to do what a flag expects of it.
+	sameBoot := node.Name == old.Name && old.MachineID != "" && node.MachineID == old.MachineID && node.BootID == old.BootID
+	if sameBoot && (request.ExpectReboot == Yes || request.ExpectReplacement == Yes) {
+		t.progress.Phase, t.progress.Baseline = marks.PhaseReady, old.Baseline
+		t.roller.run.expectBack(node, old.Baseline)
+		return
+	}
 	t.progress = marks.Roll{
 		RunID: t.progress.RunID, Phase: marks.PhaseVerify, Baseline: old.Baseline,
 		Replaces: old.Name, Updated: t.progress.Updated,

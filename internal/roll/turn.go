@@ -37,6 +37,8 @@ type turn struct {
 	podMissingSince time.Time
 	// admitted is set once the node has been cordoned, and gone once its deletion has been announced.
 	admitted, gone bool
+	// repeatsCommand is set if an earlier run's COMMAND was cut short, and may yet take the node down.
+	repeatsCommand bool
 	// commandDue is set once the baseline for COMMAND has been recorded.
 	commandDue, wasCordoned bool
 
@@ -231,7 +233,7 @@ func (t *turn) fail(cause error) {
 func (t *turn) cordonAfterFailure(state *drain.NodeState) {
 	request, phase := t.roller.request, t.progress.Phase
 	outcomeKnown := t.evidence.settled || t.progress.CommandFailed && request.ExpectReplacement != Yes
-	mayBeDown := commandInEffect(phase) && !(outcomeKnown && state.Node.Ready())
+	mayBeDown := awaitsReturn(phase) && !(outcomeKnown && state.Node.Ready())
 	switch {
 	case mayBeDown || !request.Settings.UncordonOnFailure:
 		// An interruption says nothing against a node that is back, and pods may be waiting for it.
