@@ -9,8 +9,6 @@ import (
 
 	"github.com/kubectl-ops/kubectl-ops/internal/cluster"
 	"github.com/kubectl-ops/kubectl-ops/internal/report"
-	"github.com/kubectl-ops/kubectl-ops/internal/tokens"
-	"github.com/kubectl-ops/kubectl-ops/internal/tokens/token"
 )
 
 func reportSaying(text string) report.Report {
@@ -37,8 +35,6 @@ func printAll(t *testing.T, output, text string) string {
 	for _, layout := range []Layout{PodRows, NodeRows, RequiredRows, OutcomeRows} {
 		must(t, PrintReport(&printed, format, result, layout))
 	}
-	tok := &token.Token{Namespace: text, Name: text, Subject: text, Reason: text, Series: text, Description: text, Groups: []string{text}}
-	must(t, PrintTokenList(&printed, format, &tokens.Listing{Tokens: []*token.Token{tok}}, false))
 
 	progress := DrainProgress{Results: &printed, Messages: &printed}
 	for _, kind := range []report.EventKind{report.FindingsAdded, report.NodeCordoned, report.Waiting, report.Warned, report.NodeStopped} {
