@@ -58,9 +58,22 @@ func (e *Env) PodWebhook(name, service string, namespaces ...string) {
 	e.Check(err)
 	reference := &registrationv1.ServiceReference{Namespace: e.Namespace, Name: service, Port: new(int32(servicePort))}
 	e.registerWebhook(name, "pods", registrationv1.WebhookClientConfig{Service: reference, CABundle: server.ca}, namespaces...)
+	e.awaitPodWebhook(server, namespaces[0])
+}
+
+// AdmitPods puts a webhook that needs no pod in front of the creation of pods in the test's namespace.
+func (e *Env) AdmitPods(name string, judge Judge) {
+	e.T.Helper()
+	server := e.serveWebhook("127.0.0.1", judge)
+	e.registerWebhook(name, "pods", registrationv1.WebhookClientConfig{URL: &server.URL, CABundle: server.ca}, e.Namespace)
+	e.awaitPodWebhook(server, e.Namespace)
+}
+
+func (e *Env) awaitPodWebhook(server *webhookServer, namespace string) {
+	e.T.Helper()
 	e.Eventually("the API server to call the webhook", func() bool {
 		pod := &corev1.Pod{ObjectMeta: named(webhookProbe), Spec: corev1.PodSpec{Containers: []corev1.Container{{Name: "main", Image: "probe"}}}}
-		_, _ = e.Client.CoreV1().Pods(namespaces[0]).Create(e.T.Context(), pod, metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
+		_, _ = e.Client.CoreV1().Pods(namespace).Create(e.T.Context(), pod, metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
 		return server.probed.Load()
 	})
 }

@@ -105,9 +105,9 @@ func (h *History) wantRolled(run *Run, untrue Fail) {
 	}
 }
 
-// maintained reports whether one of the first nodes has been rebooted or deleted.
+// maintained reports whether one of the first nodes has been patched, rebooted or deleted.
 func (h *History) maintained(name string, at Moment) bool {
-	return at.Nodes[name].BootID != h.first().Nodes[name].BootID
+	return at.Nodes[name].Patched || at.Nodes[name].BootID != h.first().Nodes[name].BootID
 }
 
 // departure returns the pod that a change has begun to remove.

@@ -9,6 +9,27 @@ import (
 	corev1 "k8s.io/api/core/v1"
 )
 
+// AtMostDown checks that no more machines were ever down than the limit, and never two control
+// planes. It goes by the machines alone, whatever the Nodes showed and whoever had cordoned them.
+func AtMostDown(limit int) Check {
+	return func(h *History, fail Fail) {
+		down := func(at Moment) []string {
+			isDown := func(name string) bool { return !at.Nodes[name].Ready }
+			return h.missing(at, isDown, func(string) bool { return true })
+		}
+		for before, after := range h.changes() {
+			now := down(after)
+			if len(now) > len(down(before)) && (len(now) > limit || len(h.controlPlanes(now)) > 1) {
+				fail("machines: %v were down at %d, with a limit of %d", now, after.Revision, limit)
+			}
+		}
+	}
+}
+
+func (h *History) controlPlanes(nodes []string) []string {
+	return slices.DeleteFunc(slices.Clone(nodes), func(name string) bool { return !h.first().Nodes[name].ControlPlane })
+}
+
 // AtMostOut checks that a roll never took a node out of service while this many were out.
 func AtMostOut(limit int) Check {
 	return func(h *History, fail Fail) {
@@ -23,7 +44,7 @@ func AtMostOut(limit int) Check {
 // OneControlPlaneOut checks that two control-plane nodes were never out of service together.
 func OneControlPlaneOut(h *History, fail Fail) {
 	h.eachTimeANodeGoesOut(func(at Moment, out []string) {
-		if out = slices.DeleteFunc(out, func(name string) bool { return !h.first().Nodes[name].ControlPlane }); len(out) > 1 {
+		if out = h.controlPlanes(out); len(out) > 1 {
 			fail("control planes: %v were out at %d", out, at.Revision)
 		}
 	})
@@ -46,24 +67,37 @@ func (h *History) eachTimeANodeGoesOut(check func(at Moment, out []string)) {
 	}
 }
 
-// out lists the nodes that are cordoned, down, or gone with no node in their place. A person's
-// cordon counts only if it was placed before heldBefore.
+// out lists the nodes that are cordoned, down, closed to pods, or gone with no node in their place.
+// A person's cordon counts only if it was placed before heldBefore.
 func (h *History) out(at Moment, heldBefore Revision) []string {
+	isOut := func(name string) bool {
+		since, held := h.heldSince(name)
+		ignored := held && heldBefore <= since && since <= at.Revision
+		closed := !containsAll(strings.Fields(h.first().Nodes[name].Closed), strings.Fields(at.Nodes[name].Closed))
+		return at.Nodes[name].Cordoned && !ignored || closed || h.down(name, at)
+	}
+	return h.missing(at, isOut, func(name string) bool { return h.hasEveryDaemonSet(name, at) })
+}
+
+// missing lists the nodes that are out, and those that are gone and have no new node that serves.
+func (h *History) missing(at Moment, isOut, serves func(node string) bool) []string {
 	var out, gone []string
 	joined := 0
 	for _, name := range slices.Sorted(maps.Keys(at.Nodes)) {
-		since, held := h.heldSince(name)
-		ignored := held && heldBefore <= since && since <= at.Revision
-		if at.Nodes[name].Cordoned && !ignored || h.down(name, at) {
+		if isOut(name) {
 			out = append(out, name)
 		}
 		// A new node that is out stands for the old one, which then does not count as well.
-		if _, original := h.first().Nodes[name]; !original && (h.hasEveryDaemonSet(name, at) || slices.Contains(out, name)) {
+		if _, original := h.first().Nodes[name]; !original && (serves(name) || isOut(name)) {
 			joined++
 		}
 	}
+	mayShrink := slices.ContainsFunc(h.Runs, func(run *Run) bool {
+		return run.Began <= at.Revision && run.has("--expect-replacement=false")
+	})
 	for _, name := range slices.Sorted(maps.Keys(h.first().Nodes)) {
-		if _, exists := at.Nodes[name]; !exists {
+		// Karpenter replaces capacity, not nodes.
+		if _, exists := at.Nodes[name]; !exists && !mayShrink && !h.first().Nodes[name].Karpenter {
 			gone = append(gone, name)
 		}
 	}

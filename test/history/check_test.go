@@ -55,8 +55,10 @@ func (s *story) edit(name string, edit func(*Node)) {
 func (s *story) cordon(name string)   { s.edit(name, func(n *Node) { n.Cordoned = true }) }
 func (s *story) uncordon(name string) { s.edit(name, func(n *Node) { n.Cordoned = false }) }
 
+func (s *story) turnOff(name string) { s.edit(name, func(n *Node) { n.Ready = false }) }
+
 func (s *story) reboot(name string) {
-	s.edit(name, func(n *Node) { n.Ready = false })
+	s.turnOff(name)
 	s.change(daemon(name, false), false)
 	s.edit(name, func(n *Node) { n.Ready, n.BootID = true, "new" })
 }
@@ -86,13 +88,13 @@ func (s *story) takeWebDown() {
 }
 
 func (s *story) foretell(severity, reason, pod string) {
-	s.roll.Findings = append(s.roll.Findings, harness.Finding{Severity: severity, Reason: reason, Pods: []string{"shop/" + pod}})
+	s.roll.Planned = append(s.roll.Planned, harness.Finding{Severity: severity, Reason: reason, Pods: []string{"shop/" + pod}})
 }
 
 func TestAGoodRollKeepsEveryPromise(t *testing.T) {
 	s := newStory()
 	s.rollWell()
-	if problems := s.Problems(append(Promises(), AtMostOut(1), OneControlPlaneOut, NothingLeft)...); len(problems) > 0 {
+	if problems := s.Problems(append(Promises(), AtMostOut(1), AtMostDown(1), StayUp("web"), OneControlPlaneOut, NothingLeft)...); len(problems) > 0 {
 		t.Errorf("%q in\n%s", problems, s.Timeline())
 	}
 }
@@ -104,6 +106,7 @@ func TestChecks(t *testing.T) {
 			s.roll.Report.Workloads = []Cost{told}
 		}
 	}
+	flapping := Pod{Name: "web-1", Node: "a", App: "web", Flaps: true}
 	for name, c := range map[string]struct {
 		check Check
 		tell  func(*story)
@@ -138,6 +141,36 @@ func TestChecks(t *testing.T) {
 			s.cordon("a")
 			s.cordon("b")
 		}, "[a b] were out"},
+
+		"a new taint": {AtMostOut(1), func(s *story) {
+			s.edit("a", func(n *Node) { n.Closed = "agent-not-ready" })
+			s.cordon("b")
+		}, "[a b] were out"},
+		"two machines":   {AtMostDown(1), func(s *story) { s.turnOff("a"); s.turnOff("b") }, "[a b] were down"},
+		"one by one":     {AtMostDown(1), func(s *story) { s.reboot("a"); s.reboot("b") }, ""},
+		"a lost machine": {AtMostDown(1), func(s *story) { s.change(node("a"), true); s.turnOff("b") }, "[b a] were down"},
+		"a pool that may shrink": {AtMostDown(1), func(s *story) {
+			s.roll.Args = append(s.roll.Args, "--expect-replacement=false")
+			s.change(node("a"), true)
+			s.turnOff("b")
+		}, ""},
+		"two control-plane machines": {AtMostDown(2), func(s *story) {
+			for _, name := range []string{"a", "b"} {
+				s.first().Nodes[name] = Node{Name: name, Ready: true, ControlPlane: true}
+			}
+			s.turnOff("a")
+			s.turnOff("b")
+		}, "[a b] were down"},
+
+		"downtime told too late": {DowntimeForetold, func(s *story) {
+			s.cordon("a")
+			s.roll.Began = s.now()
+			s.foretell("Risk", "Downtime", "web-1")
+			s.takeWebDown()
+		}, "last ready pod"},
+		"needless downtime": {StayUp("web"), func(s *story) { s.foretell("Risk", "Downtime", "web-1"); s.takeWebDown() }, "avoided"},
+		"a probe flaps":     {DowntimeForetold, func(s *story) { s.change(flapping, false) }, ""},
+		"it is evicted":     {DowntimeForetold, func(s *story) { s.change(flapping, false); s.change(flapping, true) }, "last ready pod"},
 
 		"a reboot with pods":  {DrainedBeforeCommand, func(s *story) { s.cordon("a"); s.reboot("a") }, "pods [web-1]"},
 		"an open node":        {DrainedBeforeCommand, func(s *story) { s.reboot("b") }, "cordon false"},

@@ -1,6 +1,7 @@
 package history
 
 import (
+	"iter"
 	"slices"
 	"strings"
 )
@@ -9,8 +10,8 @@ import (
 func BudgetsKept(h *History, fail Fail) {
 	for before, after := range h.changes() {
 		for _, budget := range h.first().Budgets {
-			ready := after.readyPods(budget.App)
-			if budget.App != "" && ready < min(before.readyPods(budget.App), budget.DesiredHealthy) && !h.exposed(budget.App, after) {
+			ready := after.soundPods(budget.App)
+			if budget.App != "" && ready < min(before.soundPods(budget.App), budget.DesiredHealthy) && !h.exposed(budget.App, after) {
 				fail("budgets: %s fell to %d ready pods at %d, and its budget wants %d", budget.App, ready, after.Revision, budget.DesiredHealthy)
 			}
 		}
@@ -18,13 +19,42 @@ func BudgetsKept(h *History, fail Fail) {
 }
 
 // DowntimeForetold checks that no workload lost its last ready pod, and no Service its last ready
-// endpoint, without a Downtime finding.
+// endpoint, unless the plan had a Downtime finding for it.
 func DowntimeForetold(h *History, fail Fail) {
 	for _, app := range h.first().apps(func(pod Pod) bool { return !pod.daemon() && !pod.runsOnce() }) {
-		for what, count := range map[string]func(State, string) int{"pod": State.readyPods, "endpoint": State.readyEndpoints} {
+		for what, at := range h.outages(app) {
+			if !h.foretold("Downtime", app, at) {
+				fail("downtime: %s lost its last ready %s at %d, which was not foretold", app, what, at.Revision)
+			}
+		}
+	}
+}
+
+// StayUp checks that these workloads never went down. No finding excuses that, since waiting or a
+// surge can keep them up.
+func StayUp(apps ...string) Check {
+	return func(h *History, fail Fail) {
+		for _, app := range apps {
+			for what, at := range h.outages(app) {
+				fail("downtime: %s lost its last ready %s at %d, which could be avoided", app, what, at.Revision)
+			}
+		}
+	}
+}
+
+// outages yields each moment at which a workload lost its last ready "pod" or "endpoint", but for
+// those that a probe or a person caused.
+func (h *History) outages(app string) iter.Seq2[string, Moment] {
+	counts := map[string]func(State, string) int{"pod": State.soundPods, "endpoint": State.readyEndpoints}
+	if slices.ContainsFunc(h.Moments, func(m Moment) bool { return m.soundPods(app) > m.readyPods(app) }) {
+		delete(counts, "endpoint")
+	}
+	return func(yield func(string, Moment) bool) {
+		for what, count := range counts {
 			for before, after := range h.changes() {
-				if count(before.State, app) > 0 && count(after.State, app) == 0 && !h.foretold("Downtime", app, after) && !h.exposed(app, after) {
-					fail("downtime: %s lost its last ready %s at %d, which was not foretold", app, what, after.Revision)
+				lost := count(before.State, app) > 0 && count(after.State, app) == 0
+				if lost && !h.exposed(app, after) && !yield(what, after) {
+					return
 				}
 			}
 		}
@@ -52,13 +82,29 @@ func LostWorkForetold(h *History, fail Fail) {
 	}
 }
 
-// foretold reports whether a command that had begun by then gave such a finding about a pod of
-// the workload. A Blocker that nobody accepted promises that it will not happen.
+// foretold reports whether a command's plan had such a finding about a pod of the workload. A roll
+// must have said so before the first cordon of any run, while the operator could still decide against
+// it. A Blocker that nobody accepted promises that it will not happen.
 func (h *History) foretold(reason, app string, at Moment) bool {
 	for _, run := range h.Runs {
-		for _, finding := range run.Findings {
+		if run.rolls() && h.cordonedBy(run.Began) {
+			continue
+		}
+		for _, finding := range run.Planned {
 			if run.Began < at.Revision && finding.Reason == reason && (finding.Severity != "Blocker" || finding.Accepted) &&
 				slices.ContainsFunc(finding.Pods, func(path string) bool { return h.appOf(path) == app }) {
+				return true
+			}
+		}
+	}
+	return false
+}
+
+// cordonedBy reports whether any node had been cordoned by then.
+func (h *History) cordonedBy(revision Revision) bool {
+	for before, after := range h.changes() {
+		for name, node := range after.Nodes {
+			if after.Revision <= revision && node.Cordoned && !before.Nodes[name].Cordoned {
 				return true
 			}
 		}

@@ -24,8 +24,8 @@ import (
 
 const (
 	// stallAfter is how long nothing may change before a command counts as hung. The longest that
-	// the plugin waits with nothing to see is a minute, before it surges a last pod.
-	stallAfter = 75 * time.Second
+	// the plugin waits with nothing to see is two minutes, for a node that was refused in its turn.
+	stallAfter = 135 * time.Second
 	// disruptionTimeout is how long an eviction that was cut short blocks its budget.
 	disruptionTimeout = 2 * time.Minute
 	lagInterval       = 50 * time.Millisecond
@@ -196,6 +196,14 @@ func (r *Recorder) Stalled() bool {
 		}
 	}
 	return time.Since(r.lastChange) > patience
+}
+
+// Gone reports whether a node is gone, and nothing has changed for a while.
+func (r *Recorder) Gone(node string, still time.Duration) bool {
+	r.mutex.Lock()
+	defer r.mutex.Unlock()
+	_, exists := r.latest.Nodes[node]
+	return !exists && time.Since(r.lastChange) > still
 }
 
 // Verify fails the test for each promise that has been broken so far.

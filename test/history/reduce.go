@@ -1,6 +1,7 @@
 package history
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 	"strings"
@@ -14,6 +15,8 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/kubectl-ops/kubectl-ops/test/harness"
+	"github.com/kubectl-ops/kubectl-ops/test/sandbox"
+	"github.com/kubectl-ops/kubectl-ops/test/standin"
 )
 
 const (
@@ -34,14 +37,26 @@ func newNode(node *corev1.Node) Object {
 		keys = append(keys, taint.Key)
 	}
 	slices.Sort(keys)
-	_, controlPlane := node.Labels["node-role.kubernetes.io/control-plane"]
+	has := func(kind corev1.NodeConditionType) bool {
+		return slices.ContainsFunc(node.Status.Conditions, func(condition corev1.NodeCondition) bool {
+			return condition.Type == kind && condition.Status == corev1.ConditionTrue
+		})
+	}
+	closed := []string{when(has(corev1.NodeNetworkUnavailable), string(corev1.NodeNetworkUnavailable))}
+	for _, taint := range node.Spec.Taints {
+		// The node controller's taints follow the cordon and the conditions, but late.
+		if taint.Effect != corev1.TaintEffectPreferNoSchedule && !strings.HasPrefix(taint.Key, "node.kubernetes.io/") {
+			closed = append(closed, taint.Key)
+		}
+	}
+	off := slices.Contains(keys, sandbox.DeadKubeletLabel)
 	return Node{
-		Name: node.Name, BootID: node.Status.NodeInfo.BootID, Cordoned: node.Spec.Unschedulable, ControlPlane: controlPlane,
-		Ready: slices.ContainsFunc(node.Status.Conditions, func(condition corev1.NodeCondition) bool {
-			return condition.Type == corev1.NodeReady && condition.Status == corev1.ConditionTrue
-		}),
-		Mark:   node.Annotations[markKey],
-		Extras: strings.Join(slices.DeleteFunc(keys, func(key string) bool { return !isExtra(key) }), ","),
+		Name: node.Name, BootID: node.Status.NodeInfo.BootID, Cordoned: node.Spec.Unschedulable, Closed: words(closed...),
+		Ready: has(corev1.NodeReady) && !off, Quiet: has(corev1.NodeReady) && off,
+		Karpenter: slices.Contains(keys, standin.NodePoolLabel), Patched: slices.Contains(keys, standin.PatchedAnnotation),
+		ControlPlane: slices.Contains(keys, "node-role.kubernetes.io/control-plane"),
+		Mark:         node.Annotations[markKey],
+		Extras:       strings.Join(slices.DeleteFunc(keys, func(key string) bool { return !isExtra(key) }), ","),
 	}
 }
 
@@ -49,6 +64,7 @@ func newPod(pod *corev1.Pod) Object {
 	owner := ptr.Deref(metav1.GetControllerOf(pod), metav1.OwnerReference{}).Kind
 	return Pod{
 		Name: pod.Name, UID: string(pod.UID), Node: pod.Spec.NodeName, App: pod.Labels["app"], Owner: owner,
+		Group: pod.Labels[standin.GroupLabel], Flaps: pod.Annotations[standin.FlapsAnnotation] != "",
 		Ready: harness.IsReady(pod), Terminating: pod.DeletionTimestamp != nil,
 		Finished: pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed,
 		Surged:   pod.Annotations[surgeKey] != "" || owner == "Deployment",
@@ -66,8 +82,9 @@ func newEndpointSlice(slice *discoveryv1.EndpointSlice) Object {
 }
 
 func newBudget(budget *policyv1.PodDisruptionBudget) Object {
+	selects := budget.Spec.Selector.MatchLabels
 	return Budget{
-		Name: budget.Name, App: budget.Spec.Selector.MatchLabels["app"],
+		Name: budget.Name, App: cmp.Or(selects["app"], selects[standin.GroupLabel]),
 		DesiredHealthy: int(budget.Status.DesiredHealthy), Disrupted: len(budget.Status.DisruptedPods),
 	}
 }

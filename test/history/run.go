@@ -34,8 +34,9 @@ type Run struct {
 	Paused bool
 	// Report is nil if it printed none.
 	Report *Report
-	// Findings come from --events, which a killed run leaves too.
-	Findings []harness.Finding
+	// Planned has the findings that came before its first cordon. They are from --events, which a
+	// killed run leaves too.
+	Planned []harness.Finding
 }
 
 // Report is what the checks need of -o json.

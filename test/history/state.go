@@ -26,8 +26,14 @@ type Object interface {
 
 // Node is a node of the test's pool.
 type Node struct {
-	Name, BootID                  string
-	Ready, Cordoned, ControlPlane bool
+	Name, BootID string
+	// Ready is false from the moment at which the machine goes down. It is Quiet while its Node says otherwise.
+	Ready, Quiet                      bool
+	Cordoned, ControlPlane, Karpenter bool
+	// Patched is set by a COMMAND that leaves no other trace.
+	Patched bool
+	// Closed lists what else keeps pods away: taints, and the condition NetworkUnavailable.
+	Closed string
 	// Mark is the plugin's annotation.
 	Mark string
 	// Extras lists the taints, labels and annotations of the kinds that the plugin adds.
@@ -39,6 +45,10 @@ type Pod struct {
 	Name, UID, Node string
 	// App is the label that names its workload, and Owner is the kind of its controller.
 	App, Owner string
+	// Group is the label by which it shares a budget with other workloads.
+	Group string
+	// Flaps is set if its probe has failed for a moment, which is no command's doing.
+	Flaps bool
 	// Ready is false for a terminating pod.
 	Ready, Terminating, Finished, Surged bool
 }
@@ -52,7 +62,7 @@ type EndpointSlice struct {
 // Budget is a PodDisruptionBudget.
 type Budget struct {
 	Name string
-	// App is empty for the budget of an operator, which may itself take pods past it.
+	// App may be a Group. It is empty for the budget of an operator, which may itself take pods past it.
 	App            string
 	DesiredHealthy int
 	// Disrupted counts the evictions that it has allowed, and whose pods it has not seen go.
@@ -93,12 +103,13 @@ func put[T comparable](objects *map[string]T, name string, object T, deleted boo
 }
 
 func (n Node) String() string {
-	return words("node", n.Name, when(!n.Ready, "NotReady"), when(n.Cordoned, "cordoned"), n.BootID, n.Extras, n.Mark)
+	return words("node", n.Name, when(!n.Ready, "down"), when(n.Quiet, "quiet"), when(n.Cordoned, "cordoned"),
+		when(n.Patched, "patched"), n.BootID, n.Closed, n.Extras, n.Mark)
 }
 
 func (p Pod) String() string {
 	return words("pod", p.Name, when(p.Node != "", "on "+p.Node), when(p.Ready, "ready"),
-		when(p.Terminating, "terminating"), when(p.Finished, "finished"), when(p.Surged, "surged"))
+		when(p.Terminating, "terminating"), when(p.Finished, "finished"), when(p.Surged, "surged"), when(p.Flaps, "flaps"))
 }
 
 func (e EndpointSlice) String() string {
@@ -160,6 +171,13 @@ func (s State) podsWhere(test func(Pod) bool) []string {
 
 func (s State) readyPods(app string) int {
 	return len(s.podsWhere(func(pod Pod) bool { return pod.App == app && pod.Ready }))
+}
+
+// soundPods counts the pods of a workload or a group that are ready, or will be again by themselves.
+func (s State) soundPods(app string) int {
+	return len(s.podsWhere(func(pod Pod) bool {
+		return (pod.App == app || pod.Group == app) && (pod.Ready || pod.Flaps && !pod.Terminating)
+	}))
 }
 
 func (s State) readyEndpoints(app string) int {

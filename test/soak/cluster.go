@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
@@ -25,21 +24,26 @@ type cluster struct {
 	// described are the workloads that Env.Create makes, and standIns start after that.
 	described []*harness.Workload
 	standIns  []func()
-	// flags are those that a drain of this cluster needs. command ends a roll's line.
-	flags, command []string
+	// flags are those that a drain or a roll of this cluster needs.
+	flags []string
+	// avoidable are the workloads that a roll can always keep up.
+	avoidable []string
+	command   *standin.Program
+	// doomed is the node that COMMAND deletes for good, if any.
+	doomed string
 }
 
 func build(e *harness.Env, s Scenario) *cluster {
 	e.T.Helper()
-	c := &cluster{Env: e, scenario: s, dice: newDice(s.Seed, 1), flags: []string{"--ignore-daemonsets"}}
+	c := &cluster{Env: e, scenario: s, dice: newDice(s.Seed, 1)}
 	e.T.Cleanup(c.remove)
 	for i := range s.ControlPlanes {
 		standin.ControlPlane(e, fmt.Sprint("cp", i), c.zone(i))
 	}
 	for i := range s.Workers {
-		c.workers = append(c.workers, e.Node(fmt.Sprint("w", i), c.zone(i)))
+		c.workers = append(c.workers, e.Node(fmt.Sprint("w", i), c.zone(i), c.nodePool))
 	}
-	if s.Maintenance != Replace && c.dice.oneIn(4) {
+	if !s.does(Replace, Register) && c.dice.oneIn(4) {
 		// A roll must leave this as it found it, although it adds the same to other nodes.
 		e.PatchNode(c.anyWorker(), `{"metadata":{"annotations":{"cluster-autoscaler.kubernetes.io/scale-down-disabled":"true"}}}`)
 	}
@@ -51,16 +55,26 @@ func build(e *harness.Env, s Scenario) *cluster {
 	for _, start := range c.standIns {
 		start()
 	}
+	if s.has(Tightened) {
+		standin.Tighten(e)
+	}
 	if s.DeadNode {
 		c.turnOff(c.workers[0])
 	}
 	e.WaitForEndpoints()
-	c.startMaintenance()
+	c.startCommand()
 	return c
 }
 
 func (c *cluster) zone(i int) harness.NodeOption {
 	return harness.Zone(fmt.Sprint("zone-", i%c.scenario.Zones))
+}
+
+// nodePool shows the autoscaler to a roll that is not told of it.
+func (c *cluster) nodePool(node *corev1.Node) {
+	if c.scenario.has(Consolidated) || c.scenario.has(Autoscaled) && c.scenario.Bare {
+		node.Labels[standin.NodePoolLabel] = "default"
+	}
 }
 
 func (c *cluster) anyWorker() string { return pick(c.dice, c.workers...) }
@@ -85,22 +99,6 @@ func (c *cluster) turnOff(node string) {
 			return int(budget.Status.CurrentHealthy) != len(ready.Where(func(pod *corev1.Pod) bool { return selector.Matches(labels.Set(pod.Labels)) }))
 		})
 	})
-}
-
-func (c *cluster) startMaintenance() {
-	const delay = 400 * time.Millisecond
-	d := c.dice
-	reboot := standin.Reboot{DownIn: d.upTo(delay), UpIn: delay/2 + d.upTo(delay), StaleFor: pick(d, 0, 0, delay), PodsIn: d.upTo(delay), Once: true}
-	switch c.scenario.Maintenance {
-	case Reboot:
-		c.command = append([]string{"--expect-reboot", "--"}, reboot.Start(c.Env).Args()...)
-	case RebootAndWait:
-		reboot.Wait = true
-		c.command = append([]string{"--expect-reboot=false", "--"}, reboot.Start(c.Env).Args()...)
-	case Replace:
-		cloud := standin.Cloud{DeleteIn: d.upTo(2 * delay), JoinIn: d.upTo(2 * delay), Wait: d.oneIn(4)}
-		c.command = append([]string{"--expect-replacement", "--"}, cloud.Start(c.Env).Args()...)
-	}
 }
 
 // remove deletes what would slow down later seeds. Deleting the namespace costs far more.

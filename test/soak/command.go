@@ -47,6 +47,8 @@ type Environment struct {
 type Command struct {
 	Run   *history.Run
 	Proxy *faultproxy.Proxy
+	// GiveUp, if set, says when the operator loses patience and presses Ctrl-C.
+	GiveUp func() bool
 
 	e        *harness.Env
 	recorder *history.Recorder
@@ -195,9 +197,17 @@ func (c *Command) Wait() *history.Run {
 		c.Run.Report = report
 	}
 	for line := range bytes.Lines(c.eventLines()) {
-		var event struct{ Finding *harness.Finding }
-		if c.e.Check(json.Unmarshal(line, &event)); event.Finding != nil {
-			c.Run.Findings = append(c.Run.Findings, *event.Finding)
+		var event struct {
+			Type    string
+			Finding *harness.Finding
+		}
+		c.e.Check(json.Unmarshal(line, &event))
+		// A drain plans again behind its cordon, and before its first eviction.
+		if event.Type == "PodEvicting" || event.Type == "NodeCordoned" && c.Run.Args[0] == "roll" {
+			break
+		}
+		if event.Finding != nil {
+			c.Run.Planned = append(c.Run.Planned, *event.Finding)
 		}
 	}
 	return c.Run
@@ -206,6 +216,10 @@ func (c *Command) Wait() *history.Run {
 // await returns once the condition holds or the command has exited.
 func (c *Command) await(condition func() bool) {
 	for c.process.Running() && !condition() {
+		if c.GiveUp != nil && c.GiveUp() {
+			c.GiveUp = nil
+			c.Interrupt()
+		}
 		if c.recorder.Stalled() || time.Since(c.began) > longestRun {
 			c.Run.Hung = true
 			c.process.Kill()

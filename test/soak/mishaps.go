@@ -83,6 +83,7 @@ func (n *night) strike(mishap Mishap, roll *Command) (happened bool) {
 		return stop.Code == history.Done
 	case SecondRoll:
 		second := n.person.Start(Environment{}, n.args()...)
+		n.mayGiveUp(second)
 		second.Run.Excuse(history.Refused)
 		return n.wait(second).Code == history.Refused
 	case Takeover:
@@ -92,7 +93,9 @@ func (n *night) strike(mishap Mishap, roll *Command) (happened bool) {
 	case Hold:
 		n.person.Hold(n.lastingWorker())
 	case SecondDrain:
-		n.person.Drain(Environment{Latency: n.scenario.Environment.Latency}, n.lastingWorker(), n.drainFlags()...)()
+		// A plain drain promises nothing about what it does together with a roll.
+		flags := slices.Concat([]string{"--ignore-daemonsets", "--zero-downtime"}, n.flags, n.accepts)
+		n.person.Drain(Environment{Latency: n.scenario.Environment.Latency}, n.lastingWorker(), flags...)()
 	}
 	return true
 }
@@ -105,6 +108,7 @@ func (n *night) takeOver(first *Command) {
 	first.Pause(func() {
 		n.expireLease(first)
 		second = n.person.Start(Environment{HeldWrite: n.someWrite()}, n.args()...)
+		n.mayGiveUp(second)
 		second.Midway(func() {})
 		time.Sleep(n.dice.upTo(300 * time.Millisecond))
 	})
@@ -127,7 +131,7 @@ func (n *night) expireLease(dead *Command) {
 // lastingWorker picks a node that COMMAND is not about to delete.
 func (n *night) lastingWorker() string {
 	n.T.Helper()
-	if n.scenario.Maintenance != Replace {
+	if !n.scenario.does(Replace) {
 		return n.anyWorker()
 	}
 	nodes, err := n.Client.CoreV1().Nodes().List(n.T.Context(), metav1.ListOptions{LabelSelector: n.Pool})

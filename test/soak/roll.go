@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"path"
 	"slices"
+	"time"
 
 	"github.com/kubectl-ops/kubectl-ops/test/faultproxy"
 	"github.com/kubectl-ops/kubectl-ops/test/harness"
@@ -28,6 +29,8 @@ type night struct {
 	person   Person
 	// accepts are the flags with which the operator has answered the dry run.
 	accepts []string
+	// shrinks is set once the operator has seen that a node will get no successor.
+	shrinks bool
 	// runs counts the rolls that have ended, and done is set once one has finished.
 	runs   int
 	done   bool
@@ -48,34 +51,43 @@ func Roll(e *harness.Env, s Scenario) Result {
 	if n.dryRun() {
 		n.rollToTheEnd()
 	} else {
-		refused := n.start(0, "--fail-on=stall")
+		refused := n.start(0)
 		refused.Run.Excuse(history.Refused)
 		n.wait(refused)
 	}
-	n.recorder.Verify(append(history.Promises(), history.AtMostOut(s.Limit), history.OneControlPlaneOut, history.NothingLeft)...)
+	e.Eventually("the machines to come to rest", n.command.Idle)
+	n.recorder.Verify(append(history.Promises(), history.AtMostDown(s.Limit), history.AtMostOut(s.Limit),
+		history.OneControlPlaneOut, history.StayUp(n.avoidable...), history.NothingLeft)...)
 	return n.result
 }
 
-// dryRun reports whether the roll would neither be refused nor stall. The operator accepts the
-// downtime of what --zero-downtime cannot move, and nothing else.
+// dryRun reports whether the roll would neither be refused nor stall. The operator accepts lost work
+// and the downtime of what cannot be moved, and nothing else, and then looks again.
 func (n *night) dryRun() bool {
 	n.T.Helper()
-	dry := Start(n.Env, n.recorder, Environment{}, n.args("--dry-run", "--fail-on=stall")...)
+	dry := Start(n.Env, n.recorder, Environment{}, n.args("--dry-run")...)
 	dry.Run.Excuse(history.Refused)
 	run := dry.Wait()
-	for _, finding := range run.Findings {
+	var accepts []string
+	for _, finding := range run.Planned {
 		switch {
 		case finding.Accepted || finding.Severity == "Risk":
-		case finding.Reason == "Downtime":
+		case n.accepts == nil && (finding.Reason == "Downtime" || finding.Reason == "WorkLost"):
 			for _, object := range finding.Objects {
-				n.accepts = append(n.accepts, fmt.Sprintf("--accept=Downtime=%s/%s", n.Namespace, path.Base(object)))
+				accepts = append(accepts, fmt.Sprintf("--accept=%s=%s/%s", finding.Reason, n.Namespace, path.Base(object)))
 			}
 		default:
 			n.result.Refusals = append(n.result.Refusals, finding.Reason)
 		}
 	}
-	if run.Code == history.Refused && len(n.accepts)+len(n.result.Refusals) == 0 {
-		n.result.Refusals = append(n.result.Refusals, "no finding")
+	switch {
+	case len(n.result.Refusals) > 0:
+	case len(accepts) > 0:
+		n.accepts = accepts
+		return n.dryRun()
+	case run.Code == history.Refused:
+		n.T.Error("the dry run was refused without a finding")
+		n.result.Refusals = []string{"no finding"}
 	}
 	return len(n.result.Refusals) == 0
 }
@@ -87,33 +99,53 @@ func (n *night) rollToTheEnd() {
 			n.result.Mishaps = append(n.result.Mishaps, mishap)
 		}
 	}
+	shrank := n.shrinks
 	if !n.done {
 		n.wait(n.start(0))
+	}
+	if !n.done && n.shrinks != shrank {
+		n.wait(n.start(0))
+	}
+}
+
+// mayGiveUp has the operator end a roll that rightly waits for a node that will never come. The
+// next one is told that the pool may shrink.
+func (n *night) mayGiveUp(roll *Command) {
+	if n.doomed == "" || n.shrinks {
+		return
+	}
+	roll.GiveUp = func() bool {
+		waitsInVain := n.recorder.Gone(n.doomed, 5*time.Second)
+		n.shrinks = n.shrinks || waitsInVain
+		return waitsInVain
 	}
 }
 
 func (n *night) leaseFlag() string { return "--lease=" + n.Namespace + "/" + leaseName }
 
-// drainFlags are the flags of the roll that a drain takes too.
-func (n *night) drainFlags() []string {
-	flags := slices.Concat(n.flags, n.accepts)
-	if n.scenario.ZeroDowntime {
-		flags = append(flags, "--zero-downtime")
-	}
-	return flags
-}
-
+// args has --lease and --output for the test's sake, also in a bare roll.
 func (n *night) args(flags ...string) []string {
-	return slices.Concat(
-		[]string{"roll", "--selector=" + n.Pool, fmt.Sprint("--max-unavailable=", n.scenario.Limit), "--run-id=night", n.leaseFlag(), "--output=json"},
-		n.drainFlags(), n.scenario.Flags, flags, n.command)
+	s := n.scenario
+	args := []string{"roll", "--selector=" + n.Pool, n.leaseFlag(), "--output=json"}
+	add := func(wanted bool, flags ...string) {
+		if wanted {
+			args = append(args, flags...)
+		}
+	}
+	add(s.Limit > 1, fmt.Sprint("--max-unavailable=", s.Limit))
+	add(!s.Bare, "--run-id=night", "--ignore-daemonsets", s.Maintenance.flag())
+	add(s.ZeroDowntime, "--zero-downtime")
+	add(n.shrinks, "--expect-replacement=false")
+	return slices.Concat(args, n.flags, n.accepts, s.Flags, flags, []string{"--"}, n.command.Args())
 }
 
 func (n *night) start(heldWrite int, flags ...string) *Command {
 	n.T.Helper()
 	environment := n.scenario.Environment
 	environment.Seed, environment.HeldWrite = n.dice.Uint64(), heldWrite
-	return Start(n.Env, n.recorder, environment, n.args(flags...)...)
+	roll := Start(n.Env, n.recorder, environment, n.args(flags...)...)
+	n.mayGiveUp(roll)
+	return roll
 }
 
 func (n *night) wait(roll *Command) *history.Run {

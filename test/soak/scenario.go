@@ -19,28 +19,28 @@ type Scenario struct {
 	// Workloads run beside a Deployment that every cluster has.
 	Workloads []Workload
 
+	// Bare is a roll with no flag but consent, to which nothing is announced.
+	Bare         bool
 	Limit        int
 	ZeroDowntime bool
-	Maintenance  Maintenance
-	Flags        []string
+	// Maintenance is what COMMAND does, and Odd, if set, what it does to one of the workers instead.
+	Maintenance, Odd Maintenance
+	Flags            []string
 
 	Environment Environment
 	// Mishaps has one for each run. The run after the last is left alone.
 	Mishaps []Mishap
 }
 
-// Maintenance is what COMMAND does.
-type Maintenance string
+func (s Scenario) has(workload Workload) bool { return slices.Contains(s.Workloads, workload) }
 
-// The kinds of COMMAND.
-const (
-	// Reboot exits at once, and needs --expect-reboot.
-	Reboot Maintenance = "reboot"
-	// RebootAndWait exits when the machine is back.
-	RebootAndWait Maintenance = "reboot and wait"
-	// Replace asks a cloud for another machine, and needs --expect-replacement.
-	Replace Maintenance = "replace"
-)
+func (s Scenario) does(kinds ...Maintenance) bool {
+	return slices.Contains(kinds, s.Maintenance) || slices.Contains(kinds, s.Odd)
+}
+
+func (s *Scenario) drop(workloads ...Workload) {
+	s.Workloads = slices.DeleteFunc(slices.Clone(s.Workloads), func(w Workload) bool { return slices.Contains(workloads, w) })
+}
 
 type dice struct{ *rand.Rand }
 
@@ -60,35 +60,68 @@ func Generate(seed uint64) Scenario {
 	d := newDice(seed, 0)
 	s := Scenario{
 		Seed: seed, Workers: pick(d, 3, 3, 4), Zones: pick(d, 1, 1, 2), DeadNode: d.oneIn(8),
-		Limit: pick(d, 1, 2), ZeroDowntime: d.oneIn(2), Maintenance: pick(d, Reboot, Reboot, RebootAndWait, Replace),
+		Bare: seed%2 == 1, Limit: pick(d, 1, 2),
+		Maintenance: pick(d, Reboot, Reboot, Reboot, RebootAndWait, Register, Replace, Replace, Reimage),
 		Environment: Environment{FaultShare: pick(d, 0, 0.05, 0.15), Unauthorized: d.oneIn(2), HTTP2: d.oneIn(2), FullPipes: d.oneIn(8)},
 	}
 	if d.oneIn(10) {
 		s.Environment.Latency, s.Environment.FaultShare = 300*time.Millisecond, min(s.Environment.FaultShare, 0.05)
 	}
-	if d.oneIn(8) {
-		// The stand-in for a cloud starts no mirror pods.
-		s.ControlPlanes, s.Limit, s.Maintenance, s.Environment.Latency = pick(d, 2, 3), 2, pick(d, Reboot, RebootAndWait), 0
-	}
 	for _, i := range d.Perm(len(workloads()))[:pick(d, 1, 2, 2, 3)] {
 		s.Workloads = append(s.Workloads, workloads()[i])
 	}
-	if slices.Contains(s.Workloads, Autoscaled) {
-		// The stand-in for the autoscaler would add its nodes for these pods too.
-		s.Workloads = slices.DeleteFunc(s.Workloads, func(w Workload) bool { return w == Pinned || w == OnePerNode })
+	if s.Bare {
+		// Only one node is left as it is, since that takes 90 s.
+		s.Odd = pick(d, "", "", "", "", Reboot, Replace, Delete, Nothing)
+	} else {
+		s.chooseFlags(d)
+	}
+	if d.oneIn(8) {
+		// The stand-in for a cloud starts no mirror pods.
+		s.ControlPlanes, s.Maintenance, s.Odd = pick(d, 2, 3), pick(d, Reboot, RebootAndWait), ""
+		s.Limit, s.Environment.Latency = 2, 0
+	}
+	s.makePossible()
+	for range pick(d, 1, 1, 2) {
+		s.Mishaps = append(s.Mishaps, pick(d, Kill, Kill, Kill, Interrupt, Deadline, Stop, Pause, Silence, Takeover, SecondRoll))
+	}
+	// A hold would go with a Node that registers again, and leave a pool that shrinks too little room.
+	if d.oneIn(3) && !s.does(Register, Delete) && !s.has(Consolidated) {
+		s = s.With(pick(d, Cordon, Hold, SecondDrain, Uncordon), d.IntN(2))
+	}
+	return s
+}
+
+func (s *Scenario) chooseFlags(d dice) {
+	s.ZeroDowntime = d.oneIn(2)
+	if d.oneIn(8) {
+		s.Maintenance = Nothing
 	}
 	for _, flag := range []string{"--gate=true", "--verify=true", "--soak=300ms", "--leave-load-balancers=200ms", "--evict-last=app=web"} {
 		if d.oneIn(6) {
 			s.Flags = append(s.Flags, flag)
 		}
 	}
-	for range pick(d, 1, 1, 2) {
-		s.Mishaps = append(s.Mishaps, pick(d, Kill, Kill, Kill, Interrupt, Deadline, Stop, Pause, Silence, Takeover, SecondRoll))
+}
+
+// makePossible takes out what no roll could get past, and no dry run foresee.
+func (s *Scenario) makePossible() {
+	if s.has(Autoscaled) || s.has(Consolidated) {
+		// The roll counts on new nodes for these pods too.
+		s.drop(Pinned, OnePerNode)
 	}
-	if d.oneIn(3) {
-		s = s.With(pick(d, Cordon, Hold, SecondDrain, Uncordon), d.IntN(2))
+	if s.has(Consolidated) {
+		// The autoscaler heeds nobody's consent, and its new nodes would be taken for the other's.
+		s.drop(Task, Job, Autoscaled)
+		s.DeadNode = false
 	}
-	return s
+	if s.Bare && s.does(Replace, Reimage, Delete) {
+		s.drop(Pinned)
+	}
+	if s.does(Delete) {
+		s.Workers, s.Limit = 4, 1
+		s.drop(OnePerNode, Autoscaled, Consolidated)
+	}
 }
 
 // With inserts a mishap, and gives the cluster what a roll needs to get past it.
@@ -97,13 +130,11 @@ func (s Scenario) With(mishap Mishap, position int) Scenario {
 	if mishap == Cordon || mishap == Hold || mishap == SecondDrain {
 		// The held node counts against the limit, and takes no pods, for the rest of the night.
 		s.Workers, s.Limit = max(s.Workers, 4), 2
-		s.Workloads = slices.DeleteFunc(slices.Clone(s.Workloads), func(w Workload) bool { return w == Pinned || w == OnePerNode })
+		s.drop(Pinned, OnePerNode)
 	}
 	if mishap == Cordon || mishap == Hold {
 		// With the only replica behind the cordon, there is no switchover until the person comes back.
-		s.Workloads = slices.DeleteFunc(s.Workloads, func(w Workload) bool { return w == CloudNativePG })
+		s.drop(CloudNativePG)
 	}
-	// Two plain drains promise nothing about what they do together.
-	s.ZeroDowntime = s.ZeroDowntime || mishap == SecondDrain
 	return s
 }

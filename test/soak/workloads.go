@@ -33,11 +33,20 @@ const (
 	OnePerNode Workload = "one per node"
 	// Autoscaled fills every node, so that its pods move only to nodes that an autoscaler adds.
 	Autoscaled Workload = "autoscaled"
+	// Consolidated is a slow single replica, on nodes that an autoscaler removes once they are cordoned.
+	Consolidated Workload = "consolidated"
+	// Flapping is a single replica whose probe fails for a moment while its replacement starts.
+	Flapping Workload = "flapping"
+	// Shards are StatefulSets that share a budget.
+	Shards Workload = "shards"
+	// Tightened is a namespace whose admission has changed, and may now refuse one workload's pods.
+	Tightened Workload = "tightened admission"
 )
 
 func workloads() []Workload {
 	return []Workload{
-		SingleReplica, StatefulSet, DaemonSet, Job, Task, WorkerSet, CloudNativePG, Longhorn, Strimzi, KubeVirt, Webhook, Volume, Pinned, OnePerNode, Autoscaled,
+		SingleReplica, StatefulSet, DaemonSet, Job, Task, WorkerSet, CloudNativePG, Longhorn, Strimzi, KubeVirt, Webhook,
+		Volume, Pinned, OnePerNode, Autoscaled, Consolidated, Flapping, Shards, Tightened,
 	}
 }
 
@@ -55,6 +64,7 @@ func (c *cluster) later(start func()) { c.standIns = append(c.standIns, start) }
 func (c *cluster) web() {
 	homes := []string{c.anyWorker(), c.anyWorker(), c.anyWorker()}[:pick(c.dice, 2, 2, 3)]
 	web := c.add(c.Deployment("web", len(homes)).On(homes...).Service())
+	c.avoidable = append(c.avoidable, web.Name)
 	switch c.dice.IntN(5) {
 	case 0, 1:
 		web.MaxUnavailable("1")
@@ -66,12 +76,18 @@ func (c *cluster) web() {
 	}
 }
 
+func (c *cluster) slowSingleReplica(name string) {
+	c.add(c.Deployment(name, 1).On(c.anyWorker()).Service()).StartsIn(2 * time.Second)
+	c.avoidable = append(c.avoidable, name)
+}
+
 func (c *cluster) describe(workload Workload) {
 	d, e, delay := c.dice, c.Env, c.dice.upTo(operatorDelay)
 	switch workload {
 	case SingleReplica:
 		solo := c.add(e.Deployment("solo", 1).On(c.anyWorker()).Service())
-		if c.scenario.ZeroDowntime && d.oneIn(2) {
+		c.avoidable = append(c.avoidable, solo.Name)
+		if d.oneIn(2) {
 			solo.MinAvailable("1")
 		}
 	case StatefulSet:
@@ -84,6 +100,7 @@ func (c *cluster) describe(workload Workload) {
 	case Job:
 		job := c.add(e.Job("job", 1).On(c.anyWorker()))
 		job.Object.(*batchv1.Job).Spec.BackoffLimit = new(pick[int32](d, 0, 1, 6))
+		c.later(func() { standin.Finisher{App: job.Name, Delay: time.Second + delay}.Start(e) })
 	case Task:
 		c.later(func() { standin.Task{Name: "task", Node: c.anyWorker()}.Start(e) })
 	case WorkerSet:
@@ -114,7 +131,24 @@ func (c *cluster) describe(workload Workload) {
 		c.add(e.Deployment("spread", len(c.workers)).On(c.workers...).AwayFrom("spread", corev1.LabelHostname).MaxUnavailable("1"))
 	case Autoscaled:
 		c.add(e.Deployment("big", len(c.workers)).On(c.workers...).Requests(corev1.ResourceCPU, "20").MaxUnavailable("1"))
-		c.flags = append(c.flags, "--expect-scale-up")
+		if !c.scenario.Bare {
+			c.flags = append(c.flags, "--expect-scale-up")
+		}
 		c.later(func() { standin.Autoscaler{MaxNodes: 8, Delay: delay, Node: c.zone(0)}.Start(e) })
+	case Consolidated:
+		c.slowSingleReplica("kept")
+		c.later(func() { standin.Consolidator{Delay: time.Second}.Start(e) })
+	case Flapping:
+		c.slowSingleReplica("flappy")
+		c.later(func() { standin.Flap{App: "flappy", For: operatorDelay + delay}.Start(e) })
+	case Shards:
+		home := c.anyWorker()
+		c.later(func() {
+			standin.Shards{Name: "shard", Nodes: []string{home, home, c.anyWorker()}, Delay: operatorDelay}.Start(e)
+		})
+	case Tightened:
+		if d.oneIn(2) {
+			c.add(e.Deployment("legacy", 1).On(c.anyWorker()).HostPort(8080))
+		}
 	}
 }

@@ -99,3 +99,11 @@ func freshNode(e *harness.Env, old *corev1.Node, name string) *corev1.Node {
 		delete(node.Labels, sandbox.DeadKubeletLabel)
 	})
 }
+
+// PatchedAnnotation is all that shows of Patch.
+const PatchedAnnotation = "sandbox/patched"
+
+// Patch is the Work of a COMMAND that leaves the machine running.
+func Patch(ctx context.Context, e *harness.Env, node string) error {
+	return ignoreNotFound(patchNode(ctx, e, node, fmt.Sprintf(`{"metadata":{"annotations":{%q:"true"}}}`, PatchedAnnotation)))
+}

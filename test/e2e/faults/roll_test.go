@@ -6,7 +6,8 @@ import "github.com/kubectl-ops/kubectl-ops/test/soak"
 func roll(t *trial) {
 	scenario := soak.Scenario{
 		Seed: t.dice.Uint64(), Workers: 2, Zones: 1, Workloads: []soak.Workload{soak.SingleReplica},
-		Limit: 1, ZeroDowntime: t.round > 1 && t.dice.IntN(3) > 0, Maintenance: soak.Reboot, Environment: t.environment(),
+		Bare: t.round%2 == 1, Limit: 1,
+		ZeroDowntime: t.round%4 == 2, Maintenance: soak.Reboot, Environment: t.environment(),
 	}
 	if t.round <= 1 {
 		// make test runs these, and each fault costs a roll up to a second.
