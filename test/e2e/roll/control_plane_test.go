@@ -26,6 +26,9 @@ func TestControlPlane(t *testing.T) {
 		"an unselected node is down":  unselectedNodeIsDown,
 		"a node goes down in a drain": nodeGoesDownDuringADrain,
 		"a node recovers in a drain":  nodeRecoversDuringItsDrain,
+		"unannounced reboots":         controlPlanesRebootUnannounced,
+		"an etcd member has failed":   etcdMemberHasFailed,
+		"etcd runs elsewhere too":     etcdRunsElsewhereToo,
 	} {
 		t.Run(name, func(t *testing.T) {
 			p := pool{harness.Shared(t)}

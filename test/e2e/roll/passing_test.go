@@ -1,0 +1,108 @@
+package roll_test
+
+import (
+	"context"
+	"fmt"
+	"net/http"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	policyv1 "k8s.io/api/policy/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
+
+	"github.com/kubectl-ops/kubectl-ops/test/faultproxy"
+	"github.com/kubectl-ops/kubectl-ops/test/harness"
+	"github.com/kubectl-ops/kubectl-ops/test/sandbox"
+	"github.com/kubectl-ops/kubectl-ops/test/standin"
+)
+
+func TestRefusedNodeGoesToTheBackOfTheQueue(t *testing.T) {
+	p := newPool(t)
+	a, b, c := p.Node("a"), p.Node("b"), p.Node("c")
+	spare := p.Node("spare")
+	web := p.Deployment("web", 2).On(b, spare).MaxUnavailable("1")
+	// This puts c after b.
+	p.Create(web, p.Deployment("other", 4).On(c, spare))
+
+	roll := p.Start(p.shortest(noting(held), noReboot, "--exclude", spare)...).WaitFor("held")
+	p.AddBudget("renamed", policyv1.PodDisruptionBudgetSpec{Selector: web.Selector(), MaxUnavailable: harness.Amount("1")})
+	p.release()
+	roll.WaitFor("node/" + c + " rolled")
+	p.wantCordoned()
+	p.DeleteBudget("web")
+	roll.Wait().WantExit(0)
+	p.wantCommands(a, c, b)
+}
+
+func TestSlowRolloutCostsOnlyTime(t *testing.T) {
+	p := newPool(t)
+	a, b, _ := p.Node("a"), p.Node("b"), p.Node("spare")
+	web := p.Deployment("web", 1).On(b).Create()
+	availability := p.WatchAvailability()
+
+	roll := p.Start(p.naming([]string{a, b}, noting(held), noReboot, "--zero-downtime")...).WaitFor("held")
+	p.Kubectl("patch", "deployment/web", "-p",
+		fmt.Sprintf(`{"spec":{"template":{"metadata":{"annotations":{%q:"75s"}}}}}`, sandbox.StartAnnotation)).WantExit(0)
+	p.Eventually("the rollout to begin", func() bool { return len(web.Pods()) == 2 })
+	p.release()
+	roll.Wait().WantExit(0)
+	p.wantCommands(a, b)
+	availability.WantAtLeast(1, web)
+}
+
+func TestDaemonSetThatIsDeletedDuringTheSoak(t *testing.T) {
+	p := newPool(t)
+	p.Node("a")
+	p.DaemonSet("agent").Create()
+	roll := p.Start(p.shortest(noting(""), noReboot, "--soak=10s")...).WaitFor("the end of --soak")
+	p.Check(p.Client.AppsV1().DaemonSets(p.Namespace).Delete(t.Context(), "agent", metav1.DeleteOptions{}))
+	roll.Wait().WantExit(0)
+	p.wantCordoned()
+}
+
+func TestAnswerOfAProxyIsAnOutage(t *testing.T) {
+	t.Parallel()
+	for name, c := range map[string]struct {
+		code        int
+		cutsWatches bool
+	}{
+		"404":                {http.StatusNotFound, false},
+		"404 and no watches": {http.StatusNotFound, true},
+		"403 and no watches": {http.StatusForbidden, true},
+	} {
+		t.Run(name, func(t *testing.T) {
+			p := newPool(t)
+			a := p.Node("a")
+			before, begin := context.WithCancel(t.Context())
+			defer begin()
+			var over atomic.Bool
+			proxy, err := faultproxy.Intercept(p.Cluster.Server, p.Cluster.CA, func(w http.ResponseWriter, r *http.Request, server http.Handler) {
+				if before.Err() != nil && !over.Load() {
+					http.Error(w, fmt.Sprint(c.code, " page not found"), c.code)
+					return
+				}
+				ctx, cut := context.WithCancel(r.Context())
+				defer cut()
+				if c.cutsWatches && before.Err() == nil {
+					defer context.AfterFunc(before, cut)()
+				}
+				server.ServeHTTP(w, r.WithContext(ctx))
+			})
+			p.Check(err)
+			t.Cleanup(proxy.Close)
+			proxy.UseHTTP2()
+			reboot := p.then(func(ctx context.Context, e *harness.Env, node string) error {
+				begin()
+				defer over.Store(true)
+				return standin.Reboot{QuietFor: time.Second, StaleFor: 4 * time.Second}.Do(ctx, e, node)
+			})
+			shell := p.WithKubeconfig(func(cluster *clientcmdapi.Cluster, _ *clientcmdapi.AuthInfo) { proxy.Redirect(cluster) })
+
+			result := shell.Ops(p.shortest(reboot.Args(), "--expect-reboot", "-o", "json")...).WantExit(0)
+			harness.Equal(t, "the outcome", result.Report().Node(a).Outcome, "Rolled")
+			p.wantCordoned()
+		})
+	}
+}
