@@ -20,7 +20,7 @@ import (
 func BenchmarkRollLoad(b *testing.B) {
 	const podsPerNode, replicas, width = 2, 3, 6
 	table := printers.Table{Headers: []string{"FLAGS", "NODES", "REQUESTS A NODE", "KIB READ A NODE", "MOST OPEN WATCHES", "LISTS OF ALL PODS"}}
-	for _, flag := range []string{"--zero-downtime=false", "--zero-downtime"} {
+	for _, flag := range []string{"default", "--zero-downtime=false", "--zero-downtime"} {
 		for _, count := range []int{size(30, 6), size(300, 12)} {
 			b.Run(fmt.Sprint(flag, "/", count), func(b *testing.B) {
 				e := harness.Private(b, sandbox.Options{})
@@ -34,7 +34,11 @@ func BenchmarkRollLoad(b *testing.B) {
 				e.DaemonSet("agent").Create()
 
 				shell, load := withLoadMeter(e)
-				m := measure(shell, "kubectl", "ops", "roll", "-l", e.Pool, "--ignore-daemonsets", "--max-unavailable", strconv.Itoa(width), flag, "--", "true")
+				args := []string{"ops", "roll", "-l", e.Pool, noReboot, "--max-unavailable", strconv.Itoa(width)}
+				if flag != "default" {
+					args = append(args, flag)
+				}
+				m := measure(shell, "kubectl", append(args, "--", "true")...)
 				b.ReportMetric(float64(m.time), "ns/op")
 				load.lock.Lock()
 				defer load.lock.Unlock()

@@ -12,6 +12,8 @@ import (
 	"github.com/kubectl-ops/kubectl-ops/test/sandbox"
 )
 
+const noReboot = "--expect-reboot=false"
+
 // usualLoop takes the nodes in batches of $1. Its wait is one list a time, since kubectl wait and
 // kubectl rollout status would spend most of theirs in the client's rate limit.
 const usualLoop = `
@@ -36,25 +38,31 @@ func BenchmarkRoll(b *testing.B) {
 
 	roller := func(name string, command func(nodes []string) []string) contestant {
 		return contestant{name, func(e *harness.Env) measurement {
+			e.RealLeases = true
 			nodes := e.Nodes("pool", nodeCount)
 			fillPool(e, nodes, podsPerNode, replicas)
 			line := command(nodes)
 			m := measure(e.Shell, line[0], line[1:]...)
 			harness.Equal(e.T, "ready pods at the end", len(e.Pods().Ready()), nodeCount*podsPerNode)
-			evictions := e.Requests().To("create", "pods/eviction").Where(func(r sandbox.Request) bool { return r.Code == http.StatusCreated })
-			return m.with("EVICTIONS PER POD", fmt.Sprintf("%.2f", float64(len(evictions))/float64(nodeCount*podsPerNode)))
+			return m.with("EVICTIONS PER POD", evictionsPerPod(e, nodeCount*podsPerNode))
 		}}
 	}
 	title := fmt.Sprintf("Roll: %d nodes of %d pods, %d at a time; Deployments of %d replicas under maxUnavailable: 1; COMMAND is true",
 		nodeCount, podsPerNode, width, replicas)
 	compare(b, title,
 		roller("kubectl ops roll", func(nodes []string) []string {
-			return slices.Concat([]string{"kubectl", "ops", "roll", "--max-unavailable", strconv.Itoa(width)}, nodes, []string{"--", "true"})
+			return slices.Concat([]string{"kubectl", "ops", "roll", noReboot, "--max-unavailable", strconv.Itoa(width)}, nodes, []string{"--", "true"})
 		}),
 		roller("a loop of kubectl drain", func(nodes []string) []string {
 			return slices.Concat([]string{"sh", "-c", usualLoop, "sh", strconv.Itoa(width)}, nodes)
 		}),
 	)
+}
+
+func evictionsPerPod(e *harness.Env, pods int) string {
+	evictions := e.Requests().To("create", "pods/eviction").
+		Where(func(r sandbox.Request) bool { return r.Code == http.StatusCreated })
+	return fmt.Sprintf("%.2f", float64(len(evictions))/float64(pods))
 }
 
 // fillPool gives every node the same number of pods, and each Deployment nodes drawn at random.

@@ -43,6 +43,13 @@ func (w *Workload) SpreadOver(topologyKey string) *Workload {
 	return w
 }
 
+// PreferSpreadOver is SpreadOver as a wish that the scheduler weighs against others.
+func (w *Workload) PreferSpreadOver(topologyKey string) *Workload {
+	constraints := w.SpreadOver(topologyKey).template.Spec.TopologySpreadConstraints
+	constraints[len(constraints)-1].WhenUnsatisfiable = corev1.ScheduleAnyway
+	return w
+}
+
 // HostPort makes each pod take a port of its node.
 func (w *Workload) HostPort(port int32) *Workload {
 	container := &w.template.Spec.Containers[0]

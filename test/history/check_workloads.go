@@ -61,22 +61,17 @@ func (h *History) outages(app string) iter.Seq2[string, Moment] {
 	}
 }
 
-// LostWorkForetold checks that no Job failed, and no pod that nothing starts again was removed,
-// without a WorkLost finding.
+// LostWorkForetold checks that no pod that nothing starts again was removed without a WorkLost
+// finding, and that no Job failed. A Job's pod is left to finish, so its finding excuses nothing.
 func LostWorkForetold(h *History, fail Fail) {
 	for before, after := range h.changes() {
-		var lost []string
-		if pod, found := departure(before, after); found && pod.Owner == "Task" && !pod.Finished {
-			lost = append(lost, pod.App)
+		pod, found := departure(before, after)
+		if found && pod.Owner == "Task" && !pod.Finished && !h.foretold("WorkLost", pod.App, after) && !h.exposed(pod.App, after) {
+			fail("lost work: the work of %s was lost at %d, which was not foretold", pod.App, after.Revision)
 		}
 		for name, job := range after.Jobs {
-			if job.Failed && !before.Jobs[name].Failed {
-				lost = append(lost, name)
-			}
-		}
-		for _, app := range lost {
-			if !h.foretold("WorkLost", app, after) && !h.exposed(app, after) {
-				fail("lost work: the work of %s was lost at %d, which was not foretold", app, after.Revision)
+			if job.Failed && !before.Jobs[name].Failed && !h.exposed(name, after) {
+				fail("lost work: the work of %s was lost at %d, though it could have finished", name, after.Revision)
 			}
 		}
 	}

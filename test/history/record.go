@@ -209,12 +209,18 @@ func (r *Recorder) Gone(node string, still time.Duration) bool {
 // Verify fails the test for each promise that has been broken so far.
 func (r *Recorder) Verify(checks ...Check) {
 	r.e.T.Helper()
+	for _, problem := range r.Problems(checks...) {
+		r.e.T.Error(problem)
+	}
+}
+
+// Problems returns what Verify would fail the test for.
+func (r *Recorder) Problems(checks ...Check) []string {
+	r.e.T.Helper()
 	for _, caughtUp := range r.caughtUp {
 		r.e.Eventually("the outside watch to catch up", caughtUp)
 	}
-	for _, problem := range r.history().Problems(checks...) {
-		r.e.T.Error(problem)
-	}
+	return r.history().Problems(checks...)
 }
 
 func (r *Recorder) history() *History {

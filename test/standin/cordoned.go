@@ -29,6 +29,8 @@ const FlapsAnnotation = "sandbox/flaps"
 type Consolidator struct {
 	// Delay is how long the node must have been cordoned without the annotation.
 	Delay time.Duration
+	// Cloud removes the empty node.
+	Cloud Cloud
 }
 
 // Start looks after the nodes that have NodePoolLabel.
@@ -39,7 +41,7 @@ func (c Consolidator) Start(e *harness.Env) {
 			underused := node.Spec.Unschedulable && node.Labels[NodePoolLabel] != "" && node.Annotations[doNotDisrupt] != "true"
 			switch {
 			case slices.ContainsFunc(node.Spec.Taints, func(t corev1.Taint) bool { return t.Key == disruptedTaint }):
-				err = errors.Join(err, terminate(ctx, e, node.Name, s.pods.On(node.Name)))
+				err = errors.Join(err, c.terminate(ctx, e, node.Name, s.pods.On(node.Name)))
 			case underused && s.after(node.Name, c.Delay):
 				harness.Taint(disruptedTaint)(&node)
 				_, updateErr := e.Client.CoreV1().Nodes().Update(ctx, &node, metav1.UpdateOptions{})
@@ -50,13 +52,13 @@ func (c Consolidator) Start(e *harness.Env) {
 	})
 }
 
-func terminate(ctx context.Context, e *harness.Env, node string, pods harness.Pods) error {
+func (c Consolidator) terminate(ctx context.Context, e *harness.Env, node string, pods harness.Pods) error {
 	pods = pods.Where(func(pod *corev1.Pod) bool {
 		owner := metav1.GetControllerOf(pod)
 		return owner == nil || owner.Kind != "DaemonSet"
 	})
 	if len(pods) == 0 {
-		return Cloud{}.Do(ctx, e, node)
+		return c.Cloud.Do(ctx, e, node)
 	}
 	var err error
 	for _, pod := range pods.Live() {

@@ -16,12 +16,14 @@ const waitForJobs = "--wait-for-jobs"
 type batch struct {
 	*harness.Workload
 	isJob bool
+	// awaited is set if the plan leaves it to finish.
+	awaited bool
 }
 
 // finishJobs ends the work that the drain waits for.
 func (c *cluster) finishJobs() {
 	for _, work := range c.batch {
-		if work.isJob && slices.Contains(c.flags, waitForJobs) {
+		if work.awaited {
 			for _, pod := range work.Pods().Live().Names() {
 				c.Finish(pod)
 			}

@@ -38,6 +38,7 @@ type cluster struct {
 	batch   []*batch
 	// backend is that of a webhook on the creation of every pod, or nil.
 	backend *harness.Workload
+	changes
 	// stop ends the stand-ins, which would otherwise run until the last of a benchmark's trials has ended.
 	stop context.CancelFunc
 }
@@ -61,8 +62,8 @@ type workload struct {
 	cpu   int
 	homes []*node
 	// suits says where a first pod may go, so that most clusters start as a scheduler left them.
-	suits     func(*node) bool
-	tolerates bool
+	suits               func(*node) bool
+	tolerates, hostPort bool
 }
 
 func pick[T any](random *rand.Rand, choices ...T) T { return choices[random.IntN(len(choices))] }
@@ -94,6 +95,7 @@ func generate(e *harness.Env, seed uint64) *cluster {
 	if c.oneIn(6) {
 		c.sicken(pick(c.random, c.workloads...))
 	}
+	c.addChanges(seed)
 	return c
 }
 
@@ -191,6 +193,7 @@ func (c *cluster) chooseConstraint(name string, w *workload) func() {
 		return func() { w.SpreadOver(key) }
 	case 6:
 		w.suits = func(n *node) bool { return !slices.Contains(w.homes, n) }
+		w.hostPort = true
 		return func() { w.HostPort(8080) }
 	case 7:
 		first := c.nodes[0]

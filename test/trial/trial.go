@@ -21,7 +21,8 @@ type Verdict string
 const (
 	Drained       Verdict = "drained, as planned"
 	StallForeseen Verdict = "stalled, as planned"
-	// LockoutForeseen is a webhook that lost its last backend, so that no pod could be created.
+	// LockoutForeseen is a pod that could not be created again: admission had tightened, or a webhook
+	// lost its last backend.
 	LockoutForeseen Verdict = "locked out, as planned"
 	// FalseAlarm is a drain that finished despite a Stall, or without the downtime or lost work that was foretold.
 	FalseAlarm Verdict = "false alarm"
@@ -54,12 +55,14 @@ func Run(e *harness.Env, seed uint64) Result {
 	c.awaitRest()
 	findings := c.plan()
 	history, serving := e.WatchAvailability(), slices.DeleteFunc(slices.Clone(c.servers), func(w *harness.Workload) bool { return len(w.Pods().Ready()) == 0 })
-	drained, output := c.drains(findings.has("Stall", "") || findings.has("Blocker", "LastWebhookBackend"))
+	addHarm := c.watchChanges()
+	drained, output := c.drains(findings.has("Stall", "") || findings.lockOut())
 
 	harmed := map[string]bool{}
 	for _, w := range serving {
 		harmed[w.Name] = history.Pods(w).Fewest == 0
 	}
+	addHarm(harmed)
 	for _, work := range c.batch {
 		harmed[work.Name] = c.lost(work)
 	}
@@ -78,6 +81,9 @@ func (c *cluster) plan() findings {
 	planned := c.Ops(slices.Concat([]string{"plan", "-o", "json"}, c.flags, c.leaving)...)
 	found := findings(planned.Report().Findings)
 	planned.WantExit(map[bool]int{false: 0, true: 3}[found.has("Stall", "") || found.has("Blocker", "")])
+	for _, work := range c.batch {
+		work.awaited = work.isJob && planned.Report().Pod(work.PodName()).Action == "Wait"
+	}
 	for _, finding := range found {
 		if finding.Severity == "Blocker" {
 			c.flags = append(c.flags, finding.Fixes[len(finding.Fixes)-1].Flags...)
@@ -90,9 +96,19 @@ func (c *cluster) judge(found findings, drained bool, harmed map[string]bool) Ve
 	if found.has("Blocker", "LastWebhookBackend") && len(c.backend.Pods().Live()) == 0 {
 		return LockoutForeseen
 	}
-	needless := found.has("Stall", "") || found.has("Blocker", "LastWebhookBackend")
+	switch refusal := found.has("Blocker", "ReplacementRefused"); {
+	case refusal && len(c.refused) == 0:
+		return FalseAlarm
+	case refusal && (c.lostPodsForGood() || !drained):
+		return LockoutForeseen
+	case c.lostPodsForGood():
+		return MissedHarm
+	}
+	needless := found.has("Stall", "") || found.lockOut()
 	for name, harm := range harmed {
-		foretold := found.foretellHarm(name)
+		// The finding for a Job that is left to finish foretells a wait.
+		awaited := slices.ContainsFunc(c.batch, func(work *batch) bool { return work.Name == name && work.awaited })
+		foretold := found.foretellHarm(name) && !awaited
 		if harm && !foretold && !found.foretellPreemption(name) {
 			return MissedHarm
 		}
@@ -134,6 +150,10 @@ func (f findings) has(severity, reason string) bool {
 	return slices.ContainsFunc(f, func(finding harness.Finding) bool {
 		return finding.Severity == severity && (reason == "" || finding.Reason == reason)
 	})
+}
+
+func (f findings) lockOut() bool {
+	return f.has("Blocker", "LastWebhookBackend") || f.has("Blocker", "ReplacementRefused")
 }
 
 func (f findings) foretellHarm(workload string) bool {

@@ -93,9 +93,7 @@ func TestRollKeepsReplicasInTheirZones(t *testing.T) {
 		firsts = append(firsts, p.Node(zone+"1", harness.Zone(zone)))
 		seconds = append(seconds, p.Node(zone+"2", harness.Zone(zone)))
 	}
-	web := p.Deployment("web", 3).On(firsts...).SpreadOver(corev1.LabelTopologyZone).Template(func(pod *corev1.PodTemplateSpec) {
-		pod.Spec.TopologySpreadConstraints[0].WhenUnsatisfiable = corev1.ScheduleAnyway
-	})
+	web := p.Deployment("web", 3).On(firsts...).PreferSpreadOver(corev1.LabelTopologyZone)
 	p.Create(web, p.Deployment("other", 15).On(seconds...))
 
 	p.Ops(p.shortest(noting(""), noReboot)...).WantExit(0)
