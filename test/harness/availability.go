@@ -1,20 +1,14 @@
 package harness
 
 import (
-	"context"
-	"maps"
 	"sync"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
-	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/apimachinery/pkg/watch"
-	"k8s.io/client-go/tools/cache"
-	watchtools "k8s.io/client-go/tools/watch"
 	"k8s.io/utils/ptr"
 )
 
@@ -35,38 +29,25 @@ type Record struct {
 // WatchAvailability starts following. Call it once the workloads have been created.
 func (e *Env) WatchAvailability() *Availability {
 	e.T.Helper()
-	a := newAvailability(e)
-	a.awaitEndpoints()
-	a.pods.follow(e)
-	a.endpoints.follow(e)
-	return a
-}
-
-// WaitForEndpoints waits until the EndpointSlices have caught up with the ready pods.
-func (e *Env) WaitForEndpoints() {
-	e.T.Helper()
-	newAvailability(e).awaitEndpoints()
-}
-
-func newAvailability(e *Env) *Availability {
+	e.WaitForEndpoints()
 	return &Availability{
 		e:         e,
-		pods:      newCensus(e.Client.CoreV1().Pods(e.Namespace), readyPod),
-		endpoints: newCensus(e.Client.DiscoveryV1().EndpointSlices(e.Namespace), readyEndpoints),
+		pods:      takeCensus(e, e.Client.CoreV1().Pods(e.Namespace), readyPod),
+		endpoints: takeCensus(e, e.Client.DiscoveryV1().EndpointSlices(e.Namespace), readyEndpoints),
 	}
 }
 
 // Pods returns the record of the workload's ready pods up to now.
 func (a *Availability) Pods(w *Workload) Record {
 	a.e.T.Helper()
-	return a.pods.record(a.e, w.Name)
+	return a.pods.record(w.Name)
 }
 
 // Endpoints returns the record of the ready endpoints of the workload's Service up to now.
 func (a *Availability) Endpoints(w *Workload) Record {
 	a.e.T.Helper()
-	a.awaitEndpoints()
-	return a.endpoints.record(a.e, w.Name)
+	a.e.WaitForEndpoints()
+	return a.endpoints.record(w.Name)
 }
 
 // WantAtLeast checks that each workload, and its Service if it has one, always had n ready pods.
@@ -84,13 +65,21 @@ func (a *Availability) WantAtLeast(n int, workloads ...*Workload) {
 	}
 }
 
-func (a *Availability) awaitEndpoints() {
-	a.e.T.Helper()
-	a.e.Eventually("EndpointSlices to match the ready pods", func() bool {
-		services, err := a.e.Client.CoreV1().Services(a.e.Namespace).List(a.e.T.Context(), metav1.ListOptions{})
-		a.e.Check(err)
-		pods, _ := a.pods.read(a.e)
-		endpoints, _ := a.endpoints.read(a.e)
+// WaitForEndpoints waits until the EndpointSlices have caught up with the ready pods.
+func (e *Env) WaitForEndpoints() {
+	e.T.Helper()
+	e.Eventually("EndpointSlices to match the ready pods", func() bool {
+		services, err := e.Client.CoreV1().Services(e.Namespace).List(e.T.Context(), metav1.ListOptions{})
+		e.Check(err)
+		slices, err := e.Client.DiscoveryV1().EndpointSlices(e.Namespace).List(e.T.Context(), metav1.ListOptions{})
+		e.Check(err)
+		pods, endpoints := shares{}, shares{}
+		for _, pod := range e.Pods() {
+			pods[pod.UID] = readyPod(&pod)
+		}
+		for _, slice := range slices.Items {
+			endpoints[slice.UID] = readyEndpoints(&slice)
+		}
 		for _, service := range services.Items {
 			if pods.ready(service.Name) != endpoints.ready(service.Name) {
 				return false
@@ -102,8 +91,8 @@ func (a *Availability) awaitEndpoints() {
 
 // share is what one object adds to a workload's count.
 type share struct {
-	version, workload string
-	ready             int
+	workload string
+	ready    int
 }
 
 type shares map[types.UID]share
@@ -119,7 +108,7 @@ func (s shares) ready(workload string) int {
 }
 
 func readyPod(pod *corev1.Pod) share {
-	one := share{version: pod.ResourceVersion, workload: pod.Labels["app"]}
+	one := share{workload: pod.Labels["app"]}
 	if IsReady(pod) {
 		one.ready = 1
 	}
@@ -127,7 +116,7 @@ func readyPod(pod *corev1.Pod) share {
 }
 
 func readyEndpoints(slice *discoveryv1.EndpointSlice) share {
-	one := share{version: slice.ResourceVersion, workload: slice.Labels[discoveryv1.LabelServiceName]}
+	one := share{workload: slice.Labels[discoveryv1.LabelServiceName]}
 	for _, endpoint := range slice.Endpoints {
 		if ptr.Deref(endpoint.Conditions.Ready, true) {
 			one.ready++
@@ -138,8 +127,7 @@ func readyEndpoints(slice *discoveryv1.EndpointSlice) share {
 
 // census counts ready things of one kind by workload.
 type census struct {
-	source  *cache.ListWatch
-	shareOf func(runtime.Object) (types.UID, share)
+	catchUp func()
 
 	mutex     sync.Mutex
 	shares    shares
@@ -147,68 +135,26 @@ type census struct {
 	downSince map[string]time.Time
 }
 
-type listWatcher[List runtime.Object] interface {
-	List(context.Context, metav1.ListOptions) (List, error)
-	Watch(context.Context, metav1.ListOptions) (watch.Interface, error)
-}
-
-func newCensus[List runtime.Object, Object metav1.Object](client listWatcher[List], shareOf func(Object) share) *census {
-	return &census{
-		source: &cache.ListWatch{
-			ListWithContextFunc: func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
-				return client.List(ctx, options)
-			},
-			WatchFuncWithContext: client.Watch,
-		},
-		shareOf: func(object runtime.Object) (types.UID, share) {
-			return object.(Object).GetUID(), shareOf(object.(Object))
-		},
-		records:   map[string]Record{},
-		downSince: map[string]time.Time{},
-	}
-}
-
-func (c *census) read(e *Env) (found shares, version string) {
+func takeCensus[List runtime.Object, Item metav1.Object](e *Env, client ListWatcher[List], shareOf func(Item) share) *census {
 	e.T.Helper()
-	list, err := c.source.ListWithContext(e.T.Context(), metav1.ListOptions{})
-	e.Check(err)
-	found = shares{}
-	e.Check(meta.EachListItem(list, func(object runtime.Object) error {
-		uid, one := c.shareOf(object)
-		found[uid] = one
-		return nil
-	}))
-	return found, list.(metav1.ListInterface).GetResourceVersion()
-}
-
-// follow never lists again, which could skip a dip. A watch that cannot resume fails record.
-func (c *census) follow(e *Env) {
-	e.T.Helper()
-	var version string
-	c.shares, version = c.read(e)
+	c := &census{shares: shares{}, records: map[string]Record{}, downSince: map[string]time.Time{}}
+	// No change may be noted before all that was there has been.
+	c.mutex.Lock()
+	defer c.mutex.Unlock()
+	first := func(item Item) { c.shares[item.GetUID()] = shareOf(item) }
+	c.catchUp = Follow(e, client, "", first, func(item Item, deleted bool) {
+		c.mutex.Lock()
+		defer c.mutex.Unlock()
+		c.shares[item.GetUID()] = shareOf(item)
+		if deleted {
+			delete(c.shares, item.GetUID())
+		}
+		c.note(shareOf(item).workload)
+	})
 	for _, one := range c.shares {
 		c.note(one.workload)
 	}
-	watcher, err := watchtools.NewRetryWatcherWithContext(e.T.Context(), version, c.source)
-	e.Check(err)
-	go func() {
-		for event := range watcher.ResultChan() {
-			if event.Type != watch.Error {
-				c.apply(event)
-			}
-		}
-	}()
-}
-
-func (c *census) apply(event watch.Event) {
-	c.mutex.Lock()
-	defer c.mutex.Unlock()
-	uid, one := c.shareOf(event.Object)
-	c.shares[uid] = one
-	if event.Type == watch.Deleted {
-		delete(c.shares, uid)
-	}
-	c.note(one.workload)
+	return c
 }
 
 func (c *census) note(workload string) {
@@ -228,14 +174,8 @@ func (c *census) note(workload string) {
 	c.records[workload] = record
 }
 
-func (c *census) record(e *Env, workload string) Record {
-	e.T.Helper()
-	e.Eventually("the test's own watch to catch up", func() bool {
-		current, _ := c.read(e)
-		c.mutex.Lock()
-		defer c.mutex.Unlock()
-		return maps.Equal(c.shares, current)
-	})
+func (c *census) record(workload string) Record {
+	c.catchUp()
 	c.mutex.Lock()
 	defer c.mutex.Unlock()
 	c.note(workload)

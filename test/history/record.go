@@ -3,7 +3,6 @@ package history
 import (
 	"cmp"
 	"context"
-	"maps"
 	"slices"
 	"strconv"
 	"strings"
@@ -11,13 +10,8 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/apimachinery/pkg/watch"
-	"k8s.io/client-go/tools/cache"
-	watchtools "k8s.io/client-go/tools/watch"
 
 	"github.com/kubectl-ops/kubectl-ops/test/harness"
 )
@@ -37,8 +31,8 @@ type Recorder struct {
 	runs      []*Run
 	holds     []Hold
 	uncordons []Uncordon
-	// caughtUp has a test for each watch.
-	caughtUp []func() bool
+	// catchUps has one for each watch.
+	catchUps []func()
 
 	mutex   sync.Mutex
 	initial State
@@ -76,59 +70,18 @@ func Record(e *harness.Env) *Recorder {
 	return r
 }
 
-type listWatcher[List runtime.Object] interface {
-	List(context.Context, metav1.ListOptions) (List, error)
-	Watch(context.Context, metav1.ListOptions) (watch.Interface, error)
-}
-
-// follow never lists again, which could skip a change. A watch that cannot resume never catches up.
-func follow[List runtime.Object, Item metav1.Object](r *Recorder, client listWatcher[List], selector string, reduce func(Item) Object) {
-	e := r.e
-	e.T.Helper()
-	list := func(each func(Item)) (versions map[types.UID]string, listVersion string) {
-		items, err := client.List(e.T.Context(), metav1.ListOptions{LabelSelector: selector})
-		e.Check(err)
-		versions = map[types.UID]string{}
-		e.Check(meta.EachListItem(items, func(object runtime.Object) error {
-			item := object.(Item)
-			versions[item.GetUID()] = item.GetResourceVersion()
-			each(item)
-			return nil
-		}))
-		return versions, runtime.Object(items).(metav1.ListInterface).GetResourceVersion()
-	}
-	seen, from := list(func(item Item) {
+func follow[List runtime.Object, Item metav1.Object](
+	r *Recorder, client harness.ListWatcher[List], selector string, reduce func(Item) Object,
+) {
+	r.e.T.Helper()
+	first := func(item Item) {
 		r.mutex.Lock()
 		defer r.mutex.Unlock()
 		reduce(item).apply(&r.initial, false)
 		reduce(item).apply(&r.latest, false)
-	})
-	watcher, err := watchtools.NewRetryWatcherWithContext(e.T.Context(), from, &cache.ListWatch{
-		WatchFuncWithContext: func(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {
-			options.LabelSelector = selector
-			return client.Watch(ctx, options)
-		},
-	})
-	e.Check(err)
-	go func() {
-		for change := range watcher.ResultChan() {
-			if item, ok := change.Object.(Item); ok {
-				deleted := change.Type == watch.Deleted
-				r.add(event{RevisionOf(item), time.Now(), reduce(item), deleted})
-				r.mutex.Lock()
-				if seen[item.GetUID()] = item.GetResourceVersion(); deleted {
-					delete(seen, item.GetUID())
-				}
-				r.mutex.Unlock()
-			}
-		}
-	}()
-	r.caughtUp = append(r.caughtUp, func() bool {
-		current, _ := list(func(Item) {})
-		r.mutex.Lock()
-		defer r.mutex.Unlock()
-		return maps.Equal(seen, current)
-	})
+	}
+	changed := func(item Item, deleted bool) { r.add(event{RevisionOf(item), time.Now(), reduce(item), deleted}) }
+	r.catchUps = append(r.catchUps, harness.Follow(r.e, client, selector, first, changed))
 }
 
 // RevisionOf returns the revision at which an object was written.
@@ -217,8 +170,8 @@ func (r *Recorder) Verify(checks ...Check) {
 // Problems returns what Verify would fail the test for.
 func (r *Recorder) Problems(checks ...Check) []string {
 	r.e.T.Helper()
-	for _, caughtUp := range r.caughtUp {
-		r.e.Eventually("the outside watch to catch up", caughtUp)
+	for _, catchUp := range r.catchUps {
+		catchUp()
 	}
 	return r.history().Problems(checks...)
 }
