@@ -36,9 +36,9 @@ func BenchmarkRoll(b *testing.B) {
 	nodeCount, podsPerNode := size(30, 6), size(20, 2)
 	replicas := nodeCount / 3
 
-	roller := func(name string, command func(nodes []string) []string) contestant {
+	roller := func(name string, realLeases bool, command func(nodes []string) []string) contestant {
 		return contestant{name, func(e *harness.Env) measurement {
-			e.RealLeases = true
+			e.RealLeases = realLeases
 			nodes := e.Nodes("pool", nodeCount)
 			fillPool(e, nodes, podsPerNode, replicas)
 			line := command(nodes)
@@ -49,11 +49,15 @@ func BenchmarkRoll(b *testing.B) {
 	}
 	title := fmt.Sprintf("Roll: %d nodes of %d pods, %d at a time; Deployments of %d replicas under maxUnavailable: 1; COMMAND is true",
 		nodeCount, podsPerNode, width, replicas)
+	ours := func(nodes []string) []string {
+		roll := []string{"kubectl", "ops", "roll", noReboot, "--max-unavailable", strconv.Itoa(width)}
+		return slices.Concat(roll, nodes, []string{"--", "true"})
+	}
 	compare(b, title,
-		roller("kubectl ops roll", func(nodes []string) []string {
-			return slices.Concat([]string{"kubectl", "ops", "roll", noReboot, "--max-unavailable", strconv.Itoa(width)}, nodes, []string{"--", "true"})
-		}),
-		roller("a loop of kubectl drain", func(nodes []string) []string {
+		roller("kubectl ops roll", true, ours),
+		// This shows how much of the time is the wait for a kubelet's sign of life after COMMAND.
+		roller("the same, with Leases renewed at once", false, ours),
+		roller("a loop of kubectl drain", true, func(nodes []string) []string {
 			return slices.Concat([]string{"sh", "-c", usualLoop, "sh", strconv.Itoa(width)}, nodes)
 		}),
 	)
