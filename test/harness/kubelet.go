@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+	"sync"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -35,16 +36,13 @@ func (e *Env) Register(ctx context.Context, node *corev1.Node) error {
 		return err
 	}
 	go e.heartbeat(e.T.Context(), node)
-	if _, hurrying := e.hurriedPools.LoadOrStore(e.Pool, true); !hurrying && !e.RealLeases {
-		go e.hurryLeases(e.T.Context())
-	}
 	if node.Labels[sandbox.DeadKubeletLabel] != "" {
 		return nil
 	}
 	return e.RenewLease(ctx, node)
 }
 
-// heartbeat ends with the test or the Node. As for a kubelet, the next beat is the retry for an error.
+// heartbeat ends with the test or the Node.
 func (e *Env) heartbeat(ctx context.Context, registered *corev1.Node) {
 	for beats := time.Tick(renewEvery); ; {
 		select {
@@ -52,32 +50,47 @@ func (e *Env) heartbeat(ctx context.Context, registered *corev1.Node) {
 		case <-ctx.Done():
 			return
 		}
-		node, err := e.Client.CoreV1().Nodes().Get(ctx, registered.Name, metav1.GetOptions{})
-		if apierrors.IsNotFound(err) || err == nil && node.UID != registered.UID {
+		if gone := e.beat(ctx, registered); gone {
 			return
-		}
-		if err == nil && node.Labels[sandbox.DeadKubeletLabel] == "" {
-			_ = e.RenewLease(ctx, node)
 		}
 	}
 }
 
-// hurryLeases renews the Leases of the nodes that a roll has cordoned.
-func (e *Env) hurryLeases(ctx context.Context) {
-	cordoned := metav1.ListOptions{
-		LabelSelector: e.Pool + ",!" + sandbox.DeadKubeletLabel, FieldSelector: "spec.unschedulable=true",
+// beat renews the Lease if the kubelet lives. The next beat is the retry for an error.
+func (e *Env) beat(ctx context.Context, registered *corev1.Node) (gone bool) {
+	node, err := e.Client.CoreV1().Nodes().Get(ctx, registered.Name, metav1.GetOptions{})
+	if err != nil || node.UID != registered.UID {
+		return err == nil || apierrors.IsNotFound(err)
 	}
-	for ; ctx.Err() == nil; time.Sleep(hurryEvery) {
-		nodes, err := e.Client.CoreV1().Nodes().List(ctx, cordoned)
-		if err != nil {
-			continue
+	if node.Labels[sandbox.DeadKubeletLabel] == "" {
+		_ = e.RenewLease(ctx, node)
+	}
+	return false
+}
+
+// hurryLeases renews the Leases of the nodes whose turn it is in a roll.
+func (e *Env) hurryLeases() {
+	e.T.Helper()
+	if _, hurrying := e.hurriedPools.LoadOrStore(e.Pool, true); hurrying || e.RealLeases {
+		return
+	}
+	var hurried sync.Map
+	Follow(e, e.Client.CoreV1().Nodes(), e.Pool, func(*corev1.Node) {}, func(node *corev1.Node, deleted bool) {
+		mark := node.Annotations["kubectl-ops/drain"]
+		inTurn := strings.Contains(mark, `"roll"`) && strings.Contains(mark, `"holder"`) && !strings.Contains(mark, `"waiting"`)
+		if inTurn && !deleted {
+			hurried.Store(node.Name, node)
+		} else {
+			hurried.Delete(node.Name)
 		}
-		for _, node := range nodes.Items {
-			if strings.Contains(node.Annotations["kubectl-ops/drain"], `"roll"`) {
-				_ = e.RenewLease(ctx, &node)
+	})
+	go func(ctx context.Context) {
+		for ; ctx.Err() == nil; time.Sleep(hurryEvery) {
+			for _, node := range hurried.Range {
+				e.beat(ctx, node.(*corev1.Node))
 			}
 		}
-	}
+	}(e.T.Context())
 }
 
 // RenewLease writes a node's Lease as its kubelet does.

@@ -43,6 +43,7 @@ func Capacity(name corev1.ResourceName, quantity string) NodeOption {
 // 32 CPUs, 128 GiB and room for 250 pods.
 func (e *Env) Node(shortName string, options ...NodeOption) string {
 	e.T.Helper()
+	e.hurryLeases()
 	node := e.NewNode(shortName, options...)
 	e.Check(e.Register(e.T.Context(), node))
 	return node.Name

@@ -120,6 +120,10 @@ func (s *Scenario) makePossible() {
 	}
 	if s.does(Delete) {
 		s.Workers, s.Limit = 4, 1
+		// Once the pool may shrink, nothing tells a Node that will register again from one that is gone.
+		if s.Maintenance == Register {
+			s.Maintenance = Reboot
+		}
 		s.drop(OnePerNode, Autoscaled, Consolidated)
 	}
 }

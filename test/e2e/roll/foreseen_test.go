@@ -64,7 +64,7 @@ func TestUnannouncedReplacementStopsBeforeALocalVolume(t *testing.T) {
 	a, b := p.Node("a"), p.Node("b")
 	p.withLocalVolume(b)
 	cloud := standin.Cloud{}.Start(p.Env)
-	p.Start(p.shortest(cloud.Args())...).WaitFor("Blocker", "PinnedToNode").Kill()
+	p.Start(p.shortest(cloud.Args())...).WaitFor(b, "refused", "PinnedToNode").Kill()
 	p.wantRuns(cloud, a)
 	p.wantCordoned()
 }
