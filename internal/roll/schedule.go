@@ -193,7 +193,8 @@ func (s *scheduler) postpone(t *turn, refusal error) {
 	r.operation.Forget(t.name)
 	r.pool.refuse(t.member)
 	s.refusals[t.name], s.paused = t, len(r.pool.inProgress) > 0
-	if !s.paused {
+	// The tries that follow during the wait for refused nodes say nothing new.
+	if !s.paused && s.refusedSince.IsZero() {
 		r.drainer.Warn(t.name, "node %s is refused for now: %v", t.name, refusal)
 	}
 	if r.unjudged && !r.pool.halfDone(t.member) {
