@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"time"
 
@@ -229,6 +230,11 @@ const heldNodeTimeout = 30 * time.Second
 
 // awaitWorkloads waits for the pods that could not be scheduled without the node.
 func (t *turn) awaitWorkloads() error {
+	// What only the old node could run will not come back, and the user has accepted that.
+	t.deferred.Ready = maps.Clone(t.deferred.Ready)
+	maps.DeleteFunc(t.deferred.Ready, func(workload cluster.Ref, _ int) bool {
+		return t.gone && t.roller.drainer.Options.Accept.Cover(report.PinnedToNode, workload)
+	})
 	if !t.hasDeferredWorkloads() {
 		return nil
 	}

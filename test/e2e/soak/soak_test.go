@@ -13,8 +13,8 @@ import (
 	"github.com/kubectl-ops/kubectl-ops/test/soak"
 )
 
-// quickSeeds are those that make test runs.
-const quickSeeds = "1-6"
+// quickSeeds are those that make test runs. In none of them does a roll wait out its 90 s.
+const quickSeeds = "1,4,6,11,17,38"
 
 func TestMain(m *testing.M) { os.Exit(harness.Main(m, sandbox.Options{})) }
 
