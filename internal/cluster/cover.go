@@ -26,13 +26,25 @@ func (p *Pod) CoverOn(node *Node) Cover {
 	switch {
 	case !p.Serving() || p.Surge != nil || p.disruptionTarget:
 		return NoCover
+	case node != nil && slices.ContainsFunc(node.Taints, p.evictedBy):
+		return NoCover
 	case node == nil || node.Closed() == "":
 		return Covers
-	case node.goingDown() == "" && node.beingDrained():
+	case !node.GoingDown() && node.beingDrained():
 		return CoversInTurn
 	default:
 		return NoCover
 	}
+}
+
+// evictedBy reports whether the taint has the pod deleted, at once or after its tolerationSeconds.
+func (p *Pod) evictedBy(taint corev1.Taint) bool {
+	if taint.Effect != corev1.TaintEffectNoExecute {
+		return false
+	}
+	timed := func(toleration corev1.Toleration) bool { return toleration.TolerationSeconds != nil }
+	lasting := Requirements{Tolerations: slices.DeleteFunc(slices.Clone(p.Requirements.Tolerations), timed)}
+	return !lasting.Tolerates(&taint)
 }
 
 // CoveringPods counts the pods of a workload that cover, as far as they have been read.
@@ -45,13 +57,16 @@ func (s *Snapshot) Covers(pod *Pod) bool { return pod.CoverOn(s.Nodes[pod.Node])
 
 // Closed says why the node's pods cannot be relied on to stay, as in "cordoned". It is empty if they can.
 func (n *Node) Closed() string {
-	if reason := n.goingDown(); reason != "" || !n.Cordoned {
+	if reason := n.whyDown(); reason != "" || !n.Cordoned {
 		return reason
 	}
 	return "cordoned"
 }
 
-func (n *Node) goingDown() string {
+// GoingDown reports whether the node's pods may end whatever a drain does. The node may be nil.
+func (n *Node) GoingDown() bool { return n != nil && n.whyDown() != "" }
+
+func (n *Node) whyDown() string {
 	switch {
 	case n.InRollPhase(marks.PhaseCommand, marks.PhaseReady):
 		return "being rolled"

@@ -99,7 +99,7 @@ func (x *Index) SurgeObstacle(pod *Pod) SurgeObstacle {
 	switch deployment, set := workload.Controller(), x.OwnerOf(pod); {
 	case deployment == nil || set == nil:
 		return SurgeObstacle{Kind: OwnersUnreadable}
-	case pod.Labels[TemplateHashLabel] == "":
+	case pod.Labels[TemplateHashLabel] == "" && pod.Surge == nil:
 		return SurgeObstacle{Kind: NoTemplateHash}
 	case deployment.NoOverlap != NoObstacle:
 		return SurgeObstacle{Kind: deployment.NoOverlap}

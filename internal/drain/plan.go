@@ -48,19 +48,23 @@ func (p PlanResult) keepsPodsOn(node string) bool {
 	})
 }
 
-// inDrainOrder puts last the nodes whose pods could take the room that the plan gave to protected ones.
+// inDrainOrder keeps the plan's promises across nodes. Those that are about to be removed go first, since
+// their pods cover for no other, and those whose pods could take the room of protected ones go last.
 func (p PlanResult) inDrainOrder() []*cluster.Node {
-	var first, last []*cluster.Node
 	noRoom := p.Findings.About(report.NoRoom)
 	lacksRoom := func(verdict plan.Verdict) bool { return noRoom.Has(verdict.Workload) }
+	var first, middle, last []*cluster.Node
 	for _, node := range p.Nodes {
-		if p.options.ZeroDowntime && slices.ContainsFunc(p.Verdicts[node.Name], lacksRoom) {
-			last = append(last, node)
-		} else {
+		switch {
+		case p.options.ZeroDowntime && node.GoingDown() && node.Ready():
 			first = append(first, node)
+		case p.options.ZeroDowntime && slices.ContainsFunc(p.Verdicts[node.Name], lacksRoom):
+			last = append(last, node)
+		default:
+			middle = append(middle, node)
 		}
 	}
-	return append(first, last...)
+	return slices.Concat(first, middle, last)
 }
 
 // podsToSurge leaves out those that an earlier drain has surged, which take no more than an eviction.

@@ -18,6 +18,10 @@ func (s *simulation) budgetKeepsOne(leaving pods) bool {
 	if operator := cluster.OperatorOf(leaving[0].Pod); !overridden && operator.Release == cluster.ByRestart && s.intercepts(operator, leaving[0]) {
 		return len(leaving) > 1
 	}
+	// An operator opens its own budget for a workload's only pod, as Rook does for each disk.
+	if len(leaving) == 1 && len(budgets) > 0 && budgets[0].Operator().Known() && s.options.Method() != None {
+		return false
+	}
 	return leaving[0].Action == report.ActionSurge || !overridden && len(budgets) > 0 && s.StatusOf(budgets[0]).Allowed < len(leaving)
 }
 

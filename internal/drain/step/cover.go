@@ -52,7 +52,8 @@ func (r *reconciler) otherPods(task Task, pod *cluster.Pod, workload cluster.Ref
 		others.available++
 		node := r.nodeNamed(other.Node)
 		switch cover := other.CoverOn(node); {
-		case r.drainsAlone(task, other.Node):
+		// Of two nodes that we drain, one that is about to be removed does not wait for its turn.
+		case r.drainsAlone(task, other.Node) && (!node.GoingDown() || r.nodeNamed(pod.Node).GoingDown()):
 			others.covering = append(others.covering, other)
 		case cover == cluster.Covers:
 			others.covering = slices.Insert(others.covering, 0, other)

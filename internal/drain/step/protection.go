@@ -2,6 +2,7 @@ package step
 
 import (
 	"cmp"
+	"slices"
 	"strings"
 	"time"
 
@@ -102,20 +103,35 @@ func (r *reconciler) keep(c *candidate, others otherPods, wait *report.Wait) *re
 	workload := r.index.Workload(c.pod.verdict.Workload)
 	c.pod.keptSince = cmp.Or(c.pod.keptSince, r.now)
 	keptFor := func(duration time.Duration) bool { return !r.before(c.pod.keptSince.Add(duration)) }
-	lacksRoom := r.lacksRoom(c.node, workload.Ref)
-	switch patience := min(c.protection.Patience, workload.ProgressDeadline()); {
+	starting := slices.ContainsFunc(r.index.PodsOf(workload.Ref), func(other *cluster.Pod) bool {
+		return other.UID != c.pod.verdict.Pod.UID && other.Live() && !other.Ready() && other.Node != ""
+	})
+	lacksRoom := !starting && r.lacksRoom(c.node, workload.Ref)
+	// The node waits for the replacements of its own evictions in any case.
+	ownDoing := !r.state.disruptions.lastDisrupted[workload.Ref].Before(c.node.started)
+	switch deadline := workload.ProgressDeadline(); {
 	// The pod itself may be what keeps its replacement out.
-	case patience > 0 && (lacksRoom || keptFor(patience)):
+	case c.protection.Patience > 0 && (lacksRoom || keptFor(min(c.protection.Patience, deadline))):
 		return nil
-	case !c.protection.Required && lacksRoom && keptFor(replacementTimeout) && !r.rollReturnsRoom():
+	case lacksRoom && !c.protection.Required && r.noRoomToCome(c) && keptFor(replacementTimeout):
 		trouble := r.unschedulablePod(workload.Ref).Trouble
 		return r.concede(c, cluster.SurgeObstacle{Kind: cluster.ReplacementNotScheduled, Detail: trouble})
+	case wait.Reason == report.WaitLastReadyPod && !ownDoing && keptFor(deadline) && !r.rollReturnsRoom():
+		return r.concede(c, wait.Obstacle)
 	case others.closed != nil && r.startingPod(workload.Ref) == nil:
-		node := others.closed
-		return report.NewWait(report.WaitMaintenance, workload.Ref, node.Ref()).WithDetails(node.Closed())
+		how := cmp.Or(others.closed.Closed(), "tainted")
+		return report.NewWait(report.WaitMaintenance, workload.Ref, others.closed.Ref()).WithDetails(how)
 	default:
 		return wait
 	}
+}
+
+// noRoomToCome reports whether it is of no use to wait for room. A surge that the plan promised is
+// given up early only on an autoscaler's word.
+func (r *reconciler) noRoomToCome(c *candidate) bool {
+	event := r.index.ScaleUps[r.unschedulablePod(c.pod.verdict.Workload).UID].Object
+	declined := event != nil && event.Declined()
+	return (declined || !c.pod.surge.planned && !c.node.task.ScalesUp) && !r.rollReturnsRoom()
 }
 
 // concede ends the protection of a workload that turns out to be beyond it: with a Risk, as the plan
@@ -124,7 +140,7 @@ func (r *reconciler) concede(c *candidate, obstacle cluster.SurgeObstacle) *repo
 	// An eviction frees the pod's share of a quota, but changes no other verdict of admission.
 	neverReplaced := obstacle.Kind == cluster.ReplacementNotCreated &&
 		!strings.Contains(obstacle.Detail, "exceeded quota")
-	heldByBudget := r.index.DecideSurge(c.pod.verdict.Pod, 1).Need == cluster.SurgeForBudget
+	heldByBudget := c.pod.surge.planned && r.index.DecideSurge(c.pod.verdict.Pod, 1).Need == cluster.SurgeForBudget
 	switch {
 	case c.protection.Patience > 0:
 	case c.protection.Required || neverReplaced || heldByBudget:

@@ -176,7 +176,18 @@ func TestProtection(t *testing.T) {
 			{}, {after: 90 * time.Second, change: readyOn("b", "db-1")}, {after: 2 * time.Second, want: "evict db-0"},
 		}},
 		{"but is not awaited for ever", rollOptions(), otherUnready, []moment{{}, {after: 2 * time.Minute, want: "evict db-0"}}},
-		{"nor is one that needs the same volume", rollOptions(), func(c *ct.Cluster) {
+		{"a third that has no room changes nothing", rollOptions(), func(c *ct.Cluster) {
+			c.Workload(cluster.KindStatefulSet, "db", "a", "b", "").Unready(1)
+		}, []moment{{change: unschedulable("db-2")}, {after: time.Minute}}},
+		{"a cover that fails after the plan is awaited for ten minutes", rollOptions(), func(c *ct.Cluster) {
+			c.Workload(cluster.KindStatefulSet, "db", "a", "b")
+		}, []moment{{change: unreadyOn("b", "db-1")}, {after: 9 * time.Minute}, {after: time.Minute, want: "Risk Downtime, evict db-0"}}},
+		{"a budget that its operator will open is waited for", rollOptions(), func(c *ct.Cluster) {
+			osd := c.Deployment("rook-ceph-osd", "a")
+			osd.Top.NoOverlap = cluster.RecreateStrategy
+			osd.MaxUnavailable("0")
+		}, []moment{{want: "evict rook-ceph-osd-0"}}},
+		{"a replacement that needs the same volume is not", rollOptions(), func(c *ct.Cluster) {
 			c.Claim("data", corev1.PersistentVolume{})
 			c.Claims[cluster.KindClaim.Named(ct.Namespace, "data")].Object.Exclusive = corev1.ReadWriteOnce
 			c.Deployment("web", "a", "a").Mounts("data")
@@ -204,6 +215,7 @@ func TestCover(t *testing.T) {
 		{"one that is not Ready", zeroDowntime(), otherOn(ct.NoStatus), surged},
 		{"Karpenter's taint", rollOptions(), otherOn(ct.Taint("karpenter.sh/disrupted", "NoSchedule")), surged},
 		{"the cluster autoscaler's", rollOptions(), otherOn(ct.Taint("ToBeDeletedByClusterAutoscaler", "NoSchedule")), surged},
+		{"a taint that evicts it", rollOptions(), otherOn(ct.Taint("maintenance", "NoExecute")), surged},
 		{"a node that is being deleted", zeroDowntime(), otherOn(func(n *corev1.Node) { n.DeletionTimestamp = &metav1.Time{} }), surged},
 		{"a pod that is about to be preempted", zeroDowntime(), func(c *ct.Cluster) {
 			status := &c.Deployment("web", "a", "b").Pods[1].Status
@@ -232,8 +244,12 @@ func TestASurgeEnds(t *testing.T) {
 		{"with a Risk, if a roll finds the quota full", rollOptions(), single, []moment{
 			begins, {change: cannotCreate("exceeded quota: tight"), want: "restore web-0, Risk Downtime, evict web-0"},
 		}},
-		{"or finds no room", rollOptions(), single, []moment{
-			begins, {change: unschedulable("web-1")}, {after: time.Minute, want: "Risk Downtime, evict web-0"},
+		{"or an autoscaler adds no node", rollOptions(), single, []moment{
+			begins, {change: unschedulable("web-1")}, {after: 5 * time.Minute},
+			{want: "Risk Downtime, evict web-0", change: func(s *cluster.Snapshot) {
+				declined := &cluster.ScaleUpEvent{Reason: "NotTriggerScaleUp"}
+				s.ScaleUps = map[types.UID]cluster.Reading[cluster.ScaleUpEvent]{"web-1": {Object: declined}}
+			}},
 		}},
 		{"but not if no pod would ever be admitted", rollOptions(), single, []moment{
 			begins, {change: cannotCreate("violates PodSecurity"), want: "restore web-0, Failed"},

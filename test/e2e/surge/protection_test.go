@@ -116,6 +116,20 @@ func TestAPodOnANodeMarkedForRemovalIsNoCover(t *testing.T) {
 	s.wantSettled(2, doomed, s.spare)
 }
 
+func TestANodeMarkedForRemovalIsDrainedFirst(t *testing.T) {
+	var doomed string
+	s := newScene(t, 2, held, func(s *scene) {
+		doomed = s.Node("vanishing", harness.Taint("karpenter.sh/disrupted"))
+		s.web.On(s.old, doomed)
+	})
+	drain := s.drain(doomed)
+	replacement := s.replacement()
+	harness.Equal(t, "pods on the other node", len(s.web.Pods().On(s.old).Live()), 1)
+	s.release(replacement)
+	s.release(s.replacement(replacement))
+	drain.Wait().WantExit(0)
+}
+
 func TestAutoscalersAreKeptOffWhileAPodIsKept(t *testing.T) {
 	s := newScene(t, 1, held)
 	wantKeptOff := func(want bool) {
