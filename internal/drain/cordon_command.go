@@ -10,7 +10,7 @@ import (
 
 // Cordon puts a hold on each node, and evicts nothing. A failure on one node does not stop the others.
 func (d *Drainer) Cordon(ctx context.Context, selection Selection, settings Settings) report.Report {
-	nodes, err := d.Select(ctx, selection)
+	nodes, err := d.Reader.Select(ctx, selection)
 	if err != nil {
 		return FailureReport(ctx, err)
 	}

@@ -90,7 +90,7 @@ func (o *Operation) noteCordons(nodes []report.NodeReport) {
 	ctx, cancel := context.WithTimeout(o.undoCtx, time.Second)
 	defer cancel()
 	inParallel(nodes, func(i int, result report.NodeReport) error {
-		node, err := o.drainer.Node(ctx, result.Name)
+		node, err := o.drainer.Reader.Node(ctx, result.Name)
 		nodes[i].Cordoned = node != nil && node.Cordoned
 		return err
 	})
@@ -136,7 +136,7 @@ func (o *Operation) endDrain(ctx context.Context, result *report.NodeReport) (er
 		// The failure may be that someone has uncordoned it. The read is not worth a wait.
 		brief, cancel := context.WithTimeout(ctx, time.Second)
 		defer cancel()
-		node, _ = o.drainer.Node(brief, result.Name)
+		node, _ = o.drainer.Reader.Node(brief, result.Name)
 	}
 	if node != nil {
 		result.Cordoned = node.Cordoned
@@ -189,7 +189,7 @@ func (e *evictions) run(ctx context.Context, parallel int) {
 		case <-rechecks:
 			e.recheck(ctx)
 		case <-done:
-			// A single node was verified a moment ago.
+			// A single node was confirmed a moment ago.
 			for again := len(e.planned.Nodes) > 1; again; {
 				again = e.recheck(ctx)
 			}
@@ -230,7 +230,7 @@ func (e *evictions) recheck(ctx context.Context) bool {
 		return false
 	}
 	names := (&report.Report{Nodes: drained}).NodeNames()
-	nodes, readErr := e.operation.drainer.Select(ctx, Selection{Names: names, IgnoreNotFound: true})
+	nodes, readErr := e.operation.drainer.Reader.Select(ctx, Selection{Names: names, IgnoreNotFound: true})
 	var again atomic.Bool
 	inParallel(drained, func(_ int, result report.NodeReport) error {
 		i := slices.IndexFunc(nodes, func(node *cluster.Node) bool {
@@ -266,7 +266,7 @@ func (e *evictions) recheckNode(
 	if !node.Cordoned {
 		return false, errors.New("someone lifted its cordon after it was drained")
 	}
-	pods, err := d.PodsOn(ctx, node.Name)
+	pods, err := d.Reader.PodsOn(ctx, node.Name)
 	if !slices.ContainsFunc(pods, func(pod *cluster.Pod) bool { return !result.HasPod(pod.UID) }) {
 		return false, err
 	}

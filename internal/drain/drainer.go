@@ -11,18 +11,29 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/kubectl-ops/kubectl-ops/internal/cluster"
+	"github.com/kubectl-ops/kubectl-ops/internal/drain/plan"
+	"github.com/kubectl-ops/kubectl-ops/internal/kube"
 	"github.com/kubectl-ops/kubectl-ops/internal/observe"
 	"github.com/kubectl-ops/kubectl-ops/internal/report"
 )
 
 // Drainer plans, drains and uncordons under one set of options.
 type Drainer struct {
-	*observe.Reader
-	Listen report.Listener
+	Client  *kube.Client
+	Options plan.Options
+	Reader  *observe.Reader
+	Listen  report.Listener
 	// DescribeWait words a wait, for the message of a failure.
 	DescribeWait func(*report.Wait) string
 
 	user atomic.Pointer[string]
+}
+
+// New returns a drainer with the reader's client and options.
+func New(reader *observe.Reader, listen report.Listener, describeWait func(*report.Wait) string) *Drainer {
+	return &Drainer{
+		Client: reader.Client, Options: reader.Options, Reader: reader, Listen: listen, DescribeWait: describeWait,
+	}
 }
 
 // Selection picks the nodes of a command.

@@ -90,7 +90,7 @@ func (d *Drainer) denial(verdict plan.Verdict, result step.Result) report.Findin
 	}
 	message := fmt.Sprintf("The server would not let %s %s: %s", verdict.Workload, verb, result.Message)
 	accept := report.Accept(reason, verdict.Workload)
-	finding := report.NewFinding(reason, message, report.Do("remove the cause"), accept).OnPod(verdict.Pod, verdict.Workload)
+	finding := report.NewFinding(reason, message, report.Do("remove the cause"), accept)
 	finding.Severity = severity
-	return d.Options.Accept.Apply(finding)
+	return d.Options.Accept.Apply(finding.OnPod(verdict.Pod, verdict.Workload))
 }

@@ -18,14 +18,14 @@ const editAttempts = 10
 // The result is nil if the node is gone or has been replaced.
 func (o *Operation) EditNode(ctx context.Context, node *cluster.Node, edit func(*NodeState)) (*cluster.Node, error) {
 	for attempt := 1; ; attempt++ {
-		edited, err := o.editOnce(ctx, o.drainer.Latest(node), edit)
+		edited, err := o.editOnce(ctx, o.drainer.Reader.Latest(node), edit)
 		if apierrors.IsNotFound(err) {
 			return nil, nil
 		}
 		if !apierrors.IsConflict(err) || attempt == editAttempts {
 			return edited, err
 		}
-		current, err := o.drainer.Node(ctx, node.Name)
+		current, err := o.drainer.Reader.Node(ctx, node.Name)
 		if current == nil || current.UID != node.UID {
 			return nil, err
 		}
@@ -35,7 +35,7 @@ func (o *Operation) EditNode(ctx context.Context, node *cluster.Node, edit func(
 
 // editByName is EditNode for a fresh copy.
 func (o *Operation) editByName(ctx context.Context, name string, edit func(*NodeState)) (*cluster.Node, error) {
-	node, err := o.drainer.Node(ctx, name)
+	node, err := o.drainer.Reader.Node(ctx, name)
 	if node == nil {
 		return nil, err
 	}
@@ -60,7 +60,7 @@ func (o *Operation) editOnce(ctx context.Context, node *cluster.Node, edit func(
 	}
 	edited, err := o.patchWithoutRefusedKeys(ctx, state)
 	if !o.settings.DryRun.Active() {
-		o.drainer.Latest(edited)
+		o.drainer.Reader.Latest(edited)
 	}
 	return edited, err
 }

@@ -61,7 +61,7 @@ func (d *Drainer) StartEngine(ctx context.Context) *Engine {
 		state:   step.New(d.Options),
 		tasks:   map[string]*runningTask{},
 	}
-	e.live = d.Live(e.post)
+	e.live = d.Reader.Live(e.post)
 	go e.loop(loopCtx)
 	return e
 }

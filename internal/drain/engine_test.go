@@ -43,12 +43,11 @@ func runEngineTest(t *testing.T, options plan.Options, replicas int32, test func
 			e.pods = append(e.pods, fakeapi.Pod("web", fmt.Sprint(i), "a"))
 			e.server.Put(e.pods[i])
 		}
-		e.drainer = &Drainer{Reader: &observe.Reader{Client: e.server.Client, Options: options}, Listen: func(event report.Event) {
+		e.drainer = New(&observe.Reader{Client: e.server.Client, Options: options}, func(event report.Event) {
 			e.lock.Lock()
 			defer e.lock.Unlock()
 			e.events = append(e.events, event)
-		}}
-		e.drainer.DescribeWait = func(wait *report.Wait) string { return string(wait.Reason) }
+		}, func(wait *report.Wait) string { return string(wait.Reason) })
 		e.engine = e.drainer.StartEngine(t.Context())
 		test(e)
 		e.engine.Stop()

@@ -33,12 +33,12 @@ type preconditionFailedError struct {
 
 func (e preconditionFailedError) Error() string { return e.what }
 
-// perform makes an action's requests. Only a Verify retries: the stepper paces the others.
+// perform makes an action's requests. Only a Confirm retries: the stepper paces the others.
 func (d *Drainer) perform(ctx context.Context, action step.Action, dryRun kube.DryRun) step.Result {
 	var err error
 	switch action.Verb {
-	case step.Verify:
-		return d.verify(ctx, action)
+	case step.Confirm:
+		return d.confirm(ctx, action)
 	case step.Evict, step.Delete:
 		err = d.remove(ctx, action, dryRun)
 	case step.Surge:
@@ -49,15 +49,15 @@ func (d *Drainer) perform(ctx context.Context, action step.Action, dryRun kube.D
 	return d.resultOf(ctx, action, err)
 }
 
-func (d *Drainer) verify(ctx context.Context, action step.Action) step.Result {
+func (d *Drainer) confirm(ctx context.Context, action step.Action) step.Result {
 	result := step.Result{Action: action}
 	var reads errgroup.Group
 	reads.Go(func() (err error) {
-		result.FreshPods, err = d.PodsOn(ctx, action.Node)
+		result.FreshPods, err = d.Reader.PodsOn(ctx, action.Node)
 		return err
 	})
 	reads.Go(func() (err error) {
-		result.FreshNode, err = d.Node(ctx, action.Node)
+		result.FreshNode, err = d.Reader.Node(ctx, action.Node)
 		return err
 	})
 	if err := reads.Wait(); err != nil {

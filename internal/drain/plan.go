@@ -82,7 +82,9 @@ func (p PlanResult) podsToSurge() []*cluster.Pod {
 
 // PlanEachAlone plans for nodes that are drained one after the other. That they are replaced may become
 // known only in the course of a roll.
-func (d *Drainer) PlanEachAlone(ctx context.Context, dryRun kube.DryRun, replaced bool, nodes ...*cluster.Node) (PlanResult, error) {
+func (d *Drainer) PlanEachAlone(
+	ctx context.Context, dryRun kube.DryRun, replaced bool, nodes ...*cluster.Node,
+) (PlanResult, error) {
 	planner := d.Planner()
 	planner.Options.ReplacesNodes = replaced
 	depth := d.depth(dryRun)
@@ -104,7 +106,9 @@ func (d *Drainer) PlanEachAlone(ctx context.Context, dryRun kube.DryRun, replace
 // planFunc is plan.Together or plan.EachAlone.
 type planFunc func(*cluster.Snapshot, []string, plan.Options) plan.Plan
 
-func (p Planner) selectAndPlan(ctx context.Context, selection Selection, depth observe.Depth, planner planFunc) (PlanResult, error) {
+func (p Planner) selectAndPlan(
+	ctx context.Context, selection Selection, depth observe.Depth, planner planFunc,
+) (PlanResult, error) {
 	if p.Server != nil {
 		p.Server.ReadAhead(ctx, selection, depth)
 	}
@@ -115,7 +119,9 @@ func (p Planner) selectAndPlan(ctx context.Context, selection Selection, depth o
 	return p.planNodes(ctx, nodes, depth, planner)
 }
 
-func (p Planner) planNodes(ctx context.Context, nodes []*cluster.Node, depth observe.Depth, planner planFunc) (PlanResult, error) {
+func (p Planner) planNodes(
+	ctx context.Context, nodes []*cluster.Node, depth observe.Depth, planner planFunc,
+) (PlanResult, error) {
 	observation, options, err := p.observe(ctx, nodes, depth)
 	if err != nil {
 		return PlanResult{}, err
@@ -130,7 +136,9 @@ func (p Planner) planNodes(ctx context.Context, nodes []*cluster.Node, depth obs
 }
 
 // observe reads what a plan needs, and returns the options with what the cluster shows of an autoscaler.
-func (p Planner) observe(ctx context.Context, nodes []*cluster.Node, depth observe.Depth) (observe.Observation, plan.Options, error) {
+func (p Planner) observe(
+	ctx context.Context, nodes []*cluster.Node, depth observe.Depth,
+) (observe.Observation, plan.Options, error) {
 	options := p.Options
 	var asking sync.WaitGroup
 	if p.Server != nil && options.DetectScaleUp {
@@ -163,7 +171,9 @@ func lastPods(snapshot *cluster.Snapshot, moving []*cluster.Pod, nodes []string)
 	return slices.DeleteFunc(slices.Clone(moving), func(pod *cluster.Pod) bool {
 		workload := index.WorkloadOf(pod)
 		ready, _ := index.ReadyPods(workload)
-		return ready > cluster.Count(index.PodsOf(workload), func(other *cluster.Pod) bool { return slices.Contains(nodes, other.Node) })
+		return ready > cluster.Count(index.PodsOf(workload), func(other *cluster.Pod) bool {
+			return slices.Contains(nodes, other.Node)
+		})
 	})
 }
 
@@ -187,11 +197,12 @@ func trials(snapshot *cluster.Snapshot, moving []*cluster.Pod) []*cluster.Pod {
 
 // replan plans for the nodes together again, on a fresh list of their pods.
 func (d *Drainer) replan(ctx context.Context, earlier PlanResult, nodes []*cluster.Node) (PlanResult, error) {
-	observation, err := d.Reread(ctx, earlier.Observation, nodes)
+	observation, err := d.Reader.Reread(ctx, earlier.Observation, nodes)
 	if err != nil {
 		return PlanResult{}, err
 	}
-	return PlanResult{plan.Together(observation.Snapshot, namesOf(nodes), earlier.options), nodes, observation, earlier.options}, nil
+	planned := plan.Together(observation.Snapshot, namesOf(nodes), earlier.options)
+	return PlanResult{planned, nodes, observation, earlier.options}, nil
 }
 
 // depth is how much a command that goes on to act must read. The room check costs a read of the

@@ -28,7 +28,8 @@ func (d *Drainer) WhoAmI(ctx context.Context) string {
 	ctx, cancel := context.WithTimeout(ctx, bestEffort)
 	defer cancel()
 	review, err := kube.Fetch(ctx, d.Client, func() (*authenticationv1.SelfSubjectReview, error) {
-		return d.Client.Authentication.SelfSubjectReviews().Create(ctx, &authenticationv1.SelfSubjectReview{}, metav1.CreateOptions{})
+		reviews := d.Client.Authentication.SelfSubjectReviews()
+		return reviews.Create(ctx, &authenticationv1.SelfSubjectReview{}, metav1.CreateOptions{})
 	})
 	if err == nil {
 		d.user.Store(&review.Status.UserInfo.Username)
@@ -54,7 +55,7 @@ func (d *Drainer) recordReason(ctx context.Context, node *cluster.Node, hold mar
 	now := metav1.Now()
 	event := &corev1.Event{
 		ObjectMeta:     metav1.ObjectMeta{Name: fmt.Sprintf("%.200s.%x", node.Name, time.Now().UnixNano())},
-		InvolvedObject: corev1.ObjectReference{APIVersion: "v1", Kind: string(cluster.KindNode), Name: node.Name, UID: node.UID},
+		InvolvedObject: corev1.ObjectReference{APIVersion: "v1", Kind: "Node", Name: node.Name, UID: node.UID},
 		Type:           corev1.EventTypeNormal,
 		Reason:         string(action),
 		Message:        fmt.Sprintf("%s started by %s: %s", action, hold.By, hold.Reason),

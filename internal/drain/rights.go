@@ -89,7 +89,7 @@ func cordonForbidden(nodes []string, err error) report.Finding {
 
 // denied is false where the server will not say: the request itself then decides.
 func (d *Drainer) denied(ctx context.Context, needed report.Right, object cluster.Ref) bool {
-	return d.Denies(ctx, authorizationv1.ResourceAttributes{
+	return d.Reader.Denies(ctx, authorizationv1.ResourceAttributes{
 		Verb: needed.Verb, Resource: needed.Resource, Subresource: needed.Subresource,
 		Namespace: object.Namespace, Name: object.Name,
 	})

@@ -151,7 +151,7 @@ type finishedSurge struct {
 // finishSurges ends every surge on a node without waiting for a replacement: by an eviction where
 // one is available, and else by a restore. It goes by the marks alone, whoever left them.
 func (d *Drainer) finishSurges(ctx context.Context, node string, dryRun kube.DryRun) ([]finishedSurge, error) {
-	snapshot, surged, err := d.Surges(ctx, node)
+	snapshot, surged, err := d.Reader.Surges(ctx, node)
 	if err != nil {
 		return nil, err
 	}

@@ -17,7 +17,7 @@ import (
 // Uncordon releases all holds on the nodes, removes all that we put on them, and finishes the surges that a killed
 // drain left. A failure on one node does not stop the others.
 func (d *Drainer) Uncordon(ctx context.Context, selection observe.Selection, dryRun kube.DryRun) report.Report {
-	nodes, err := d.Select(ctx, selection)
+	nodes, err := d.Reader.Select(ctx, selection)
 	if err != nil {
 		return FailureReport(ctx, err)
 	}

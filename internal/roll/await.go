@@ -104,7 +104,7 @@ func (t *turn) missing() *report.Wait {
 	}
 	set := wait.Object()
 	daemon := marks.Daemon{Namespace: set.Namespace, Name: set.Name}
-	switch lacksPods, err := d.DaemonSetLacksPods(t.ctx, daemon); {
+	switch lacksPods, err := d.Reader.DaemonSetLacksPods(t.ctx, daemon); {
 	case lacksPods || t.ctx.Err() != nil || d.Client.Transient(err):
 		t.podMissingSince = time.Now()
 		return wait
@@ -211,7 +211,7 @@ func (t *turn) keepCordoned() (*cluster.Pod, error) {
 	if err := kube.Sleep(t.ctx, drain.BindWindow); err != nil {
 		return nil, err
 	}
-	pods, err := d.PodsOn(t.ctx, t.name)
+	pods, err := d.Reader.PodsOn(t.ctx, t.name)
 	for _, pod := range pods {
 		if pod.Live() && !pod.Mirror && !pod.ToleratesCordon() && !t.report.HasPod(pod.UID) {
 			return pod, nil
@@ -269,7 +269,7 @@ func (t *turn) endedWhileWaiting(cause error) error {
 
 func (r *roller) daemonsOn(ctx context.Context, node string) (pods []cluster.DaemonPod, err error) {
 	err = retryThroughOutages(ctx, r.drainer.Client, func() error {
-		pods, err = r.drainer.DaemonsOn(ctx, node)
+		pods, err = r.drainer.Reader.DaemonsOn(ctx, node)
 		return err
 	})
 	return pods, err

@@ -130,7 +130,7 @@ func isUnreadyMirrorPod(d cluster.DaemonPod) bool {
 // etcdNodes finds the control-plane nodes that need not have a label to say so.
 func (r *roller) etcdNodes(ctx context.Context) (sets.Set[string], error) {
 	nodes := sets.New[string]()
-	pods, err := r.drainer.AllPods(ctx)
+	pods, err := r.drainer.Reader.AllPods(ctx)
 	for _, pod := range pods {
 		if pod.MirrorDaemon().IsEtcd() {
 			nodes.Insert(pod.Node)

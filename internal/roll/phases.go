@@ -154,7 +154,7 @@ func (t *turn) evictPods() error {
 
 // needsCommand is false if the reboot of an earlier run's COMMAND has come during this run's drain.
 func (t *turn) needsCommand() bool {
-	node := t.roller.drainer.Latest(t.node)
+	node := t.roller.drainer.Reader.Latest(t.node)
 	return resumeAt(t.progress, node, t.roller.request.ExpectReboot) == marks.PhaseDrain
 }
 

@@ -27,7 +27,7 @@ func (r *roller) prepare(ctx, undoCtx context.Context) error {
 	if err != nil {
 		return err
 	}
-	r.drainer.CacheReads(undoCtx, len(selected), view)
+	r.drainer.Reader.CacheReads(undoCtx, len(selected), view)
 	etcd, err := r.etcdNodes(ctx)
 	if err != nil {
 		return err
@@ -79,12 +79,12 @@ func (r *roller) selectNodes(ctx context.Context) ([]*cluster.Node, drain.NodeVi
 	// The nodes that an earlier run has replaced are gone.
 	lenient := r.request.Nodes
 	lenient.IgnoreNotFound = true
-	selected, err := r.drainer.Select(ctx, lenient)
+	selected, err := r.drainer.Reader.Select(ctx, lenient)
 	if err != nil {
 		return nil, drain.NodeView{}, err
 	}
 	for _, node := range selected {
-		r.drainer.Latest(node)
+		r.drainer.Reader.Latest(node)
 	}
 	view, err := r.nodes.Sync(ctx)
 	if err != nil {
@@ -145,7 +145,7 @@ func (r *roller) checkSelection(ctx context.Context, selected []*cluster.Node, a
 	if (len(selected) > 0 || explained) && !slices.ContainsFunc(strict.Names, isMissing) {
 		return nil
 	}
-	_, err := r.drainer.Select(ctx, strict)
+	_, err := r.drainer.Reader.Select(ctx, strict)
 	return err
 }
 

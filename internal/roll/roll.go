@@ -100,7 +100,7 @@ func Run(ctx context.Context, drainer *drain.Drainer, request Request) report.Re
 	// The undo after a signal or a deadline needs the nodes and the Lease too.
 	undoCtx, cancel := kube.WithGrace(ctx, kube.UndoTime)
 	defer cancel()
-	r.nodes = drainer.FollowNodes(undoCtx, request.Nodes.Names)
+	r.nodes = drainer.Reader.FollowNodes(undoCtx, request.Nodes.Names)
 	r.operation = drainer.NewRollOperation(ctx, request.Settings, r.fence)
 	defer r.operation.Close()
 

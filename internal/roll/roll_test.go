@@ -91,11 +91,8 @@ func (r *rollTest) Run(_ context.Context, node string, argv, _ []string, _ io.Wr
 }
 
 func (r *rollTest) drainer() *drain.Drainer {
-	return &drain.Drainer{
-		Reader:       &observe.Reader{Client: r.server.Client, Options: plan.Options{FailOn: r.failOn, IgnoreDaemonSets: true}},
-		Listen:       func(report.Event) {},
-		DescribeWait: func(wait *report.Wait) string { return string(wait.Reason) },
-	}
+	reader := &observe.Reader{Client: r.server.Client, Options: plan.Options{FailOn: r.failOn, IgnoreDaemonSets: true}}
+	return drain.New(reader, func(report.Event) {}, func(wait *report.Wait) string { return string(wait.Reason) })
 }
 
 // want runs the roll, and checks its outcome, its nodes' outcomes, and the COMMANDs of all runs so far.

@@ -77,7 +77,7 @@ func (t *turn) adopt(node *cluster.Node) {
 
 func (t *turn) watchHealth() {
 	if t.watch == nil {
-		t.watch = t.roller.drainer.WatchHealth(t.ctx, t.name)
+		t.watch = t.roller.drainer.Reader.WatchHealth(t.ctx, t.name)
 	}
 }
 

@@ -143,7 +143,7 @@ func (r nodeRun) execute(ctx context.Context, options plan.Options, listen repor
 			result = drain.FailureReport(ctx, err)
 			return err
 		}
-		result = work(ctx, &drain.Drainer{Reader: reader, Listen: events.Send, DescribeWait: printers.DescribeWait})
+		result = work(ctx, drain.New(reader, events.Send, printers.DescribeWait))
 		return nil
 	})
 	r.finishObservers(result)

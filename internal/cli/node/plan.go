@@ -202,7 +202,7 @@ func (f *planFlags) fromServer(ctx context.Context, run nodeRun, options plan.Op
 	result, err := run.execute(ctx, options, run.progress(kube.DryRunNone).Listen, func(ctx context.Context, drainer *drain.Drainer) report.Report {
 		if f.save != "" {
 			recording = offline.Record(observe.Server{Client: drainer.Client})
-			drainer.Objects = recording
+			drainer.Reader.Objects = recording
 		}
 		return f.judge(ctx, drainer.Planner())
 	})

@@ -9,7 +9,6 @@ import (
 
 	"github.com/kubectl-ops/kubectl-ops/internal/cli"
 	"github.com/kubectl-ops/kubectl-ops/internal/drain"
-	"github.com/kubectl-ops/kubectl-ops/internal/observe"
 	"github.com/kubectl-ops/kubectl-ops/internal/printers"
 	"github.com/kubectl-ops/kubectl-ops/internal/roll"
 )
@@ -42,7 +41,7 @@ func rollStopCommand(factory *cli.Factory) *cobra.Command {
 				if err != nil {
 					return err
 				}
-				holder, err := roll.Stop(ctx, &drain.Drainer{Reader: &observe.Reader{Client: client}}, lease)
+				holder, err := roll.Stop(ctx, &drain.Drainer{Client: client}, lease)
 				if err == nil {
 					printers.PrintStopRequested(factory.Out, holder)
 				}

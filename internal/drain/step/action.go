@@ -18,8 +18,8 @@ const (
 	Surge
 	// Restore gives a surged pod back.
 	Restore
-	// Verify reads the node and its pods afresh.
-	Verify
+	// Confirm reads the node and its pods afresh.
+	Confirm
 )
 
 // Action is one request that a Step wants made. Its Result goes to Record.
@@ -103,7 +103,7 @@ type Result struct {
 	RefusedBy string
 	// Unreached is set if the request met a network or a proxy fault, and no verdict.
 	Unreached bool
-	// FreshNode, which is nil if it is gone, and FreshPods answer a Verify. An eviction that is
+	// FreshNode, which is nil if it is gone, and FreshPods answer a Confirm. An eviction that is
 	// Outdated has FreshNode if that is because its replacement's node is closed.
 	FreshNode *cluster.Node
 	FreshPods []*cluster.Pod
@@ -132,8 +132,8 @@ func (s *State) Record(result Result, now time.Time) {
 	node := s.node(action.Node)
 	switch {
 	case node == nil:
-	case action.Verb == Verify:
-		node.recordVerification(result, now)
+	case action.Verb == Confirm:
+		node.recordConfirmation(result, now)
 	case node.pods[action.Pod.UID] != nil:
 		pod := node.pods[action.Pod.UID]
 		earlier := pod.last

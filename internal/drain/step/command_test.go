@@ -182,7 +182,7 @@ func (cmd *command) progress() []event {
 func (cmd *command) faults() []event {
 	var events []event
 	for _, r := range cmd.requests {
-		if r.Action.Verb != step.Verify {
+		if r.Action.Verb != step.Confirm {
 			events = append(events, event{r.String() + " gets no answer", func() {
 				r.Answer = step.Unanswered
 				cmd.reply(r)

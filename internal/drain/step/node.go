@@ -39,9 +39,9 @@ type nodeState struct {
 	announced   []report.Event
 	done, total int
 
-	verifying bool
-	verifyAt  time.Time
-	verified  *Result
+	confirming bool
+	confirmAt  time.Time
+	confirmed  *Result
 }
 
 func newNodeState(task Task, now time.Time) *nodeState {
@@ -94,10 +94,10 @@ func (r *reconciler) reconcileNode(node *nodeState) (report.Outcome, string) {
 		return report.Failed, ""
 	}
 	if len(pending) > 0 || node.unclassified > 0 || len(node.waits) > 0 {
-		node.verified = nil
+		node.confirmed = nil
 		return "", ""
 	}
-	return r.verify(node)
+	return r.confirm(node)
 }
 
 // budgetOrder uses a budget first for the pods whose replacements will open it again.
@@ -158,10 +158,10 @@ func (r *reconciler) failedPod(node *nodeState, pending []*podState) *podState {
 	return pending[i]
 }
 
-// verify ends the task on a fresh read, since the watches that say it is done may lag.
-func (r *reconciler) verify(node *nodeState) (report.Outcome, string) {
-	if result := node.verified; result != nil {
-		node.verified = nil
+// confirm ends the task on a fresh read, since the watches that say it is done may lag.
+func (r *reconciler) confirm(node *nodeState) (report.Outcome, string) {
+	if result := node.confirmed; result != nil {
+		node.confirmed = nil
 		if result.Answer != Accepted {
 			return report.Failed, result.Message
 		}
@@ -173,15 +173,15 @@ func (r *reconciler) verify(node *nodeState) (report.Outcome, string) {
 		}
 	}
 	node.setWaits([]*report.Wait{report.NewWait(report.WaitVerification).RoutineIf(true)}, r.now)
-	if !node.verifying && !r.before(node.task.NotBefore) && !r.before(node.verifyAt) {
-		node.verifying = true
-		r.decision.Actions = append(r.decision.Actions, Action{Verb: Verify, Node: node.task.Node})
+	if !node.confirming && !r.before(node.task.NotBefore) && !r.before(node.confirmAt) {
+		node.confirming = true
+		r.decision.Actions = append(r.decision.Actions, Action{Verb: Confirm, Node: node.task.Node})
 	}
 	return "", ""
 }
 
-func (n *nodeState) recordVerification(result Result, now time.Time) {
-	n.verifying, n.verified, n.verifyAt = false, &result, now.Add(firstRetry)
+func (n *nodeState) recordConfirmation(result Result, now time.Time) {
+	n.confirming, n.confirmed, n.confirmAt = false, &result, now.Add(firstRetry)
 }
 
 func (n *nodeState) ending(outcome report.Outcome, message string, now time.Time) Ending {

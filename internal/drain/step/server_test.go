@@ -29,7 +29,7 @@ type refusal struct {
 }
 
 func (r *request) String() string {
-	if r.Action.Verb == step.Verify {
+	if r.Action.Verb == step.Confirm {
 		return "the fresh read of " + r.Action.Node
 	}
 	verbs := map[step.Verb]string{step.Evict: "eviction", step.Surge: "surge", step.Restore: "restoring"}
@@ -62,7 +62,7 @@ func (cmd *command) advance(r *request) {
 	switch {
 	case r.answered:
 		cmd.reply(r)
-	case r.Action.Verb == step.Verify:
+	case r.Action.Verb == step.Confirm:
 		r.FreshNode, r.answered = cmd.start.Nodes[r.Action.Node], true
 		r.FreshPods = cluster.NewIndex(cmd.fresh()).PodsOn(r.Action.Node)
 	case r.Action.Rechecked() != nil && r.read == 0:

@@ -81,7 +81,7 @@ func stepToRest(state *step.State, snapshot *cluster.Snapshot) []string {
 		for _, ending := range decision.Endings {
 			done = append(done, string(ending.Report.Outcome))
 		}
-		writes := slices.DeleteFunc(decision.Actions, func(action step.Action) bool { return action.Verb == step.Verify })
+		writes := slices.DeleteFunc(decision.Actions, func(action step.Action) bool { return action.Verb == step.Confirm })
 		if len(writes) == 0 {
 			return done
 		}
