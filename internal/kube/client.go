@@ -58,10 +58,11 @@ func NewClient(config *rest.Config) (*Client, error) {
 	}
 
 	client := &Client{Config: config}
-	detector := &silenceDetector{dialer: connrotation.NewDialer(tuned.Dial), timeouts: map[string]time.Duration{}, onSilence: func(err error) {
+	detector := &silenceDetector{dialer: connrotation.NewDialer(tuned.Dial), timeouts: map[string]time.Duration{}}
+	detector.onSilence = func(err error) {
 		client.health.silences.Add(1)
 		client.reportOutage(err)
-	}}
+	}
 	tuned.Dial = detector.dialer.DialContext
 	tuned.Wrap(detector.wrap)
 	rereadTokenFileWhenRejected(tuned)

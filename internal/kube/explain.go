@@ -28,20 +28,24 @@ func (c *Client) Explain(err error) error {
 	if address, parseErr := url.Parse(server); parseErr == nil {
 		server = address.Redacted()
 	}
-	if apierrors.IsUnauthorized(err) {
-		return explainedError{fmt.Sprintf("the server at %s rejected the credentials; log in again, or check the kubeconfig's user", server), err}
-	}
-	failure, ok := errors.AsType[*url.Error](err)
-	if !ok {
+	explained := func(format string, args ...any) error { return explainedError{fmt.Sprintf(format, args...), err} }
+	failure, noResponse := errors.AsType[*url.Error](err)
+	_, untrusted := errors.AsType[*tls.CertificateVerificationError](err)
+	switch {
+	case apierrors.IsUnauthorized(err):
+		return explained("the server at %s rejected the credentials; log in again, or check the kubeconfig's user",
+			server)
+	case !noResponse:
 		return err
+	case isCredentialFailure(err):
+		return explained("%v; check the kubeconfig's credential plugin", failure.Err)
+	case untrusted:
+		return explained("cannot trust the server at %s: %v; check the kubeconfig's certificate authority", server,
+			failure.Err)
+	default:
+		return explained("cannot reach the server at %s: %v; check the kubeconfig's context and the network", server,
+			failure.Err)
 	}
-	if isCredentialFailure(err) {
-		return explainedError{fmt.Sprintf("%v; check the kubeconfig's credential plugin", failure.Err), err}
-	}
-	if _, untrusted := errors.AsType[*tls.CertificateVerificationError](err); untrusted {
-		return explainedError{fmt.Sprintf("cannot trust the server at %s: %v; check the kubeconfig's certificate authority", server, failure.Err), err}
-	}
-	return explainedError{fmt.Sprintf("cannot reach the server at %s: %v; check the kubeconfig's context and the network", server, failure.Err), err}
 }
 
 // isCredentialFailure goes by wording because client-go's exec plugin errors have no type.

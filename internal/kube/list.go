@@ -46,7 +46,9 @@ func (q Query[T]) WithoutPolling() Query[T] {
 
 // NewQuery selects objects of a resource. Only what keep returns outlives a page, so a large
 // list costs no more memory than its reduced form.
-func NewQuery[List, Object runtime.Object, T any](client *Client, resource Resource[List], selection Selection, keep func(Object) T) Query[T] {
+func NewQuery[List, Object runtime.Object, T any](
+	client *Client, resource Resource[List], selection Selection, keep func(Object) T,
+) Query[T] {
 	return Query[T]{
 		client:    client,
 		selection: selection,

@@ -39,7 +39,8 @@ type permission struct {
 
 func newRefusalTransport(next http.RoundTripper, health *serverHealth) *refusalTransport {
 	// A gateway may serve the cluster below a path of its own.
-	apiPath := regexp.MustCompile(`/(?:api|apis/([^/]+))/v\d\w*(?:/namespaces/([^/]+))?` + strings.Repeat(`(?:/([^/]+))?`, 3) + `$`)
+	const group, namespace, segment = `/(?:api|apis/([^/]+))/v\d\w*`, `(?:/namespaces/([^/]+))?`, `(?:/([^/]+))?`
+	apiPath := regexp.MustCompile(group + namespace + segment + segment + segment + `$`)
 	return &refusalTransport{next: next, health: health, apiPath: apiPath}
 }
 

@@ -34,7 +34,8 @@ func (c *Client) Transient(err error) bool {
 		if code == http.StatusUnauthorized || code == http.StatusForbidden {
 			return c.health.warmingUp() || code == http.StatusUnauthorized && c.health.credentialsMayRecover()
 		}
-		return code == http.StatusTooManyRequests || code == http.StatusRequestTimeout || code >= http.StatusInternalServerError
+		return code == http.StatusTooManyRequests || code == http.StatusRequestTimeout ||
+			code >= http.StatusInternalServerError
 	}
 	if isCredentialFailure(err) {
 		return c.health.credentialsMayRecover()
@@ -90,7 +91,8 @@ func (c *Client) Retry(ctx context.Context, request func() error) error {
 			return c.Explain(err)
 		}
 		// Silence has been reported where it was noticed.
-		if time.Since(started) > outageWarningDelay && !errors.Is(err, silenceError{}) && !c.health.outageReported.Swap(true) {
+		if time.Since(started) > outageWarningDelay && !errors.Is(err, silenceError{}) &&
+			!c.health.outageReported.Swap(true) {
 			c.reportOutage(c.Explain(err))
 		}
 		if cause := Sleep(ctx, retryDelay(err, &backoff)); cause != nil {

@@ -96,7 +96,10 @@ func (d *silenceDetector) RoundTrip(request *http.Request) (*http.Response, erro
 	if time.Since(sent) < http1Timeout {
 		d.setTimeout(key, http1Timeout)
 	}
-	body := &timedBody{body: response.Body, detector: d, ctx: ctx, cancel: cancel, timer: timer, timeout: http1Timeout, http1: response.ProtoMajor == 1}
+	body := &timedBody{
+		body: response.Body, detector: d, ctx: ctx, cancel: cancel,
+		timer: timer, timeout: http1Timeout, http1: response.ProtoMajor == 1,
+	}
 	if lifetime, err := time.ParseDuration(request.URL.Query().Get("timeoutSeconds") + "s"); err == nil {
 		body.timeout = lifetime + watchSlack
 	} else if isWatch(request) {
@@ -128,7 +131,8 @@ func (d *silenceDetector) timeout(key string) time.Duration {
 func (d *silenceDetector) setTimeout(key string, timeout time.Duration) {
 	d.lock.Lock()
 	defer d.lock.Unlock()
-	if d.timeouts[key] = timeout; timeout == http1Timeout {
+	d.timeouts[key] = timeout
+	if timeout == http1Timeout {
 		delete(d.timeouts, key)
 	}
 }

@@ -32,7 +32,9 @@ func (r *Reader) mayCreatePods(ctx context.Context, namespace string) bool {
 
 // TryReplacements creates the replacement of each pod as a dry run, where the user may, and returns
 // the server's message for each controller whose pod it refuses.
-func (r *Reader) TryReplacements(ctx context.Context, snapshot *cluster.Snapshot, pods []*cluster.Pod) map[cluster.Ref]string {
+func (r *Reader) TryReplacements(
+	ctx context.Context, snapshot *cluster.Snapshot, pods []*cluster.Pod,
+) map[cluster.Ref]string {
 	var lock sync.Mutex
 	refused := map[cluster.Ref]string{}
 	// The first trial that times out ends the others, and nothing is said of those.
@@ -61,18 +63,22 @@ func (r *Reader) tryReplacement(ctx context.Context, owner *cluster.Controller, 
 	}
 	ctx, cancel := context.WithTimeout(ctx, trialTimeout)
 	defer cancel()
-	return r.Client.Core.RESTClient().Post().Namespace(pod.Namespace).Resource("pods").Param("dryRun", metav1.DryRunAll).
+	return r.Client.Core.RESTClient().Post().Namespace(pod.Namespace).Resource("pods").
+		Param("dryRun", metav1.DryRunAll).
 		WarningHandlerWithContext(rest.NoWarnings{}).MaxRetries(0).Body(pod).Do(ctx).Error()
 }
 
 // isRefusal leaves out a quota that the eviction frees, and the answers that are only about the trial.
 func isRefusal(err error) bool {
 	status, answered := errors.AsType[*apierrors.StatusError](err)
-	if !answered || apierrors.IsUnexpectedServerError(err) || apierrors.HasStatusCause(err, corev1.NamespaceTerminatingCause) {
+	if !answered || apierrors.IsUnexpectedServerError(err) ||
+		apierrors.HasStatusCause(err, corev1.NamespaceTerminatingCause) {
 		return false
 	}
 	says := func(text string) bool { return strings.Contains(status.Error(), text) }
-	passing := []string{"exceeded quota", "status unknown for quota", "does not support dry run", `cannot create resource "pods"`}
+	passing := []string{
+		"exceeded quota", "status unknown for quota", "does not support dry run", `cannot create resource "pods"`,
+	}
 	denied := apierrors.IsForbidden(err) || apierrors.IsInvalid(err) || says("denied the request")
 	return denied && !slices.ContainsFunc(passing, says)
 }

@@ -18,7 +18,8 @@ const autoscalerFreshFor = 10 * time.Minute
 func (r *Reader) HasClusterAutoscaler(ctx context.Context) bool {
 	return r.memory.autoscaler.get("", func() bool {
 		status, err := kube.Fetch(ctx, r.Client, func() (*corev1.ConfigMap, error) {
-			return r.Client.Core.ConfigMaps(metav1.NamespaceSystem).Get(ctx, "cluster-autoscaler-status", metav1.GetOptions{})
+			return r.Client.Core.ConfigMaps(metav1.NamespaceSystem).Get(ctx, "cluster-autoscaler-status",
+				metav1.GetOptions{})
 		})
 		return err == nil && r.Client.Now().Sub(lastWritten(status)) < autoscalerFreshFor
 	})

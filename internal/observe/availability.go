@@ -55,7 +55,8 @@ func (l *Live) countReady(workloads sets.Set[cluster.Ref], pods podSet, at time.
 func (l *Live) countChange(followed *followedScope, pod *cluster.Pod, at time.Time) {
 	workload := l.snapshot.WorkloadOf(pod)
 	if history := l.availability[workload]; history != nil && followed.covers.Has(workload) {
-		if history.ready.Delete(pod.UID); pod.Serving() && followed.pods[pod.UID] != nil {
+		history.ready.Delete(pod.UID)
+		if pod.Serving() && followed.pods[pod.UID] != nil {
 			history.ready.Insert(pod.UID)
 		}
 		history.note(l.snapshot.Workload(workload), at)
@@ -69,7 +70,8 @@ func (l *Live) workloadsDown() []cluster.Ref {
 		if history.downSince.IsZero() {
 			continue
 		}
-		if history.note(l.snapshot.Workload(workload), time.Now()); !history.downSince.IsZero() {
+		history.note(l.snapshot.Workload(workload), time.Now())
+		if !history.downSince.IsZero() {
 			down = append(down, workload)
 		}
 	}
@@ -87,11 +89,15 @@ func (l *Live) Costs(evictions map[cluster.Ref]int) []report.WorkloadCost {
 		}
 	}
 	for _, workload := range slices.SortedFunc(maps.Keys(workloads), cluster.Ref.Compare) {
-		cost := report.WorkloadCost{Namespace: workload.Namespace, Kind: workload.Kind, Name: workload.Name, Evictions: evictions[workload], Incomplete: true}
+		cost := report.WorkloadCost{
+			Namespace: workload.Namespace, Kind: workload.Kind, Name: workload.Name,
+			Evictions: evictions[workload], Incomplete: true,
+		}
 		if history := l.availability[workload]; history != nil {
 			cost.ReadyBefore, cost.LowestReady, cost.Incomplete = history.before, history.lowest, history.incomplete
 			down := history.down
-			if cost.StillDown = !history.downSince.IsZero(); cost.StillDown {
+			cost.StillDown = !history.downSince.IsZero()
+			if cost.StillDown {
 				down += time.Since(history.downSince)
 			}
 			if down > 0 {

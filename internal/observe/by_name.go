@@ -54,7 +54,9 @@ func getterOf[Type, T any, Object apiObject[Type]](r *Reader, reduce func(Object
 // read returns a Reading for each ref, with as few requests as it can.
 func (g getter[T]) read(ctx context.Context, wanted sets.Set[cluster.Ref]) (map[cluster.Ref]cluster.Reading[T], error) {
 	readings := g.readByListing(ctx, wanted)
-	missing := slices.DeleteFunc(slices.Collect(maps.Keys(wanted)), func(ref cluster.Ref) bool { return readings[ref].Tried() })
+	missing := slices.DeleteFunc(slices.Collect(maps.Keys(wanted)), func(ref cluster.Ref) bool {
+		return readings[ref].Tried()
+	})
 	var lock sync.Mutex
 	return readings, each(ctx, missing, func(ctx context.Context, ref cluster.Ref) error {
 		object, err := g.get(ctx, ref)
@@ -142,7 +144,9 @@ func (r *collector) storage(ctx context.Context, nodes []*cluster.Node, pods []*
 	return readMissing(ctx, getterOf(r.Reader, cluster.NewVolume), volumes, r.Volumes)
 }
 
-func readMissing[T any](ctx context.Context, from getter[T], wanted sets.Set[cluster.Ref], into map[cluster.Ref]cluster.Reading[T]) error {
+func readMissing[T any](
+	ctx context.Context, from getter[T], wanted sets.Set[cluster.Ref], into map[cluster.Ref]cluster.Reading[T],
+) error {
 	readings, err := from.read(ctx, wanted.Difference(sets.KeySet(into)))
 	maps.Copy(into, readings)
 	return err

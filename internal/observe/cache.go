@@ -44,7 +44,9 @@ type resource[T any] struct {
 	query func(namespace string, selection kube.Selection) kube.Query[T]
 }
 
-func resourceOf[Type, T any, Object apiObject[Type]](r *Reader, reduce func(Object) T, refOf func(T) cluster.Ref) resource[T] {
+func resourceOf[Type, T any, Object apiObject[Type]](
+	r *Reader, reduce func(Object) T, refOf func(T) cluster.Ref,
+) resource[T] {
 	query := func(namespace string, selection kube.Selection) kube.Query[T] {
 		return queryOf(r, namespace, selection, reduce)
 	}
@@ -60,7 +62,9 @@ func (s resource[T]) store(whole bool) *kube.Store[cluster.Ref, T] {
 	if !started && (whole || s.cache.large) {
 		store := kube.NewStore(s.refOf)
 		if stored, started = s.cache.stores.LoadOrStore(storeKey[T]{s.kind}, store); !started {
-			go func() { store.End(s.query("", kube.Selection{}).WithoutPolling().Follow(s.cache.ctx, "", store.Apply)) }()
+			go func() {
+				store.End(s.query("", kube.Selection{}).WithoutPolling().Follow(s.cache.ctx, "", store.Apply))
+			}()
 		}
 	}
 	store, _ := stored.(*kube.Store[cluster.Ref, T])

@@ -45,5 +45,7 @@ func (r *Reader) DaemonSetLacksPods(ctx context.Context, daemon marks.Daemon) (b
 		return false, err
 	}
 	status := set.Status
-	return set.DeletionTimestamp == nil && (status.ObservedGeneration < set.Generation || status.CurrentNumberScheduled < status.DesiredNumberScheduled), nil
+	return set.DeletionTimestamp == nil &&
+		(status.ObservedGeneration < set.Generation ||
+			status.CurrentNumberScheduled < status.DesiredNumberScheduled), nil
 }

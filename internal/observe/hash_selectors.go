@@ -20,7 +20,8 @@ import (
 func (r *collector) hashSelectors(ctx context.Context, pods []*cluster.Pod) error {
 	hashed := sets.New[cluster.Ref]()
 	for _, pod := range pods {
-		if pod.Labels.Has(cluster.TemplateHashLabel) && (r.Options.Method() == plan.Surge || r.Whole && r.isOnlyReplica(pod)) {
+		if pod.Labels.Has(cluster.TemplateHashLabel) &&
+			(r.Options.Method() == plan.Surge || r.Whole && r.isOnlyReplica(pod)) {
 			hashed.Insert(pod.Ref())
 		}
 	}
@@ -54,7 +55,9 @@ func (r *collector) isOnlyReplica(pod *cluster.Pod) bool {
 }
 
 func serviceSelectors(service *corev1.Service) *[]cluster.HashSelector {
-	return selectingOnHash(cluster.KindService.Named(service.Namespace, service.Name), &metav1.LabelSelector{MatchLabels: service.Spec.Selector})
+	return selectingOnHash(cluster.KindService.Named(service.Namespace, service.Name), &metav1.LabelSelector{
+		MatchLabels: service.Spec.Selector,
+	})
 }
 
 func policySelectors(policy *networkingv1.NetworkPolicy) *[]cluster.HashSelector {
@@ -80,7 +83,8 @@ func selectingOnHash(ref cluster.Ref, selectors ...*metav1.LabelSelector) *[]clu
 			continue
 		}
 		requirements, _ := selector.Requirements()
-		if slices.ContainsFunc(requirements, func(r labels.Requirement) bool { return r.Key() == cluster.TemplateHashLabel }) {
+		isOnHash := func(r labels.Requirement) bool { return r.Key() == cluster.TemplateHashLabel }
+		if slices.ContainsFunc(requirements, isOnHash) {
 			found = append(found, cluster.HashSelector{Ref: ref, Selector: selector})
 		}
 	}

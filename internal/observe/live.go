@@ -181,7 +181,8 @@ func (l *Live) Snapshot() *cluster.Snapshot {
 			maps.Copy(snapshot.Listed, followed.covers)
 		}
 		for uid, pod := range followed.pods {
-			if !snapshot.Listed.Has(cluster.KindNode.Named("", pod.Node)) && followed.covers.Has(snapshot.WorkloadOf(pod)) {
+			if !snapshot.Listed.Has(cluster.KindNode.Named("", pod.Node)) &&
+				followed.covers.Has(snapshot.WorkloadOf(pod)) {
 				snapshot.Pods[uid] = pod
 			}
 		}

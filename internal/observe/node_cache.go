@@ -113,7 +113,8 @@ func (c *NodeCache) apply(update kube.Update[*cluster.Node], written string) {
 
 // newerCopy returns the node, unless the other is a later copy of the same one.
 func newerCopy(node, other *cluster.Node) *cluster.Node {
-	if other != nil && other.UID == node.UID && laterVersion(node.ResourceVersion, other.ResourceVersion) != node.ResourceVersion {
+	if other != nil && other.UID == node.UID &&
+		laterVersion(node.ResourceVersion, other.ResourceVersion) != node.ResourceVersion {
 		return other
 	}
 	return node

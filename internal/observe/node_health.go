@@ -57,7 +57,9 @@ func (r *Reader) WatchHealth(ctx context.Context, node string) *HealthWatch {
 		err := leases.Follow(ctx, "", func(update kube.Update[cluster.NodeLease]) {
 			w.update(ctx, func() { w.health.applyToLease(update) })
 		})
-		w.update(ctx, func() { w.health.Lease, w.health.LeaseErr, w.health.leaseListed = cluster.NodeLease{}, err, true })
+		w.update(ctx, func() {
+			w.health.Lease, w.health.LeaseErr, w.health.leaseListed = cluster.NodeLease{}, err, true
+		})
 	}()
 	return w
 }

@@ -43,7 +43,9 @@ func (r *Reader) Select(ctx context.Context, selection Selection) ([]*cluster.No
 		return nil, err
 	}
 	matched := len(nodes)
-	nodes = slices.DeleteFunc(nodes, func(node *cluster.Node) bool { return slices.Contains(selection.Exclude, node.Name) })
+	nodes = slices.DeleteFunc(nodes, func(node *cluster.Node) bool {
+		return slices.Contains(selection.Exclude, node.Name)
+	})
 	switch {
 	case len(nodes) > 0 || selection.IgnoreNotFound:
 		return nodes, nil
@@ -84,7 +86,8 @@ func (r *Reader) matchingNodes(ctx context.Context, selection Selection) ([]*clu
 func (r *Reader) namedNodes(ctx context.Context, selection Selection) ([]*cluster.Node, error) {
 	var refs []cluster.Ref
 	for _, name := range selection.Names {
-		if ref := cluster.KindNode.Named("", name); !slices.Contains(refs, ref) && !slices.Contains(selection.Exclude, name) {
+		if ref := cluster.KindNode.Named("", name); !slices.Contains(refs, ref) &&
+			!slices.Contains(selection.Exclude, name) {
 			refs = append(refs, ref)
 		}
 	}
@@ -106,7 +109,8 @@ func (r *Reader) namedNodes(ctx context.Context, selection Selection) ([]*cluste
 		return nil, err
 	}
 	if len(missing) > 0 && !selection.IgnoreNotFound {
-		return nil, fmt.Errorf("node %s not found; see kubectl get nodes, or pass --ignore-not-found", strings.Join(missing, ", "))
+		return nil, fmt.Errorf("node %s not found; see kubectl get nodes, or pass --ignore-not-found",
+			strings.Join(missing, ", "))
 	}
 	return nodes, nil
 }

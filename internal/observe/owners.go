@@ -111,7 +111,8 @@ func (r *collector) discover(ctx context.Context, pods []*cluster.Pod) error {
 		if pod.Owner == nil || !pod.Owner.Custom() {
 			continue
 		}
-		version, kind := schema.GroupVersion{Group: pod.Owner.Group, Version: pod.Owner.Version}, groupKindOf(pod.Owner.Ref)
+		version := schema.GroupVersion{Group: pod.Owner.Group, Version: pod.Owner.Version}
+		kind := groupKindOf(pod.Owner.Ref)
 		if _, known := r.memory.kind(kind); !known && !slices.Contains(kinds[version], kind) {
 			kinds[version] = append(kinds[version], kind)
 		}
@@ -160,7 +161,9 @@ func (r *collector) customOwners(ctx context.Context, refs []cluster.Ref) error 
 }
 
 // readCustom also returns the resource that it asked for, as RBAC knows it.
-func (r *Reader) readCustom(ctx context.Context, ref cluster.Ref, kind customKind) (*cluster.Controller, string, error) {
+func (r *Reader) readCustom(
+	ctx context.Context, ref cluster.Ref, kind customKind,
+) (*cluster.Controller, string, error) {
 	location, resource := path.Join("/apis", ref.Group, kind.version), kind.resource.Name+"."+ref.Group
 	if kind.resource.Namespaced {
 		location = path.Join(location, "namespaces", ref.Namespace)
@@ -199,7 +202,9 @@ func (r *collector) operatorPods(ctx context.Context, index *cluster.Index, pods
 			switch owner := r.OwnerOf(pod); {
 			case workload.IsVirtualMachine() && owner != nil && owner.Migration == cluster.MigrationUnknown:
 				// KubeVirt gives a budget only to a machine that must not be shut down.
-				r.Controllers[workload] = cluster.Reading[cluster.Controller]{Object: &cluster.Controller{Ref: workload, Migration: cluster.MigratesLive}}
+				r.Controllers[workload] = cluster.Reading[cluster.Controller]{
+					Object: &cluster.Controller{Ref: workload, Migration: cluster.MigratesLive},
+				}
 			case budget.Allows(1) || r.HasPodsOf(workload):
 			case release == cluster.BySwitchover || release == cluster.ByUnknownMeans && budget.Manager.Owner.Custom():
 				workloads = append(workloads, workload)

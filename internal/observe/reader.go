@@ -133,7 +133,9 @@ func (r *Reader) begin(ctx context.Context, nodes []string, depth Depth) (*colle
 }
 
 func (r *Reader) newCollector() *collector {
-	return &collector{Reader: r, Observation: Observation{cluster.NewSnapshot(r.Client.Now()), map[string]string{}, time.Now()}}
+	return &collector{
+		Reader: r, Observation: Observation{cluster.NewSnapshot(r.Client.Now()), map[string]string{}, time.Now()},
+	}
 }
 
 func namesOf(nodes []*cluster.Node) []string {

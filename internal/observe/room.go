@@ -30,7 +30,9 @@ func (r *Reader) NowhereToGo(ctx context.Context, pods []*cluster.Pod, leaving [
 			LabelSelector: selector, FieldSelector: "spec.unschedulable=false", Limit: int64(len(leaving) + nodeSample),
 		})
 		if err == nil && open.Continue == "" {
-			staying := slices.DeleteFunc(open.Items, func(node corev1.Node) bool { return slices.Contains(leaving, node.Name) })
+			staying := slices.DeleteFunc(open.Items, func(node corev1.Node) bool {
+				return slices.Contains(leaving, node.Name)
+			})
 			for _, pod := range bySelector[selector] {
 				if !slices.ContainsFunc(staying, pod.Requirements.Allow) {
 					return nowhere

@@ -186,9 +186,12 @@ func (l *Live) followBudgets(ctx context.Context) {
 func (l *Live) followAttachments(ctx context.Context) {
 	l.shared.need(ctx, cluster.KindVolume.Named("", ""), func(ctx context.Context, post func(func())) {
 		refOf := func(attachment *cluster.Attachment) cluster.Ref { return cluster.Ref{Name: attachment.Name} }
-		err := resourceOf(l.reader, cluster.NewAttachment, refOf).in("").Follow(ctx, "", func(update kube.Update[*cluster.Attachment]) {
+		all := resourceOf(l.reader, cluster.NewAttachment, refOf).in("")
+		err := all.Follow(ctx, "", func(update kube.Update[*cluster.Attachment]) {
 			post(func() {
-				kube.Apply(&l.snapshot.Attachments, update, func(attachment *cluster.Attachment) string { return attachment.Name })
+				kube.Apply(&l.snapshot.Attachments, update, func(attachment *cluster.Attachment) string {
+					return attachment.Name
+				})
 			})
 		})
 		post(func() { l.snapshot.Attachments, l.snapshot.AttachmentsErr = nil, err })
@@ -226,8 +229,10 @@ func (l *Live) readServices(ctx context.Context, namespace string) {
 
 // followScaleUp keeps the latest of an autoscaler's Events on a pod.
 func (l *Live) followScaleUp(ctx context.Context, pod *cluster.Pod) {
-	l.single.need(ctx, cluster.KindPod.Named(pod.Namespace, string(pod.UID)), func(ctx context.Context, post func(func())) {
-		query := queryOf(l.reader, pod.Namespace, withField("involvedObject.uid", string(pod.UID)), cluster.NewScaleUpEvent)
+	key := cluster.KindPod.Named(pod.Namespace, string(pod.UID))
+	l.single.need(ctx, key, func(ctx context.Context, post func(func())) {
+		query := queryOf(l.reader, pod.Namespace, withField("involvedObject.uid", string(pod.UID)),
+			cluster.NewScaleUpEvent)
 		var latest *cluster.ScaleUpEvent
 		err := query.Follow(ctx, "", func(update kube.Update[*cluster.ScaleUpEvent]) {
 			for _, event := range update.Items {
@@ -248,7 +253,9 @@ func (l *Live) readReferences(ctx context.Context, pods []*cluster.Pod) {
 	for _, pod := range pods {
 		l.referencesRequested[pod.UID] = pod
 	}
-	pods = slices.DeleteFunc(slices.Collect(maps.Values(l.referencesRequested)), func(pod *cluster.Pod) bool { return requested[pod.UID] != nil })
+	pods = slices.DeleteFunc(slices.Collect(maps.Values(l.referencesRequested)), func(pod *cluster.Pod) bool {
+		return requested[pod.UID] != nil
+	})
 	if len(pods) == 0 {
 		return
 	}
@@ -289,7 +296,9 @@ type watch struct {
 
 // need keeps a watch for this round. If it is not running, follow starts it in a goroutine, with a
 // post that drops the changes that arrive after its end.
-func (s *watchSet) need(ctx context.Context, key cluster.Ref, follow func(ctx context.Context, post func(func())), forget func()) {
+func (s *watchSet) need(
+	ctx context.Context, key cluster.Ref, follow func(ctx context.Context, post func(func())), forget func(),
+) {
 	if s.keep(key) {
 		return
 	}
@@ -315,7 +324,9 @@ func (s *watchSet) keep(key cluster.Ref) bool {
 
 // sweep ends the round, and the watches that it did not need but for the spare that were needed last.
 func (s *watchSet) sweep(spare int) {
-	idle := slices.DeleteFunc(slices.Collect(maps.Keys(s.watches)), func(key cluster.Ref) bool { return s.watches[key].needed == s.round })
+	idle := slices.DeleteFunc(slices.Collect(maps.Keys(s.watches)), func(key cluster.Ref) bool {
+		return s.watches[key].needed == s.round
+	})
 	slices.SortFunc(idle, func(a, b cluster.Ref) int { return s.watches[b].needed - s.watches[a].needed })
 	for _, key := range idle[min(spare, len(idle)):] {
 		s.watches[key].cancel()

@@ -44,7 +44,8 @@ func (r *collector) webhooks(ctx context.Context) error {
 func (r *collector) webhookBackends(ctx context.Context, pods []*cluster.Pod) error {
 	namespaces, wanted := namespacesOf(pods), sets.New[cluster.Ref]()
 	for _, webhook := range r.Webhooks {
-		if _, read := r.Services[webhook.Service]; webhook.FailsClosed && namespaces.Has(webhook.Service.Namespace) && !read {
+		_, read := r.Services[webhook.Service]
+		if webhook.FailsClosed && namespaces.Has(webhook.Service.Namespace) && !read {
 			wanted.Insert(webhook.Service)
 		}
 	}
@@ -118,7 +119,9 @@ func (r *collector) namespaces(ctx context.Context, pods []*cluster.Pod) error {
 
 func labelsOf(namespace *corev1.Namespace) *labels.Set { return new(labels.Set(namespace.Labels)) }
 
-func (r *collector) listNamespaces(ctx context.Context, list func(context.Context) (kube.Listing[named[labels.Set]], error)) error {
+func (r *collector) listNamespaces(
+	ctx context.Context, list func(context.Context) (kube.Listing[named[labels.Set]], error),
+) error {
 	listing, err := list(ctx)
 	if err != nil {
 		return err

@@ -153,7 +153,9 @@ func (r *Reader) Surges(ctx context.Context, node string) (*cluster.Snapshot, []
 	if err != nil {
 		return nil, nil, err
 	}
-	surged := slices.DeleteFunc(pods, func(pod *cluster.Pod) bool { return pod.Surge == nil && pod.MarkErr == nil || !pod.Live() })
+	surged := slices.DeleteFunc(pods, func(pod *cluster.Pod) bool {
+		return pod.Surge == nil && pod.MarkErr == nil || !pod.Live()
+	})
 	read := r.uncached().newCollector()
 	if err := read.ownersOf(ctx, surged, nil); err != nil {
 		return nil, nil, err

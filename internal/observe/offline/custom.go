@@ -91,11 +91,16 @@ func (c *customResources) serve(s *store, wanted func(schema.GroupKind) bool) er
 		if !wanted(kind) {
 			continue
 		}
-		resource := metav1.APIResource{Name: d.Spec.Names.Plural, Kind: kind.Kind, Namespaced: d.Spec.Scope == "Namespaced"}
+		resource := metav1.APIResource{
+			Name: d.Spec.Names.Plural, Kind: kind.Kind, Namespaced: d.Spec.Scope == "Namespaced",
+		}
 		for _, version := range d.Spec.Versions {
 			group, scale := customPath(path.Join("/apis", kind.Group, version.Name)), version.Subresources.Scale
-			if discovery[group] = append(discovery[group], resource); scale != nil {
-				discovery[group] = append(discovery[group], metav1.APIResource{Name: resource.Name + "/scale", Kind: "Scale"})
+			discovery[group] = append(discovery[group], resource)
+			if scale != nil {
+				discovery[group] = append(discovery[group], metav1.APIResource{
+					Name: resource.Name + "/scale", Kind: "Scale",
+				})
 			}
 			for _, text := range c.objects[kind] {
 				if err := s.serveObject(group, resource, scale, text); err != nil {
@@ -131,7 +136,9 @@ func (s *store) serveObject(group customPath, resource metav1.APIResource, paths
 		s.custom[at] = json.RawMessage(unreadable)
 		return nil
 	}
-	scale := autoscalingv1.Scale{ObjectMeta: metav1.ObjectMeta{UID: o.GetUID()}, Spec: autoscalingv1.ScaleSpec{Replicas: int32(replicas)}}
+	scale := autoscalingv1.Scale{
+		ObjectMeta: metav1.ObjectMeta{UID: o.GetUID()}, Spec: autoscalingv1.ScaleSpec{Replicas: int32(replicas)},
+	}
 	scale.Status.Selector, _, _ = unstructured.NestedString(o.Object, fieldsOf(paths.LabelSelectorPath)...)
 	encoded, err := json.Marshal(scale)
 	s.putCustom(at, encoded)

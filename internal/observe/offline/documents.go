@@ -47,7 +47,9 @@ type documentReader struct {
 // read takes JSON documents, YAML documents, or the first followed by the second.
 func (r *documentReader) read(file io.Reader) error {
 	text := transform.NewReader(file, unicode.BOMOverride(transform.Nop))
-	r.limit = &limitedReader{&withoutLogs{source: bufio.NewReaderSize(text, readBuffer)}, maxDocument, documentTooLarge()}
+	r.limit = &limitedReader{
+		&withoutLogs{source: bufio.NewReaderSize(text, readBuffer)}, maxDocument, documentTooLarge(),
+	}
 	r.document = 1
 	rest, err := r.readJSON(bufio.NewReaderSize(r.limit, readBuffer))
 	if err == nil {

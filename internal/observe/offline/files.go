@@ -28,11 +28,13 @@ const (
 )
 
 func inputTooLarge() error {
-	return fmt.Errorf("the input is over the limit of %d GiB; dump only the kinds that a plan reads, or use plan --save", maxInput>>30)
+	return fmt.Errorf("the input is over the limit of %d GiB; "+
+		"dump only the kinds that a plan reads, or use plan --save", maxInput>>30)
 }
 
 func documentTooLarge() error {
-	return fmt.Errorf("it is over the limit of %d MiB for one YAML document or one object; a list in JSON (kubectl get -o json) may be larger", maxDocument>>20)
+	return fmt.Errorf("it is over the limit of %d MiB for one YAML document or one object; "+
+		"a list in JSON (kubectl get -o json) may be larger", maxDocument>>20)
 }
 
 // file is one to read.

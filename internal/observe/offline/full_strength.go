@@ -62,7 +62,8 @@ func workloadOf(k kind, o object) (workload, bool) {
 		job := &batchv1.Job{ObjectMeta: o.ObjectMeta, Spec: o.Spec.JobTemplate.Spec}
 		return workloadOf(kindOf(jobs), job)
 	case *corev1.Pod:
-		return workload{k, o, &corev1.PodTemplateSpec{ObjectMeta: o.ObjectMeta, Spec: o.Spec}, new(*int32), false}, o.Spec.NodeName == ""
+		template := &corev1.PodTemplateSpec{ObjectMeta: o.ObjectMeta, Spec: o.Spec}
+		return workload{k, o, template, new(*int32), false}, o.Spec.NodeName == ""
 	default:
 		return workload{}, false
 	}
@@ -99,7 +100,8 @@ func (in *Input) workloadsWithoutPods() ([]workload, error) {
 			if set, isSet := o.(*appsv1.ReplicaSet); isSet && withPods.Has(k.refOf(o)) {
 				withPods.Insert(cluster.KindDeployment.Named(set.Namespace, deploymentOf(set)))
 			}
-			if w, ok := workloadOf(k, o); ok && (isManifest || w.running && !in.saved || len(in.podNodes) == 0 && !in.saved) {
+			w, ok := workloadOf(k, o)
+			if ok && (isManifest || !in.saved && (w.running || len(in.podNodes) == 0)) {
 				found = append(found, w)
 			}
 		}
@@ -168,7 +170,11 @@ func (s *store) addPods(w workload, replicas int, firstNode string) error {
 	if deployment, isDeployment := w.object.(*appsv1.Deployment); isDeployment {
 		template := deployment.Spec.Template
 		template.Labels = labels.Merge(template.Labels, labels.Set{cluster.TemplateHashLabel: placeholderHash})
-		set := &appsv1.ReplicaSet{ObjectMeta: w.child(placeholderHash), Spec: appsv1.ReplicaSetSpec{Replicas: *w.replicas, Selector: deployment.Spec.Selector, Template: template}}
+		set := &appsv1.ReplicaSet{
+			ObjectMeta: w.child(placeholderHash), Spec: appsv1.ReplicaSetSpec{
+				Replicas: *w.replicas, Selector: deployment.Spec.Selector, Template: template,
+			},
+		}
 		return s.addPods(workload{kind: kindOf(replicaSets), object: set, template: &template}, replicas, firstNode)
 	}
 	podKind := kindOf(pods)
@@ -184,7 +190,11 @@ func (s *store) addPods(w workload, replicas int, firstNode string) error {
 			pod.ObjectMeta = w.template.ObjectMeta
 		}
 		now := metav1.Now()
-		pod.Status = corev1.PodStatus{Phase: corev1.PodRunning, StartTime: &now, Conditions: []corev1.PodCondition{{Type: corev1.PodReady, Status: corev1.ConditionTrue}}}
+		pod.Status = corev1.PodStatus{
+			Phase: corev1.PodRunning, StartTime: &now, Conditions: []corev1.PodCondition{
+				{Type: corev1.PodReady, Status: corev1.ConditionTrue},
+			},
+		}
 		if err := s.put(podKind, pod); err != nil {
 			return err
 		}

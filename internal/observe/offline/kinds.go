@@ -13,6 +13,8 @@ import (
 	policyv1 "k8s.io/api/policy/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/kubernetes/scheme"
+
+	"github.com/kubectl-ops/kubectl-ops/internal/observe"
 )
 
 // The resources that this package refers to by name.
@@ -36,6 +38,13 @@ type kind struct {
 	unreferenced bool
 }
 
+type trait int
+
+const (
+	clusterScoped trait = 1 << iota
+	unreferenced
+)
+
 type kindList []kind
 
 // kinds lists what is kept of the input. All other kinds are skipped.
@@ -43,25 +52,30 @@ func kinds() kindList {
 	core, apps, batch := corev1.SchemeGroupVersion, appsv1.SchemeGroupVersion, batchv1.SchemeGroupVersion
 	admission := admissionv1.SchemeGroupVersion
 	return kindList{
-		{GroupVersionKind: core.WithKind("Node"), resource: nodes, clusterScoped: true, unreferenced: true},
-		{GroupVersionKind: core.WithKind("Namespace"), resource: namespaces, clusterScoped: true},
-		{GroupVersionKind: core.WithKind("Pod"), resource: pods, unreferenced: true},
-		{GroupVersionKind: apps.WithKind("Deployment"), resource: "deployments"},
-		{GroupVersionKind: apps.WithKind("ReplicaSet"), resource: replicaSets},
-		{GroupVersionKind: apps.WithKind("StatefulSet"), resource: "statefulsets"},
-		{GroupVersionKind: apps.WithKind("DaemonSet"), resource: "daemonsets"},
-		{GroupVersionKind: core.WithKind("ReplicationController"), resource: "replicationcontrollers"},
-		{GroupVersionKind: batch.WithKind("Job"), resource: jobs},
-		{GroupVersionKind: batch.WithKind("CronJob"), resource: "cronjobs"},
-		{GroupVersionKind: autoscalingv1.SchemeGroupVersion.WithKind("HorizontalPodAutoscaler"), resource: autoscalers},
-		{GroupVersionKind: policyv1.SchemeGroupVersion.WithKind("PodDisruptionBudget"), resource: budgets, unreferenced: true},
-		{GroupVersionKind: core.WithKind("PersistentVolumeClaim"), resource: "persistentvolumeclaims"},
-		{GroupVersionKind: core.WithKind("PersistentVolume"), resource: "persistentvolumes", clusterScoped: true},
-		{GroupVersionKind: core.WithKind("Service"), resource: "services", unreferenced: true},
-		{GroupVersionKind: networkingv1.SchemeGroupVersion.WithKind("NetworkPolicy"), resource: "networkpolicies", unreferenced: true},
-		{GroupVersionKind: admission.WithKind("MutatingWebhookConfiguration"), resource: "mutatingwebhookconfigurations", clusterScoped: true, unreferenced: true},
-		{GroupVersionKind: admission.WithKind("ValidatingWebhookConfiguration"), resource: "validatingwebhookconfigurations", clusterScoped: true, unreferenced: true},
+		newKind(core, "Node", clusterScoped|unreferenced),
+		newKind(core, "Namespace", clusterScoped),
+		newKind(core, "Pod", unreferenced),
+		newKind(apps, "Deployment", 0),
+		newKind(apps, "ReplicaSet", 0),
+		newKind(apps, "StatefulSet", 0),
+		newKind(apps, "DaemonSet", 0),
+		newKind(core, "ReplicationController", 0),
+		newKind(batch, "Job", 0),
+		newKind(batch, "CronJob", 0),
+		newKind(autoscalingv1.SchemeGroupVersion, "HorizontalPodAutoscaler", 0),
+		newKind(policyv1.SchemeGroupVersion, "PodDisruptionBudget", unreferenced),
+		newKind(core, "PersistentVolumeClaim", 0),
+		newKind(core, "PersistentVolume", clusterScoped),
+		newKind(core, "Service", unreferenced),
+		newKind(networkingv1.SchemeGroupVersion, "NetworkPolicy", unreferenced),
+		newKind(admission, "MutatingWebhookConfiguration", clusterScoped|unreferenced),
+		newKind(admission, "ValidatingWebhookConfiguration", clusterScoped|unreferenced),
 	}
+}
+
+func newKind(version schema.GroupVersion, name string, traits trait) kind {
+	all := observe.Collection{GroupVersionKind: version.WithKind(name)}
+	return kind{all.GroupVersionKind, all.Resource(), traits&clusterScoped != 0, traits&unreferenced != 0}
 }
 
 func (list kindList) find(matches func(kind) bool) (kind, bool) {

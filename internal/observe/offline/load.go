@@ -145,13 +145,15 @@ func (in *Input) addObject(typed metav1.TypeMeta, text json.RawMessage) error {
 	k, read := in.kinds.named(found.GroupKind())
 	if typed.Kind == "" || typed.APIVersion == "" {
 		var header struct{ Metadata, Spec json.RawMessage }
-		if json.Unmarshal(text, &header) == nil && header.Spec != nil && (read || header.Metadata != nil && typed.APIVersion != "") {
+		if json.Unmarshal(text, &header) == nil && header.Spec != nil &&
+			(read || header.Metadata != nil && typed.APIVersion != "") {
 			return errors.New("it needs both an apiVersion and a kind")
 		}
 		return foreignError{}
 	}
 	in.objects++
-	if !read && slices.Contains([]string{"apps/v1", "policy/v1"}, typed.APIVersion) && !scheme.Scheme.Recognizes(found) {
+	if !read && slices.Contains([]string{"apps/v1", "policy/v1"}, typed.APIVersion) &&
+		!scheme.Scheme.Recognizes(found) {
 		return fmt.Errorf("%s has no kind %q", typed.APIVersion, typed.Kind)
 	} else if !read {
 		return in.custom.add(found.GroupKind(), text)
@@ -165,7 +167,9 @@ func (in *Input) addObject(typed metav1.TypeMeta, text json.RawMessage) error {
 	o.SetName(cmp.Or(o.GetName(), o.GetGenerateName()))
 	switch {
 	case !k.decodes(found):
-		err = fmt.Errorf("Kubernetes does not serve it as %s %s; use %s %s", typed.APIVersion, typed.Kind, k.GroupVersion(), k.Kind) //nolint:staticcheck // a proper noun
+		//nolint:staticcheck // a proper noun
+		err = fmt.Errorf("Kubernetes does not serve it as %s %s; use %s %s",
+			typed.APIVersion, typed.Kind, k.GroupVersion(), k.Kind)
 	case err == nil && !isHelmTest(o):
 		err = cmp.Or(validate(o), in.add(k, o))
 	}
@@ -257,7 +261,9 @@ func (k kind) refOf(o object) cluster.Ref {
 
 // summary says what was read, and what was assumed on the way.
 func (in *Input) summary() report.Input {
-	summary := report.Input{Nodes: len(in.store.objects[nodes]), Pods: len(in.store.objects[pods]), Replaced: in.replaced}
+	summary := report.Input{
+		Nodes: len(in.store.objects[nodes]), Pods: len(in.store.objects[pods]), Replaced: in.replaced,
+	}
 	summary.Skipped = in.skipped
 	named := sets.New[string]()
 	for _, objects := range in.store.objects {

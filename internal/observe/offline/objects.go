@@ -43,7 +43,10 @@ type store struct {
 }
 
 func newStore() *store {
-	return &store{objects: map[string]map[address][]byte{}, custom: map[customPath]json.RawMessage{}, complete: sets.New[string]()}
+	return &store{
+		objects: map[string]map[address][]byte{}, custom: map[customPath]json.RawMessage{},
+		complete: sets.New[string](),
+	}
 }
 
 func (s *store) clone() *store {

@@ -55,7 +55,9 @@ func (r *Recording) Get(ctx context.Context, in observe.Collection, name string)
 }
 
 // List implements observe.Objects.
-func (r *Recording) List(ctx context.Context, in observe.Collection, options metav1.ListOptions) (runtime.Object, error) {
+func (r *Recording) List(
+	ctx context.Context, in observe.Collection, options metav1.ListOptions,
+) (runtime.Object, error) {
 	page, err := r.from.List(ctx, in, options)
 	if err != nil {
 		return nil, err

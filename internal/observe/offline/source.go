@@ -156,7 +156,8 @@ func (s *source) Select(ctx context.Context, selection observe.Selection) ([]*cl
 	case noNodes && (selection.IgnoreNotFound || s.hasWorkloads && selection.All()):
 		return nil, nil
 	case noNodes && selection.All():
-		return nil, errors.New("the input has no nodes, pods or workloads to judge; pass --ignore-not-found if that is fine")
+		return nil, errors.New("the input has no nodes, pods or workloads to judge; " +
+			"pass --ignore-not-found if that is fine")
 	case noNodes || s.lacksNodes && selection.Selector != nil:
 		return nil, errors.New("the input has no Node objects to select from")
 	}
@@ -172,7 +173,9 @@ func (s *source) Read(ctx context.Context, selected []*cluster.Node, _ observe.D
 	observation.FromFiles, observation.FromManifests = true, !s.dumped
 	observation.NodesUnknown = s.lacksNodes || s.drained != nil
 	if s.lacksNodes {
-		observation.Gaps = append(observation.Gaps, cluster.Gap{Resource: nodes, Check: cluster.CheckRoom, Err: notInInput()})
+		observation.Gaps = append(observation.Gaps, cluster.Gap{
+			Resource: nodes, Check: cluster.CheckRoom, Err: notInInput(),
+		})
 	}
 	return observation, nil
 }

@@ -31,7 +31,9 @@ func termsKey(role string, owner *podInfo, terms ...corev1.PodAffinityTerm) cach
 }
 
 // countMatchesPerDomain counts, per domain of the topologyKey, the pods that match every one of the terms.
-func (c *clusterState) countMatchesPerDomain(pod *podInfo, topologyKey string, terms ...corev1.PodAffinityTerm) *domainCounts {
+func (c *clusterState) countMatchesPerDomain(
+	pod *podInfo, topologyKey string, terms ...corev1.PodAffinityTerm,
+) *domainCounts {
 	return cached(c.counts, termsKey("matches by "+topologyKey, pod, terms...), func() *domainCounts {
 		pods := c.selected(queryOf(pod, &terms[0]))
 		for i := 1; i < len(terms); i++ {
@@ -39,7 +41,9 @@ func (c *clusterState) countMatchesPerDomain(pod *podInfo, topologyKey string, t
 			pods = slices.DeleteFunc(pods, func(r *podInfo) bool { return !c.selects(query, r) })
 		}
 		counts := newDomainCounts(topologyKey)
-		counts.needsHash = slices.ContainsFunc(terms, func(term corev1.PodAffinityTerm) bool { return requiresHash(parseSelector(term.LabelSelector)) })
+		counts.needsHash = slices.ContainsFunc(terms, func(term corev1.PodAffinityTerm) bool {
+			return requiresHash(parseSelector(term.LabelSelector))
+		})
 		return counts.track(pods...)
 	})
 }
@@ -75,8 +79,12 @@ func (c *clusterState) countExistingTerms() {
 		}
 	}
 	for _, holder := range c.pods {
-		count("attracts", holder, holder.Requirements.Affinity, func(r *podInfo) *[]*domainCounts { return &r.existingAffinity })
-		count("repels", holder, holder.Requirements.AntiAffinity, func(r *podInfo) *[]*domainCounts { return &r.existingAntiAffinity })
+		count("attracts", holder, holder.Requirements.Affinity, func(r *podInfo) *[]*domainCounts {
+			return &r.existingAffinity
+		})
+		count("repels", holder, holder.Requirements.AntiAffinity, func(r *podInfo) *[]*domainCounts {
+			return &r.existingAntiAffinity
+		})
 	}
 }
 
@@ -87,13 +95,17 @@ func (p *pendingPod) needsPodsBelow(priority int32, n *node) bool {
 		inDomain, _ := t.inDomainOf(n)
 		// With none of its kind left anywhere, it would be the first of its group.
 		first := len(t.byDomain) == 1 && slices.Contains(p.counts, t)
-		return !first && inDomain > 0 && inDomain == cluster.Count(n.current.pods, func(r *podInfo) bool { return r.Priority < priority && slices.Contains(r.counts, t) })
+		return !first && inDomain > 0 && inDomain == cluster.Count(n.current.pods, func(r *podInfo) bool {
+			return r.Priority < priority && slices.Contains(r.counts, t)
+		})
 	})
 }
 
 func podAffinity(_ *clusterState, p *pendingPod) []filter {
 	// The first of a group of pods that want to be together may go anywhere.
-	first := !slices.ContainsFunc(p.affinity, func(t *domainCounts) bool { return len(t.byDomain) > 0 || !slices.Contains(p.counts, t) })
+	first := !slices.ContainsFunc(p.affinity, func(t *domainCounts) bool {
+		return len(t.byDomain) > 0 || !slices.Contains(p.counts, t)
+	})
 	var filters []filter
 	for _, t := range p.affinity {
 		filters = append(filters, filter{report.PodAffinity, t.key, fmt.Sprintf("%p %t", t, first), func(n *node) bool {

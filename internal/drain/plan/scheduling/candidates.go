@@ -48,7 +48,9 @@ type rank struct {
 	available int64
 }
 
-func (c *clusterState) candidatesFor(requirements *cluster.Requirements, selectors []nodeSelector, groupKeys []string) *candidates {
+func (c *clusterState) candidatesFor(
+	requirements *cluster.Requirements, selectors []nodeSelector, groupKeys []string,
+) *candidates {
 	id := make(cacheKey, 0, 256)
 	id.addSelectors(selectors)
 	id.addTolerations(requirements.Tolerations)

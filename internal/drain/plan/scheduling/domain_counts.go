@@ -29,7 +29,8 @@ func newDomainCounts(key string) *domainCounts {
 
 func (t *domainCounts) track(pods ...*podInfo) *domainCounts {
 	for _, r := range pods {
-		if r.counts = append(r.counts, t); r.node != nil {
+		r.counts = append(r.counts, t)
+		if r.node != nil {
 			t.add(r, +1)
 		}
 	}
@@ -38,7 +39,8 @@ func (t *domainCounts) track(pods ...*podInfo) *domainCounts {
 
 func (t *domainCounts) add(r *podInfo, delta int) {
 	domain, has := r.node.Labels[t.key]
-	if !has || t.spreadDomains != nil && !t.spreadDomains.includes(r.node) || t.needsHash && r.surged && r.node.leaving {
+	if !has || t.spreadDomains != nil && !t.spreadDomains.includes(r.node) ||
+		t.needsHash && r.surged && r.node.leaving {
 		return
 	}
 	count := adjust(t.byDomain, domain, delta)

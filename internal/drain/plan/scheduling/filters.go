@@ -55,9 +55,12 @@ func (list filters) firstFailed(n *node) report.Filter {
 func hostPorts(_ *clusterState, p *pendingPod) []filter {
 	var filters []filter
 	for _, port := range p.Requirements.HostPorts {
-		filters = append(filters, filter{report.HostPortInUse, corev1.LabelHostname, fmt.Sprint(port), func(n *node) bool {
+		id := fmt.Sprint(port)
+		filters = append(filters, filter{report.HostPortInUse, corev1.LabelHostname, id, func(n *node) bool {
 			return !slices.ContainsFunc(n.current.withHostPorts, func(r *podInfo) bool {
-				return slices.ContainsFunc(r.Requirements.HostPorts, func(used corev1.ContainerPort) bool { return portsConflict(port, used) })
+				return slices.ContainsFunc(r.Requirements.HostPorts, func(used corev1.ContainerPort) bool {
+					return portsConflict(port, used)
+				})
 			})
 		}})
 	}

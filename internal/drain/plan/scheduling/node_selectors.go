@@ -36,8 +36,12 @@ func podSelectors(requirements *cluster.Requirements) []nodeSelector {
 		for key, value := range requirements.NodeSelector {
 			term.MatchExpressions = append(term.MatchExpressions, labelIn(key, value))
 		}
-		slices.SortFunc(term.MatchExpressions, func(a, b corev1.NodeSelectorRequirement) int { return strings.Compare(a.Key, b.Key) })
-		selectors = append(selectors, nodeSelector{report.PodNodeSelector, &corev1.NodeSelector{NodeSelectorTerms: []corev1.NodeSelectorTerm{term}}})
+		slices.SortFunc(term.MatchExpressions, func(a, b corev1.NodeSelectorRequirement) int {
+			return strings.Compare(a.Key, b.Key)
+		})
+		selectors = append(selectors, nodeSelector{
+			report.PodNodeSelector, &corev1.NodeSelector{NodeSelectorTerms: []corev1.NodeSelectorTerm{term}},
+		})
 	}
 	if requirements.NodeAffinity != nil {
 		selectors = append(selectors, nodeSelector{report.PodNodeAffinity, requirements.NodeAffinity})
@@ -98,8 +102,12 @@ func zoneSelectors(volume *cluster.Volume) []nodeSelector {
 		}
 		terms := make([]corev1.NodeSelectorTerm, 1, 3)
 		for _, key := range spellings {
-			terms[0].MatchExpressions = append(terms[0].MatchExpressions, corev1.NodeSelectorRequirement{Key: key, Operator: corev1.NodeSelectorOpDoesNotExist})
-			terms = append(terms, corev1.NodeSelectorTerm{MatchExpressions: []corev1.NodeSelectorRequirement{labelIn(key, strings.Split(value, "__")...)}})
+			terms[0].MatchExpressions = append(terms[0].MatchExpressions, corev1.NodeSelectorRequirement{
+				Key: key, Operator: corev1.NodeSelectorOpDoesNotExist,
+			})
+			terms = append(terms, corev1.NodeSelectorTerm{
+				MatchExpressions: []corev1.NodeSelectorRequirement{labelIn(key, strings.Split(value, "__")...)},
+			})
 		}
 		selectors = append(selectors, nodeSelector{report.VolumeZone, &corev1.NodeSelector{NodeSelectorTerms: terms}})
 	}

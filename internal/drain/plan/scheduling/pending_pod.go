@@ -132,7 +132,9 @@ func (f *cacheKey) addTolerations(tolerations []corev1.Toleration) {
 }
 
 // cached returns what the cache has for the key, and builds it the first time.
-func cached[T candidates | spreadDomains | domainCounts | search](cache map[string]*T, id cacheKey, build func() *T) *T {
+func cached[T candidates | spreadDomains | domainCounts | search](
+	cache map[string]*T, id cacheKey, build func() *T,
+) *T {
 	value := cache[string(id)]
 	if value == nil {
 		value = build()

@@ -12,7 +12,9 @@ func (c *clusterState) preempt(p *pendingPod) (target *node, victims []*podInfo)
 		return nil, nil
 	}
 	for _, n := range c.feasibleNodes(p, p.Priority) {
-		if here := c.victimsOn(n, p); target == nil || cmp.Or(cmp.Compare(highestPriority(here), highestPriority(victims)), len(here)-len(victims)) < 0 {
+		here := c.victimsOn(n, p)
+		order := cmp.Or(cmp.Compare(highestPriority(here), highestPriority(victims)), len(here)-len(victims))
+		if target == nil || order < 0 {
 			target, victims = n, here
 		}
 	}
@@ -38,7 +40,8 @@ func (c *clusterState) victimsOn(n *node, p *pendingPod) []*podInfo {
 	}
 	var victims []*podInfo
 	for _, r := range lower {
-		if trial.adjustFree(r, c.resourceColumns, -1); !trial.fits(p.requests, noPreemption) {
+		trial.adjustFree(r, c.resourceColumns, -1)
+		if !trial.fits(p.requests, noPreemption) {
 			trial.adjustFree(r, c.resourceColumns, +1)
 			victims = append(victims, r)
 		}

@@ -22,7 +22,10 @@ func highestScore(p *pendingPod, feasible []*node) *node {
 		return nil
 	}
 	totals := make([]float64, len(feasible))
-	for _, plugin := range [...]scorePlugin{{3, taintToleration}, {2, defaultSpread}, {2, existingPodsAffinity}, {1, leastAllocated}, {1, balancedAllocation}} {
+	for _, plugin := range [...]scorePlugin{
+		{3, taintToleration}, {2, defaultSpread}, {2, existingPodsAffinity},
+		{1, leastAllocated}, {1, balancedAllocation},
+	} {
 		for i, score := range plugin.score(p, feasible) {
 			totals[i] += plugin.weight * score
 		}
@@ -90,7 +93,9 @@ func defaultSpread(p *pendingPod, nodes []*node) []float64 {
 	}
 	nodeWeight, zoneWeight := math.Log(float64(len(nodes)+2)), math.Log(float64(len(zones)+2))
 	scores := scoreEach(nodes, func(n *node) float64 {
-		onNode := cluster.Count(n.current.pods, func(r *podInfo) bool { return slices.Contains(r.counts, p.siblingsByZone) })
+		onNode := cluster.Count(n.current.pods, func(r *podInfo) bool {
+			return slices.Contains(r.counts, p.siblingsByZone)
+		})
 		return float64(onNode)*nodeWeight + float64(p.siblingsByZone.byDomain[n.zone])*zoneWeight + skews
 	})
 	least, most := slices.Min(scores), slices.Max(scores)

@@ -133,7 +133,8 @@ func (c *clusterState) leavingNodeFor(p *pendingPod) *node {
 	}
 	perGroup, perNode := c.filtersFor(p)
 	for _, n := range c.leaving {
-		if p.candidates.matches[n].nodeGroup != nil && n.current.fits(p.requests, noPreemption) && perGroup.firstFailed(n) == "" && perNode.firstFailed(n) == "" {
+		if p.candidates.matches[n].nodeGroup != nil && n.current.fits(p.requests, noPreemption) &&
+			perGroup.firstFailed(n) == "" && perNode.firstFailed(n) == "" {
 			return n
 		}
 	}
@@ -153,7 +154,9 @@ func (c *clusterState) explain(p *pendingPod) report.Scheduling {
 			rejected[found.excluded]--
 		}
 	}
-	result := report.Scheduling{Outcome: report.Pinned, Nodes: len(c.nodes) - len(c.leaving), Selectors: p.candidates.selectors}
+	result := report.Scheduling{
+		Outcome: report.Pinned, Nodes: len(c.nodes) - len(c.leaving), Selectors: p.candidates.selectors,
+	}
 	if result.Nodes == 0 || matching == 0 && len(p.candidates.matches) > 0 {
 		return result
 	}
@@ -186,7 +189,9 @@ func (c *clusterState) explain(p *pendingPod) report.Scheduling {
 	for _, want := range p.requests {
 		if nodes, mostFree := c.countInsufficient(p.candidates, open, want); nodes > 0 {
 			result.Rejections = append(result.Rejections, report.Rejection{
-				Filter: report.InsufficientResource, Nodes: nodes, Request: want.Amount, MostFree: cluster.Amount{Name: want.Name, Value: mostFree},
+				Filter: report.InsufficientResource, Nodes: nodes, Request: want.Amount, MostFree: cluster.Amount{
+					Name: want.Name, Value: mostFree,
+				},
 			})
 		}
 	}

@@ -168,7 +168,8 @@ func (r *simulation) schedule() {
 		queue := r.pending
 		r.pending, progress = nil, false
 		slices.SortStableFunc(queue, func(a, b *movingPod) int {
-			bySize := cmp.Or(cmp.Compare(a.replacement.uses(corev1.ResourceCPU), b.replacement.uses(corev1.ResourceCPU)),
+			bySize := cmp.Or(cmp.Compare(a.replacement.uses(corev1.ResourceCPU),
+				b.replacement.uses(corev1.ResourceCPU)),
 				cmp.Compare(a.replacement.uses(corev1.ResourceMemory), b.replacement.uses(corev1.ResourceMemory)))
 			return cmp.Or(cmp.Compare(b.Pod.Priority, a.Pod.Priority), a.turn()-b.turn(), int(r.order)*bySize)
 		})
@@ -241,7 +242,9 @@ func (r *simulation) placeByPreemption(m *movingPod) *node {
 	for _, victim := range victims {
 		// Pods of negative priority exist to be preempted: they hold room for an autoscaler.
 		if victim.Priority >= 0 && m.Outcome == report.Fits {
-			m.Scheduling = report.Scheduling{Outcome: report.Preempts, Victim: r.index.WorkloadOf(victim.Pod), VictimNode: target.Name}
+			m.Scheduling = report.Scheduling{
+				Outcome: report.Preempts, Victim: r.index.WorkloadOf(victim.Pod), VictimNode: target.Name,
+			}
 		}
 		next := &movingPod{Move: Move{Pod: victim.Pod}, Placement: &Placement{}}
 		// The victim may be a replacement itself.
@@ -252,7 +255,8 @@ func (r *simulation) placeByPreemption(m *movingPod) *node {
 			next.Budget = budgets[0]
 			r.allowed[next.Budget]--
 		}
-		if workload := r.index.Workload(r.index.WorkloadOf(victim.Pod)); workload.Replicated() || workload.RunsToCompletion() {
+		workload := r.index.Workload(r.index.WorkloadOf(victim.Pod))
+		if workload.Replicated() || workload.RunsToCompletion() {
 			r.enqueue(next)
 		}
 	}

@@ -52,7 +52,8 @@ func (c *clusterState) spreadOf(r *podInfo, own []nodeSelector) []spread {
 			t.spreadDomains, t.domainsByCount = domains, map[int]int{}
 			requirements, _ := labels.SelectorFromValidatedSet(inherited).Requirements()
 			selector := parseSelector(rule.LabelSelector).Add(requirements...)
-			if t.needsHash = requiresHash(selector); selector.Empty() {
+			t.needsHash = requiresHash(selector)
+			if selector.Empty() {
 				// To the scheduler, an empty selector here counts no pod.
 				return t
 			}
@@ -66,7 +67,8 @@ func (c *clusterState) spreadOf(r *podInfo, own []nodeSelector) []spread {
 // siblingsByZone is nil unless the built-in constraints apply, which are for the pods of these
 // controllers that have none of their own.
 func (c *clusterState) siblingsByZone(r *podInfo) *domainCounts {
-	if r.Owner == nil || !r.Owner.Is(cluster.KindReplicaSet, cluster.KindStatefulSet, cluster.KindReplicationController) || len(r.Requirements.Spread) > 0 {
+	if r.Owner == nil || len(r.Requirements.Spread) > 0 ||
+		!r.Owner.Is(cluster.KindReplicaSet, cluster.KindStatefulSet, cluster.KindReplicationController) {
 		return nil
 	}
 	return cached(c.counts, cacheKey("siblings of "+r.Owner.UID), func() *domainCounts {
@@ -80,11 +82,13 @@ func (c *clusterState) siblingsByZone(r *podInfo) *domainCounts {
 	})
 }
 
-func (c *clusterState) spreadDomainsOf(requirements *cluster.Requirements, own []nodeSelector, rule *corev1.TopologySpreadConstraint) (*spreadDomains, cacheKey) {
+func (c *clusterState) spreadDomainsOf(
+	requirements *cluster.Requirements, own []nodeSelector, rule *corev1.TopologySpreadConstraint,
+) (*spreadDomains, cacheKey) {
 	if ptr.Deref(rule.NodeAffinityPolicy, corev1.NodeInclusionPolicyHonor) != corev1.NodeInclusionPolicyHonor {
 		own = nil
 	}
-	honorsTaints := ptr.Deref(rule.NodeTaintsPolicy, corev1.NodeInclusionPolicyIgnore) == corev1.NodeInclusionPolicyHonor
+	honorsTaints := ptr.Deref(rule.NodeTaintsPolicy, "") == corev1.NodeInclusionPolicyHonor
 	id := make(cacheKey, 0, 256)
 	id.addText(rule.TopologyKey, strconv.FormatBool(honorsTaints))
 	id.addSelectors(own)
@@ -95,9 +99,12 @@ func (c *clusterState) spreadDomainsOf(requirements *cluster.Requirements, own [
 		id.addText(other.TopologyKey)
 	}
 	return cached(c.spreadDomains, id, func() *spreadDomains {
-		t := &spreadDomains{nodes: sets.New[*node](), sizes: map[string]int{}, honorsCordon: honorsTaints && !requirements.ToleratesCordon()}
+		t := &spreadDomains{nodes: sets.New[*node](), sizes: map[string]int{}}
+		t.honorsCordon = honorsTaints && !requirements.ToleratesCordon()
 		for _, n := range c.matching(own) {
-			unlabelled := slices.ContainsFunc(requirements.Spread, func(other corev1.TopologySpreadConstraint) bool { return !n.Labels.Has(other.TopologyKey) })
+			unlabelled := slices.ContainsFunc(requirements.Spread, func(other corev1.TopologySpreadConstraint) bool {
+				return !n.Labels.Has(other.TopologyKey)
+			})
 			closed := honorsTaints && !toleratesTaints(requirements, n) || t.honorsCordon && n.Cordoned
 			if !unlabelled && !closed {
 				t.nodes.Insert(n)
@@ -117,7 +124,8 @@ func (s spread) domains(leaving []*node) int {
 	}
 	lost := map[string]int{}
 	for _, n := range leaving {
-		if domain := n.Labels[s.domainCounts.key]; eligible.nodes.Has(n) && adjust(lost, domain, +1) == eligible.sizes[domain] {
+		domain := n.Labels[s.domainCounts.key]
+		if eligible.nodes.Has(n) && adjust(lost, domain, +1) == eligible.sizes[domain] {
 			domains--
 		}
 	}

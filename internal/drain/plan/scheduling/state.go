@@ -176,7 +176,8 @@ func (c *clusterState) relocate(r *podInfo, to *node) {
 		r.count(-1)
 		r.node.current.remove(r, c.resourceColumns)
 	}
-	if r.node = to; to != nil {
+	r.node = to
+	if to != nil {
 		r.count(+1)
 		to.current.add(r, c.resourceColumns)
 	}

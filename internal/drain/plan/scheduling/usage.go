@@ -23,7 +23,9 @@ const (
 )
 
 func newResourceColumns(nodes map[string]*cluster.Node) resourceColumns {
-	c := resourceColumns{corev1.ResourcePods: podsColumn, corev1.ResourceCPU: cpuColumn, corev1.ResourceMemory: memoryColumn}
+	c := resourceColumns{
+		corev1.ResourcePods: podsColumn, corev1.ResourceCPU: cpuColumn, corev1.ResourceMemory: memoryColumn,
+	}
 	for _, node := range nodes {
 		for _, amount := range node.Allocatable {
 			if c[amount.Name] == 0 {
