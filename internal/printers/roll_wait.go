@@ -16,6 +16,10 @@ func rollWaitText(wait *report.Wait, details string) string {
 		return "--gate to succeed" + inBrackets
 	case report.WaitVerify:
 		return "--verify to succeed" + inBrackets
+	case report.WaitIf:
+		return "--if to answer for each node"
+	case report.WaitOnNode:
+		return "a trial pod of --on-node to run on each node"
 	case report.WaitLoadBalancers:
 		return fmt.Sprintf("load balancers to drop it (--leave-load-balancers=%s)", wait.Duration)
 	case report.WaitCommand:

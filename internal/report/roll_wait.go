@@ -7,6 +7,9 @@ const (
 	// WaitGate and WaitVerify are those programs. Details: the last failure.
 	WaitGate   WaitReason = "Gate"
 	WaitVerify WaitReason = "Verify"
+	// WaitIf is the first round of --if, and WaitOnNode the trial of --on-node.
+	WaitIf     WaitReason = "If"
+	WaitOnNode WaitReason = "OnNode"
 	// WaitLoadBalancers names a node that load balancers get the Duration to drop.
 	WaitLoadBalancers WaitReason = "LoadBalancers"
 	// WaitCommand is COMMAND.

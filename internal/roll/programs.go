@@ -164,16 +164,21 @@ func (r *roller) tryOnNode(ctx context.Context, program Program) error {
 	if err := runner.Check(ctx, nodes[0]); err != nil || r.request.Settings.DryRun.Active() {
 		return err
 	}
+	r.announceWait(report.NewWait(report.WaitOnNode).RoutineIf(true))
 	return runner.Try(ctx, nodes, program.Args[0])
 }
 
 // askNodes takes out of the queue the nodes that need no COMMAND, or that give no answer. One whose turn an
 // earlier run has begun must be brought back in any case.
 func (r *roller) askNodes(ctx context.Context) {
-	if r.request.OnNode != nil && r.request.If.given() && r.request.Settings.DryRun.Active() {
+	if !r.request.If.given() {
+		return
+	}
+	if r.request.OnNode != nil && r.request.Settings.DryRun.Active() {
 		r.drainer.Warn("", "a dry run creates no pod, so it does not ask --if, and plans for every node")
 		return
 	}
+	r.announceWait(report.NewWait(report.WaitIf).RoutineIf(true))
 	results := make([]report.NodeReport, len(r.pool.queue))
 	var asking errgroup.Group
 	asking.SetLimit(concurrentQuestions)
@@ -181,7 +186,7 @@ func (r *roller) askNodes(ctx context.Context) {
 		asking.SetLimit(onnode.PodsAtOnce)
 	}
 	for i, queued := range r.pool.queue {
-		if !r.request.If.given() || r.pool.halfDone(queued) {
+		if r.pool.halfDone(queued) {
 			continue
 		}
 		asking.Go(func() error {

@@ -21,18 +21,19 @@ func rollThatRebootsAMinuteLater(_ *testing.T, r rig) {
 // The roll cannot tell a machine that is off from a slow reboot. It waits, and says so.
 func rollThatPowersOff(t *testing.T, r rig) {
 	r.wantSafeReboots(append([]string{"--"}, remotely("poweroff")...), func(roll *harness.Process) {
-		r.await("the node to be seen as down", func() bool { return r.a.isOff() && !r.isReady(r.a) })
-		roll.WaitFor(r.a.name, "waiting for", "not Ready")
-		harness.Equal(t, "the next node is cordoned", r.Cordoned(r.b.name), false)
-		r.a.powerOn(r.Env)
-		r.await("the next machine to be off", func() bool { return r.b.isOff() || !roll.Running() })
+		// The empty node goes first.
+		roll.WaitFor(r.b.name, "waiting for", "not Ready")
+		r.await("the machine to be off", r.b.isOff)
+		harness.Equal(t, "the next node is cordoned", r.Cordoned(r.a.name), false)
 		r.b.powerOn(r.Env)
+		r.await("the next machine to be off", func() bool { return r.a.isOff() || !roll.Running() })
+		r.a.powerOn(r.Env)
 	})
 }
 
 // wantSafeReboots rolls both nodes under an app of one replica. Each node must stay cordoned, and the
 // other open, until it has a new boot ID, and the app must always have a ready pod.
-func (r rig) wantSafeReboots(args []string, meanwhile ...func(*harness.Process)) *harness.Result {
+func (r rig) wantSafeReboots(args []string, meanwhile ...func(*harness.Process)) {
 	web := r.place(r.app("web", 1).Template(preStop))
 	availability := r.WatchAvailability()
 	before := map[string]string{r.a.name: r.bootID(r.a), r.b.name: r.bootID(r.b)}
@@ -43,7 +44,7 @@ func (r rig) wantSafeReboots(args []string, meanwhile ...func(*harness.Process))
 	for _, step := range meanwhile {
 		step(roll)
 	}
-	result := roll.Wait().WantExit(0)
+	roll.Wait().WantExit(0)
 
 	cordoned := map[string]bool{}
 	for _, line := range history.Kill().Lines(",") {
@@ -62,8 +63,6 @@ func (r rig) wantSafeReboots(args []string, meanwhile ...func(*harness.Process))
 		harness.Equal(r.T, m.name+" is cordoned", r.Cordoned(m.name), false)
 	}
 	availability.WantAtLeast(1, web)
-	r.T.Log(result)
-	return result
 }
 
 func rollThatRestartsTheKubelet(t *testing.T, r rig) {
