@@ -132,7 +132,7 @@ func TestProgramsRunOnTheNodeUnderTheRoleAndTheGateHere(t *testing.T) {
 
 	harness.SameItems(t, "programs", answered(), []string{
 		a + ": trial", b + ": trial", a + ": needed", b + ": needed",
-		a + ": trial", a + ": patch $$(HOME)", a + ": needed", a + ": healthy",
+		a + ": trial", a + ": trial", a + ": patch $$(HOME)", a + ": needed", a + ": healthy",
 	})
 	_, err := os.Stat(filepath.Join(e.Dir, "gated"))
 	e.Check(err)
