@@ -111,8 +111,8 @@ func (s *Scenario) makePossible() {
 		s.drop(Pinned, OnePerNode)
 	}
 	if s.has(Consolidated) {
-		// The autoscaler heeds nobody's consent, and its new nodes would be taken for the other's.
-		s.drop(Task, Job, Autoscaled)
+		// The autoscaler heeds nobody's consent or care, and its new nodes would be taken for the other's.
+		s.drop(Task, Job, Shards, Autoscaled)
 		s.DeadNode = false
 	}
 	if s.Bare && s.does(Replace, Reimage, Delete) {

@@ -14,7 +14,7 @@ const flappy, shards = "flappy", "shard"
 
 // changes are what acts on the cluster during a drain, or has since its pods started.
 type changes struct {
-	flaps, sharesBudget bool
+	flaps, sharesBudget, consolidates bool
 	// refused are the leaving workloads whose pods admission no longer accepts.
 	refused []*workload
 }
@@ -44,6 +44,11 @@ func (c *cluster) addShards() {
 
 // addConsolidator adds an autoscaler that takes nodes, and has none to give.
 func (c *cluster) addConsolidator() {
+	// It would take the shards without the drain's care for their budget.
+	if c.sharesBudget {
+		return
+	}
+	c.consolidates = true
 	for _, node := range c.leaving {
 		c.PatchNode(node, `{"metadata":{"labels":{"`+standin.NodePoolLabel+`":"default"}}}`)
 	}

@@ -132,7 +132,8 @@ func (c *cluster) drainsInAnotherOrder(seed uint64) bool {
 		again := generate(c.Beside(), seed)
 		again.awaitRest()
 		again.plan()
-		if !slices.Contains(c.flags, "--zero-downtime") && !slices.Contains(c.flags, "--wait-for-ready") {
+		waits := slices.Contains(c.flags, "--zero-downtime") || slices.Contains(c.flags, "--wait-for-ready")
+		if !waits && !c.consolidates {
 			again.evictOneByOne(rand.New(rand.NewPCG(seed, replay+1)))
 		}
 		drained, _ := again.drains(true)
