@@ -48,7 +48,7 @@ func TestEventsTellARollAsItHappens(t *testing.T) {
 	a := e.Node("a", harness.Taint("old"))
 	e.Node("b")
 	pod := e.Namespace + "/" + e.Deployment("web", 1).On(a).MaxUnavailable("0").Create().PodName()
-	roll := e.Start(rollArgs(e, a, "--fail-on=blocker", "--zero-downtime=false", "--events", "events", "--", "true")...)
+	roll := e.Start(rollArgs(e, a, "--events", "events", "--", "true")...)
 	waitForEvent(e, "Waiting")
 	e.DeleteBudget("web")
 	roll.Wait().WantExit(0)

@@ -5,6 +5,7 @@ package environment_test
 import (
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -38,9 +39,11 @@ func wantDrain(e *harness.Env, shell harness.Shell, flags ...string) *harness.Re
 	return result
 }
 
-// rollArgs is the command line of a roll with a Lease of the test's own.
+// rollArgs is the command line of a roll with a Lease of the test's own. It starts into a stall, and surges no
+// pod, so that a budget can hold it up.
 func rollArgs(e *harness.Env, args ...string) []string {
-	return append([]string{"roll", "--lease", e.Namespace + "/roll", "--expect-reboot=false"}, args...)
+	flags := []string{"--expect-reboot=false", "--fail-on=blocker", "--zero-downtime=false"}
+	return slices.Concat([]string{"roll", "--lease", e.Namespace + "/roll"}, flags, args)
 }
 
 // untilGo is a COMMAND that runs until the test writes the file "go".

@@ -13,7 +13,7 @@ func TestARunEndsWithWhatItCost(t *testing.T) {
 	e.Node("c")
 	e.Create(e.Deployment("web", 1).On(a), e.Deployment("api", 1).On(b))
 
-	e.Ops("roll", a, "--lease", e.Namespace+"/roll", "--expect-reboot=false", "--", "true").WantExit(0).
+	e.Ops(rollArgs(e, a, "--", "true")...).WantExit(0).
 		WantStderr("Rolled 1 of 1 node in ", "with 1 eviction.", "Deployment "+e.Namespace+"/web was down for ")
 	e.Ops("drain", b, "--zero-downtime").WantExit(0).WantStderr("Drained 1 of 1 node in ", "Stayed up while being moved: 1 workload.")
 	e.Ops("drain", a).WantExit(0).WantNo("Drained 1 of")
