@@ -7,6 +7,7 @@ import (
 	"io"
 	"math"
 	"os"
+	"strings"
 	"syscall"
 	"time"
 
@@ -42,6 +43,33 @@ func (e exitError) Unwrap() error { return e.err }
 // WithExitCode makes the process exit with the code if a command returns the error.
 func WithExitCode(code ExitCode, err error) error { return exitError{code, err} }
 
+// linesError is an error that is printed as several lines.
+type linesError struct {
+	error
+	lines []string
+}
+
+func (e linesError) Unwrap() error { return e.error }
+
+// WithLines makes the process print these lines in place of the error.
+func WithLines(err error, lines []string) error { return linesError{err, lines} }
+
+// TypedCommand is the process's command line, without the credentials that it may have.
+func TypedCommand() []string {
+	command := []string{"kubectl", "ops"}
+	for i, word := range os.Args[1:] {
+		for _, secret := range []string{"--token", "--password"} {
+			if os.Args[i] == secret {
+				word = "REDACTED"
+			} else if strings.HasPrefix(word, secret+"=") {
+				word = secret + "=REDACTED"
+			}
+		}
+		command = append(command, token.Redact(word))
+	}
+	return command
+}
+
 // IsUsageError reports whether the error is a mistake on the command line.
 func IsUsageError(err error) bool {
 	coded, ok := errors.AsType[exitError](err)
@@ -75,6 +103,10 @@ func reportExit(ctx context.Context, stderr io.Writer, command *cobra.Command, e
 		code = interruption.exitCode()
 	} else if coded, ok := errors.AsType[exitError](err); ok {
 		code = coded.code
+	}
+	if several, ok := errors.AsType[linesError](err); ok {
+		printers.Lines(stderr, several.lines)
+		return code
 	}
 	// An error may quote what was typed, which may be a token in the wrong place.
 	message := token.Redact(err.Error())

@@ -18,12 +18,18 @@ type DrainProgress struct {
 	DryRun            kube.DryRun
 	// AllFindings turns off the cap on findings of one kind.
 	AllFindings bool
+	// FailOn is set for a command that findings can refuse.
+	FailOn report.Severity
 }
 
 // Listen is a report.Listener.
 func (p *DrainProgress) Listen(event report.Event) {
 	switch event.Kind {
 	case report.FindingsAdded:
+		if p.FailOn != "" && !p.AllFindings && len(event.Findings.Failing(p.FailOn)) > 0 {
+			printRefusal(p.Messages, event.Findings, p.FailOn)
+			return
+		}
 		printFindings(p.Messages, slices.DeleteFunc(slices.Clone(event.Findings), func(f report.Finding) bool { return f.Accepted }), p.AllFindings)
 		printAccepted(p.Messages, event.Findings)
 	case report.NodeCordoned:

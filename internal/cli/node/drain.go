@@ -64,6 +64,7 @@ func drainCommand(factory *cli.Factory) *cobra.Command {
 			if err != nil {
 				return err
 			}
+			run.failOn = options.FailOn
 			request := drain.Request{Nodes: run.selection, Parallel: flags.parallel, Settings: flags.drain.settings}
 			if run, err = run.monitored(flags.drain.events, request.Settings.DryRun); err != nil {
 				return err

@@ -52,6 +52,8 @@ type nodeRun struct {
 	chunkSize int64
 	format    printers.Format
 	observers []observer
+	// failOn is set for a command that findings can refuse.
+	failOn report.Severity
 }
 
 func (f *nodeFlags) toRun(factory *cli.Factory, args []string) (nodeRun, error) {
@@ -116,6 +118,7 @@ func (r nodeRun) progress(dryRun kube.DryRun) *printers.DrainProgress {
 		Messages:    r.ErrOut,
 		DryRun:      dryRun,
 		AllFindings: r.format.Style == printers.Wide,
+		FailOn:      r.failOn,
 	}
 	if r.format.Style != printers.Default {
 		progress.Results = progress.Messages
@@ -152,6 +155,9 @@ func (r nodeRun) execute(ctx context.Context, options plan.Options, listen repor
 	}
 	if len(result.Nodes) == 0 && !result.Outcome.Unsuccessful() {
 		printers.Line(r.ErrOut, "No nodes found.")
+	}
+	if failing := result.Findings.Failing(r.failOn); result.Outcome == report.Refused && len(failing) > 0 {
+		return result, cli.WithLines(outcomeError(result), printers.RefusalEnding(result.Message, failing, cli.TypedCommand()))
 	}
 	return result, outcomeError(result)
 }

@@ -117,6 +117,7 @@ func (f *rollFlags) run(factory *cli.Factory, command *cobra.Command, args []str
 	if err := cmp.Or(err, checkRoll(command, request), findPrograms(command, &request, runner)); err != nil {
 		return err
 	}
+	run.failOn = options.FailOn
 	options.ReplacesNodes = request.ExpectReplacement == roll.Yes
 	if run, err = run.monitored(f.drain.events, request.Settings.DryRun); err != nil {
 		return err

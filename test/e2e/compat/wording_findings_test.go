@@ -48,8 +48,8 @@ func TestWordingOfRoomAndTables(t *testing.T) {
 
 	s = &transcript{Env: s.Env}
 	const few = " --ignore-daemonsets --pod-selector app=squatter"
-	s.run("plan --pod-selector app=agent")
-	s.run("plan --ignore-daemonsets=false" + few)
+	s.run("plan --ignore-daemonsets=false --pod-selector app=agent")
+	s.run("plan" + few)
 	s.run("plan -o wide" + few)
 	s.run("plan -o name" + few)
 	s.run("plan NS-b -o wide" + few)
