@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
@@ -219,6 +220,12 @@ func (p *Pod) Live() bool { return !p.Terminating() && !p.Finished() }
 
 // Serving reports whether the pod counts as healthy for its budget and its Services.
 func (p *Pod) Serving() bool { return p.Ready() && p.Live() }
+
+// CannotStart reports whether the kubelet has given an error, such as ErrImagePull, for a pod that has never run.
+func (p *Pod) CannotStart() bool {
+	says := func(word string) bool { return strings.Contains(p.Trouble, word) }
+	return p.Phase == corev1.PodPending && slices.ContainsFunc([]string{"Err", "BackOff", "Invalid"}, says)
+}
 
 // Budgeted reports whether the eviction API consults budgets for the pod.
 func (p *Pod) Budgeted() bool { return p.Live() && p.Phase != corev1.PodPending }

@@ -24,7 +24,7 @@ const (
 // detail is how much a refusal shows of each group of findings.
 type detail struct {
 	findings, linesEach int
-	alternatives        bool
+	alternatives, pods  bool
 }
 
 // printRefusal writes the findings that fail, grouped by their best fix, in as much detail as fits.
@@ -41,7 +41,10 @@ func printRefusal(w io.Writer, findings report.Findings, failOn report.Severity)
 	}
 	var lines []string
 	shown := 0
-	levels := []detail{{5, 4, true}, {3, 3, true}, {2, 2, true}, {1, 2, true}, {1, 2, false}, {1, 1, false}, {}}
+	levels := []detail{
+		{5, 4, true, true}, {3, 3, true, true}, {3, 3, true, false}, {2, 2, true, false}, {1, 2, true, false},
+		{1, 2, false, false}, {1, 1, false, false}, {},
+	}
 	for _, level := range levels {
 		lines, shown = nil, 0
 		for _, group := range groups {
@@ -69,6 +72,9 @@ func (d detail) lines(group report.Findings) []string {
 	lines := wrap(findingsWidth, "", heading+prefixed(" on ", listOf(sets.List(group.Nodes()), false)), 1)
 	for _, finding := range group[:min(len(group), d.findings)] {
 		lines = append(lines, wrap(findingsWidth, "  ", finding.Message, d.linesEach)...)
+		if d.pods && len(finding.Pods) > 0 {
+			lines = append(lines, wrap(findingsWidth, "    pods: ", listOf(finding.Pods, false), 1)...)
+		}
 	}
 
 	fixes := slices.Clone(group[0].Fixes)

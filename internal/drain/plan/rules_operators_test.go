@@ -85,6 +85,22 @@ func TestStorageOperators(t *testing.T) {
 	})
 }
 
+func TestABudgetThatWillOpenKeepsNoWorkloadUp(t *testing.T) {
+	shared := func(name string, unavailable int32) func(*mt.Cluster) {
+		return func(c *mt.Cluster) {
+			label := func(pod *corev1.Pod) { pod.Labels["shared"] = "true" }
+			c.Workload(cluster.KindStatefulSet, "first", "a").Edit(label)
+			c.Workload(cluster.KindStatefulSet, "second", "b").Edit(label).Unready(0)
+			selector := &metav1.LabelSelector{MatchLabels: map[string]string{"shared": "true"}}
+			c.Budget(name, policyv1.PodDisruptionBudgetSpec{Selector: selector, MaxUnavailable: new(intstr.FromInt32(unavailable))})
+		}
+	}
+	check(t, []scenario{
+		{name: "when another workload recovers", build: shared("db", 1), want: "Stall BudgetUnhealthy, Risk Downtime"},
+		{name: "when Rook opens it", options: plan.Options{AvoidDowntime: plan.Await}, build: shared("rook-ceph-osd-host-a", 0), want: "Risk Downtime, Risk OperatorManaged"},
+	})
+}
+
 func TestRookReleasesOneHostAtATime(t *testing.T) {
 	c := mt.NewCluster("a", "b", "c")
 	for _, node := range []string{"a", "b", "c"} {

@@ -92,7 +92,7 @@ func (s *simulation) waitFix(group pods) report.Fix {
 	return fix
 }
 
-// endlessWaits finds the waits that were asked for, and that nothing in the cluster would end.
+// endlessWaits finds the waits that nothing in the cluster would end.
 func endlessWaits(s *simulation) {
 	for _, pod := range s.pods {
 		switch {
@@ -100,6 +100,9 @@ func endlessWaits(s *simulation) {
 			message := fmt.Sprintf("%s restarts its containers whenever they end, so --wait-for-pods would wait for ever", pod.Workload)
 			s.find(pods{pod}, report.EndlessWait, message,
 				report.Do("leave these pods out of the selector"), report.Accept(report.EndlessWait, pod.Workload))
+		case pod.ActionReason == LeftToFinish && pod.Pod.CannotStart():
+			message := fmt.Sprintf("%s is left to finish, but its pod cannot start: %s", pod.Workload, pod.Pod.Trouble)
+			s.find(pods{pod}, report.EndlessWait, message, repairPod(pod.Pod.Ref()), report.Accept(report.WorkLost, pod.Workload))
 		case s.awaitsReplacement(pod) && s.unreadyPredecessor(pod.Pod) != nil:
 			first := s.unreadyPredecessor(pod.Pod).Ref()
 			message := fmt.Sprintf("%s replaces no pod until its pod %s is ready, so the wait for its replacements would not end",

@@ -34,6 +34,14 @@ func TestWorkLost(t *testing.T) {
 	}
 	check(t, []scenario{
 		{name: "no retries", build: job(limit(0), 0, "a"), want: "Risk WorkLost", says: "the drain waits for it"},
+		{name: "it cannot start", build: func(c *mt.Cluster) {
+			stuck := c.Workload(cluster.KindJob, "job", "a").Edit(func(pod *corev1.Pod) {
+				pod.Status = corev1.PodStatus{Phase: corev1.PodPending, ContainerStatuses: []corev1.ContainerStatus{{
+					State: corev1.ContainerState{Waiting: &corev1.ContainerStateWaiting{Reason: "ImagePullBackOff"}},
+				}}}
+			})
+			stuck.Owner.Retries = &cluster.Retries{}
+		}, want: "Stall EndlessWait, Risk WorkLost", says: "--accept WorkLost=shop/job"},
 		{name: "forced", options: plan.Options{Force: true}, build: job(limit(0), 0, "a"), want: "Risk WorkLost", says: "pass --wait-for-jobs"},
 		{name: "waited for", options: plan.Options{Wait: plan.Waits{Jobs: true}}, build: job(limit(0), 0, "a")},
 		{name: "one retry", build: job(limit(1), 0, "a")},

@@ -13,16 +13,29 @@ func (s *simulation) budgetKeepsOne(leaving pods) bool {
 	if len(leaving) == 0 || s.restartedByOperator(leaving[0]) {
 		return false
 	}
-	budgets, overridden := leaving[0].budgets, s.options.DisableEviction || s.options.DeleteAfter > 0
-	// An operator that restarts its pods goes past their budget, but takes them one at a time.
-	if operator := cluster.OperatorOf(leaving[0].Pod); !overridden && operator.Release == cluster.ByRestart && s.intercepts(operator, leaving[0]) {
+	first, operator := leaving[0], cluster.OperatorOf(leaving[0].Pod)
+	switch {
+	case first.Action == report.ActionSurge:
+		return true
+	case s.options.DisableEviction || s.options.DeleteAfter > 0:
+		return false
+	case operator.Release == cluster.ByRestart && s.intercepts(operator, first):
+		// An operator that restarts its pods goes past their budget, but takes them one at a time.
 		return len(leaving) > 1
-	}
-	// An operator opens its own budget for a workload's only pod, as Rook does for each disk.
-	if len(leaving) == 1 && len(budgets) > 0 && budgets[0].Operator().Known() && s.options.Method() != None {
+	case len(first.budgets) == 0:
+		return false
+	case len(leaving) == 1 && first.budgets[0].Operator().Known() && s.options.Method() != None:
+		// An operator opens its own budget for a workload's only pod, as Rook does for each disk.
 		return false
 	}
-	return leaving[0].Action == report.ActionSurge || !overridden && len(budgets) > 0 && s.StatusOf(budgets[0]).Allowed < len(leaving)
+	budget := first.budgets[0]
+	status := s.StatusOf(budget)
+	// A shared budget may open because another workload recovers.
+	ofAnother := func(pod *cluster.Pod) bool { return s.WorkloadOf(pod) != first.Workload && !pod.Serving() }
+	if status.Computable() && slices.ContainsFunc(s.MembersOf(budget), ofAnother) {
+		status.Allowed = s.MostHealthy(budget) - status.Desired
+	}
+	return status.Allowed < len(leaving)
 }
 
 func missingRoom(s *simulation) {
@@ -77,7 +90,7 @@ func (s *simulation) findPinned(group pods) *report.Finding {
 func refusedReplacements(s *simulation) {
 	for _, pod := range s.pods.leaving() {
 		if owner := pod.Pod.Owner; owner != nil && pod.Pod.Live() && s.RefusedTemplates[owner.Ref] != "" {
-			message := fmt.Sprintf("%s could not create another pod: %s", pod.Workload, s.RefusedTemplates[owner.Ref])
+			message := fmt.Sprintf("%s could not create another pod, by a dry run as you: %s", pod.Workload, s.RefusedTemplates[owner.Ref])
 			s.find(pods{pod}, report.ReplacementRefused, message,
 				report.Do("change its pod template, or the policy that refuses it"),
 				report.Accept(report.ReplacementRefused, pod.Workload)).Severity = report.Blocker

@@ -65,7 +65,7 @@ func (s *scene) leaveSurge() string {
 }
 
 func TestStatusFindsASurgedPodOnANodeWithNoMark(t *testing.T) {
-	s := newScene(t, 1)
+	s := newScene(t, 1, held)
 	s.leaveSurge()
 	s.WithRights(harness.Rule("get,list,patch", "nodes"), harness.Rule("list", "pods")).Ops("uncordon", s.old).WantExit(1)
 
