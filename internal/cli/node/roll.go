@@ -7,6 +7,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -125,7 +126,18 @@ func (f *rollFlags) run(factory *cli.Factory, command *cobra.Command, args []str
 	progress := printers.RollProgress{DrainProgress: run.progress(request.Settings.DryRun)}
 	request.Output = progress.Output
 	started := time.Now()
-	result, err := run.execute(command.Context(), options, progress.Listen,
+	// The cluster is named ahead of the first event, so that the roll never waits for a reader of stderr.
+	var unnamed atomic.Pointer[report.Cluster]
+	nameCluster := func() {
+		if cluster := unnamed.Swap(nil); cluster != nil {
+			printers.PrintCluster(factory.ErrOut, *cluster)
+		}
+	}
+	listen := func(event report.Event) {
+		nameCluster()
+		progress.Listen(event)
+	}
+	result, err := run.execute(command.Context(), options, listen,
 		func(ctx context.Context, drainer *drain.Drainer) report.Report {
 			pinned, err := factory.PinContext(drainer.Client.Config)
 			if err != nil {
@@ -133,11 +145,12 @@ func (f *rollFlags) run(factory *cli.Factory, command *cobra.Command, args []str
 			}
 			defer pinned.Close()
 			runner.pinned, f.pods.Client = pinned, drainer.Client
-			printers.PrintCluster(factory.ErrOut, pinned.Cluster)
+			unnamed.Store(&pinned.Cluster)
 			result := roll.Run(ctx, drainer, request)
 			result.Cluster = pinned.Cluster
 			return result
 		})
+	nameCluster()
 	result.Started, result.Finished = started.Truncate(time.Millisecond).UTC(), time.Now().Truncate(time.Millisecond).UTC()
 	return run.finishChange(result, printers.PhaseRows, err)
 }
