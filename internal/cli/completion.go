@@ -19,9 +19,15 @@ const CompletionTimeout = 10 * time.Second
 func (f *Factory) completeFlags(root *cobra.Command) {
 	for name, complete := range map[string]cobra.CompletionFunc{
 		"namespace": f.completeNamespaces,
-		"context":   completeEntries(f, func(config clientcmdapi.Config) map[string]*clientcmdapi.Context { return config.Contexts }),
-		"cluster":   completeEntries(f, func(config clientcmdapi.Config) map[string]*clientcmdapi.Cluster { return config.Clusters }),
-		"user":      completeEntries(f, func(config clientcmdapi.Config) map[string]*clientcmdapi.AuthInfo { return config.AuthInfos }),
+		"context": completeEntries(f, func(config clientcmdapi.Config) map[string]*clientcmdapi.Context {
+			return config.Contexts
+		}),
+		"cluster": completeEntries(f, func(config clientcmdapi.Config) map[string]*clientcmdapi.Cluster {
+			return config.Clusters
+		}),
+		"user": completeEntries(f, func(config clientcmdapi.Config) map[string]*clientcmdapi.AuthInfo {
+			return config.AuthInfos
+		}),
 	} {
 		cobra.CheckErr(root.RegisterFlagCompletionFunc(name, complete))
 	}
@@ -34,7 +40,9 @@ func completeEntries[Entry any](f *Factory, section func(clientcmdapi.Config) ma
 	}
 }
 
-func (f *Factory) completeNamespaces(command *cobra.Command, _ []string, typed string) ([]string, cobra.ShellCompDirective) {
+func (f *Factory) completeNamespaces(
+	command *cobra.Command, _ []string, typed string,
+) ([]string, cobra.ShellCompDirective) {
 	ctx, cancel := context.WithTimeout(command.Context(), CompletionTimeout)
 	defer cancel()
 	var names []string

@@ -48,8 +48,11 @@ func newFactory(set *pflag.FlagSet, unbuffered genericiooptions.IOStreams, conso
 	overlay.ImpersonateGroup, flags.ImpersonateGroup = flags.ImpersonateGroup, nil
 	overlay.ImpersonateUserExtra, flags.ImpersonateUserExtra = flags.ImpersonateUserExtra, nil
 	streams := genericiooptions.IOStreams{In: unbuffered.In, Out: console.Stdout(), ErrOut: console.Stderr()}
-	factory := &Factory{IOStreams: streams, Files: unbuffered, Console: console, flags: flags, overlay: overlay, flagSet: set}
-	set.StringVar(&factory.kuberc, "kuberc", "", "Path to the kuberc file, of which only the policy for credential plugins applies")
+	factory := &Factory{
+		IOStreams: streams, Files: unbuffered, Console: console, flags: flags, overlay: overlay, flagSet: set,
+	}
+	set.StringVar(&factory.kuberc, "kuberc", "",
+		"Path to the kuberc file, of which only the policy for credential plugins applies")
 	return factory
 }
 
@@ -110,7 +113,8 @@ func (f *Factory) whyNoCluster() error {
 	kubeconfig, _ := f.flags.ToRawKubeConfigLoader().RawConfig()
 	name := cmp.Or(*f.flags.Context, kubeconfig.CurrentContext)
 	if context := kubeconfig.Contexts[name]; context != nil {
-		return fmt.Errorf("the kubeconfig has no server for cluster %q, which context %q names", cmp.Or(*f.flags.ClusterName, context.Cluster), name)
+		return fmt.Errorf("the kubeconfig has no server for cluster %q, which context %q names",
+			cmp.Or(*f.flags.ClusterName, context.Cluster), name)
 	}
 	return errors.New("no cluster is configured; pass --kubeconfig or --context, or set KUBECONFIG")
 }

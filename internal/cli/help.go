@@ -101,7 +101,8 @@ func printHelp(command *cobra.Command, _ []string) {
 	}
 	fmt.Fprintln(out)
 	if IsGroup(command) {
-		fmt.Fprintln(out, wrap(fmt.Sprintf(`Run "%s COMMAND --help" for a command's flags and examples.`, command.CommandPath())))
+		fmt.Fprintln(out,
+			wrap(fmt.Sprintf(`Run "%s COMMAND --help" for a command's flags and examples.`, command.CommandPath())))
 	}
 	if command.Name() != optionsCommandName {
 		fmt.Fprintln(out, wrap(`Run "kubectl ops options" for --context, -n, --as and the other connection flags.`))

@@ -134,7 +134,8 @@ func (p *PinnedContext) Environment() ([]string, error) {
 	}
 	_ = file.Close()
 	files := strings.Join(append([]string{file.Name()}, p.files...), string(filepath.ListSeparator))
-	return []string{"KUBECONFIG=" + files}, clientcmd.WriteToFile(clientcmdapi.Config{CurrentContext: p.context}, file.Name())
+	return []string{"KUBECONFIG=" + files}, clientcmd.WriteToFile(clientcmdapi.Config{CurrentContext: p.context},
+		file.Name())
 }
 
 // Close removes the files.

@@ -23,7 +23,8 @@ type Section struct {
 func Run(version string, sections ...Section) ExitCode {
 	streams := genericiooptions.IOStreams{In: os.Stdin, Out: os.Stdout, ErrOut: os.Stderr}
 	console := newConsole(streams)
-	return executeRoot(cancelOnSignal(console.Abort), newRootCommand(streams, console, version, sections), console, relayStderr(console.Stderr()))
+	return executeRoot(cancelOnSignal(console.Abort), newRootCommand(streams, console, version, sections), console,
+		relayStderr(console.Stderr()))
 }
 
 func executeRoot(ctx context.Context, root *cobra.Command, console *printers.Console, flushRelay func()) ExitCode {
@@ -44,7 +45,9 @@ func NewRootCommand(streams genericiooptions.IOStreams, version string, sections
 	return newRootCommand(streams, newConsole(streams), version, sections)
 }
 
-func newRootCommand(streams genericiooptions.IOStreams, console *printers.Console, version string, sections []Section) *cobra.Command {
+func newRootCommand(
+	streams genericiooptions.IOStreams, console *printers.Console, version string, sections []Section,
+) *cobra.Command {
 	root := AsGroup(&cobra.Command{
 		Use:   "kubectl-ops",
 		Short: "Drain nodes and manage tokens",

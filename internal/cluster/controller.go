@@ -47,7 +47,9 @@ type Controller struct {
 	Migration Migration
 }
 
-func newController(kind Kind, object metav1.Object, selector *metav1.LabelSelector, template *corev1.PodTemplateSpec) *Controller {
+func newController(
+	kind Kind, object metav1.Object, selector *metav1.LabelSelector, template *corev1.PodTemplateSpec,
+) *Controller {
 	c := &Controller{
 		Manager:        managerOf(object),
 		Ref:            kind.Named(object.GetNamespace(), object.GetName()),

@@ -9,7 +9,9 @@ import (
 
 // FromScale reduces the /scale of a custom resource.
 func FromScale(ref Ref, scale *autoscalingv1.Scale) *Controller {
-	controller := &Controller{Ref: ref, UID: scale.UID, Replicas: int(scale.Spec.Replicas), HasScale: true, ScaleRead: true}
+	controller := &Controller{
+		Ref: ref, UID: scale.UID, Replicas: int(scale.Spec.Replicas), HasScale: true, ScaleRead: true,
+	}
 	if selector, err := metav1.ParseToLabelSelector(scale.Status.Selector); err == nil && scale.Status.Selector != "" {
 		controller.Selector = selector
 	}

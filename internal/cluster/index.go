@@ -137,7 +137,9 @@ func (x *Index) InvalidBudgets(namespace string) []*Budget {
 // PodsIn lists a namespace's pods, as far as they have been read.
 func (x *Index) PodsIn(namespace string) []*Pod {
 	from := func(namespace string) int {
-		i, _ := slices.BinarySearchFunc(x.sorted, namespace, func(pod *Pod, name string) int { return strings.Compare(pod.Namespace, name) })
+		i, _ := slices.BinarySearchFunc(x.sorted, namespace, func(pod *Pod, name string) int {
+			return strings.Compare(pod.Namespace, name)
+		})
 		return i
 	}
 	return x.sorted[from(namespace):from(namespace+"\x00")]

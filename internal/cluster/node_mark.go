@@ -26,12 +26,15 @@ func (n *Node) readMark(node *corev1.Node) {
 		}
 	}
 	i := slices.IndexFunc(node.ManagedFields, func(entry metav1.ManagedFieldsEntry) bool {
-		return n.Cordoned && entry.Manager != marks.Manager && entry.FieldsV1 != nil && bytes.Contains(entry.FieldsV1.GetRawBytes(), []byte(`"f:unschedulable"`))
+		return n.Cordoned && entry.Manager != marks.Manager && entry.FieldsV1 != nil &&
+			bytes.Contains(entry.FieldsV1.GetRawBytes(), []byte(`"f:unschedulable"`))
 	})
 	if i < 0 {
 		return
 	}
-	n.externalHold = marks.Hold{By: node.ManagedFields[i].Manager, Since: ptr.Deref(node.ManagedFields[i].Time, metav1.Time{}).UTC()}
+	n.externalHold = marks.Hold{
+		By: node.ManagedFields[i].Manager, Since: ptr.Deref(node.ManagedFields[i].Time, metav1.Time{}).UTC(),
+	}
 	// kubectl uncordon leaves the mark in place, and it must not make a later cordon pass for ours.
 	if n.Mark.Drain != nil && n.Mark.Drain.OwnCordon {
 		n.Mark.Drain = nil
@@ -41,7 +44,9 @@ func (n *Node) readMark(node *corev1.Node) {
 // Has reports whether the node has the taint, label or annotation, whoever put it there.
 func (n *Node) Has(key marks.Key) bool {
 	return n.Labels.Has(string(key)) && slices.Contains(marks.Labels(), key) || slices.Contains(n.annotations, key) ||
-		slices.ContainsFunc(n.Taints, func(taint corev1.Taint) bool { return taint.Key == string(key) && slices.Contains(marks.Taints(), key) })
+		slices.ContainsFunc(n.Taints, func(taint corev1.Taint) bool {
+			return taint.Key == string(key) && slices.Contains(marks.Taints(), key)
+		})
 }
 
 // Added lists the taints, labels and annotations that we put on the node, and that are still there.

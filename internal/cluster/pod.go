@@ -80,16 +80,17 @@ type PodClaim struct {
 func NewPod(pod *corev1.Pod) *Pod {
 	_, mirror := pod.Annotations[corev1.MirrorPodAnnotationKey]
 	kept := &Pod{
-		Namespace:     pod.Namespace,
-		Name:          pod.Name,
-		UID:           pod.UID,
-		Node:          pod.Spec.NodeName,
-		Labels:        pod.Labels,
-		Owner:         controllerOf(pod),
-		Phase:         pod.Status.Phase,
-		Finalizers:    pod.Finalizers,
-		GracePeriod:   time.Duration(ptr.Deref(pod.Spec.TerminationGracePeriodSeconds, corev1.DefaultTerminationGracePeriodSeconds)) * time.Second,
-		RunsOnce:      pod.Spec.RestartPolicy == corev1.RestartPolicyNever || pod.Spec.RestartPolicy == corev1.RestartPolicyOnFailure,
+		Namespace:   pod.Namespace,
+		Name:        pod.Name,
+		UID:         pod.UID,
+		Node:        pod.Spec.NodeName,
+		Labels:      pod.Labels,
+		Owner:       controllerOf(pod),
+		Phase:       pod.Status.Phase,
+		Finalizers:  pod.Finalizers,
+		GracePeriod: time.Duration(ptr.Deref(pod.Spec.TerminationGracePeriodSeconds, corev1.DefaultTerminationGracePeriodSeconds)) * time.Second,
+		RunsOnce: pod.Spec.RestartPolicy == corev1.RestartPolicyNever ||
+			pod.Spec.RestartPolicy == corev1.RestartPolicyOnFailure,
 		Requirements:  requirementsOf(pod),
 		Priority:      schedulinghelpers.PodPriority(pod),
 		Mirror:        mirror,
@@ -111,7 +112,9 @@ func NewPod(pod *corev1.Pod) *Pod {
 	}
 	if kept.Surge != nil {
 		kept.surgeOwner = kept.Owner
-		kept.Owner = &Owner{Ref: KindReplicaSet.Named(pod.Namespace, kept.Surge.ReplicaSet), UID: kept.Surge.ReplicaSetUID}
+		kept.Owner = &Owner{
+			Ref: KindReplicaSet.Named(pod.Namespace, kept.Surge.ReplicaSet), UID: kept.Surge.ReplicaSetUID,
+		}
 	}
 	return kept
 }
@@ -173,7 +176,8 @@ func (p *Pod) readStatus(status *corev1.PodStatus) {
 			return
 		} else if last := container.LastTerminationState.Terminated; last != nil && !container.Ready {
 			// A crash loop shows as such only between two attempts.
-			p.Trouble = fmt.Sprintf("container %s was restarted after exit code %d (%s)", container.Name, last.ExitCode, last.Reason)
+			p.Trouble = fmt.Sprintf("container %s was restarted after exit code %d (%s)",
+				container.Name, last.ExitCode, last.Reason)
 			return
 		}
 	}
@@ -187,7 +191,8 @@ func (p *Pod) Path() string { return p.Namespace + "/" + p.Name }
 
 // Compare orders pods by namespace and name.
 func (p *Pod) Compare(other *Pod) int {
-	return cmp.Or(cmp.Compare(p.Namespace, other.Namespace), cmp.Compare(p.Name, other.Name), cmp.Compare(p.UID, other.UID))
+	return cmp.Or(cmp.Compare(p.Namespace, other.Namespace), cmp.Compare(p.Name, other.Name),
+		cmp.Compare(p.UID, other.UID))
 }
 
 // ClaimRefs names the pod's PersistentVolumeClaims.
@@ -248,6 +253,7 @@ func (p *Pod) ToleratesCordon() bool { return p.Requirements.ToleratesCordon() }
 // controller and the garbage collector are left out, since they go by themselves.
 func (p *Pod) HeldBy() []string {
 	return slices.DeleteFunc(slices.Clone(p.Finalizers), func(finalizer string) bool {
-		return finalizer == "batch.kubernetes.io/job-tracking" || finalizer == "foregroundDeletion" || finalizer == "orphan"
+		return finalizer == "batch.kubernetes.io/job-tracking" || finalizer == "foregroundDeletion" ||
+			finalizer == "orphan"
 	})
 }

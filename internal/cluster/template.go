@@ -124,7 +124,8 @@ func containersOf(spec *corev1.PodSpec, total Resources) []containerRequests {
 	}
 	var containers []containerRequests
 	for i := range spec.Containers {
-		containers = append(containers, containerRequests{spec.Containers[i].Name, NewResources(spec.Containers[i].Resources.Requests)})
+		containers = append(containers,
+			containerRequests{spec.Containers[i].Name, NewResources(spec.Containers[i].Resources.Requests)})
 	}
 	for i := range spec.InitContainers {
 		if sidecar := &spec.InitContainers[i]; sidecar.RestartPolicy != nil {
@@ -163,7 +164,8 @@ func (n *Requirements) requestsFrom(template *Requirements) Resources {
 	template.Requests.AddTo(sum)
 	for _, container := range n.containers {
 		stated := template.requestsOfContainer(container.name)
-		slices.DeleteFunc(slices.Clone(container.requests), func(amount Amount) bool { return stated.Has(amount.Name) }).AddTo(sum)
+		slices.DeleteFunc(slices.Clone(container.requests),
+			func(amount Amount) bool { return stated.Has(amount.Name) }).AddTo(sum)
 	}
 	return NewResources(sum)
 }

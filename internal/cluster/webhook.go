@@ -82,7 +82,8 @@ func webhookSelector(written *metav1.LabelSelector) labels.Selector {
 
 // createsPod reports whether the rule takes in a CREATE of pods, or of a subresource of theirs.
 func createsPod(rule registrationv1.RuleWithOperations, subresource string) bool {
-	return (slices.Contains(rule.Operations, registrationv1.Create) || slices.Contains(rule.Operations, registrationv1.OperationAll)) &&
+	return (slices.Contains(rule.Operations, registrationv1.Create) ||
+		slices.Contains(rule.Operations, registrationv1.OperationAll)) &&
 		(slices.Contains(rule.APIGroups, "") || slices.Contains(rule.APIGroups, "*")) &&
 		ptr.Deref(rule.Scope, registrationv1.AllScopes) != registrationv1.ClusterScope &&
 		slices.ContainsFunc(rule.Resources, func(pattern string) bool {
@@ -94,7 +95,9 @@ func createsPod(rule registrationv1.RuleWithOperations, subresource string) bool
 // NeedsNamespaceLabels reports whether more than a namespace's name decides if the webhook applies.
 func (w *Webhook) NeedsNamespaceLabels() bool {
 	requirements, _ := w.namespaces.Requirements()
-	return slices.ContainsFunc(requirements, func(r labels.Requirement) bool { return r.Key() != corev1.LabelMetadataName })
+	return slices.ContainsFunc(requirements, func(r labels.Requirement) bool {
+		return r.Key() != corev1.LabelMetadataName
+	})
 }
 
 // Match says whether the API server calls a webhook for a request.

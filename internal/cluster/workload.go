@@ -113,7 +113,8 @@ const (
 // Replaces says whether the workload starts another pod in place of this one.
 func (w Workload) Replaces(pod *Pod) Replacement {
 	switch reading := w.snapshot.Controllers[w.Ref]; {
-	case !pod.Live() || pod.Owner == nil || w.snapshot.Orphaned(pod) || w.Custom() && reading.Absent || w.LeftToOperator():
+	case !pod.Live() || pod.Owner == nil || w.snapshot.Orphaned(pod) || w.Custom() && reading.Absent ||
+		w.LeftToOperator():
 		return NotReplaced
 	case w.snapshot.RefusedTemplates[pod.Owner.Ref] != "":
 		return NotReplaced

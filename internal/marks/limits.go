@@ -30,5 +30,6 @@ func halve[T Claim | ReadyCount | Daemon](list *[]T) bool {
 
 // isObjectName reports whether a request could be made for the object.
 func isObjectName(namespace, name string) bool {
-	return namespace != "" && name != "" && len(content.IsPathSegmentName(namespace))+len(content.IsPathSegmentName(name)) == 0
+	return namespace != "" && name != "" &&
+		len(content.IsPathSegmentName(namespace))+len(content.IsPathSegmentName(name)) == 0
 }

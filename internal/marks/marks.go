@@ -22,7 +22,8 @@ type versionError struct {
 }
 
 func (e versionError) Error() string {
-	return fmt.Sprintf("annotation %s has format version %d, and this kubectl ops reads only %d", e.key, e.version, version)
+	return fmt.Sprintf("annotation %s has format version %d, and this kubectl ops reads only %d",
+		e.key, e.version, version)
 }
 
 // IsLaterVersion reports whether a mark could not be read because a later release wrote it.

@@ -80,9 +80,11 @@ func (n Node) problem() string {
 	switch {
 	case slices.ContainsFunc(drain.Ready, func(count ReadyCount) bool { return count.Pods < 0 }):
 		return "it counts fewer than no pods"
-	case slices.ContainsFunc(drain.Ready, func(count ReadyCount) bool { return !isObjectName(count.Namespace, count.Name) }):
+	case slices.ContainsFunc(drain.Ready,
+		func(count ReadyCount) bool { return !isObjectName(count.Namespace, count.Name) }):
 		return "it has an invalid name for a workload"
-	case slices.ContainsFunc(drain.Claims, func(claim Claim) bool { return !isObjectName(claim.Namespace, claim.Name) }):
+	case slices.ContainsFunc(drain.Claims,
+		func(claim Claim) bool { return !isObjectName(claim.Namespace, claim.Name) }):
 		return "it has an invalid name for a claim"
 	case slices.ContainsFunc(roll.Daemons, Daemon.invalid):
 		return "it has an invalid name for a daemon"

@@ -62,7 +62,9 @@ func NewEventLog(console *Console, file io.Writer, dryRun bool) *EventLog {
 		}
 		return n, err
 	}
-	log := &EventLog{console: console, file: &stream{file: writerFunc(write)}, dryRun: dryRun, phases: map[string]marks.Phase{}}
+	log := &EventLog{
+		console: console, file: &stream{file: writerFunc(write)}, dryRun: dryRun, phases: map[string]marks.Phase{},
+	}
 	console.onAbort(func() {
 		log.Finish(report.Report{Outcome: report.Interrupted, Message: "interrupted again, before the undo had finished"})
 	})

@@ -35,7 +35,8 @@ func printFindings(w io.Writer, found report.Findings, complete bool) {
 	findings := wordFindings(found)
 	for start := 0; start < len(findings); {
 		end := start + 1
-		for end < len(findings) && findings[end].Reason == findings[start].Reason && findings[end].Severity == findings[start].Severity {
+		for end < len(findings) && findings[end].Reason == findings[start].Reason &&
+			findings[end].Severity == findings[start].Severity {
 			end++
 		}
 		printFindingGroup(w, findings[start:end], complete || findings[start].Severity == report.Blocker)

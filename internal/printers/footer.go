@@ -29,8 +29,10 @@ func (a *activity) footer(now time.Time, columns int) []string {
 		nameWidth, phaseWidth = max(nameWidth, len(node.name)), max(phaseWidth, len(node.phase))
 	}
 	for _, node := range shown {
-		line := fmt.Sprintf("  %-*s  %-*s %5s  ", nameWidth, node.name, phaseWidth, node.phase, wholeSeconds(now.Sub(node.started)))
-		wait := textIf(node.pods > 0, fmt.Sprintf("%d/%d pods, ", node.podsDone, node.pods)) + "waiting for " + node.awaited()
+		line := fmt.Sprintf("  %-*s  %-*s %5s  ",
+			nameWidth, node.name, phaseWidth, node.phase, wholeSeconds(now.Sub(node.started)))
+		wait := textIf(node.pods > 0,
+			fmt.Sprintf("%d/%d pods, ", node.podsDone, node.pods)) + "waiting for " + node.awaited()
 		if columns-len(line) <= min(len(wait), minWaitWidth) {
 			lines, line = append(lines, strings.TrimRight(line, " ")), "    "
 		}

@@ -67,7 +67,8 @@ func ParseFormat(value string, noHeaders bool, allowed []Style) (Format, error) 
 	name, template, hasTemplate := strings.Cut(value, "=")
 	format := Format{Style: Style(name), NoHeaders: noHeaders}
 	if value != "" && (!slices.Contains(allowed, format.Style) || hasTemplate && !format.Style.takesTemplate()) {
-		return Format{}, fmt.Errorf("unknown output format %q; use one of %s", value, strings.Join(StyleUsages(allowed), ", "))
+		return Format{}, fmt.Errorf("unknown output format %q; use one of %s",
+			value, strings.Join(StyleUsages(allowed), ", "))
 	}
 	if !format.Style.takesTemplate() {
 		return format, nil

@@ -62,7 +62,8 @@ func printMarkdownReport(w io.Writer, result report.Report, layout Layout) error
 func findingTable(findings report.Findings) Table {
 	table := Table{Headers: []string{"SEVERITY", "REASON", "FINDING", "NODES", "FIX"}}
 	for _, finding := range wordFindings(findings) {
-		row := []string{string(finding.Severity), string(finding.Reason), finding.Message, cmp.Or(listOf(finding.Nodes, false), "-"), finding.Fix}
+		row := []string{string(finding.Severity), string(finding.Reason), finding.Message,
+			cmp.Or(listOf(finding.Nodes, false), "-"), finding.Fix}
 		if finding.Accepted {
 			row[0], row[4] = row[0]+" (accepted)", "-"
 		}
@@ -74,7 +75,8 @@ func findingTable(findings report.Findings) Table {
 // costTable has the workloads that went down first.
 func costTable(workloads []report.WorkloadCost) Table {
 	table := Table{Headers: []string{"WORKLOAD", "EVICTIONS", "READY-BEFORE", "LOWEST-READY", "DOWN"}}
-	for _, cost := range slices.SortedStableFunc(slices.Values(workloads), func(a, b report.WorkloadCost) int { return cmp.Compare(b.SecondsDown, a.SecondsDown) }) {
+	for _, cost := range slices.SortedStableFunc(slices.Values(workloads),
+		func(a, b report.WorkloadCost) int { return cmp.Compare(b.SecondsDown, a.SecondsDown) }) {
 		down := "-"
 		if cost.SecondsDown > 0 {
 			down = downtime(cost).String()

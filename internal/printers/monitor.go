@@ -83,7 +83,8 @@ func (m *Monitor) Finish(result report.Report) {
 	close(m.done)
 	m.ticking.Wait()
 	m.console.SetFooter(nil)
-	if !m.activity.started.IsZero() && result.Outcome != report.Refused && (m.activity.roll || result.Workloads != nil) {
+	if !m.activity.started.IsZero() && result.Outcome != report.Refused &&
+		(m.activity.roll || result.Workloads != nil) {
 		printCost(m.console.Stderr(), result, &m.activity, time.Since(m.started))
 	}
 	if result.Outcome.Unsuccessful() {

@@ -42,7 +42,9 @@ func foldDaemonSets(findings report.Findings) (others report.Findings, sentence 
 	if len(daemonSets) == 0 {
 		return findings, ""
 	}
-	others = slices.DeleteFunc(slices.Clone(findings), func(finding report.Finding) bool { return finding.Reason == report.DaemonSet })
+	others = slices.DeleteFunc(slices.Clone(findings), func(finding report.Finding) bool {
+		return finding.Reason == report.DaemonSet
+	})
 	return others, fmt.Sprintf("a drain refuses the pods of %s, on %s; pass --ignore-daemonsets to leave them running",
 		countOf(len(daemonSets), "DaemonSet"), countOf(len(daemonSets.Nodes()), "node"))
 }
@@ -63,7 +65,8 @@ func describeInput(input *report.Input) string {
 	if input.Workloads > 0 {
 		parts = append(parts, countOf(input.Workloads, "workload")+" judged at full strength and without nodes, so room and placement are not checked")
 	}
-	return strings.Join(parts, "; ") + textIf(len(input.Namespaces) > 0, " (namespaces: "+listOf(input.Namespaces, false)+")")
+	return strings.Join(parts, "; ") + textIf(len(input.Namespaces) > 0,
+		" (namespaces: "+listOf(input.Namespaces, false)+")")
 }
 
 func inputWarnings(input *report.Input) []string {
@@ -83,7 +86,8 @@ func inputWarnings(input *report.Input) []string {
 		warnings = append(warnings, "not checked, for selecting no pod in the input: "+listOfRefs(input.UnusedBudgets))
 	}
 	if len(input.Replaced) > 0 {
-		warnings = append(warnings, "in the input more than once, so that only the last counts: "+listOfRefs(input.Replaced))
+		warnings = append(warnings,
+			"in the input more than once, so that only the last counts: "+listOfRefs(input.Replaced))
 	}
 	if input.WithoutNamespace > 0 {
 		warnings = append(warnings, fmt.Sprintf(`took %s without a namespace to be in "default"; a budget covers only its own namespace, so give each object the one that it is applied to`, countOf(input.WithoutNamespace, "object")))

@@ -32,7 +32,8 @@ func printRefusal(w io.Writer, findings report.Findings, failOn report.Severity)
 	var groups []report.Findings
 	for _, finding := range wordFindings(findings.Failing(failOn)) {
 		i := slices.IndexFunc(groups, func(group report.Findings) bool {
-			return group[0].Severity == finding.Severity && group[0].Fixes[0].Description == finding.Fixes[0].Description
+			return group[0].Severity == finding.Severity &&
+				group[0].Fixes[0].Description == finding.Fixes[0].Description
 		})
 		if i < 0 {
 			i, groups = len(groups), append(groups, nil)
@@ -93,7 +94,8 @@ func (d detail) lines(group report.Findings) []string {
 	advice := report.Sentence(fixes)
 	var typed []string
 	if command.Command != nil {
-		advice += textIf(advice != "", ", or ") + command.Description + textIf(len(group) > 1, ", as for the first") + ":"
+		advice += textIf(advice != "",
+			", or ") + command.Description + textIf(len(group) > 1, ", as for the first") + ":"
 		typed = wrapCommand(findingsWidth, "       ", command.Command)
 	}
 	return slices.Concat(lines, wrap(findingsWidth, "  fix: ", advice, d.linesEach+1), typed)
@@ -157,7 +159,8 @@ func RefusalEnding(message string, failing report.Findings, command []string) []
 	if slices.ContainsFunc(failing, func(f report.Finding) bool { return !slices.ContainsFunc(f.Fixes, hasFlags) }) {
 		next = "Carry out the fixes above that are not flags, and then run:"
 	}
-	return slices.Concat(wrap(refusalWidth, "error: ", message, 2), []string{next}, wrapCommand(refusalWidth, "  ", command))
+	return slices.Concat(wrap(refusalWidth, "error: ", message, 2), []string{next},
+		wrapCommand(refusalWidth, "  ", command))
 }
 
 // wrap fits text behind a prefix into some lines, and cuts off the rest.

@@ -33,7 +33,8 @@ func (p RollProgress) Listen(event report.Event) {
 	case event.Kind == report.NodeFinished:
 		p.printResult(event.Report, event.Counts.Stopping)
 	case event.Kind == report.RollStopping:
-		Line(p.Messages, "stopping %s: the nodes in progress will be finished, and no other will be started", event.Text)
+		Line(p.Messages, "stopping %s: the nodes in progress will be finished, and no other will be started",
+			event.Text)
 	case event.Kind == report.Waiting && event.Node == "":
 		Line(p.Messages, "waiting for %s", waitText(event.Wait))
 	default:
@@ -67,7 +68,8 @@ func (p RollProgress) printOrder(nodes []report.NodeReport, limit int, moves rep
 	for i, group := range groups {
 		Line(p.Messages, "group %d: %s", i+1, strings.Join(group, ", "))
 	}
-	Line(p.Messages, "expected moves: about %s for %s", countOf(moves.Evictions, "eviction"), countOf(moves.Pods, "pod"))
+	Line(p.Messages, "expected moves: about %s for %s",
+		countOf(moves.Evictions, "eviction"), countOf(moves.Pods, "pod"))
 }
 
 // PrintCluster says where a roll acts.
@@ -83,7 +85,8 @@ func PrintStopRequested(w io.Writer, holder string) {
 func (p RollProgress) printCounts(counts report.NodeCounts) {
 	Line(p.Messages, "nodes: %d done%s, %d in progress%s, %d left",
 		counts.Done, textIf(counts.Failed > 0, fmt.Sprintf(", %d stopped", counts.Failed)),
-		len(counts.InProgress), textIf(len(counts.InProgress) > 0, " ("+listOf(counts.InProgress, false)+")"), counts.Left)
+		len(counts.InProgress), textIf(len(counts.InProgress) > 0,
+			" ("+listOf(counts.InProgress, false)+")"), counts.Left)
 }
 
 // printPhase announces the phases that would otherwise begin in silence.
@@ -118,7 +121,8 @@ func (p RollProgress) printResult(node report.NodeReport, stopping bool) {
 		if stopping {
 			Line(p.Messages, "node %s stopped in phase %s; no other node will be started", node.Name, phase)
 		} else {
-			Line(p.Messages, "node %s stopped in phase %s: %s; --max-failures lets the roll go on", node.Name, phase, node.Message)
+			Line(p.Messages, "node %s stopped in phase %s: %s; --max-failures lets the roll go on",
+				node.Name, phase, node.Message)
 		}
 		if phase == marks.PhaseWorkloads {
 			for _, subject := range withWaitText(node).WaitingFor {

@@ -65,11 +65,13 @@ func rollWaitText(wait *report.Wait, details string) string {
 	case report.WaitControlPlane:
 		return "the rest of the control plane: " + troublesText(wait.Troubles...)
 	case report.WaitOtherRoll:
-		return fmt.Sprintf("another roll to finish node %s: Lease %s is held by %s", object.Name, wait.Objects[1].Path(), details)
+		return fmt.Sprintf("another roll to finish node %s: Lease %s is held by %s",
+			object.Name, wait.Objects[1].Path(), details)
 	case report.WaitFindings:
 		return fmt.Sprintf("the plan of %s to pass, for up to %s%s", namesOf(wait.Objects), wait.Duration, inBrackets)
 	case report.WaitLease:
-		return fmt.Sprintf("Lease %s to expire in %s, since %s has stopped renewing it", object.Path(), wait.Duration, details)
+		return fmt.Sprintf("Lease %s to expire in %s, since %s has stopped renewing it",
+			object.Path(), wait.Duration, details)
 	default:
 		return string(wait.Reason)
 	}

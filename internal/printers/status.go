@@ -49,7 +49,8 @@ func (p *StatusPrinter) Print(status report.MaintenanceStatus) error {
 		text = markdownStatus(status).Buffer
 	case style == Name:
 		for _, node := range status.Nodes {
-			if previous == nil || !slices.ContainsFunc(previous.Nodes, func(known report.NodeStatus) bool { return known.Name == node.Name }) {
+			if previous == nil || !slices.ContainsFunc(previous.Nodes,
+				func(known report.NodeStatus) bool { return known.Name == node.Name }) {
 				Line(&text, "node/%s", node.Name)
 			}
 		}
@@ -210,7 +211,8 @@ func describeRunWait(wait marks.RunWait) string {
 func describeLeftovers(leftovers []report.Leftover) string {
 	names := make([]string, len(leftovers))
 	for i, leftover := range leftovers {
-		names[i] = textIf(leftover.Kind == report.LeftoverPod, "surged ") + strings.ToLower(string(leftover.Kind)) + " " + leftover.Name
+		names[i] = textIf(leftover.Kind == report.LeftoverPod,
+			"surged ") + strings.ToLower(string(leftover.Kind)) + " " + leftover.Name
 	}
 	return strings.Join(names, ", ")
 }
@@ -240,7 +242,8 @@ func nodeLines(status report.MaintenanceStatus) map[string]string {
 			line += "; roll: " + rollProgressText(node.Roll) + textIf(node.Roll.Message != "", ": "+node.Roll.Message)
 		}
 		line += textIf(len(node.Holds) > 0, "; held by "+describeHolders(node.Holds))
-		lines["node/"+node.Name] = line + textIf(len(node.Leftovers) > 0, "; leftovers: "+describeLeftovers(node.Leftovers))
+		lines["node/"+node.Name] = line + textIf(len(node.Leftovers) > 0,
+			"; leftovers: "+describeLeftovers(node.Leftovers))
 	}
 	return lines
 }
@@ -259,6 +262,7 @@ func rollLines(status report.MaintenanceStatus) map[string]string {
 
 // WarnStatusLacks says what a status cannot show without the right to read a resource.
 func WarnStatusLacks(w io.Writer, resource string) {
-	lack := map[string]string{"pods": "the pods that are left, or surged pods", "leases": "whether a roll is running"}[resource]
+	lack := map[string]string{"pods": "the pods that are left, or surged pods",
+		"leases": "whether a roll is running"}[resource]
 	Line(w, "Warning: you may not read %s, so this does not show %s", resource, lack)
 }

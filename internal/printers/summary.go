@@ -24,7 +24,8 @@ func printCost(w io.Writer, result report.Report, state *activity, took time.Dur
 			done++
 		}
 	}
-	Line(w, "%s %d of %s in %s, with %s.", verb, done, countOf(total, "node"), tenths(took), countOf(state.evictions, "eviction"))
+	Line(w, "%s %d of %s in %s, with %s.",
+		verb, done, countOf(total, "node"), tenths(took), countOf(state.evictions, "eviction"))
 	for _, row := range changeTable(result).Rows {
 		Line(w, "  %s: %s.", row[0], row[1])
 	}

@@ -30,7 +30,8 @@ func waitText(wait *report.Wait) string {
 		return ""
 	}
 	if event := wait.ScaleUp; event.Reason != "" {
-		return fmt.Sprintf("%s; the autoscaler on pod %s: %s: %s", strings.TrimSuffix(waitSubject(wait), "."), event.Pod.Name, event.Reason, event.Message)
+		return fmt.Sprintf("%s; the autoscaler on pod %s: %s: %s",
+			strings.TrimSuffix(waitSubject(wait), "."), event.Pod.Name, event.Reason, event.Message)
 	}
 	return waitSubject(wait)
 }
@@ -85,7 +86,8 @@ func waitSubject(wait *report.Wait) string {
 	case report.WaitOtherDrain:
 		return fmt.Sprintf("its turn: the other ready pod of %s is on node %s, which someone else has cordoned and may be draining", object, waitObject(wait, 1).Name)
 	case report.WaitMaintenance:
-		return fmt.Sprintf("another ready pod of %s: the one on node %s does not count while that node is %s", object, waitObject(wait, 1).Name, details)
+		return fmt.Sprintf("another ready pod of %s: the one on node %s does not count while that node is %s",
+			object, waitObject(wait, 1).Name, details)
 	case report.WaitOtherWorkload:
 		return fmt.Sprintf("%s to move first, since its own replacement will find no room", object)
 	case report.WaitProxies:
@@ -97,7 +99,8 @@ func waitSubject(wait *report.Wait) string {
 	case report.WaitAnotherReadyPod:
 		return fmt.Sprintf("another ready pod of %s: %s", object, replacementText(wait, details))
 	case report.WaitWorkloadReady:
-		return fmt.Sprintf("%s, with %d of %d pods ready: %s", object, wait.Have, wait.Want, replacementText(wait, details))
+		return fmt.Sprintf("%s, with %d of %d pods ready: %s",
+			object, wait.Have, wait.Want, replacementText(wait, details))
 
 	case report.WaitCannotRemove:
 		return details
@@ -120,7 +123,8 @@ func waitSubject(wait *report.Wait) string {
 		if len(wait.Objects) == 0 {
 			return "all of the node's volumes to be detached, since neither persistentvolumes nor volumeattachments can be read"
 		}
-		return fmt.Sprintf("volume %s of claim %s to be detached%s", object.Name, waitObject(wait, 1).Path(), prefixed(": ", details))
+		return fmt.Sprintf("volume %s of claim %s to be detached%s",
+			object.Name, waitObject(wait, 1).Path(), prefixed(": ", details))
 	case report.WaitVerification:
 		return "a fresh read to confirm that it is empty"
 

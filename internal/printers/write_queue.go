@@ -160,7 +160,8 @@ func (q *writeQueue) next() (entry, bool) {
 	batch := entry{stream: q.entries[0].stream}
 	q.writing = batch.stream
 	if batch.stream.lossy && q.dropped > 0 {
-		batch.text = fmt.Appendf(nil, "Warning: %d lines are left out here, because stderr was not read fast enough\n", q.dropped)
+		batch.text = fmt.Appendf(nil, "Warning: %d lines are left out here, because stderr was not read fast enough\n",
+			q.dropped)
 		q.dropped = 0
 	}
 	for len(q.entries) > 0 && batch.written == nil {

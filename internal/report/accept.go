@@ -33,7 +33,8 @@ func ParseAcceptance(text string) (Acceptance, error) {
 	reasons := AcceptableReasons()
 	i := slices.IndexFunc(reasons, typed)
 	if i < 0 {
-		return Acceptance{}, fmt.Errorf("unknown reason %q; use one of %s", word, strings.Trim(fmt.Sprint(reasons), "[]"))
+		return Acceptance{}, fmt.Errorf("unknown reason %q; use one of %s",
+			word, strings.Trim(fmt.Sprint(reasons), "[]"))
 	}
 	return Acceptance{reasons[i], namespace, name}, nil
 }

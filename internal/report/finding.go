@@ -76,9 +76,11 @@ func (s Severity) Reasons() []Reason {
 	case Blocker:
 		return []Reason{DaemonSet, LocalStorage, Unmanaged, Orphaned, SelfEviction, OverlappingBudgets, Forbidden}
 	case Stall:
-		return []Reason{BudgetNeverAllows, BudgetBroken, BudgetUnhealthy, BudgetNeedsRoom, NodeNotReady, Finalizer, EvictionDenied, EndlessWait}
+		return []Reason{BudgetNeverAllows, BudgetBroken, BudgetUnhealthy, BudgetNeedsRoom, NodeNotReady, Finalizer,
+			EvictionDenied, EndlessWait}
 	default:
-		return []Reason{Downtime, WorkLost, ReplacementRefused, OperatorManaged, LastWebhookBackend, NoRoom, PinnedToNode, ReturnsToNode, DoNotDisrupt, LeftoverSurge, HeldByOther, UnreadableMark, NotChecked}
+		return []Reason{Downtime, WorkLost, ReplacementRefused, OperatorManaged, LastWebhookBackend, NoRoom,
+			PinnedToNode, ReturnsToNode, DoNotDisrupt, LeftoverSurge, HeldByOther, UnreadableMark, NotChecked}
 	}
 }
 
@@ -148,7 +150,9 @@ func (f Findings) Failing(failOn Severity) Findings {
 
 // Unaccepted keeps the findings with this reason that have not been accepted.
 func (f Findings) Unaccepted(reason Reason) Findings {
-	return slices.DeleteFunc(slices.Clone(f), func(finding Finding) bool { return finding.Accepted || finding.Reason != reason })
+	return slices.DeleteFunc(slices.Clone(f), func(finding Finding) bool {
+		return finding.Accepted || finding.Reason != reason
+	})
 }
 
 // About returns the objects of the findings with these reasons.
@@ -196,7 +200,9 @@ func (f Findings) Merged() Findings {
 		same.Pods = append(same.Pods, finding.Pods...)
 		same.Objects = append(same.Objects, finding.Objects...)
 	}
-	slices.SortStableFunc(merged, func(a, b Finding) int { return cmp.Or(a.Severity.Compare(b.Severity), cmp.Compare(a.Reason, b.Reason)) })
+	slices.SortStableFunc(merged, func(a, b Finding) int {
+		return cmp.Or(a.Severity.Compare(b.Severity), cmp.Compare(a.Reason, b.Reason))
+	})
 	for i := range merged {
 		finding := &merged[i]
 		slices.Sort(finding.Nodes)

@@ -63,7 +63,8 @@ func (f Fix) KubectlOnAll(verb string, objects []cluster.Ref, flags ...string) F
 	}
 	// A budget may have any name, and one such as --all must not be taken for a flag.
 	arguments, prefix := []string{verb}, kind+"/"
-	if first.Is(cluster.KindBudget) && !slices.ContainsFunc(objects, func(object cluster.Ref) bool { return strings.HasPrefix(object.Name, "-") }) {
+	if first.Is(cluster.KindBudget) &&
+		!slices.ContainsFunc(objects, func(object cluster.Ref) bool { return strings.HasPrefix(object.Name, "-") }) {
 		arguments, prefix = append(arguments, "pdb"), ""
 	}
 	for _, object := range objects {

@@ -80,7 +80,9 @@ func (r *Report) Node(name string) NodeReport {
 }
 
 func (r *Report) indexOf(name string) (int, bool) {
-	return slices.BinarySearchFunc(r.Nodes, name, func(n NodeReport, name string) int { return strings.Compare(n.Name, name) })
+	return slices.BinarySearchFunc(r.Nodes, name, func(n NodeReport, name string) int {
+		return strings.Compare(n.Name, name)
+	})
 }
 
 // NodeNames lists the report's nodes.
@@ -139,7 +141,9 @@ func (r *Report) Conclude(success Outcome) {
 		if worst == Refused {
 			r.Outcome = Failed
 		}
-		unfinished := slices.DeleteFunc(slices.Clone(r.Nodes), func(node NodeReport) bool { return !node.Outcome.Unsuccessful() })
+		unfinished := slices.DeleteFunc(slices.Clone(r.Nodes), func(node NodeReport) bool {
+			return !node.Outcome.Unsuccessful()
+		})
 		if len(unfinished) > 1 {
 			r.Message += fmt.Sprintf(" (%d of %d nodes did not finish)", len(unfinished), len(r.Nodes))
 		}

@@ -116,7 +116,8 @@ func (s Scheduling) describe(r Rejection) string {
 	case r.Request.Name == corev1.ResourcePods:
 		return "have no pod slot free"
 	case r.Filter == InsufficientResource:
-		return fmt.Sprintf("lack %s (needs %s, at most %s free)", r.Request.Name, r.Request.Quantity(), r.MostFree.Quantity())
+		return fmt.Sprintf("lack %s (needs %s, at most %s free)",
+			r.Request.Name, r.Request.Quantity(), r.MostFree.Quantity())
 	default:
 		return string(r.Filter)
 	}

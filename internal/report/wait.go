@@ -208,5 +208,6 @@ func (w *Wait) Same(other *Wait) bool {
 	return w.Reason == other.Reason && w.Have == other.Have && w.Want == other.Want && w.Duration == other.Duration &&
 		w.ScaleUp == other.ScaleUp && w.Obstacle == other.Obstacle &&
 		w.ActionReason == other.ActionReason &&
-		slices.Equal(w.Objects, other.Objects) && slices.Equal(w.Details, other.Details) && slices.Equal(w.Troubles, other.Troubles)
+		slices.Equal(w.Objects, other.Objects) && slices.Equal(w.Details, other.Details) &&
+		slices.Equal(w.Troubles, other.Troubles)
 }

@@ -39,14 +39,17 @@ func (t *turn) awaitReturn() error {
 		}
 		// What lifts a taint, or what a daemon needs, may be a pod that awaits the uncordon.
 		daemons := []report.WaitReason{report.WaitDaemon, report.WaitDaemonPod, report.WaitDaemonRestart}
-		daemonsLate := t.hasDeferredWorkloads() && min(time.Since(readySince), time.Since(t.evidence.bootSeen)) > daemonsHeadStart
-		if missing != nil && (missing.Reason == report.WaitTaint || daemonsLate && slices.Contains(daemons, missing.Reason)) {
+		daemonsLate := t.hasDeferredWorkloads() &&
+			min(time.Since(readySince), time.Since(t.evidence.bootSeen)) > daemonsHeadStart
+		if missing != nil &&
+			(missing.Reason == report.WaitTaint || daemonsLate && slices.Contains(daemons, missing.Reason)) {
 			missing = nil
 		}
 		return t.evidence.awaitedEffect(t.roller.request, t.progress, missing)
 	})
 	// A node that is still up has not had what COMMAND was for.
-	if drain.FailureOutcome(t.ctx) == report.TimedOut && err != nil && t.wait != nil && t.node != nil && t.node.Ready() &&
+	if drain.FailureOutcome(t.ctx) == report.TimedOut && err != nil && t.wait != nil && t.node != nil &&
+		t.node.Ready() &&
 		!t.node.Terminating && (t.wait.Reason == report.WaitReboot || t.wait.Reason == report.WaitNodeDeletion) {
 		return noEffectError{err}
 	}
@@ -71,7 +74,8 @@ func (t *turn) soak() error {
 		missing := t.missing()
 		restarted := slices.IndexFunc(t.evidence.health.Daemons, func(pod cluster.DaemonPod) bool {
 			awaited := t.progress.Daemons
-			return pod.Pod.Live() && slices.ContainsFunc(awaited, pod.Daemon.Is) && !slices.ContainsFunc(awaited, pod.Daemon.Equal)
+			return pod.Pod.Live() && slices.ContainsFunc(awaited, pod.Daemon.Is) &&
+				!slices.ContainsFunc(awaited, pod.Daemon.Equal)
 		})
 		switch {
 		case !t.node.Ready():
@@ -160,7 +164,8 @@ func (t *turn) awaitNode(wake <-chan struct{}, pending pendingFunc) error {
 		}
 		if health.LeaseErr != nil {
 			r.warnOfNodeLeases.Do(func() {
-				r.drainer.Warn("", "a node that has gone silent counts as in service until it is NotReady: %v", health.LeaseErr)
+				r.drainer.Warn("", "a node that has gone silent counts as in service until it is NotReady: %v",
+					health.LeaseErr)
 			})
 		}
 		landed, err := t.keepCordoned()
@@ -170,7 +175,8 @@ func (t *turn) awaitNode(wake <-chan struct{}, pending pendingFunc) error {
 		t.evidence.observe(time.Now(), t.node, health, t.progress.Baseline)
 		wait, err := pending()
 		if wait != nil && landed != nil {
-			return nil, fmt.Errorf("someone uncordoned it during its maintenance, and pod %s landed on it", landed.Path())
+			return nil, fmt.Errorf("someone uncordoned it during its maintenance, and pod %s landed on it",
+				landed.Path())
 		}
 		return wait, err
 	})

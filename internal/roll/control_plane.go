@@ -60,7 +60,9 @@ func (p *pool) controlPlanesDown() []report.NodeTrouble {
 	return sortedByNode(down)
 }
 
-func (p *pool) unhealthyControlPlanes(nodes map[string]*cluster.Node, unreadyMirrorPods map[string]report.NodeTrouble) (down []report.NodeTrouble) {
+func (p *pool) unhealthyControlPlanes(
+	nodes map[string]*cluster.Node, unreadyMirrorPods map[string]report.NodeTrouble,
+) (down []report.NodeTrouble) {
 	for name, node := range nodes {
 		if trouble, unready := unreadyMirrorPods[name]; p.isControlPlane(node) && !node.Ready() {
 			down = append(down, report.NodeTrouble{Node: name, Kind: report.TroubleNotReady, Details: node.Trouble})
@@ -77,7 +79,9 @@ func sortedByNode(troubles []report.NodeTrouble) []report.NodeTrouble {
 }
 
 func otherThan(node string, troubles []report.NodeTrouble) []report.NodeTrouble {
-	return slices.DeleteFunc(slices.Clone(troubles), func(trouble report.NodeTrouble) bool { return trouble.Node == node })
+	return slices.DeleteFunc(slices.Clone(troubles), func(trouble report.NodeTrouble) bool {
+		return trouble.Node == node
+	})
 }
 
 // stalledControlPlanes returns the queued control-plane nodes that would never have their turn,
@@ -104,7 +108,9 @@ func (r *roller) readControlPlanes(ctx context.Context) (err error) {
 }
 
 // unreadyMirrorPods finds the control-plane nodes on which etcd, for one, is down.
-func (r *roller) unreadyMirrorPods(ctx context.Context, nodes map[string]*cluster.Node) (map[string]report.NodeTrouble, error) {
+func (r *roller) unreadyMirrorPods(
+	ctx context.Context, nodes map[string]*cluster.Node,
+) (map[string]report.NodeTrouble, error) {
 	found := map[string]report.NodeTrouble{}
 	for name, node := range nodes {
 		if !r.request.WaitForDaemons || !r.pool.isControlPlane(node) || !node.Ready() {
@@ -116,7 +122,9 @@ func (r *roller) unreadyMirrorPods(ctx context.Context, nodes map[string]*cluste
 		}
 		if i := slices.IndexFunc(pods, isUnreadyMirrorPod); i >= 0 {
 			pod := pods[i].Pod
-			found[name] = report.NodeTrouble{Node: name, Kind: report.TroubleMirrorPodNotReady, Pod: pod.Ref(), Details: pod.Trouble}
+			found[name] = report.NodeTrouble{
+				Node: name, Kind: report.TroubleMirrorPodNotReady, Pod: pod.Ref(), Details: pod.Trouble,
+			}
 		}
 	}
 	return found, nil

@@ -132,7 +132,8 @@ func (e *evidence) taintWait() *report.Wait {
 		corev1.TaintNodeUnreachable, corev1.TaintNodeNetworkUnavailable,
 	}
 	for _, taint := range e.node.Taints {
-		if taint.Effect == corev1.TaintEffectPreferNoSchedule || taint.Key == corev1.TaintNodeUnschedulable && e.node.Cordoned {
+		if taint.Effect == corev1.TaintEffectPreferNoSchedule ||
+			taint.Key == corev1.TaintNodeUnschedulable && e.node.Cordoned {
 			continue
 		}
 		isNew := e.before.Taints != nil && !slices.Contains(e.before.Taints, taintName(taint))

@@ -34,7 +34,8 @@ func (r *roller) fence(ctx context.Context, node *cluster.Node) error {
 	}
 	// The Lease may be lost, however recently it was renewed, if a later roll has the node or has had it.
 	_, takenBefore := r.taken.LoadOrStore(node.UID, true)
-	if holder := node.Mark.Holder; takenBefore || holder != nil && holder.AcquireTime.After(r.lease.holder().AcquireTime) {
+	if holder := node.Mark.Holder; takenBefore ||
+		holder != nil && holder.AcquireTime.After(r.lease.holder().AcquireTime) {
 		return r.lease.renew(ctx)
 	}
 	return r.lease.confirm(ctx)

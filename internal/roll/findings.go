@@ -31,9 +31,10 @@ func (r *roller) findSharedDowntime(planned drain.PlanResult, groups [][]string)
 	if r.drainer.Options.ZeroDowntime || len(groups) == 0 {
 		return nil
 	}
-	return slices.DeleteFunc(planned.InGroups(groups).Findings.Beyond(planned.Findings), func(finding report.Finding) bool {
-		return finding.Reason != report.Downtime && finding.Reason != report.LastWebhookBackend
-	})
+	return slices.DeleteFunc(planned.InGroups(groups).Findings.Beyond(planned.Findings),
+		func(finding report.Finding) bool {
+			return finding.Reason != report.Downtime && finding.Reason != report.LastWebhookBackend
+		})
 }
 
 func (r *roller) replacesNodes() bool { return r.run.replacesNodes(r.pool.nodes) }
@@ -87,7 +88,8 @@ func (r *roller) setAside(findings report.Findings) report.Findings {
 func (r *roller) findHolds(node *cluster.Node) (findings report.Findings) {
 	for _, hold := range node.Holds() {
 		if !hold.ForRoll && hold.Reason != "" {
-			message := fmt.Sprintf("Node %s is held by %s; COMMAND would run on it, and it would stay cordoned", node.Name, hold)
+			message := fmt.Sprintf("Node %s is held by %s; COMMAND would run on it, and it would stay cordoned",
+				node.Name, hold)
 			finding := report.NewFinding(report.HeldByOther, message, report.Exclude(node.Name))
 			findings = append(findings, r.drainer.Options.Accept.Apply(finding.OnNodes(node.Name)))
 		}

@@ -45,7 +45,8 @@ func (p *progressRecorder) mark() marks.RunProgress {
 	defer p.lock.Unlock()
 	progress := marks.RunProgress{Done: p.done, Left: p.left}
 	for _, node := range slices.Sorted(maps.Keys(p.waits))[:min(len(p.waits), waitsOnLease)] {
-		progress.Waits = append(progress.Waits, marks.RunWait{Node: node, WaitingFor: marks.Truncate(p.describe(p.waits[node]))})
+		progress.Waits = append(progress.Waits,
+			marks.RunWait{Node: node, WaitingFor: marks.Truncate(p.describe(p.waits[node]))})
 	}
 	return progress
 }

@@ -241,7 +241,8 @@ func (t *turn) awaitWorkloads() error {
 	t.enter(marks.PhaseWorkloads)
 	ctx := t.ctx
 	if t.node != nil && t.node.Cordoned {
-		cause := fmt.Errorf("someone else keeps it cordoned, and its pods found no other node within %s", heldNodeTimeout)
+		cause := fmt.Errorf("someone else keeps it cordoned, and its pods found no other node within %s",
+			heldNodeTimeout)
 		var cancel context.CancelFunc
 		ctx, cancel = context.WithTimeoutCause(ctx, heldNodeTimeout, cause)
 		defer cancel()

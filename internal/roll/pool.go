@@ -49,7 +49,9 @@ type member struct {
 func (m member) isControlPlane() bool { return m.controlPlane }
 
 // newPool queues the nodes that the run has not finished, and has not brought about.
-func newPool(request Request, run *run, selected []*cluster.Node, all map[string]*cluster.Node, etcd sets.Set[string]) *pool {
+func newPool(
+	request Request, run *run, selected []*cluster.Node, all map[string]*cluster.Node, etcd sets.Set[string],
+) *pool {
 	p := &pool{
 		request: request, run: run, nodes: all, etcd: etcd, inProgress: map[string]member{}, failed: map[string]member{},
 		selected: sets.New[string](), deselected: sets.New[string](), refused: sets.New[string](),
@@ -205,7 +207,8 @@ func (p *pool) checkEarlierCordons() error {
 		return nil
 	}
 	return fmt.Errorf("the earlier cordon on %s uses up --max-unavailable=%d, so no other node could have its turn; "+
-		"lift it, or pass --exclude %s, or --max-unavailable %d", strings.Join(held, ", "), p.limit, strings.Join(held, ","), len(held)+1)
+		"lift it, or pass --exclude %s, or --max-unavailable %d",
+		strings.Join(held, ", "), p.limit, strings.Join(held, ","), len(held)+1)
 }
 
 // blockedByFailures reports whether failed nodes leave no room, so that waiting would be in vain.

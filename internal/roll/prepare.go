@@ -115,7 +115,8 @@ func (r *roller) begin(selected []*cluster.Node, all map[string]*cluster.Node) {
 	if last := runOn(r.lease.seen); last.RunID != r.run.id {
 		for _, old := range last.Replacing {
 			if all[old.Name] == nil || last.Replacement == marks.ReplacementExpected {
-				r.drainer.Warn("", "run %q still awaits a replacement for node %s; a roll under the same Lease forgets that",
+				r.drainer.Warn("",
+					"run %q still awaits a replacement for node %s; a roll under the same Lease forgets that",
 					last.RunID, old.Name)
 			}
 		}
@@ -169,7 +170,8 @@ func (r *roller) planAll(ctx context.Context) (planned drain.PlanResult, groups 
 			}
 		}
 	}
-	planned.Findings = slices.Concat(planned.Findings, r.findSharedDowntime(planned, drainedTogether), r.findControlPlanesDown())
+	planned.Findings = slices.Concat(planned.Findings, r.findSharedDowntime(planned, drainedTogether),
+		r.findControlPlanesDown())
 	planned.Findings = r.setAside(planned.Findings)
 	err = r.drainer.CheckRights(ctx, &planned, true)
 	return planned, groups, err
@@ -191,7 +193,9 @@ func (r *roller) reportPlan(ctx context.Context, planned drain.PlanResult) {
 func podsToMove(planned drain.PlanResult) map[string]podCounts {
 	counts := map[string]podCounts{}
 	for node, verdicts := range planned.Verdicts {
-		leaving := slices.DeleteFunc(slices.Clone(verdicts), func(v plan.Verdict) bool { return v.Action == report.ActionSkip || !v.Pod.Live() })
+		leaving := slices.DeleteFunc(slices.Clone(verdicts), func(v plan.Verdict) bool {
+			return v.Action == report.ActionSkip || !v.Pod.Live()
+		})
 		count := podCounts{leaving: len(leaving)}
 		for _, verdict := range leaving {
 			if verdict.Action.Removes() && verdict.Replaced() {
@@ -239,10 +243,12 @@ func (r *roller) numberNodes(groups [][]member) []report.NodeReport {
 // warnOfLimits says what the flags or the role keep the roll from doing.
 func (r *roller) warnOfLimits(view drain.NodeView) {
 	if r.request.MaxFailures >= r.pool.limit {
-		r.drainer.Warn("", "a failed node counts as unavailable, so going on past --max-failures=%d takes --max-unavailable=%d",
+		r.drainer.Warn("",
+			"a failed node counts as unavailable, so going on past --max-failures=%d takes --max-unavailable=%d",
 			r.request.MaxFailures, r.request.MaxFailures+1)
 	}
 	if view.NamedOnly && slices.ContainsFunc(r.pool.queue, member.isControlPlane) {
-		r.drainer.Warn("", "without the right to list nodes, the control-plane nodes that are not named are not checked")
+		r.drainer.Warn("",
+			"without the right to list nodes, the control-plane nodes that are not named are not checked")
 	}
 }

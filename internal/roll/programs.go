@@ -193,9 +193,13 @@ func (r *roller) askNodes(ctx context.Context) {
 			ctx, cancel := r.request.Settings.WithNodeTimeout(ctx)
 			defer cancel()
 			if needed, err := r.ask(ctx, r.pool.nodes[queued.name], queued.controlPlane); err != nil {
-				results[i] = report.NodeReport{Name: queued.name, Outcome: drain.FailureOutcome(ctx), Message: err.Error()}
+				results[i] = report.NodeReport{
+					Name: queued.name, Outcome: drain.FailureOutcome(ctx), Message: err.Error(),
+				}
 			} else if !needed {
-				results[i] = report.NodeReport{Name: queued.name, Outcome: report.Skipped, Message: "--if says that it has no need"}
+				results[i] = report.NodeReport{
+					Name: queued.name, Outcome: report.Skipped, Message: "--if says that it has no need",
+				}
 			}
 			return nil
 		})

@@ -69,7 +69,9 @@ func (r *roller) recordJoined() {
 func (r *roller) addFindings(findings report.Findings) {
 	// A budget that our own evictions have spent looks unhealthy, and its wait will say so.
 	if len(r.pool.inProgress) > 0 {
-		findings = slices.DeleteFunc(slices.Clone(findings), func(f report.Finding) bool { return f.Reason == report.BudgetUnhealthy })
+		findings = slices.DeleteFunc(slices.Clone(findings), func(f report.Finding) bool {
+			return f.Reason == report.BudgetUnhealthy
+		})
 	}
 	r.drainer.Listen(report.Event{Kind: report.FindingsAdded, Findings: findings.Beyond(r.report.Findings)})
 	r.report.Findings = append(r.report.Findings, findings...).Merged()
@@ -106,7 +108,8 @@ func (r *roller) conclude(ctx context.Context, stopErr error) {
 	r.report.Conclude(report.Rolled)
 	_, stopped := errors.AsType[stoppedError](stopErr)
 	switch {
-	case !r.touched && slices.ContainsFunc(r.report.Nodes, func(node report.NodeReport) bool { return node.Outcome == report.Refused }):
+	case !r.touched && slices.ContainsFunc(r.report.Nodes,
+		func(node report.NodeReport) bool { return node.Outcome == report.Refused }):
 		r.report = r.report.AsRefusal()
 		return
 	case r.report.Outcome.Unsuccessful():
@@ -114,7 +117,8 @@ func (r *roller) conclude(ctx context.Context, stopErr error) {
 			r.report.Message += "; no other node was started: " + stopErr.Error()
 		}
 	case stopped && ctx.Err() == nil:
-		r.report.Outcome, r.report.Message = report.Stopped, fmt.Sprintf("%v, with %d of %d nodes left", stopErr, r.counts.Left, r.counts.Left+r.counts.Done)
+		r.report.Outcome, r.report.Message = report.Stopped, fmt.Sprintf("%v, with %d of %d nodes left",
+			stopErr, r.counts.Left, r.counts.Left+r.counts.Done)
 	case stopErr != nil:
 		r.report.Outcome, r.report.Message = drain.FailureOutcome(ctx), stopErr.Error()
 	}

@@ -52,7 +52,9 @@ func commandInEffect(progress marks.Roll) bool {
 
 // startOver returns the progress of a node that is to be drained.
 func startOver(earlier marks.Roll, node *cluster.Node, expectReboot Choice) marks.Roll {
-	progress := marks.Roll{RunID: earlier.RunID, Phase: marks.PhaseDrain, Baseline: earlier.Baseline, Updated: earlier.Updated}
+	progress := marks.Roll{
+		RunID: earlier.RunID, Phase: marks.PhaseDrain, Baseline: earlier.Baseline, Updated: earlier.Updated,
+	}
 	if !rebootWouldCount(earlier, node, expectReboot) {
 		progress.BootID = ""
 	}

@@ -85,7 +85,9 @@ type roller struct {
 
 // Run plans for every node, takes the Lease, and rolls the nodes.
 func Run(ctx context.Context, drainer *drain.Drainer, request Request) report.Report {
-	r := &roller{request: request, drainer: drainer, lease: newLease(drainer.Client, request.Lease), report: report.New()}
+	r := &roller{
+		request: request, drainer: drainer, lease: newLease(drainer.Client, request.Lease), report: report.New(),
+	}
 	progress := &progressRecorder{describe: drainer.DescribeWait, waits: map[string]*report.Wait{}}
 	listen := drainer.Listen
 	drainer.Listen = func(event report.Event) {

@@ -89,7 +89,8 @@ func (s *scheduler) run() error {
 			_, nodesChanged, _ = r.nodes.Get("")
 			r.run.observe(r.nodes)
 			// Any other wait costs requests to look at, and so only the timer causes a look.
-			if s.wait != nil && s.wait.Reason != report.WaitMaxUnavailable || slices.ContainsFunc(r.pool.queue, member.isControlPlane) {
+			if s.wait != nil && s.wait.Reason != report.WaitMaxUnavailable ||
+				slices.ContainsFunc(r.pool.queue, member.isControlPlane) {
 				continue
 			}
 		}

@@ -34,7 +34,8 @@ func Stop(ctx context.Context, drainer *drain.Drainer, name types.NamespacedName
 		}
 	}
 	if holderOf(l.seen) != "" && !acquireTimeOf(l.seen).Equal(acquireTimeOf(asked)) {
-		return "", fmt.Errorf("another roll has begun in the meantime: %w; run this again to stop that one", heldError{l.seen})
+		return "", fmt.Errorf("another roll has begun in the meantime: %w; run this again to stop that one",
+			heldError{l.seen})
 	}
 	return holderOf(asked), nil
 }

@@ -15,7 +15,8 @@ import (
 
 // needsSuccessor reports whether the node is gone, or is to go.
 func (t *turn) needsSuccessor() bool {
-	toGo := t.roller.request.ExpectReplacement == Yes && t.progress.Replaces == "" && t.progress.Phase != marks.PhaseVerify
+	toGo := t.roller.request.ExpectReplacement == Yes && t.progress.Replaces == "" &&
+		t.progress.Phase != marks.PhaseVerify
 	return t.node == nil || toGo || machineReplaced(t.node, t.progress.Baseline)
 }
 
@@ -51,7 +52,8 @@ func (t *turn) awaitSuccessor() error {
 			successor, wait = r.run.claimSuccessor(old, view.Nodes)
 		}
 		if view.NamedOnly && wait != nil {
-			r.drainer.Warn(t.name, "without the right to list nodes, only a successor with the name %s can be seen", t.name)
+			r.drainer.Warn(t.name, "without the right to list nodes, only a successor with the name %s can be seen",
+				t.name)
 		}
 		return wait, err
 	})
@@ -65,7 +67,8 @@ func (t *turn) adoptSuccessor(old marks.ReplacedNode, node *cluster.Node) {
 	t.adopt(node)
 	request := t.roller.request
 	// A machine that has merely registered again has yet to do what a flag expects of it.
-	sameBoot := node.Name == old.Name && old.MachineID != "" && node.MachineID == old.MachineID && node.BootID == old.BootID
+	sameBoot := node.Name == old.Name && old.MachineID != "" &&
+		node.MachineID == old.MachineID && node.BootID == old.BootID
 	if sameBoot && (request.ExpectReboot == Yes || request.ExpectReplacement == Yes) {
 		t.progress.Phase, t.progress.Baseline = marks.PhaseReady, old.Baseline
 		t.roller.run.expectBack(node, old.Baseline)

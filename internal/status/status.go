@@ -52,7 +52,9 @@ func (r *Reader) Read(ctx context.Context) (report.MaintenanceStatus, error) {
 	if err := r.tolerate(err, "pods"); err != nil {
 		return report.MaintenanceStatus{}, err
 	}
-	current := view{nodes: slices.DeleteFunc(nodes, func(node *cluster.Node) bool { return !needsAttention(node, surged) })}
+	current := view{
+		nodes: slices.DeleteFunc(nodes, func(node *cluster.Node) bool { return !needsAttention(node, surged) }),
+	}
 	group, ctx := errgroup.WithContext(ctx)
 	group.Go(func() (err error) {
 		current.leases, err = r.readLeases(ctx, current.nodes)

@@ -110,7 +110,9 @@ func (v view) nodeStatus(node *cluster.Node, now time.Time) report.NodeStatus {
 	case running && node.Mark.Holder.Waiting:
 		status.Roll = &report.RollProgress{RunID: runID, Phase: report.PhaseWaiting, Running: true}
 	case roll != nil && roll.Phase != marks.PhaseDone:
-		status.Roll = &report.RollProgress{RunID: roll.RunID, Phase: roll.Phase, Message: roll.Message, Running: running}
+		status.Roll = &report.RollProgress{
+			RunID: roll.RunID, Phase: roll.Phase, Message: roll.Message, Running: running,
+		}
 	}
 	if !running {
 		status.Leftovers = v.leftovers(node, status)

@@ -80,22 +80,23 @@ func (w *watcher) followNodes(ctx context.Context) error {
 	} else if name := w.onlyNode(); name != "" {
 		selection.Fields = fields.OneTermEqualSelector("metadata.name", name).String()
 	}
-	err := kube.NewQuery(w.Client, w.Client.Core.Nodes(), selection, cluster.NewNode).Follow(ctx, "", func(update kube.Update[*cluster.Node]) {
-		w.update(func() (changed bool) {
-			if update.Change == kube.Replaced {
-				w.nodes, changed = map[string]*cluster.Node{}, true
-			}
-			for _, node := range update.Items {
-				changed = changed || w.listed(node.Name)
-				delete(w.nodes, node.Name)
-				if update.Change != kube.Removed && w.selects(node.Name) {
-					w.nodes[node.Name] = node
-					changed = changed || w.listed(node.Name)
+	err := kube.NewQuery(w.Client, w.Client.Core.Nodes(), selection, cluster.NewNode).Follow(ctx, "",
+		func(update kube.Update[*cluster.Node]) {
+			w.update(func() (changed bool) {
+				if update.Change == kube.Replaced {
+					w.nodes, changed = map[string]*cluster.Node{}, true
 				}
-			}
-			return changed
+				for _, node := range update.Items {
+					changed = changed || w.listed(node.Name)
+					delete(w.nodes, node.Name)
+					if update.Change != kube.Removed && w.selects(node.Name) {
+						w.nodes[node.Name] = node
+						changed = changed || w.listed(node.Name)
+					}
+				}
+				return changed
+			})
 		})
-	})
 	return fmt.Errorf("cannot read nodes: %w", err)
 }
 
@@ -170,7 +171,9 @@ func (w *watcher) showChanges(ctx context.Context, show func(report.MaintenanceS
 func (w *watcher) view() (current view, ready bool) {
 	w.lock.Lock()
 	defer w.lock.Unlock()
-	current.nodes = slices.DeleteFunc(slices.Collect(maps.Values(w.nodes)), func(node *cluster.Node) bool { return !w.listed(node.Name) })
+	current.nodes = slices.DeleteFunc(slices.Collect(maps.Values(w.nodes)), func(node *cluster.Node) bool {
+		return !w.listed(node.Name)
+	})
 	if w.pods != nil {
 		current.pods = podsByNode{}
 		for _, node := range current.nodes {

@@ -33,10 +33,13 @@ type nodeFlags struct {
 
 func (f *nodeFlags) addTo(factory *cli.Factory, command *cobra.Command) {
 	flags := command.Flags()
-	flags.VarP(cli.SelectorValue(&f.selection.Selector), "selector", "l", "Select nodes by label, in place of naming them")
+	flags.VarP(cli.SelectorValue(&f.selection.Selector), "selector", "l",
+		"Select nodes by label, in place of naming them")
 	flags.StringSliceVar(&f.selection.Exclude, "exclude", nil, "Leave out this node; can be repeated")
-	flags.BoolVar(&f.selection.IgnoreNotFound, "ignore-not-found", false, "Succeed if a named node does not exist, or if none matches")
-	flags.Int64Var(&f.chunkSize, "chunk-size", defaultChunkSize, "Read lists in pages of this size; 0 reads them at once")
+	flags.BoolVar(&f.selection.IgnoreNotFound, "ignore-not-found",
+		false, "Succeed if a named node does not exist, or if none matches")
+	flags.Int64Var(&f.chunkSize, "chunk-size",
+		defaultChunkSize, "Read lists in pages of this size; 0 reads them at once")
 	cli.AddTimeoutFlag(command, &f.timeout)
 	f.output.AddTo(command, append(printers.ReportStyles(), printers.Markdown)...)
 	groupFlags(command)
@@ -80,7 +83,8 @@ func (f *nodeFlags) toRun(factory *cli.Factory, args []string) (nodeRun, error) 
 	case f.chunkSize < 0:
 		return nodeRun{}, cli.UsageErrorf("--chunk-size cannot be negative")
 	}
-	return nodeRun{Factory: factory, selection: selection, timeout: f.timeout, chunkSize: f.chunkSize, format: format}, nil
+	return nodeRun{Factory: factory, selection: selection, timeout: f.timeout, chunkSize: f.chunkSize,
+		format: format}, nil
 }
 
 // toRunOnSome is toRun for a command that must not default to all nodes.
@@ -94,7 +98,8 @@ func (f *nodeFlags) toRunOnSome(factory *cli.Factory, args []string) (nodeRun, e
 
 func isNodeType(word string) bool {
 	resource, version, _ := strings.Cut(strings.ToLower(word), ".")
-	return slices.Contains([]string{"no", "node", "nodes"}, resource) && slices.Contains([]string{"", "v1", "v1."}, version)
+	return slices.Contains([]string{"no", "node", "nodes"}, resource) &&
+		slices.Contains([]string{"", "v1", "v1."}, version)
 }
 
 func nodeNames(args []string) ([]string, error) {
@@ -127,7 +132,10 @@ func (r nodeRun) progress(dryRun kube.DryRun) *printers.DrainProgress {
 }
 
 // execute connects, and does the work under --timeout. There is a report however that ends.
-func (r nodeRun) execute(ctx context.Context, options plan.Options, listen report.Listener, work func(context.Context, *drain.Drainer) report.Report) (report.Report, error) {
+func (r nodeRun) execute(
+	ctx context.Context, options plan.Options, listen report.Listener,
+	work func(context.Context, *drain.Drainer) report.Report,
+) (report.Report, error) {
 	var result report.Report
 	err := cli.WithDeadline(ctx, r.timeout, func(ctx context.Context) error {
 		client, err := r.Connect()
@@ -142,7 +150,8 @@ func (r nodeRun) execute(ctx context.Context, options plan.Options, listen repor
 		}
 		reader := &observe.Reader{Client: client, Options: options, PageSize: r.chunkSize}
 		if unknown := reader.UnknownExcluded(ctx, r.selection); len(unknown) > 0 {
-			err := cli.UsageErrorf("--exclude %s names no node; see kubectl get nodes, or pass --ignore-not-found", unknown[0])
+			err := cli.UsageErrorf("--exclude %s names no node; see kubectl get nodes, or pass --ignore-not-found",
+				unknown[0])
 			result = drain.FailureReport(ctx, err)
 			return err
 		}
@@ -157,7 +166,8 @@ func (r nodeRun) execute(ctx context.Context, options plan.Options, listen repor
 		printers.Line(r.ErrOut, "No nodes found.")
 	}
 	if failing := result.Findings.Failing(r.failOn); result.Outcome == report.Refused && len(failing) > 0 {
-		return result, cli.WithLines(outcomeError(result), printers.RefusalEnding(result.Message, failing, cli.TypedCommand()))
+		return result, cli.WithLines(outcomeError(result),
+			printers.RefusalEnding(result.Message, failing, cli.TypedCommand()))
 	}
 	return result, outcomeError(result)
 }

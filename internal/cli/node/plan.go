@@ -70,12 +70,16 @@ func planCommand(factory *cli.Factory) *cobra.Command {
 func (f *planFlags) addTo(factory *cli.Factory, command *cobra.Command) {
 	f.drain.addTo(factory, command, report.Stall)
 	flags := command.Flags()
-	flags.BoolVar(&f.required, "required", false, "List only the pods that a fresh node would also run, and critical ones, with their requests")
+	flags.BoolVar(&f.required, "required",
+		false, "List only the pods that a fresh node would also run, and critical ones, with their requests")
 	flags.BoolVar(&f.all, "all", false, "Judge every node alone, as when no node is named")
-	flags.BoolVar(&f.request.Each, "each", false, "Judge each selected node alone, as a roll of one node at a time meets them")
-	flags.StringArrayVar(&f.request.Namespaces, "only-namespace", nil, "Report, and fail on, only the pods and findings of this `namespace`; can be repeated")
+	flags.BoolVar(&f.request.Each, "each",
+		false, "Judge each selected node alone, as a roll of one node at a time meets them")
+	flags.StringArrayVar(&f.request.Namespaces, "only-namespace",
+		nil, "Report, and fail on, only the pods and findings of this `namespace`; can be repeated")
 	flags.StringArrayVarP(&f.files, "filename", "f", nil, "Judge the objects in this `file`, below this directory, or on standard input (-), and contact no cluster; can be repeated")
-	flags.StringVar(&f.save, "save", "", "Write what the plan read to this `file`, for -f, without containers' env and commands or most annotations")
+	flags.StringVar(&f.save, "save", "",
+		"Write what the plan read to this `file`, for -f, without containers' env and commands or most annotations")
 	// These are taken so that one set of flags serves both commands, but decide nothing here.
 	for _, name := range []string{"dry-run", "events", "node-timeout", "parallel", "reason", "uncordon-on-failure"} {
 		flags.Lookup(name).Hidden = true
@@ -122,7 +126,8 @@ func (f *planFlags) layout() printers.Layout {
 
 func (f *planFlags) run(factory *cli.Factory, command *cobra.Command, args []string) error {
 	if i := slices.IndexFunc(args, isManifest); i >= 0 {
-		return cli.UsageErrorf("%s is a file, not a node; put -f before each file, or pass their directory to -f", args[i])
+		return cli.UsageErrorf("%s is a file, not a node; put -f before each file, or pass their directory to -f",
+			args[i])
 	}
 	run, err := f.drain.nodes.toRun(factory, args)
 	if err != nil {
@@ -199,24 +204,28 @@ func save(file *secretfile.File, read objects) error {
 
 func (f *planFlags) fromServer(ctx context.Context, run nodeRun, options plan.Options) (report.Report, objects, error) {
 	var recording *offline.Recording
-	result, err := run.execute(ctx, options, run.progress(kube.DryRunNone).Listen, func(ctx context.Context, drainer *drain.Drainer) report.Report {
-		if f.save != "" {
-			recording = offline.Record(observe.Server{Client: drainer.Client})
-			drainer.Reader.Objects = recording
-		}
-		return f.judge(ctx, drainer.Planner())
-	})
+	result, err := run.execute(ctx, options, run.progress(kube.DryRunNone).Listen,
+		func(ctx context.Context, drainer *drain.Drainer) report.Report {
+			if f.save != "" {
+				recording = offline.Record(observe.Server{Client: drainer.Client})
+				drainer.Reader.Objects = recording
+			}
+			return f.judge(ctx, drainer.Planner())
+		})
 	return result, recording, err
 }
 
-func (f *planFlags) fromFiles(ctx context.Context, run nodeRun, options plan.Options) (result report.Report, input objects, err error) {
+func (f *planFlags) fromFiles(
+	ctx context.Context, run nodeRun, options plan.Options,
+) (result report.Report, input objects, err error) {
 	err = cli.WithDeadline(ctx, run.timeout, func(ctx context.Context) error {
 		loaded, err := offline.Load(ctx, f.files, run.In)
 		if err == nil {
 			input = loaded
 			result, err = loaded.Report(options, func(source, fullStrength observe.Source) report.Report {
 				listen := run.progress(kube.DryRunNone).Listen
-				return f.judge(ctx, drain.Planner{Source: source, FullStrength: fullStrength, Options: options, Listen: listen})
+				return f.judge(ctx,
+					drain.Planner{Source: source, FullStrength: fullStrength, Options: options, Listen: listen})
 			})
 		}
 		if err != nil {

@@ -72,9 +72,11 @@ func (f *rollFlags) addTo(factory *cli.Factory, command *cobra.Command) {
 	flags.Var(limitValue{&r.MaxUnavailable}, "max-unavailable", "How many nodes may be out of service at once")
 	flags.StringVar(&r.RunID, "run-id", "", "Name the run, so that its nodes stay finished for good")
 	addChoiceFlag(flags, &r.ExpectReboot, "expect-reboot", "Insist on a reboot; =false skips the 90s wait for one")
-	addChoiceFlag(flags, &r.ExpectReplacement, "expect-replacement", "Insist on a new node; =false lets the pool shrink")
+	addChoiceFlag(flags, &r.ExpectReplacement, "expect-replacement",
+		"Insist on a new node; =false lets the pool shrink")
 	flags.BoolVar(&r.WaitForDaemons, "wait-for-daemons", true, "Wait for DaemonSet and mirror pods")
-	addChoiceFlag(flags, &r.AvoidWaitingNodes, "avoid-waiting-nodes", "Steer pods to finished nodes; on if there is one zone")
+	addChoiceFlag(flags, &r.AvoidWaitingNodes, "avoid-waiting-nodes",
+		"Steer pods to finished nodes; on if there is one zone")
 	flags.String("gate", "", "Before each cordon, run this `program` until it exits 0")
 	flags.String("verify", "", "After each uncordon, run this `program` until it exits 0")
 	flags.Var(cli.DurationValue(&r.Soak), "soak", "Fail a node that goes unready this soon after it is back")

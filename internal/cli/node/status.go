@@ -46,12 +46,16 @@ func statusCommand(factory *cli.Factory) *cobra.Command {
 			if err != nil {
 				return err
 			}
-			return cli.WithDeadline(command.Context(), run.timeout, func(ctx context.Context) error { return flags.run(ctx, run) })
+			return cli.WithDeadline(command.Context(), run.timeout, func(ctx context.Context) error {
+				return flags.run(ctx, run)
+			})
 		},
 	}
 	flags.nodes.addTo(factory, command)
-	command.Flags().BoolVarP(&flags.watch, "watch", "w", false, "Go on to print each change, until interrupted or until --timeout")
-	command.Flags().Var(cli.DurationValue(&flags.olderThan), "older-than", "List only the nodes that have been cordoned, or marked, for this long")
+	command.Flags().BoolVarP(&flags.watch, "watch", "w",
+		false, "Go on to print each change, until interrupted or until --timeout")
+	command.Flags().Var(cli.DurationValue(&flags.olderThan), "older-than",
+		"List only the nodes that have been cordoned, or marked, for this long")
 	command.Flags().BoolVar(&flags.exitCode, "exit-code", false, "Exit 3 if any node is listed")
 	return command
 }

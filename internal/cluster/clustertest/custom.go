@@ -38,6 +38,8 @@ func (c *Cluster) Webhook(name, resource, backend string, edits ...func(*registr
 	for _, edit := range edits {
 		edit(&webhook)
 	}
-	configuration := registrationv1.ValidatingWebhookConfiguration{Webhooks: []registrationv1.ValidatingWebhook{webhook}}
+	configuration := registrationv1.ValidatingWebhookConfiguration{
+		Webhooks: []registrationv1.ValidatingWebhook{webhook},
+	}
 	c.Webhooks = append(c.Webhooks, cluster.FromValidatingWebhooks(&configuration)...)
 }

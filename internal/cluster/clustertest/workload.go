@@ -43,7 +43,9 @@ func (c *Cluster) Deployment(name string, nodes ...string) *Workload {
 func (c *Cluster) Workload(kind cluster.Kind, name string, nodes ...string) *Workload {
 	w := &Workload{cluster: c, name: name}
 	c.workloads = append(c.workloads, w)
-	w.Owner = &cluster.Controller{Ref: kind.Named(Namespace, name), UID: types.UID(name), Replicas: len(nodes), TemplateLabels: Selecting(name).MatchLabels}
+	w.Owner = &cluster.Controller{
+		Ref: kind.Named(Namespace, name), UID: types.UID(name), Replicas: len(nodes), TemplateLabels: Selecting(name).MatchLabels,
+	}
 	if w.Top = w.Owner; w.Owner.Readable() {
 		c.Controllers[w.Owner.Ref] = cluster.Reading[cluster.Controller]{Object: w.Owner}
 	}
@@ -95,7 +97,8 @@ func (w *Workload) Priority(priority int32) *Workload {
 // Tolerate makes the pods tolerate a taint; with "", all taints.
 func (w *Workload) Tolerate(key string) *Workload {
 	return w.Edit(func(pod *corev1.Pod) {
-		pod.Spec.Tolerations = append(pod.Spec.Tolerations, corev1.Toleration{Key: key, Operator: corev1.TolerationOpExists})
+		pod.Spec.Tolerations = append(pod.Spec.Tolerations,
+			corev1.Toleration{Key: key, Operator: corev1.TolerationOpExists})
 	})
 }
 
@@ -134,7 +137,9 @@ func (w *Workload) AwayFrom(terms ...corev1.PodAffinityTerm) *Workload {
 
 // Spread requires a skew of at most one among the workload's pods, unless an edit says otherwise.
 func (w *Workload) Spread(topologyKey string, edits ...func(*corev1.TopologySpreadConstraint)) *Workload {
-	constraint := corev1.TopologySpreadConstraint{MaxSkew: 1, TopologyKey: topologyKey, WhenUnsatisfiable: corev1.DoNotSchedule, LabelSelector: Selecting(w.name)}
+	constraint := corev1.TopologySpreadConstraint{
+		MaxSkew: 1, TopologyKey: topologyKey, WhenUnsatisfiable: corev1.DoNotSchedule, LabelSelector: Selecting(w.name),
+	}
 	for _, edit := range edits {
 		edit(&constraint)
 	}
@@ -145,10 +150,12 @@ func (w *Workload) Spread(topologyKey string, edits ...func(*corev1.TopologySpre
 
 // MinAvailable adds a budget of the workload's name.
 func (w *Workload) MinAvailable(amount string) *cluster.Budget {
-	return w.cluster.Budget(w.name, policyv1.PodDisruptionBudgetSpec{Selector: Selecting(w.name), MinAvailable: new(intstr.Parse(amount))})
+	return w.cluster.Budget(w.name,
+		policyv1.PodDisruptionBudgetSpec{Selector: Selecting(w.name), MinAvailable: new(intstr.Parse(amount))})
 }
 
 // MaxUnavailable adds a budget of the workload's name.
 func (w *Workload) MaxUnavailable(amount string) *cluster.Budget {
-	return w.cluster.Budget(w.name, policyv1.PodDisruptionBudgetSpec{Selector: Selecting(w.name), MaxUnavailable: new(intstr.Parse(amount))})
+	return w.cluster.Budget(w.name,
+		policyv1.PodDisruptionBudgetSpec{Selector: Selecting(w.name), MaxUnavailable: new(intstr.Parse(amount))})
 }

@@ -18,7 +18,8 @@ func (s *simulation) stayUpFixes(leaving pods) []report.Fix {
 	if s.canAddReplica(leaving[0]) {
 		fixes = append(fixes, report.Do(addReplica))
 	}
-	if deployment := s.Workload(leaving[0].Workload).Controller(); deployment != nil && deployment.NoOverlap != cluster.NoObstacle && s.canAddReplica(leaving[0]) && s.mayUseZeroDowntime() {
+	if deployment := s.Workload(leaving[0].Workload).Controller(); deployment != nil &&
+		deployment.NoOverlap != cluster.NoObstacle && s.canAddReplica(leaving[0]) && s.mayUseZeroDowntime() {
 		fixes = append(fixes, report.Do(
 			"let a second copy start first (strategy RollingUpdate, with a maxSurge of 1) and drain with --zero-downtime"))
 	}
@@ -31,11 +32,13 @@ func (s *simulation) mayUseZeroDowntime() bool {
 
 // canAddReplica is false where a second pod could not run on another node.
 func (s *simulation) canAddReplica(pod *simulatedPod) bool {
-	shared := pod.Workload.Is(cluster.KindStatefulSet) || !slices.ContainsFunc(pod.Pod.Claims, func(use cluster.PodClaim) bool {
-		claim := s.Claims[cluster.KindClaim.Named(pod.Pod.Namespace, use.Name)].Object
-		return !use.Ephemeral && claim != nil && claim.Exclusive != ""
-	})
-	return pod.Replaced() && !pod.RunsOnce && shared && !pod.unschedulable() && pod.placement.BeforeLast.Outcome == report.Fits
+	shared := pod.Workload.Is(cluster.KindStatefulSet) ||
+		!slices.ContainsFunc(pod.Pod.Claims, func(use cluster.PodClaim) bool {
+			claim := s.Claims[cluster.KindClaim.Named(pod.Pod.Namespace, use.Name)].Object
+			return !use.Ephemeral && claim != nil && claim.Exclusive != ""
+		})
+	return pod.Replaced() && !pod.RunsOnce && shared && !pod.unschedulable() &&
+		pod.placement.BeforeLast.Outcome == report.Fits
 }
 
 // zeroDowntimeFix offers --zero-downtime if a drain with it would move these pods. Where that

@@ -19,7 +19,9 @@ func (p Plan) InNamespaces(namespaces []string) Plan {
 	wanted, nodeOf := sets.New(namespaces...), map[string]string{}
 	verdicts := make(map[string][]Verdict, len(p.Verdicts))
 	for node, all := range p.Verdicts {
-		verdicts[node] = slices.DeleteFunc(slices.Clone(all), func(v Verdict) bool { return !wanted.Has(v.Pod.Namespace) })
+		verdicts[node] = slices.DeleteFunc(slices.Clone(all), func(v Verdict) bool {
+			return !wanted.Has(v.Pod.Namespace)
+		})
 		for _, verdict := range verdicts[node] {
 			nodeOf[verdict.Pod.Path()] = node
 		}
@@ -27,7 +29,9 @@ func (p Plan) InNamespaces(namespaces []string) Plan {
 	var findings report.Findings
 	for _, finding := range p.Findings {
 		clusterWide := len(finding.Pods)+len(finding.Objects) == 0
-		finding.Objects = slices.DeleteFunc(slices.Clone(finding.Objects), func(o cluster.Ref) bool { return o.Namespace != "" && !wanted.Has(o.Namespace) })
+		finding.Objects = slices.DeleteFunc(slices.Clone(finding.Objects), func(o cluster.Ref) bool {
+			return o.Namespace != "" && !wanted.Has(o.Namespace)
+		})
 		finding.Pods = slices.DeleteFunc(slices.Clone(finding.Pods), func(path string) bool {
 			namespace, _, _ := strings.Cut(path, "/")
 			return !wanted.Has(namespace)
@@ -38,7 +42,9 @@ func (p Plan) InNamespaces(namespaces []string) Plan {
 				finding.Nodes = append(finding.Nodes, nodeOf[pod])
 			}
 		}
-		ours := len(finding.Pods) > 0 || slices.ContainsFunc(finding.Objects, func(o cluster.Ref) bool { return o.Namespace != "" })
+		ours := len(finding.Pods) > 0 || slices.ContainsFunc(finding.Objects, func(o cluster.Ref) bool {
+			return o.Namespace != ""
+		})
 		if ours || clusterWide && finding.Reason == report.NotChecked {
 			findings = append(findings, finding)
 		}

@@ -123,7 +123,9 @@ func (p Plan) Report(failOn report.Severity) report.Report {
 	}
 	refused := failing.Nodes()
 	for _, name := range slices.Sorted(maps.Keys(p.Verdicts)) {
-		node := report.NodeReport{Name: name, Outcome: report.Planned, Pods: make([]report.PodReport, len(p.Verdicts[name]))}
+		node := report.NodeReport{
+			Name: name, Outcome: report.Planned, Pods: make([]report.PodReport, len(p.Verdicts[name])),
+		}
 		if refused.Has(name) {
 			node.Outcome = report.Refused
 		}

@@ -14,7 +14,8 @@ func (p Plan) Required() report.Report {
 	required := Plan{Verdicts: map[string][]Verdict{}, Findings: report.Findings{}}
 	for node, verdicts := range p.Verdicts {
 		required.Verdicts[node] = slices.DeleteFunc(slices.Clone(verdicts), func(v Verdict) bool {
-			return v.Pod.Finished() || v.Class != report.ClassDaemonSet && v.Class != report.ClassMirror && !v.Pod.Critical()
+			return v.Pod.Finished() ||
+				v.Class != report.ClassDaemonSet && v.Class != report.ClassMirror && !v.Pod.Critical()
 		})
 	}
 	result := required.Report(report.Blocker)

@@ -14,7 +14,9 @@ import (
 
 // budgeted lists the leaving pods for which the eviction API would consult budgets.
 func (s *simulation) budgeted() pods {
-	return s.pods.leaving().where(func(pod *simulatedPod) bool { return pod.Pod.Budgeted() && !s.options.DisableEviction })
+	return s.pods.leaving().where(func(pod *simulatedPod) bool {
+		return pod.Pod.Budgeted() && !s.options.DisableEviction
+	})
 }
 
 func overlappingBudgets(s *simulation) {
@@ -80,7 +82,8 @@ func (s *simulation) allowance(budget *cluster.Budget) int {
 		return status.Allowed
 	}
 	recovering := s.pods.where(func(pod *simulatedPod) bool {
-		return !pod.ready() && slices.Equal(pod.budgets, []*cluster.Budget{budget}) && s.budgetOver(pod) == nil && s.recovers(pod)
+		return !pod.ready() && slices.Equal(pod.budgets, []*cluster.Budget{budget}) && s.budgetOver(pod) == nil &&
+			s.recovers(pod)
 	})
 	return max(0, status.Healthy+len(recovering)-status.Desired)
 }
@@ -89,9 +92,10 @@ func (s *simulation) allowance(budget *cluster.Budget) int {
 // from its template are. A StatefulSet's pod would bring its trouble along on its volume.
 func (s *simulation) recovers(pod *simulatedPod) bool {
 	interchangeable := pod.Class == report.ClassReplicaSet || pod.Class == report.ClassReplicationController
-	return interchangeable && pod.leaves() && pod.Replaced() && !pod.unschedulable() && slices.ContainsFunc(s.PodsOf(pod.Workload), func(other *cluster.Pod) bool {
-		return other.Serving() && other.Owner.UID == pod.Pod.Owner.UID
-	})
+	return interchangeable && pod.leaves() && pod.Replaced() && !pod.unschedulable() &&
+		slices.ContainsFunc(s.PodsOf(pod.Workload), func(other *cluster.Pod) bool {
+			return other.Serving() && other.Owner.UID == pod.Pod.Owner.UID
+		})
 }
 
 // heldPods are the leaving pods that one budget must let go.
@@ -165,7 +169,8 @@ func whyNotComputable(held heldPods) string {
 	case unscaled.Owner != "":
 		return fmt.Sprintf("pod %s belongs to a %s, which has no scale", unscaled.Pod.Path(), unscaled.Owner)
 	default:
-		return cmp.Or(held.status.Broken, "it expects no pods, since those that it selects have no controller with a scale")
+		return cmp.Or(held.status.Broken,
+			"it expects no pods, since those that it selects have no controller with a scale")
 	}
 }
 
@@ -176,10 +181,12 @@ func (s *simulation) exhaustedBudget(held heldPods) report.Finding {
 	queued := held.where(func(pod *simulatedPod) bool { return s.unreadyPredecessor(pod.Pod) != nil })
 	stuck := held.where(func(pod *simulatedPod) bool { return pod.placement.Stuck() })
 	allowed, lower := held.status.Allowed, s.setMinAvailable(lowerBudget, held, held.staying())
-	message := fmt.Sprintf("The %s allows %d of the %s needed, and ", held, allowed, report.CountOf(len(held.pods), "eviction"))
+	message := fmt.Sprintf("The %s allows %d of the %s needed, and ",
+		held, allowed, report.CountOf(len(held.pods), "eviction"))
 	switch {
 	case len(lost) > allowed || len(stuck) > 0 && stuck[0].placement.Awaited.Outcome == report.Fits:
-		return report.NewFinding(report.BudgetNeverAllows, message+"nothing will replace the pods that it releases", lower)
+		return report.NewFinding(report.BudgetNeverAllows, message+"nothing will replace the pods that it releases",
+			lower)
 	case len(queued) > allowed:
 		first := s.unreadyPredecessor(queued[0].Pod).Ref()
 		message += fmt.Sprintf("%s replaces none of them until its pod %s is ready", queued[0].Workload, first.Name)
@@ -216,7 +223,8 @@ func (s *simulation) neverAllowsFixes(held heldPods) []report.Fix {
 		return append(fixes, s.minAvailableFix(lowerBudget, held))
 	}
 	least := budget.MinAvailable
-	if least != nil && least.Type == intstr.Int && least.IntValue() == s.MostHealthy(budget) && s.canAddReplica(held.pods[0]) {
+	if least != nil && least.Type == intstr.Int && least.IntValue() == s.MostHealthy(budget) &&
+		s.canAddReplica(held.pods[0]) {
 		fixes = append(fixes, report.Do(addReplica))
 	}
 	first := s.beforeOneAtATime(held)
@@ -270,7 +278,8 @@ func (h heldPods) leaves(ready int) string {
 	if ready == 0 && h.status.Healthy == 1 {
 		return ", which lets its only ready pod go"
 	}
-	return report.TextIf(h.status.Healthy > 0, fmt.Sprintf(", which leaves %d of its %d ready pods", ready, h.status.Healthy))
+	return report.TextIf(h.status.Healthy > 0,
+		fmt.Sprintf(", which leaves %d of its %d ready pods", ready, h.status.Healthy))
 }
 
 // unreadyPredecessor finds the pod, if any, that an ordered StatefulSet would wait for before
@@ -291,7 +300,8 @@ func (s *simulation) unreadyPredecessor(pod *cluster.Pod) *cluster.Pod {
 
 // invalidSelectors names budgets that protect nothing, whatever their author meant.
 func invalidSelectors(s *simulation) {
-	for namespace, inNamespace := range groupBy(s.budgeted(), func(pod *simulatedPod) string { return pod.Pod.Namespace }) {
+	for namespace, inNamespace := range groupBy(s.budgeted(),
+		func(pod *simulatedPod) string { return pod.Pod.Namespace }) {
 		for _, budget := range s.InvalidBudgets(namespace) {
 			message := fmt.Sprintf("The budget %s has an invalid selector, so evictions ignore it: %v",
 				budget.Path(), budget.SelectorErr)

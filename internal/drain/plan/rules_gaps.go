@@ -47,7 +47,8 @@ func unreadClaims(s *simulation) {
 		return
 	}
 	for _, pod := range s.pods.leaving() {
-		if slices.ContainsFunc(pod.Pod.ClaimRefs(), func(claim cluster.Ref) bool { return s.Claims[claim].Err != nil }) {
+		if slices.ContainsFunc(pod.Pod.ClaimRefs(),
+			func(claim cluster.Ref) bool { return s.Claims[claim].Err != nil }) {
 			s.find(pods{pod}, report.Forbidden,
 				"Could not read persistentvolumeclaims, so cannot tell when their volumes are detached",
 				s.readFix("grant get and list on persistentvolumeclaims"),

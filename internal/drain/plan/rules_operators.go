@@ -48,7 +48,8 @@ func operatorWebhooks(s *simulation) {
 	free := s.budgeted().where(func(pod *simulatedPod) bool { return !pod.stalled && pod.Pod.Owner != nil })
 	for _, held := range free.byWorkload() {
 		operator := cluster.OperatorOf(held[0].Pod)
-		if operator.Release.NeedsWebhook() && s.intercepts(operator, held[0]) && (operator.Release != cluster.ByMigration || held[0].LeftToOperator) {
+		if operator.Release.NeedsWebhook() && s.intercepts(operator, held[0]) &&
+			(operator.Release != cluster.ByMigration || held[0].LeftToOperator) {
 			finding := s.judgeHold(operatorHold{pods: held, operator: operator, stall: report.EvictionDenied})
 			s.find(held, finding.Reason, finding.Message, finding.Fixes...)
 		}
@@ -140,14 +141,19 @@ func (s *simulation) restartedByOperator(pod *simulatedPod) bool {
 // needsLiveNode reports whether a release depends on a kubelet that is down. A primary can fail over without it.
 func (s *simulation) needsLiveNode(release cluster.Release, held pods) bool {
 	return slices.ContainsFunc(held, func(pod *simulatedPod) bool {
-		hasVolumes := slices.ContainsFunc(s.PodsOn(pod.Pod.Node), func(other *cluster.Pod) bool { return len(other.Claims) > 0 && !other.Finished() })
-		return needsKubelet(s.Nodes[pod.Pod.Node], Options{}) && (release.NeedsWebhook() || release == cluster.ByVolumesLeaving && hasVolumes)
+		hasVolumes := slices.ContainsFunc(s.PodsOn(pod.Pod.Node), func(other *cluster.Pod) bool {
+			return len(other.Claims) > 0 && !other.Finished()
+		})
+		return needsKubelet(s.Nodes[pod.Pod.Node], Options{}) &&
+			(release.NeedsWebhook() || release == cluster.ByVolumesLeaving && hasVolumes)
 	})
 }
 
 // unmetForSwitchover looks for the instances that will be ready on nodes that stay.
 func (s *simulation) unmetForSwitchover(operator cluster.Operator, primary *simulatedPod) need {
-	others := slices.DeleteFunc(slices.Clone(s.PodsOf(primary.Workload)), func(pod *cluster.Pod) bool { return pod == primary.Pod || pod.Finished() })
+	others := slices.DeleteFunc(slices.Clone(s.PodsOf(primary.Workload)), func(pod *cluster.Pod) bool {
+		return pod == primary.Pod || pod.Finished()
+	})
 	replicas, _ := s.Workload(primary.Workload).Replicas()
 	if len(others) == 0 && replicas < 2 {
 		single := needs("there is no other instance to switch over to",

@@ -16,7 +16,9 @@ func lastWebhookBackends(s *simulation) {
 		if service == nil || !s.HasPodsOf(ref) {
 			continue
 		}
-		leaving := s.pods.where(func(pod *simulatedPod) bool { return service.Selects(pod.Pod) && pod.Pod.Serving() && pod.leaves() })
+		leaving := s.pods.where(func(pod *simulatedPod) bool {
+			return service.Selects(pod.Pod) && pod.Pod.Serving() && pod.leaves()
+		})
 		if len(leaving) == 0 || s.keepsBackend(service, leaving) {
 			continue
 		}
@@ -24,7 +26,8 @@ func lastWebhookBackends(s *simulation) {
 		if webhook == "" {
 			continue
 		}
-		message := fmt.Sprintf("The webhook %s fails closed, and its %s%s; ", webhook, ref, wouldLose(len(leaving), "backend"))
+		message := fmt.Sprintf("The webhook %s fails closed, and its %s%s; ",
+			webhook, ref, wouldLose(len(leaving), "backend"))
 		message += map[cluster.Match]string{
 			cluster.Matches:  "it must admit their replacements, so it would never come back",
 			cluster.MayMatch: "if it must admit their replacements, which could not be told, it would never come back",
@@ -70,7 +73,9 @@ func (s *simulation) admitsReplacements(webhook *cluster.Webhook, backends pods)
 func (s *simulation) keepsBackend(service *cluster.Service, leaving pods) bool {
 	stays := func(pod *cluster.Pod) bool {
 		covers := s.Covers(pod) || s.options.Method() == None && pod.Serving()
-		return covers && service.Selects(pod) && !slices.ContainsFunc(leaving, func(other *simulatedPod) bool { return other.Pod == pod })
+		return covers && service.Selects(pod) && !slices.ContainsFunc(leaving, func(other *simulatedPod) bool {
+			return other.Pod == pod
+		})
 	}
 	if slices.ContainsFunc(s.PodsIn(service.Namespace), stays) {
 		return true
@@ -96,8 +101,11 @@ func (s *simulation) keepsBackend(service *cluster.Service, leaving pods) bool {
 
 // allBackends reports whether the Service selects every pod that could cover for this one.
 func (s *simulation) allBackends(service *cluster.Service, pod *simulatedPod) bool {
-	if owner := s.OwnerOf(pod.Pod); owner != nil && owner.Readable() && !service.Selector.Matches(owner.TemplateLabels) {
+	if owner := s.OwnerOf(pod.Pod); owner != nil && owner.Readable() &&
+		!service.Selector.Matches(owner.TemplateLabels) {
 		return false
 	}
-	return !slices.ContainsFunc(s.PodsOf(pod.Workload), func(other *cluster.Pod) bool { return !service.Selects(other) })
+	return !slices.ContainsFunc(s.PodsOf(pod.Workload), func(other *cluster.Pod) bool {
+		return !service.Selects(other)
+	})
 }

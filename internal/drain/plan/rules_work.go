@@ -67,7 +67,8 @@ func (s *simulation) othersOfJob(pod *cluster.Pod) int {
 	}
 	return cluster.Count(s.PodsOf(pod.Owner.Ref), func(other *cluster.Pod) bool {
 		node := s.Nodes[other.Node]
-		return other != pod && !other.Finished() && node != nil && (node.Cordoned || slices.Contains(s.nodes, node.Name))
+		return other != pod && !other.Finished() && node != nil &&
+			(node.Cordoned || slices.Contains(s.nodes, node.Name))
 	})
 }
 
@@ -83,8 +84,13 @@ func (s *simulation) waitFix(group pods) report.Fix {
 	for _, candidate := range append(candidates, own) {
 		selector := labels.SelectorFromValidatedSet(candidate)
 		selects := func(pod *simulatedPod) bool { return selector.Matches(pod.Pod.Labels) }
-		selected := s.pods.where(func(pod *simulatedPod) bool { return pod.Pod.Live() && pod.Action != report.ActionSkip && selects(pod) })
-		exact := len(group.where(selects)) == len(group) && !slices.ContainsFunc(selected, func(pod *simulatedPod) bool { return !pod.Pod.RunsOnce && !pod.RunsOnce })
+		selected := s.pods.where(func(pod *simulatedPod) bool {
+			return pod.Pod.Live() && pod.Action != report.ActionSkip && selects(pod)
+		})
+		exact := len(group.where(selects)) == len(group) &&
+			!slices.ContainsFunc(selected, func(pod *simulatedPod) bool {
+				return !pod.Pod.RunsOnce && !pod.RunsOnce
+			})
 		if exact && len(candidate) > 0 && len(selected) > most && s.options.Wait.Pods == nil {
 			fix, most = report.Do("let these pods finish").Pass("--wait-for-pods", selector.String()), len(selected)
 		}
@@ -96,13 +102,15 @@ func (s *simulation) waitFix(group pods) report.Fix {
 func endlessWaits(s *simulation) {
 	for _, pod := range s.pods {
 		switch {
-		case pod.ActionReason == waitsForSelector && pod.Pod.Live() && pod.Workload.Scalable() && s.options.DeleteAfter == 0:
+		case pod.ActionReason == waitsForSelector && pod.Pod.Live() && pod.Workload.Scalable() &&
+			s.options.DeleteAfter == 0:
 			message := fmt.Sprintf("%s restarts its containers whenever they end, so --wait-for-pods would wait for ever", pod.Workload)
 			s.find(pods{pod}, report.EndlessWait, message,
 				report.Do("leave these pods out of the selector"), report.Accept(report.EndlessWait, pod.Workload))
 		case pod.ActionReason == LeftToFinish && pod.Pod.CannotStart():
 			message := fmt.Sprintf("%s is left to finish, but its pod cannot start: %s", pod.Workload, pod.Pod.Trouble)
-			s.find(pods{pod}, report.EndlessWait, message, repairPod(pod.Pod.Ref()), report.Accept(report.WorkLost, pod.Workload))
+			s.find(pods{pod}, report.EndlessWait, message, repairPod(pod.Pod.Ref()),
+				report.Accept(report.WorkLost, pod.Workload))
 		case s.awaitsReplacement(pod) && s.unreadyPredecessor(pod.Pod) != nil:
 			first := s.unreadyPredecessor(pod.Pod).Ref()
 			message := fmt.Sprintf("%s replaces no pod until its pod %s is ready, so the wait for its replacements would not end",

@@ -44,7 +44,8 @@ func missingRoom(s *simulation) {
 		outcome  report.SchedulingOutcome
 	}
 	replaced := s.pods.where(func(pod *simulatedPod) bool { return !pod.LeftToOperator })
-	for key, group := range groupBy(replaced, func(pod *simulatedPod) key { return key{pod.Workload, pod.placement.Outcome} }) {
+	for key, group := range groupBy(replaced,
+		func(pod *simulatedPod) key { return key{pod.Workload, pod.placement.Outcome} }) {
 		workload, estimate := key.workload, group[0].placement.Scheduling
 		var finding *report.Finding
 		switch key.outcome {
@@ -90,7 +91,8 @@ func (s *simulation) findPinned(group pods) *report.Finding {
 func refusedReplacements(s *simulation) {
 	for _, pod := range s.pods.leaving() {
 		if owner := pod.Pod.Owner; owner != nil && pod.Pod.Live() && s.RefusedTemplates[owner.Ref] != "" {
-			message := fmt.Sprintf("%s could not create another pod, by a dry run as you: %s", pod.Workload, s.RefusedTemplates[owner.Ref])
+			message := fmt.Sprintf("%s could not create another pod, by a dry run as you: %s",
+				pod.Workload, s.RefusedTemplates[owner.Ref])
 			s.find(pods{pod}, report.ReplacementRefused, message,
 				report.Do("change its pod template, or the policy that refuses it"),
 				report.Accept(report.ReplacementRefused, pod.Workload)).Severity = report.Blocker

@@ -42,7 +42,8 @@ func (p *simulatedPod) leaves() bool {
 
 // unschedulable reports whether no node that stays would take the pod's replacement.
 func (p *simulatedPod) unschedulable() bool {
-	return slices.Contains([]report.SchedulingOutcome{report.Unschedulable, report.Pinned, report.Returns}, p.placement.Outcome)
+	return slices.Contains([]report.SchedulingOutcome{report.Unschedulable, report.Pinned, report.Returns},
+		p.placement.Outcome)
 }
 
 func (p *simulatedPod) ready() bool { return p.Pod.Ready() }
@@ -123,7 +124,9 @@ func (s *simulation) placeReplacements(yield bool) {
 		// A pod that was surged earlier has its replacement already.
 		replaced := pod.Replaced() && !pod.RunsOnce && pod.Pod.Surge == nil
 		surged, migrates := replaced && pod.Action == report.ActionSurge, pod.removal == migratedByOperator
-		moves[i] = scheduling.Move{Pod: pod.Pod, Replaced: replaced || migrates, Overlap: surged || migrates, Surged: surged}
+		moves[i] = scheduling.Move{
+			Pod: pod.Pod, Replaced: replaced || migrates, Overlap: surged || migrates, Surged: surged,
+		}
 		moves[i].Rank, moves[i].Last = s.options.Rank(s.Index, pod.Pod), pod.last && !surged
 		moves[i].ScalesUp = s.options.ScalesUp(s.Nodes[pod.Pod.Node])
 		if budget := s.budgetOver(pod); budget != nil {
