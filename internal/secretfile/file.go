@@ -64,8 +64,8 @@ func Open(path string) (*File, error) {
 	return f, f.withNext(nil, os.Remove)
 }
 
-// KeepReaders has the new file keep the owner and the group, and the group's right to read it
-// unless everyone had that. It fails if we may not.
+// KeepReaders has the new file keep the owner and the group, and a right to read it that
+// was given to the group. It fails if we may not.
 func (f *File) KeepReaders() error {
 	f.readers, _ = os.Stat(f.path)
 	return f.withNext(nil, os.Remove)

@@ -12,12 +12,12 @@ import (
 )
 
 func copyReaders(next *os.File, old fs.FileInfo) error {
-	if owner, ok := old.Sys().(*syscall.Stat_t); ok {
-		if err := next.Chown(int(owner.Uid), int(owner.Gid)); err != nil {
-			return fmt.Errorf("its owner and group cannot be kept: %v", errors.Unwrap(err))
-		}
+	owner := old.Sys().(*syscall.Stat_t)
+	if err := next.Chown(int(owner.Uid), int(owner.Gid)); err != nil {
+		return fmt.Errorf("its owner and group cannot be kept: %v", errors.Unwrap(err))
 	}
-	if old.Mode()&0o044 == 0o040 {
+	// 0644 with the writer's own group is a mere default, and says nothing of who reads the file.
+	if old.Mode()&0o040 != 0 && (old.Mode()&0o004 == 0 || int(owner.Gid) != os.Getegid()) {
 		return next.Chmod(0o640)
 	}
 	return nil

@@ -203,6 +203,8 @@ func (i *Inspection) setStatus(found dependencies, server string) {
 	to := i.BoundTo
 	switch orphaned := found.state.OrphanReason(i.Account); {
 	case i.Status == token.Expired:
+	case found.own != nil && i.Kind == token.LegacyToken && found.own.Reason == token.KeyGoneReason:
+		i.Reason = "its key is not among the cluster's public ones, but an external signer may still accept it"
 	case found.own != nil:
 		i.Status, i.Reason = found.own.Status, found.own.Reason
 	case found.boundErr != nil:

@@ -60,7 +60,8 @@ func (c *Client) Revoke(ctx context.Context, scope Scope, names []token.Name, op
 			return t.Name == res.name.Text
 		})
 		if ignoreForbidden(err) != nil {
-			return err
+			missing = append(missing, err)
+			continue
 		}
 		targets = append(targets, leftovers...)
 		switch {
@@ -263,7 +264,7 @@ func (c *Client) RevokeFound(ctx context.Context, matches []token.Match, options
 					return t.Name == i.BoundTo.Name
 				})
 				if ignoreForbidden(err) != nil {
-					return err
+					problems, failed = append(problems, i.Where()+err.Error()), true
 				}
 				targets = append(targets, leftovers...)
 			}

@@ -30,7 +30,10 @@ func Random(seed uint64, secret string) (data []byte, layers []string) {
 		choices := []string{"gzip", "tar", "zip", "base64", "wrapped base64", "base64url", "hex", "xz"}
 		if utf8.Valid(data) && !bytes.Contains(data, []byte{0}) {
 			choices = append(choices[:7], "timestamps", "timestamps", "pod prefixes", "JSON lines", "JSON string", "URL",
-				"UTF-16", "appended UTF-16", "CRLF", "colours")
+				"UTF-16", "appended UTF-16", "CRLF", "colours", "blank lines")
+			if len(data) < 2000 {
+				choices = append(choices, "records with metadata")
+			}
 		}
 		layer := d.pick(choices...)
 		data, layers = d.wrap(layer, data), append(layers, layer)
@@ -121,6 +124,13 @@ func (d disguiser) wrap(layer string, data []byte) []byte {
 	case "JSON lines":
 		eachLine(func(line string) string {
 			return `{"log":` + quote(line+"\n") + `,"stream":"stdout","time":"` + now() + `"}`
+		})
+	case "blank lines":
+		eachLine(func(line string) string { return line + "\n" })
+	case "records with metadata":
+		labels := strings.Repeat(`"app.kubernetes.io/part-of":"shop-with-a-name-of-more-than-31-letters",`, 12)
+		eachLine(func(line string) string {
+			return `{"time":"` + now() + `",` + labels + `"message":` + quote(line) + "," + labels + `"stream":"stdout"}`
 		})
 	case "colours":
 		eachLine(func(line string) string { return "\x1b[36m" + line + "\x1b[0m" })

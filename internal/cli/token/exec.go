@@ -117,20 +117,22 @@ func environment(kubeconfig string, observer tokens.Observer) []string {
 	connection := regexp.MustCompile(`^(K8S_AUTH_|HELM_KUBE|HELMFILE_KUBE_|KAPP_KUBECONFIG_|` +
 		`KUBERNETES_(AUTH_|CERTS_|MASTER$|SERVICE_(HOST|PORT)$)|KUBE_(CLIENT_|CTX|CLUSTER_CA_|` +
 		`(TOKEN|TOKEN_FILE|USER|USERNAME|PASSWORD|HOST|INSECURE|TLS_SERVER_NAME|IN_CLUSTER_CONFIG)$))`)
+	kubeconfigName := regexp.MustCompile(`(?i)kube_?config`)
 	env := []string{"KUBECONFIG=" + kubeconfig, "KUBE_CONFIG_PATH=" + kubeconfig, "K8S_AUTH_KUBECONFIG=" + kubeconfig}
 	for _, variable := range os.Environ() {
 		name, value, _ := strings.Cut(variable, "=")
 		// A private key alone is more likely one for ssh or a registry.
+		forKubernetes := strings.Contains(strings.ToUpper(name), "KUBE")
 		holdsCredential := slices.ContainsFunc(token.Find(value), func(m token.Match) bool {
-			return m.Claims.Namespace != "" || m.Claims.Kind == token.PrivateKey && strings.Contains(name, "KUBE")
-		}) || strings.Contains(value, "client-key-data")
+			return m.Claims.Namespace != "" || forKubernetes
+		}) || strings.Contains(value, "client-key-data") || kubeconfigName.MatchString(name)
 		switch {
 		case slices.Contains([]string{"KUBECONFIG", "KUBE_CONFIG_PATH", "K8S_AUTH_KUBECONFIG", "KUBE_CONFIG_PATHS",
 			"KUBE_CONFIG", "KAPP_KUBECONFIG"}, name):
 			env = append(env, name+"="+kubeconfig)
 		case connection.MatchString(name):
 		case holdsCredential:
-			observer.Warn("COMMAND does not get $" + name + ", which holds a Kubernetes credential")
+			observer.Warn("COMMAND does not get $" + name + ", which seems to hold a Kubernetes credential")
 		default:
 			env = append(env, variable)
 		}

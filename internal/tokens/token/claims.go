@@ -202,7 +202,8 @@ func (k KeySet) Check(value Value) Signature {
 	}
 }
 
-const keyGoneReason = "it was signed with a key that the cluster no longer has"
+// KeyGoneReason is the reason of a token that is Invalidated by its key.
+const KeyGoneReason = "it was signed with a key that the cluster no longer has"
 
 // lacks reports whether the keys are known, and none has the ID.
 func (k KeySet) lacks(id string) bool {

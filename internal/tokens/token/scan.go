@@ -6,6 +6,8 @@ import (
 	"encoding/json"
 	"iter"
 	"regexp"
+	"slices"
+	"strconv"
 	"strings"
 
 	bootstrapapi "k8s.io/cluster-bootstrap/token/api"
@@ -50,7 +52,7 @@ func (s *Search) scan(text []byte, in layer) []hit {
 		// What was taken out may have been all that set a bootstrap token apart from the next word.
 		return append(origins.locate(s.scan(plain, in)), s.bootstrapTokens(text, nil, in)...)
 	}
-	hits := append(s.bootstrapSecrets(text), s.privateKeys(text)...)
+	hits := slices.Concat(s.bootstrapSecrets(text), s.privateKeys(text), s.byteSlices(text))
 	for word, pieces := range s.words(text) {
 		found := append(s.jwts(word, pieces), s.bootstrapTokens(word, pieces, in)...)
 		hits = append(hits, pieces.locate(append(found, s.decodeWord(word, in)...))...)
@@ -117,7 +119,27 @@ func (s *Search) privateKeys(text []byte) (hits []hit) {
 	return hits
 }
 
+// byteSlices finds a JWT as Go prints a []byte, and so the data of a Secret.
+func (s *Search) byteSlices(text []byte) (hits []hit) {
+	for at := range offsets(text, "[101 121 74 ") {
+		numbers, _, _ := bytes.Cut(text[at+1:min(at+4*maxJWT, len(text))], []byte("]"))
+		var word []byte
+		for number := range bytes.FieldsSeq(numbers) {
+			b, err := strconv.ParseUint(string(number), 10, 8)
+			if err != nil {
+				break
+			}
+			word = append(word, byte(b))
+		}
+		for _, h := range s.jwts(word, nil) {
+			hits = append(hits, hit{offset: at, text: h.text})
+		}
+	}
+	return hits
+}
+
 func (s *Search) jwts(word []byte, pieces origins) (hits []hit) {
+	reported := 0
 	for at := range offsets(word, "eyJ") { // `{"` in base64
 		encoded, _, ended := bytes.Cut(word[at:min(at+maxJWTHeader, len(word))], []byte("."))
 		var header struct{ Alg string }
@@ -126,7 +148,7 @@ func (s *Search) jwts(word []byte, pieces origins) (hits []hit) {
 			_ = json.Unmarshal(decoded, &header)
 		}
 		// So much of `{"alg":...` shows a JWT whose other lines could not be told from the text around them.
-		if header.Alg == "" && (len(encoded) < 40 || !bytes.HasPrefix(encoded, []byte("eyJhbGciOi"))) {
+		if header.Alg == "" && (at < reported || len(encoded) < 40 || !bytes.HasPrefix(encoded, []byte("eyJhbGciOi"))) {
 			continue
 		}
 		parts := bytes.SplitN(word[at:min(at+maxJWT, len(word))], []byte("."), 4)
@@ -135,7 +157,7 @@ func (s *Search) jwts(word []byte, pieces origins) (hits []hit) {
 			end += len(parts[1]) + 2
 			end += signatureLength(header.Alg, len(parts[2]), func(n int) bool { return pieces.breaksAt(end + n) })
 		}
-		hits = append(hits, hit{offset: at, text: string(word[at:end])})
+		hits, reported = append(hits, hit{offset: at, text: string(word[at:end])}), end
 	}
 	return hits
 }

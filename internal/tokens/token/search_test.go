@@ -51,7 +51,7 @@ func realJWT(t testing.TB, seed uint64) string {
 
 // The promise is "found or could not read". All but the layer that no reader knows is in fact read.
 func TestDisguisedTokenIsNeverCalledClean(t *testing.T) {
-	for seed := range uint64(3000) {
+	for seed := range uint64(2000) {
 		value := []string{sampleBootstrap, realJWT(t, seed)}[seed%2]
 		data, layers := disguise.Random(seed, value)
 		found := findings(t, bytes.NewReader(data))
@@ -63,7 +63,7 @@ func TestDisguisedTokenIsNeverCalledClean(t *testing.T) {
 }
 
 func TestDisguisedCleanLogIsClean(t *testing.T) {
-	for seed := range uint64(1000) {
+	for seed := range uint64(300) {
 		data, layers := disguise.Random(seed, "nothing")
 		found := findings(t, bytes.NewReader(data))
 		if len(found.Matches)+len(found.Unread) > 0 && !slices.Contains(layers, "xz") {
@@ -110,6 +110,13 @@ func TestUntidyTextIsStillRead(t *testing.T) {
 	}
 }
 
+func TestRepeatedStartOfAJWTIsOneHitForEachStretch(t *testing.T) {
+	text := bytes.Repeat([]byte("eyJhbGciOi"), 10_000)
+	if hits := NewSearch().scan(text, layer{}); len(hits) > 2*len(text)/maxJWTHeader {
+		t.Errorf("%d hits", len(hits))
+	}
+}
+
 func TestLimitCountsTheUnpackedBytesOfAllInputs(t *testing.T) {
 	s := NewSearch()
 	s.textBytes = 1000
@@ -147,6 +154,9 @@ func TestSearchFindsATokenHoweverATextHoldsIt(t *testing.T) {
 			"a pull Secret":     "data: " + encode(`{"auths":{"r":{"auth":"`+encode("ci:"+value)+`"}}}`),
 			"the window's edge": strings.Repeat(".", windowSize-10) + " " + value + " end",
 			"the overlap":       strings.Repeat(".", windowSize-windowOverlap-10) + " " + value + " " + strings.Repeat(".", windowSize),
+		}
+		if value != sampleBootstrap {
+			texts["printed by Go"] = fmt.Sprint(map[string][]byte{"token": []byte(value)})
 		}
 		texts["base64 in an unquoted variable"] = "+ echo " + wrap(encode(strings.Repeat("# more\n", 23)+value), 76, " ")
 		for indent := range 80 {

@@ -172,7 +172,7 @@ func (t *Token) readLegacyValue(text string, keys KeySet) {
 		t.Account.UID = claims.Account.UID
 		t.Value = NewValue(text)
 		if keys.lacks(claims.KeyID) || claims.KeyID == "" && keys.Check(t.Value) == SignatureOfOtherKey {
-			t.markUnusable(Invalidated, keyGoneReason)
+			t.markUnusable(Invalidated, KeyGoneReason)
 		}
 	}
 	if t.Value.IsZero() {
@@ -228,7 +228,7 @@ func parseBound(t *Token, secret *corev1.Secret, recordErr error, state ClusterS
 			"the token is bound to an earlier Secret of this name; this one is a copy, as from a backup")
 	}
 	if state.Keys.lacks(t.Record.KeyID) {
-		t.markUnusable(Invalidated, keyGoneReason)
+		t.markUnusable(Invalidated, KeyGoneReason)
 	}
 	if t.Expires.IsZero() {
 		if state.Now.Sub(t.Created) > abandonedAfter {

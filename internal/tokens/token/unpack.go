@@ -8,6 +8,7 @@ import (
 	"compress/bzip2"
 	"compress/gzip"
 	"errors"
+	"fmt"
 	"io"
 	"path"
 	"strings"
@@ -27,6 +28,9 @@ const (
 
 // The marks that start a zip's files and its last record.
 const zipMember, zipEnd, zipEndLength = "PK\x03\x04", "PK\x05\x06", 22
+
+// maxZipFiles bounds the memory for a zip's index, and maxName that for the names in findings.
+const maxZipFiles, maxName = 100_000, 2 << 10
 
 // formatOf goes by the first bytes, and takes enough of them that noise does not pass.
 func formatOf(data []byte) format {
@@ -116,6 +120,9 @@ func (s *Search) readZip(into *Findings, name string, input io.Reader, depth int
 		return err
 	}
 	defer func() { s.zipBytes += len(data) }()
+	if bytes.Count(data, []byte("PK\x01\x02")) > maxZipFiles {
+		return fmt.Errorf("it is a zip of more than %d files", maxZipFiles)
+	}
 	archive, err := zip.NewReader(bytes.NewReader(data), int64(len(data)))
 	if err != nil {
 		return err
@@ -147,6 +154,9 @@ func (s *Search) readZip(into *Findings, name string, input io.Reader, depth int
 }
 
 func memberName(archive, member string) string {
+	if len(member) > maxName {
+		member = "(a long name)"
+	}
 	return path.Join(archive, path.Clean("/" + member)[1:])
 }
 

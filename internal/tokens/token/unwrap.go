@@ -157,15 +157,24 @@ func (s *Search) continuation(text []byte, p piece) (best piece) {
 	if (p.width() == 64 || p.width() == 76) && byteAt(text, p.end) == ' ' && s.word[byteAt(text, p.end+1)] {
 		best, bestScore = s.pieceFrom(text, p.end+1), 6
 	}
-	gap := bytes.IndexByte(text[p.end:min(p.end+reach, len(text))], '\n')
+	// A log in JSON may have kilobytes of metadata around a full line of base64.
+	sight := reach + points(4<<10, p.width() >= 60)
+	gap := bytes.IndexByte(text[p.end:min(p.end+sight, len(text))], '\n')
 	if gap < 0 || best.width() == p.width() {
 		return best
 	}
-	lookBack := max(p.start-reach, 0)
+	lookBack := max(p.start-sight, 0)
 	line := lookBack + bytes.LastIndexByte(text[lookBack:p.start], '\n') + 1
-	nextLine := p.end + gap + 1
-	next := text[nextLine:min(nextLine+reach, len(text))]
+	ahead := text[p.end+gap : min(p.end+gap+sight, len(text))]
+	next := bytes.TrimLeft(ahead, "\r\n")
+	// An empty line may have a prefix too.
+	if prefix, rest, _ := bytes.Cut(next, []byte("\n")); len(prefix) <= p.start-line+minWrapped/2 &&
+		bytes.HasSuffix(bytes.TrimRight(prefix, "\r"), []byte(" ")) {
+		next = rest
+	}
+	nextLine := p.end + gap + len(ahead) - len(next)
 	next, _, _ = bytes.Cut(next, []byte("\n"))
+	label := text[max(p.start-6, line):p.start]
 	indented := nextLine + s.padding.span(next)
 	follower := func(p piece) byte {
 		return byteAt(text, p.end+s.padding.span(text[p.end:min(p.end+reach, len(text))]))
@@ -197,7 +206,8 @@ func (s *Search) continuation(text []byte, p piece) (best piece) {
 			continue
 		}
 		score := points(4, leads) + points(4, q.width() >= fullWidth) + points(1, q.width() > 2) +
-			points(2, endsAlike) + points(2, q.start == below) + points(1, text[q.start-1] == byteAt(text, p.start-1))
+			points(2, endsAlike) + points(2, q.start == below) + points(1, text[q.start-1] == byteAt(text, p.start-1)) +
+			points(5, len(label) == 6 && bytes.HasSuffix(text[:q.start], label))
 		if score >= bestScore {
 			best, bestScore = q, score
 		}

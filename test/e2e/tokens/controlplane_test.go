@@ -99,9 +99,10 @@ func writeNewKey(t *testing.T, path string) {
 }
 
 func tokenOfARetiredKeyIsInvalidated(e *env, bound token) {
-	// The token controller has a key of its own here, so this one takes the header of the bound token.
+	// The token controller has a key of its own here, so this one takes the header and signature of the bound token.
 	header, _, _ := strings.Cut(bound.Token, ".")
 	_, rest, _ := strings.Cut(e.addLegacy(e.legacySecret("old", "ci")), ".")
+	rest = rest[:strings.Index(rest, ".")] + bound.Token[strings.LastIndex(bound.Token, "."):]
 	e.patchSecret("old", `{"stringData":{"token":"`+header+"."+rest+`"}}`)
 	e.addLegacy(e.legacySecret("new", "ci"))
 	fresh, listed := e.create("ci"), e.list()
@@ -112,5 +113,6 @@ func tokenOfARetiredKeyIsInvalidated(e *env, bound token) {
 	}
 	e.wantAccepted(bound.Token, false)
 	e.pasting(bound.Token).tokens("inspect", "--exit-code").WantExit(0).WantStdout("no longer has")
+	e.pasting(header+"."+rest).tokens("inspect", "--exit-code").WantExit(1).WantStdout("external signer")
 	e.tokens("revoke", "old", "new", noWait).WantExit(0)
 }

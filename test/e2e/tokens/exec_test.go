@@ -152,7 +152,8 @@ func TestExecPassesOnNoOtherCredential(t *testing.T) {
 	e := newEnv(t)
 	variables := []string{"KUBE_EDITOR=vi", "DEPLOY_TOKEN=" + e.request("ci", nil)}
 	for name := range strings.FieldsSeq(`KUBE_CONFIG_PATH KUBE_CONFIG_PATHS K8S_AUTH_KUBECONFIG KUBE_TOKEN KUBE_PASSWORD
-		KUBE_CLIENT_KEY_DATA KUBE_CTX HELM_KUBETOKEN HELM_KUBECONTEXT K8S_AUTH_API_KEY K8S_AUTH_KEY_FILE`) {
+		KUBE_CLIENT_KEY_DATA KUBE_CTX HELM_KUBETOKEN HELM_KUBECONTEXT K8S_AUTH_API_KEY K8S_AUTH_KEY_FILE
+		KUBE_CONFIG_DATA TF_VAR_kubeconfig SKAFFOLD_KUBECONFIG`) {
 		variables = append(variables, name+"=administrators")
 	}
 	shell{e.WithEnv(variables...)}.tokens("exec", "ci", "--", "sh", "-c",
