@@ -10,8 +10,7 @@ import (
 )
 
 func forwardedSignals() []os.Signal {
-	return []os.Signal{syscall.SIGINT, syscall.SIGQUIT, syscall.SIGTERM, syscall.SIGHUP, syscall.SIGUSR1,
-		syscall.SIGUSR2}
+	return []os.Signal{syscall.SIGINT, syscall.SIGQUIT, syscall.SIGTERM, syscall.SIGHUP, syscall.SIGUSR1, syscall.SIGUSR2}
 }
 
 // sentByTerminal reports whether the signal is a key's, such as Ctrl-C, and so has reached the

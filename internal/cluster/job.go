@@ -64,11 +64,10 @@ func (r *Retries) Failure(pod *Pod, others int, evicted bool) JobFailure {
 func (r *Retries) action(evicted bool) batchv1.PodFailurePolicyAction {
 	const terminated, killed = 128 + 15, 128 + 9
 	for _, rule := range r.Policy {
-		matches := evicted && slices.ContainsFunc(rule.OnPodConditions,
-			func(pattern batchv1.PodFailurePolicyOnPodConditionsPattern) bool {
-				return pattern.Type == corev1.DisruptionTarget &&
-					(pattern.Status == corev1.ConditionTrue || pattern.Status == "")
-			})
+		matches := evicted && slices.ContainsFunc(rule.OnPodConditions, func(pattern batchv1.PodFailurePolicyOnPodConditionsPattern) bool {
+			return pattern.Type == corev1.DisruptionTarget &&
+				(pattern.Status == corev1.ConditionTrue || pattern.Status == "")
+		})
 		if codes := rule.OnExitCodes; codes != nil {
 			listed := slices.Contains(codes.Values, terminated) || slices.Contains(codes.Values, killed)
 			matches = listed == (codes.Operator == batchv1.PodFailurePolicyOnExitCodesOpIn)

@@ -80,17 +80,16 @@ type PodClaim struct {
 func NewPod(pod *corev1.Pod) *Pod {
 	_, mirror := pod.Annotations[corev1.MirrorPodAnnotationKey]
 	kept := &Pod{
-		Namespace:   pod.Namespace,
-		Name:        pod.Name,
-		UID:         pod.UID,
-		Node:        pod.Spec.NodeName,
-		Labels:      pod.Labels,
-		Owner:       controllerOf(pod),
-		Phase:       pod.Status.Phase,
-		Finalizers:  pod.Finalizers,
-		GracePeriod: time.Duration(ptr.Deref(pod.Spec.TerminationGracePeriodSeconds, corev1.DefaultTerminationGracePeriodSeconds)) * time.Second,
-		RunsOnce: pod.Spec.RestartPolicy == corev1.RestartPolicyNever ||
-			pod.Spec.RestartPolicy == corev1.RestartPolicyOnFailure,
+		Namespace:     pod.Namespace,
+		Name:          pod.Name,
+		UID:           pod.UID,
+		Node:          pod.Spec.NodeName,
+		Labels:        pod.Labels,
+		Owner:         controllerOf(pod),
+		Phase:         pod.Status.Phase,
+		Finalizers:    pod.Finalizers,
+		GracePeriod:   time.Duration(ptr.Deref(pod.Spec.TerminationGracePeriodSeconds, corev1.DefaultTerminationGracePeriodSeconds)) * time.Second,
+		RunsOnce:      pod.Spec.RestartPolicy == corev1.RestartPolicyNever || pod.Spec.RestartPolicy == corev1.RestartPolicyOnFailure,
 		Requirements:  requirementsOf(pod),
 		Priority:      schedulinghelpers.PodPriority(pod),
 		Mirror:        mirror,

@@ -61,8 +61,7 @@ func (o SurgeObstacle) None() bool { return o.Kind == NoObstacle }
 
 // String completes "it cannot be surged, because".
 func (o SurgeObstacle) String() string {
-	return strings.NewReplacer("OBJECT", o.Object.String(), "NAME", o.Object.Name, "DETAIL",
-		o.Detail).Replace(string(o.Kind))
+	return strings.NewReplacer("OBJECT", o.Object.String(), "NAME", o.Object.Name, "DETAIL", o.Detail).Replace(string(o.Kind))
 }
 
 // ObstacleKind is the wording of a SurgeObstacle, with a word in capitals for each of its fields.

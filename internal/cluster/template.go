@@ -164,8 +164,7 @@ func (n *Requirements) requestsFrom(template *Requirements) Resources {
 	template.Requests.AddTo(sum)
 	for _, container := range n.containers {
 		stated := template.requestsOfContainer(container.name)
-		slices.DeleteFunc(slices.Clone(container.requests),
-			func(amount Amount) bool { return stated.Has(amount.Name) }).AddTo(sum)
+		slices.DeleteFunc(slices.Clone(container.requests), func(amount Amount) bool { return stated.Has(amount.Name) }).AddTo(sum)
 	}
 	return NewResources(sum)
 }

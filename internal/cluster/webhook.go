@@ -82,8 +82,7 @@ func webhookSelector(written *metav1.LabelSelector) labels.Selector {
 
 // createsPod reports whether the rule takes in a CREATE of pods, or of a subresource of theirs.
 func createsPod(rule registrationv1.RuleWithOperations, subresource string) bool {
-	return (slices.Contains(rule.Operations, registrationv1.Create) ||
-		slices.Contains(rule.Operations, registrationv1.OperationAll)) &&
+	return (slices.Contains(rule.Operations, registrationv1.Create) || slices.Contains(rule.Operations, registrationv1.OperationAll)) &&
 		(slices.Contains(rule.APIGroups, "") || slices.Contains(rule.APIGroups, "*")) &&
 		ptr.Deref(rule.Scope, registrationv1.AllScopes) != registrationv1.ClusterScope &&
 		slices.ContainsFunc(rule.Resources, func(pattern string) bool {

@@ -31,8 +31,7 @@ func (a *activity) footer(now time.Time, columns int) []string {
 	for _, node := range shown {
 		line := fmt.Sprintf("  %-*s  %-*s %5s  ",
 			nameWidth, node.name, phaseWidth, node.phase, wholeSeconds(now.Sub(node.started)))
-		wait := textIf(node.pods > 0,
-			fmt.Sprintf("%d/%d pods, ", node.podsDone, node.pods)) + "waiting for " + node.awaited()
+		wait := textIf(node.pods > 0, fmt.Sprintf("%d/%d pods, ", node.podsDone, node.pods)) + "waiting for " + node.awaited()
 		if columns-len(line) <= min(len(wait), minWaitWidth) {
 			lines, line = append(lines, strings.TrimRight(line, " ")), "    "
 		}

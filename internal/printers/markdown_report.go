@@ -62,8 +62,7 @@ func printMarkdownReport(w io.Writer, result report.Report, layout Layout) error
 func findingTable(findings report.Findings) Table {
 	table := Table{Headers: []string{"SEVERITY", "REASON", "FINDING", "NODES", "FIX"}}
 	for _, finding := range wordFindings(findings) {
-		row := []string{string(finding.Severity), string(finding.Reason), finding.Message,
-			cmp.Or(listOf(finding.Nodes, false), "-"), finding.Fix}
+		row := []string{string(finding.Severity), string(finding.Reason), finding.Message, cmp.Or(listOf(finding.Nodes, false), "-"), finding.Fix}
 		if finding.Accepted {
 			row[0], row[4] = row[0]+" (accepted)", "-"
 		}

@@ -94,8 +94,7 @@ func (d detail) lines(group report.Findings) []string {
 	advice := report.Sentence(fixes)
 	var typed []string
 	if command.Command != nil {
-		advice += textIf(advice != "",
-			", or ") + command.Description + textIf(len(group) > 1, ", as for the first") + ":"
+		advice += textIf(advice != "", ", or ") + command.Description + textIf(len(group) > 1, ", as for the first") + ":"
 		typed = wrapCommand(findingsWidth, "       ", command.Command)
 	}
 	return slices.Concat(lines, wrap(findingsWidth, "  fix: ", advice, d.linesEach+1), typed)

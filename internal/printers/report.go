@@ -109,8 +109,7 @@ func podTable(result report.Report, layout Layout, wide bool) Table {
 		columns = append(columns, column{"CPU", func(p report.PodReport) string { return p.Requests.Cpu().String() }},
 			column{"MEMORY", func(p report.PodReport) string { return p.Requests.Memory().String() }})
 	case OutcomeRows:
-		columns = append(columns, action,
-			column{"OUTCOME", func(p report.PodReport) string { return string(p.Outcome) }},
+		columns = append(columns, action, column{"OUTCOME", func(p report.PodReport) string { return string(p.Outcome) }},
 			column{"WAITING-FOR", func(p report.PodReport) string { return cmp.Or(p.WaitingFor, "-") }})
 	default:
 		columns = append(columns, action, column{"REASON", func(p report.PodReport) string { return p.Reason }})

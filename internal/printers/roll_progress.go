@@ -85,8 +85,7 @@ func PrintStopRequested(w io.Writer, holder string) {
 func (p RollProgress) printCounts(counts report.NodeCounts) {
 	Line(p.Messages, "nodes: %d done%s, %d in progress%s, %d left",
 		counts.Done, textIf(counts.Failed > 0, fmt.Sprintf(", %d stopped", counts.Failed)),
-		len(counts.InProgress), textIf(len(counts.InProgress) > 0,
-			" ("+listOf(counts.InProgress, false)+")"), counts.Left)
+		len(counts.InProgress), textIf(len(counts.InProgress) > 0, " ("+listOf(counts.InProgress, false)+")"), counts.Left)
 }
 
 // printPhase announces the phases that would otherwise begin in silence.

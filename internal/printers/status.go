@@ -211,8 +211,7 @@ func describeRunWait(wait marks.RunWait) string {
 func describeLeftovers(leftovers []report.Leftover) string {
 	names := make([]string, len(leftovers))
 	for i, leftover := range leftovers {
-		names[i] = textIf(leftover.Kind == report.LeftoverPod,
-			"surged ") + strings.ToLower(string(leftover.Kind)) + " " + leftover.Name
+		names[i] = textIf(leftover.Kind == report.LeftoverPod, "surged ") + strings.ToLower(string(leftover.Kind)) + " " + leftover.Name
 	}
 	return strings.Join(names, ", ")
 }
@@ -262,7 +261,6 @@ func rollLines(status report.MaintenanceStatus) map[string]string {
 
 // WarnStatusLacks says what a status cannot show without the right to read a resource.
 func WarnStatusLacks(w io.Writer, resource string) {
-	lack := map[string]string{"pods": "the pods that are left, or surged pods",
-		"leases": "whether a roll is running"}[resource]
+	lack := map[string]string{"pods": "the pods that are left, or surged pods", "leases": "whether a roll is running"}[resource]
 	Line(w, "Warning: you may not read %s, so this does not show %s", resource, lack)
 }

@@ -76,11 +76,9 @@ func (s Severity) Reasons() []Reason {
 	case Blocker:
 		return []Reason{DaemonSet, LocalStorage, Unmanaged, Orphaned, SelfEviction, OverlappingBudgets, Forbidden}
 	case Stall:
-		return []Reason{BudgetNeverAllows, BudgetBroken, BudgetUnhealthy, BudgetNeedsRoom, NodeNotReady, Finalizer,
-			EvictionDenied, EndlessWait}
+		return []Reason{BudgetNeverAllows, BudgetBroken, BudgetUnhealthy, BudgetNeedsRoom, NodeNotReady, Finalizer, EvictionDenied, EndlessWait}
 	default:
-		return []Reason{Downtime, WorkLost, ReplacementRefused, OperatorManaged, LastWebhookBackend, NoRoom,
-			PinnedToNode, ReturnsToNode, DoNotDisrupt, LeftoverSurge, HeldByOther, UnreadableMark, NotChecked}
+		return []Reason{Downtime, WorkLost, ReplacementRefused, OperatorManaged, LastWebhookBackend, NoRoom, PinnedToNode, ReturnsToNode, DoNotDisrupt, LeftoverSurge, HeldByOther, UnreadableMark, NotChecked}
 	}
 }
 

@@ -31,10 +31,9 @@ func (r *roller) findSharedDowntime(planned drain.PlanResult, groups [][]string)
 	if r.drainer.Options.ZeroDowntime || len(groups) == 0 {
 		return nil
 	}
-	return slices.DeleteFunc(planned.InGroups(groups).Findings.Beyond(planned.Findings),
-		func(finding report.Finding) bool {
-			return finding.Reason != report.Downtime && finding.Reason != report.LastWebhookBackend
-		})
+	return slices.DeleteFunc(planned.InGroups(groups).Findings.Beyond(planned.Findings), func(finding report.Finding) bool {
+		return finding.Reason != report.Downtime && finding.Reason != report.LastWebhookBackend
+	})
 }
 
 func (r *roller) replacesNodes() bool { return r.run.replacesNodes(r.pool.nodes) }

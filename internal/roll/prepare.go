@@ -115,8 +115,7 @@ func (r *roller) begin(selected []*cluster.Node, all map[string]*cluster.Node) {
 	if last := runOn(r.lease.seen); last.RunID != r.run.id {
 		for _, old := range last.Replacing {
 			if all[old.Name] == nil || last.Replacement == marks.ReplacementExpected {
-				r.drainer.Warn("",
-					"run %q still awaits a replacement for node %s; a roll under the same Lease forgets that",
+				r.drainer.Warn("", "run %q still awaits a replacement for node %s; a roll under the same Lease forgets that",
 					last.RunID, old.Name)
 			}
 		}
@@ -243,8 +242,7 @@ func (r *roller) numberNodes(groups [][]member) []report.NodeReport {
 // warnOfLimits says what the flags or the role keep the roll from doing.
 func (r *roller) warnOfLimits(view drain.NodeView) {
 	if r.request.MaxFailures >= r.pool.limit {
-		r.drainer.Warn("",
-			"a failed node counts as unavailable, so going on past --max-failures=%d takes --max-unavailable=%d",
+		r.drainer.Warn("", "a failed node counts as unavailable, so going on past --max-failures=%d takes --max-unavailable=%d",
 			r.request.MaxFailures, r.request.MaxFailures+1)
 	}
 	if view.NamedOnly && slices.ContainsFunc(r.pool.queue, member.isControlPlane) {

@@ -67,8 +67,8 @@ func (t *turn) adoptSuccessor(old marks.ReplacedNode, node *cluster.Node) {
 	t.adopt(node)
 	request := t.roller.request
 	// A machine that has merely registered again has yet to do what a flag expects of it.
-	sameBoot := node.Name == old.Name && old.MachineID != "" &&
-		node.MachineID == old.MachineID && node.BootID == old.BootID
+	sameBoot := node.Name == old.Name && old.MachineID != "" && node.MachineID == old.MachineID &&
+		node.BootID == old.BootID
 	if sameBoot && (request.ExpectReboot == Yes || request.ExpectReplacement == Yes) {
 		t.progress.Phase, t.progress.Baseline = marks.PhaseReady, old.Baseline
 		t.roller.run.expectBack(node, old.Baseline)

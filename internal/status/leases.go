@@ -32,8 +32,7 @@ func newLease(object *coordinationv1.Lease) lease {
 		Since:    ptr.Deref(spec.AcquireTime, metav1.MicroTime{}).UTC(),
 		Stopping: stopping,
 	}}
-	kept.expires = ptr.Deref(spec.RenewTime,
-		metav1.MicroTime{}).Add(time.Duration(ptr.Deref(spec.LeaseDurationSeconds, 0)) * time.Second)
+	kept.expires = ptr.Deref(spec.RenewTime, metav1.MicroTime{}).Add(time.Duration(ptr.Deref(spec.LeaseDurationSeconds, 0)) * time.Second)
 	if run, _ := marks.ReadRun(object.Annotations); run != nil &&
 		(kept.Holder == "" || run.AcquireTime.Equal(kept.Since)) {
 		kept.RunID, kept.Progress = run.RunID, run.Progress
@@ -48,8 +47,7 @@ func (r *Reader) readLeases(ctx context.Context, nodes []*cluster.Node) (map[str
 	leases := map[string]lease{}
 	selection := kube.Selection{Labels: marks.LeaseLabel, PageSize: r.PageSize}
 	// A role may allow no more than to get the Lease by name.
-	listing, err := kube.NewQuery(r.Client, r.Client.Coordination.Leases(metav1.NamespaceAll), selection,
-		newLease).List(ctx)
+	listing, err := kube.NewQuery(r.Client, r.Client.Coordination.Leases(metav1.NamespaceAll), selection, newLease).List(ctx)
 	if !apierrors.IsForbidden(err) && err != nil {
 		return nil, r.tolerate(err, "leases")
 	}

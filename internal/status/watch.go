@@ -80,23 +80,22 @@ func (w *watcher) followNodes(ctx context.Context) error {
 	} else if name := w.onlyNode(); name != "" {
 		selection.Fields = fields.OneTermEqualSelector("metadata.name", name).String()
 	}
-	err := kube.NewQuery(w.Client, w.Client.Core.Nodes(), selection, cluster.NewNode).Follow(ctx, "",
-		func(update kube.Update[*cluster.Node]) {
-			w.update(func() (changed bool) {
-				if update.Change == kube.Replaced {
-					w.nodes, changed = map[string]*cluster.Node{}, true
-				}
-				for _, node := range update.Items {
+	err := kube.NewQuery(w.Client, w.Client.Core.Nodes(), selection, cluster.NewNode).Follow(ctx, "", func(update kube.Update[*cluster.Node]) {
+		w.update(func() (changed bool) {
+			if update.Change == kube.Replaced {
+				w.nodes, changed = map[string]*cluster.Node{}, true
+			}
+			for _, node := range update.Items {
+				changed = changed || w.listed(node.Name)
+				delete(w.nodes, node.Name)
+				if update.Change != kube.Removed && w.selects(node.Name) {
+					w.nodes[node.Name] = node
 					changed = changed || w.listed(node.Name)
-					delete(w.nodes, node.Name)
-					if update.Change != kube.Removed && w.selects(node.Name) {
-						w.nodes[node.Name] = node
-						changed = changed || w.listed(node.Name)
-					}
 				}
-				return changed
-			})
+			}
+			return changed
 		})
+	})
 	return fmt.Errorf("cannot read nodes: %w", err)
 }
 

@@ -28,16 +28,16 @@ func (f *drainFlags) addTo(command *cobra.Command) {
 	flags, o := command.Flags(), &f.options
 	flags.BoolVar(&o.Force, "force", false, "Also remove pods that nothing would start again")
 	flags.BoolVar(&o.IgnoreDaemonSets, "ignore-daemonsets", false, "Leave DaemonSet pods running")
-	flags.BoolVar(&o.DeleteEmptyDirData, "delete-emptydir-data",
-		false, "Also remove pods whose emptyDir data is then lost")
+	flags.BoolVar(&o.DeleteEmptyDirData, "delete-emptydir-data", false,
+		"Also remove pods whose emptyDir data is then lost")
 	flags.BoolVar(&o.DisableEviction, "disable-eviction", false, "Delete pods, which bypasses PodDisruptionBudgets")
-	flags.Int64Var(&f.gracePeriod, "grace-period",
-		-1, "Seconds for each pod to stop; 0 force-deletes, and -1 is the pod's own")
+	flags.Int64Var(&f.gracePeriod, "grace-period", -1,
+		"Seconds for each pod to stop; 0 force-deletes, and -1 is the pod's own")
 	flags.Var(selectorsValue{&o.EvictLast}, "evict-last", "Evict these pods after the others; can be repeated")
 	flags.Var(cli.DurationValue(&o.DeleteAfter), "delete-after", "Delete a pod that is still held after this long")
 	flags.Var(cli.SelectorValue(&o.PodSelector), "pod-selector", "Remove only the pods with these labels")
-	flags.Int32Var(&f.skipWaitSeconds, "skip-wait-for-delete-timeout",
-		0, "Seconds to wait for a pod past its grace period")
+	flags.Int32Var(&f.skipWaitSeconds, "skip-wait-for-delete-timeout", 0,
+		"Seconds to wait for a pod past its grace period")
 
 	flags.Var(cli.DurationValue(&f.settings.NodeTimeout), "node-timeout", "A deadline for each node; 0 means none")
 	flags.Var(&f.events, "events", "Append a line of JSON for each thing that happens")
@@ -45,8 +45,8 @@ func (f *drainFlags) addTo(command *cobra.Command) {
 	flags.Var(cli.DurationValue(&f.settings.LeaveLoadBalancers), "leave-load-balancers",
 		"Give load balancers this long to drop the node")
 	flags.BoolVar(&f.settings.UncordonOnFailure, "uncordon-on-failure", false, "Lift our cordon from a node that fails")
-	cli.AddChoiceFlag(command, &o.FailOn, "fail-on", "Refuse for a finding this severe or worse",
-		report.Blocker, report.Stall, report.Risk)
+	cli.AddChoiceFlag(command, &o.FailOn, "fail-on", "Refuse for a finding this severe or worse", report.Blocker,
+		report.Stall, report.Risk)
 	flags.Var(acceptValue{&o.Accept}, "accept", "Let a finding pass: REASON[=NAMESPACE[/NAME]]; can be repeated")
 	var reasons []string
 	for _, reason := range report.AcceptableReasons() {
@@ -56,8 +56,8 @@ func (f *drainFlags) addTo(command *cobra.Command) {
 
 	flags.BoolVar(&o.Wait.Jobs, "wait-for-jobs", false, "Let the pods of Jobs finish")
 	flags.Var(cli.SelectorValue(&o.Wait.Pods), "wait-for-pods", "Let the pods with these labels finish")
-	flags.BoolVar(&o.Wait.DoNotDisrupt, "wait-for-do-not-disrupt",
-		false, "Let pods finish that ask autoscalers not to evict them")
+	flags.BoolVar(&o.Wait.DoNotDisrupt, "wait-for-do-not-disrupt", false,
+		"Let pods finish that ask autoscalers not to evict them")
 	flags.BoolVar(&o.Wait.Ready, "wait-for-ready", o.Wait.Ready, "Wait for ready replacements")
 	flags.BoolVar(&o.Wait.Volumes, "wait-for-volumes", o.Wait.Volumes, "Wait for volumes to detach")
 	zeroDowntime := "Keep a workload's last ready pod until another is ready"

@@ -14,11 +14,9 @@ func groupFlags(command *cobra.Command) {
 		"run-id", "lease")
 	cli.GroupFlags(command, "Node Health", "on-node", "on-node-image", "gate", "expect-reboot", "expect-replacement",
 		"wait-for-daemons", "verify", "soak")
-	cli.GroupFlags(command, "Eviction", "ignore-daemonsets", "delete-emptydir-data", "force", "pod-selector",
-		"evict-last",
+	cli.GroupFlags(command, "Eviction", "ignore-daemonsets", "delete-emptydir-data", "force", "pod-selector", "evict-last",
 		"grace-period", "skip-wait-for-delete-timeout", "disable-eviction", "delete-after")
-	cli.GroupFlags(command, "Availability", "zero-downtime", "wait-for-ready", "wait-for-volumes", "wait-for-jobs",
-		"wait-for-pods",
+	cli.GroupFlags(command, "Availability", "zero-downtime", "wait-for-ready", "wait-for-volumes", "wait-for-jobs", "wait-for-pods",
 		"wait-for-do-not-disrupt", "expect-scale-up", "leave-load-balancers")
 	cli.GroupFlags(command, "Safety", "dry-run", "fail-on", "accept", "timeout", "node-timeout", "uncordon-on-failure")
 	cli.GroupFlags(command, "Reporting", "reason", "output", "no-headers", "events")

@@ -36,10 +36,10 @@ func (f *nodeFlags) addTo(factory *cli.Factory, command *cobra.Command) {
 	flags.VarP(cli.SelectorValue(&f.selection.Selector), "selector", "l",
 		"Select nodes by label, in place of naming them")
 	flags.StringSliceVar(&f.selection.Exclude, "exclude", nil, "Leave out this node; can be repeated")
-	flags.BoolVar(&f.selection.IgnoreNotFound, "ignore-not-found",
-		false, "Succeed if a named node does not exist, or if none matches")
-	flags.Int64Var(&f.chunkSize, "chunk-size",
-		defaultChunkSize, "Read lists in pages of this size; 0 reads them at once")
+	flags.BoolVar(&f.selection.IgnoreNotFound, "ignore-not-found", false,
+		"Succeed if a named node does not exist, or if none matches")
+	flags.Int64Var(&f.chunkSize, "chunk-size", defaultChunkSize,
+		"Read lists in pages of this size; 0 reads them at once")
 	cli.AddTimeoutFlag(command, &f.timeout)
 	f.output.AddTo(command, append(printers.ReportStyles(), printers.Markdown)...)
 	groupFlags(command)
@@ -83,8 +83,7 @@ func (f *nodeFlags) toRun(factory *cli.Factory, args []string) (nodeRun, error) 
 	case f.chunkSize < 0:
 		return nodeRun{}, cli.UsageErrorf("--chunk-size cannot be negative")
 	}
-	return nodeRun{Factory: factory, selection: selection, timeout: f.timeout, chunkSize: f.chunkSize,
-		format: format}, nil
+	return nodeRun{Factory: factory, selection: selection, timeout: f.timeout, chunkSize: f.chunkSize, format: format}, nil
 }
 
 // toRunOnSome is toRun for a command that must not default to all nodes.

@@ -70,13 +70,13 @@ func planCommand(factory *cli.Factory) *cobra.Command {
 func (f *planFlags) addTo(factory *cli.Factory, command *cobra.Command) {
 	f.drain.addTo(factory, command, report.Stall)
 	flags := command.Flags()
-	flags.BoolVar(&f.required, "required",
-		false, "List only the pods that a fresh node would also run, and critical ones, with their requests")
+	flags.BoolVar(&f.required, "required", false,
+		"List only the pods that a fresh node would also run, and critical ones, with their requests")
 	flags.BoolVar(&f.all, "all", false, "Judge every node alone, as when no node is named")
-	flags.BoolVar(&f.request.Each, "each",
-		false, "Judge each selected node alone, as a roll of one node at a time meets them")
-	flags.StringArrayVar(&f.request.Namespaces, "only-namespace",
-		nil, "Report, and fail on, only the pods and findings of this `namespace`; can be repeated")
+	flags.BoolVar(&f.request.Each, "each", false,
+		"Judge each selected node alone, as a roll of one node at a time meets them")
+	flags.StringArrayVar(&f.request.Namespaces, "only-namespace", nil,
+		"Report, and fail on, only the pods and findings of this `namespace`; can be repeated")
 	flags.StringArrayVarP(&f.files, "filename", "f", nil, "Judge the objects in this `file`, below this directory, or on standard input (-), and contact no cluster; can be repeated")
 	flags.StringVar(&f.save, "save", "",
 		"Write what the plan read to this `file`, for -f, without containers' env and commands or most annotations")
@@ -204,14 +204,13 @@ func save(file *secretfile.File, read objects) error {
 
 func (f *planFlags) fromServer(ctx context.Context, run nodeRun, options plan.Options) (report.Report, objects, error) {
 	var recording *offline.Recording
-	result, err := run.execute(ctx, options, run.progress(kube.DryRunNone).Listen,
-		func(ctx context.Context, drainer *drain.Drainer) report.Report {
-			if f.save != "" {
-				recording = offline.Record(observe.Server{Client: drainer.Client})
-				drainer.Reader.Objects = recording
-			}
-			return f.judge(ctx, drainer.Planner())
-		})
+	result, err := run.execute(ctx, options, run.progress(kube.DryRunNone).Listen, func(ctx context.Context, drainer *drain.Drainer) report.Report {
+		if f.save != "" {
+			recording = offline.Record(observe.Server{Client: drainer.Client})
+			drainer.Reader.Objects = recording
+		}
+		return f.judge(ctx, drainer.Planner())
+	})
 	return result, recording, err
 }
 

@@ -86,8 +86,7 @@ func stopTime(text string, now time.Time) (time.Time, error) {
 		return time.Time{}, errors.New("use a time of day from 00:00 to 23:59, or a duration such as 6h")
 	}
 	for day := now.Day(); ; day++ {
-		if at := time.Date(now.Year(), now.Month(), day, clock.Hour(), clock.Minute(), 0, 0,
-			now.Location()); at.After(now) {
+		if at := time.Date(now.Year(), now.Month(), day, clock.Hour(), clock.Minute(), 0, 0, now.Location()); at.After(now) {
 			return at, nil
 		}
 	}

@@ -10,7 +10,6 @@ import (
 // Section holds the commands on nodes.
 func Section() cli.Section {
 	return cli.Section{Title: "Nodes", Commands: func(factory *cli.Factory) []*cobra.Command {
-		return []*cobra.Command{drainCommand(factory), planCommand(factory), cordonCommand(factory),
-			uncordonCommand(factory), rollCommand(factory), statusCommand(factory)}
+		return []*cobra.Command{drainCommand(factory), planCommand(factory), cordonCommand(factory), uncordonCommand(factory), rollCommand(factory), statusCommand(factory)}
 	}}
 }

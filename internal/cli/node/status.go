@@ -52,8 +52,8 @@ func statusCommand(factory *cli.Factory) *cobra.Command {
 		},
 	}
 	flags.nodes.addTo(factory, command)
-	command.Flags().BoolVarP(&flags.watch, "watch", "w",
-		false, "Go on to print each change, until interrupted or until --timeout")
+	command.Flags().BoolVarP(&flags.watch, "watch", "w", false,
+		"Go on to print each change, until interrupted or until --timeout")
 	command.Flags().Var(cli.DurationValue(&flags.olderThan), "older-than",
 		"List only the nodes that have been cordoned, or marked, for this long")
 	command.Flags().BoolVar(&flags.exitCode, "exit-code", false, "Exit 3 if any node is listed")

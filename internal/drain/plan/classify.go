@@ -178,8 +178,7 @@ func (v *Verdict) foreseeRemoval(snapshot *cluster.Snapshot, options Options) {
 	pod, workload := v.Pod, snapshot.Workload(v.Workload)
 	// A deletion gives the operator no chance to migrate a machine.
 	killed := workload.Migrates() && options.DisableEviction
-	v.Replacement, v.RunsOnce, v.LeftToOperator = workload.Replaces(pod), workload.RunsOnce(pod) ||
-		killed, workload.LeftToOperator() && !killed
+	v.Replacement, v.RunsOnce, v.LeftToOperator = workload.Replaces(pod), workload.RunsOnce(pod) || killed, workload.LeftToOperator() && !killed
 	owner := report.ActionReason("its " + v.Workload.Kind)
 	switch {
 	case pod.Finished():
