@@ -26,6 +26,9 @@ func TestPromiseCommandsAndFlags(t *testing.T) {
 	var commands map[string]map[string]flag
 	e.Check(yaml.UnmarshalStrict([]byte(released(t, "flags.yaml", func() string { return recordFlags(e) })), &commands))
 
+	// The changelog gives the upgrade step for these.
+	commands["roll"]["--fail-on"], commands["roll"]["--ignore-daemonsets"] = flag{Default: "Stall"}, flag{Default: "true"}
+
 	options := e.Run(e.Plugin, globalFlags).WantExit(0).Stdout
 	for command, own := range commands {
 		want := maps.Clone(commands[globalFlags])
