@@ -10,7 +10,7 @@ import (
 
 // proxyLag is how long proxies get to follow a pod that has turned ready. kube-proxy syncs at most
 // once a second, so after that change it would go on sending requests to the next pod that stops.
-const proxyLag = 1500 * time.Millisecond
+const proxyLag = 2 * time.Second
 
 // readiness is the count of a workload's or a budget's ready pods.
 type readiness struct {
