@@ -103,8 +103,8 @@ func TestMarkOfALaterVersionIsLeftAsItIs(t *testing.T) {
 	const later = `{"version":2,"new":true}`
 	p.Kubectl("annotate", "node", b, markKey+"="+later).WantExit(0)
 
-	p.roll("", "--run-id=r").WantExit(0).WantStderr("Risk: UnreadableMark", "format version 2")
-	p.wantCommands(a, b)
+	p.roll("", "--run-id=r").WantExit(3).WantStderr("UnreadableMark", "format version 2")
+	p.wantCommands()
 	p.wantCordoned()
 	p.wantNoExtras(a, b)
 	harness.Equal(t, "the mark", p.mark(b), later)
