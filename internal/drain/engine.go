@@ -189,10 +189,13 @@ func (e *Engine) perform(ctx context.Context, action step.Action) step.Result {
 	select {
 	case slots <- struct{}{}:
 		defer func() { <-slots }()
-		return e.drainer.perform(ctx, action, kube.DryRunNone)
+		// A read that the deadline has cut short must not fail the node before it times out.
+		if result := e.drainer.perform(ctx, action, kube.DryRunNone); ctx.Err() == nil || action.Verb != step.Confirm {
+			return result
+		}
 	case <-ctx.Done():
-		return step.Result{Action: action, Answer: step.Outdated}
 	}
+	return step.Result{Action: action, Answer: step.Outdated}
 }
 
 func (e *Engine) endAll(outcome report.Outcome, message string) {

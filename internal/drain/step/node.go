@@ -160,7 +160,7 @@ func (r *reconciler) failedPod(node *nodeState, pending []*podState) *podState {
 
 // confirm ends the task on a fresh read, since the watches that say it is done may lag.
 func (r *reconciler) confirm(node *nodeState) (report.Outcome, string) {
-	if result := node.confirmed; result != nil {
+	if result := node.confirmed; result != nil && result.Answer != Outdated {
 		node.confirmed = nil
 		if result.Answer != Accepted {
 			return report.Failed, result.Message
