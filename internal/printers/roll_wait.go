@@ -30,7 +30,7 @@ func rollWaitText(wait *report.Wait, details string) string {
 		}
 		return "a reboot: it is not Ready" + inBrackets
 	case report.WaitPossibleReboot:
-		return fmt.Sprintf("a reboot that COMMAND may have scheduled, for %.0fs (--expect-reboot=false skips this)",
+		return fmt.Sprintf("a reboot that COMMAND may have scheduled, for up to %.0fs (--expect-reboot=false skips this)",
 			wait.Duration.Seconds())
 	case report.WaitNetwork:
 		return "its network: it has the condition NetworkUnavailable"

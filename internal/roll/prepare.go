@@ -50,7 +50,9 @@ func (r *roller) prepare(ctx, undoCtx context.Context) error {
 	r.reportPlan(ctx, planned)
 	r.report.RunID = r.run.id
 	for _, result := range r.withoutTurn {
-		r.count(result)
+		if result.Outcome != report.Skipped || result.AlreadyRolled {
+			r.count(result)
+		}
 		r.record(result, nil)
 	}
 	for _, node := range selected {

@@ -40,9 +40,9 @@ func rollCommand(factory *cli.Factory) *cobra.Command {
 		Use:   "roll (NODE... | -l SELECTOR | --all) -- COMMAND [ARG...]",
 		Short: "Drain, maintain and uncordon nodes, a few at a time",
 		Long: templates.LongDesc(`
-			Drain each node, run COMMAND with NODE_NAME set, and wait until the node or its successor
+			Drain each node, run COMMAND with NODE_NAME set and no shell, and wait until the node or its successor
 			is in service. COMMAND may reboot the machine, replace it or do neither, and must be safe
-			to repeat. After a failure or a stop, the same command goes on from there.`),
+			to repeat. Workloads are kept up where they can be. After a failure or a stop, the same command goes on from there.`),
 		Example: templates.Examples(`
 			# Patch a pool; put --dry-run before the -- to see the plan first
 			kubectl ops roll -l pool=workers -- ./patch.sh

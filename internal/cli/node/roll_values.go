@@ -2,6 +2,8 @@ package node
 
 import (
 	"errors"
+	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -103,6 +105,12 @@ func splitProgram(flag, value string) ([]string, error) {
 	case len(args) == 0:
 		// Most likely an unset variable in a script.
 		return nil, cli.UsageErrorf("%s is empty", flag)
+	// A program that is asked about the node "$NODE_NAME" says no, and every node would be skipped.
+	case flag == "--if" && regexp.MustCompile(`\$\{?NODE_`).MatchString(value) && !slices.ContainsFunc(args, isShellFlag):
+		return nil, cli.UsageErrorf(`--if runs without a shell, so its variables are not expanded; write --if 'sh -c "..."'`)
 	}
 	return args, nil
 }
+
+// isShellFlag matches -c, and its like in bash -ec.
+func isShellFlag(arg string) bool { return regexp.MustCompile(`^-[a-z]*c$`).MatchString(arg) }

@@ -40,6 +40,7 @@ func TestBadInputIsRefusedBeforeAnyRequest(t *testing.T) {
 		{[]string{a, "--parallel=2", "--", "true"}, "--max-unavailable in place of --parallel"},
 		{[]string{a, "--run-id=", "--", "true"}, "--run-id must have"},
 		{[]string{a, "--all", "--", "true"}, "--all cannot be combined"},
+		{[]string{a, "--if=test -e $NODE_NAME", "--", "true"}, "not expanded"},
 		{[]string{a, "--if=./missing", "--", "true"}, "cannot run --if"},
 		{[]string{a, "--stop-after=25:00", "--", "true"}, "from 00:00 to 23:59"},
 		{[]string{a, "--lease=roll", "--", "true"}, "NAMESPACE/NAME"},
