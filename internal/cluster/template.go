@@ -56,8 +56,8 @@ func (c *Controller) NextPod(old *Pod) (*corev1.Pod, error) {
 	for _, name := range c.Template.claims {
 		volume := corev1.Volume{Name: name}
 		volume.PersistentVolumeClaim = &corev1.PersistentVolumeClaimVolumeSource{ClaimName: name + "-" + old.Name}
-		others := slices.DeleteFunc(pod.Spec.Volumes, func(other corev1.Volume) bool { return other.Name == name })
-		pod.Spec.Volumes = append(others, volume)
+		isReplaced := func(other corev1.Volume) bool { return other.Name == name }
+		pod.Spec.Volumes = append(slices.DeleteFunc(pod.Spec.Volumes, isReplaced), volume)
 	}
 	return pod, nil
 }

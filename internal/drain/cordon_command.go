@@ -30,12 +30,13 @@ func (d *Drainer) Cordon(ctx context.Context, selection Selection, settings Sett
 	}
 	for i, node := range nodes {
 		result := report.NodeReport{Name: node.Name, Outcome: success}
-		if errs[i] != nil {
+		switch {
+		case errs[i] != nil:
 			result.Outcome, result.Message = FailureOutcome(ctx), errs[i].Error()
-		} else if cordoned[i] == nil {
+		case cordoned[i] == nil:
 			o.AnnounceCordon(node, nil)
 			result.Outcome = report.Gone
-		} else {
+		default:
 			o.AnnounceCordon(node, cordoned[i])
 			d.warnOfUnreadableMark(node)
 			result.Cordoned = cordoned[i].Cordoned

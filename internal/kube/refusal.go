@@ -59,7 +59,7 @@ func (t *refusalTransport) RoundTrip(request *http.Request) (*http.Response, err
 		status := peekStatus(response)
 		// Without an object to be gone, it is the resource that is not served, or what a new object refers to.
 		namesNoObject := asked.name == "" || request.Method == http.MethodPost
-		if !asked.isNamedIn(status) && !(fromServer && namesNoObject) {
+		if !asked.isNamedIn(status) && (!fromServer || !namesNoObject) {
 			return nil, refusal(response, status)
 		}
 		t.allowed.Store(asked.general(request), time.Time{})

@@ -91,7 +91,7 @@ func (r Runner) try(ctx context.Context, node, program string) error {
 	case err != nil || code == 0:
 		return err
 	case code == 3:
-		return fmt.Errorf("it has no program %s, and that names no local script that starts with #!", program)
+		return fmt.Errorf("it has no program %s, and that names no local script with #! on its first line", program)
 	}
 	const text = "--on-node needs sh, base64 and nsenter in the image %s, and /bin/sh on the node: exit %d: %s"
 	return fmt.Errorf(text, r.Image, code, strings.TrimSpace(output.String()))

@@ -20,12 +20,11 @@ func (r *roller) warnOfLease(ctx context.Context) {
 // dryRunOnServer tries each cordon and eviction as a drain's server dry run does. Only its findings
 // are shown: a line for every pod would bury the order.
 func (r *roller) dryRunOnServer(ctx context.Context, planned drain.PlanResult) report.Report {
-	quiet := *r.drainer
-	quiet.Listen = func(event report.Event) {
+	quiet := drain.New(r.drainer.Reader, func(event report.Event) {
 		if event.Kind == report.FindingsAdded || event.Kind == report.Warned {
 			r.drainer.Listen(event)
 		}
-	}
+	}, r.drainer.DescribeWait)
 	return quiet.DrainPlanned(ctx, drain.Request{Settings: r.request.Settings}, planned)
 }
 

@@ -233,7 +233,7 @@ func (t *turn) fail(cause error) {
 func (t *turn) cordonAfterFailure(state *drain.NodeState) {
 	request, phase := t.roller.request, t.progress.Phase
 	outcomeKnown := t.evidence.settled || t.progress.CommandFailed && request.ExpectReplacement != Yes
-	mayBeDown := awaitsReturn(phase) && !(outcomeKnown && state.Node.Ready())
+	mayBeDown := awaitsReturn(phase) && (!outcomeKnown || !state.Node.Ready())
 	switch {
 	case mayBeDown || !request.Settings.UncordonOnFailure:
 		// An interruption says nothing against a node that is back, and pods may be waiting for it.

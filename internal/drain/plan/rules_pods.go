@@ -36,7 +36,8 @@ func refusedPods(s *simulation) {
 
 func refusal(reason report.Reason, verdict Verdict) report.Finding {
 	pod, workload := verdict.Pod, verdict.Workload
-	message, fix := "", "remove such pods for good"
+	var message string
+	fix := "remove such pods for good"
 	switch {
 	case reason == report.SelfEviction:
 		return OwnPod(pod, "would end halfway").OnPod(pod, workload)

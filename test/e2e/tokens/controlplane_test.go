@@ -102,7 +102,8 @@ func tokenOfARetiredKeyIsInvalidated(e *env, bound token) {
 	// The token controller has a key of its own here, so this one takes the header and signature of the bound token.
 	header, _, _ := strings.Cut(bound.Token, ".")
 	_, rest, _ := strings.Cut(e.addLegacy(e.legacySecret("old", "ci")), ".")
-	rest = rest[:strings.Index(rest, ".")] + bound.Token[strings.LastIndex(bound.Token, "."):]
+	claims, _, _ := strings.Cut(rest, ".")
+	rest = claims + bound.Token[strings.LastIndex(bound.Token, "."):]
 	e.patchSecret("old", `{"stringData":{"token":"`+header+"."+rest+`"}}`)
 	e.addLegacy(e.legacySecret("new", "ci"))
 	fresh, listed := e.create("ci"), e.list()
