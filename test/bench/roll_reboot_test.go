@@ -21,10 +21,11 @@ import (
 func BenchmarkRollReboot(b *testing.B) {
 	e := harness.Private(b, sandbox.Options{})
 	e.RealLeases = true
-	nodes := e.Nodes("pool", size(10, 3))
+	nodes := e.Nodes("pool", size(4, 2))
 	e.DaemonSet("agent").Create()
 	const step = 700 * time.Millisecond
-	reboot := standin.Reboot{DownIn: step, QuietFor: step, PostsIn: step, StaleFor: step, PodsIn: step}
+	// A real machine is silent for about 30 s. After less than 20 s, the roll also awaits a second renewal.
+	reboot := standin.Reboot{DownIn: step, QuietFor: 22 * time.Second, PostsIn: step, StaleFor: step, PodsIn: step}
 	inService := make(chan time.Time, len(nodes))
 	command := standin.StartProgram(e, false, func(ctx context.Context, e *harness.Env, node string) error {
 		defer func() { inService <- time.Now() }()
