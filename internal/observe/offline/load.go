@@ -162,6 +162,9 @@ func (in *Input) addObject(typed metav1.TypeMeta, text json.RawMessage) error {
 	if bytes.Count(text, []byte("{")) > maxParts {
 		return fmt.Errorf("a %s is over the limit of %d nested objects", k.Kind, maxParts)
 	}
+	if hasTinyNumber(text) {
+		return fmt.Errorf("a %s has a number whose exponent is over the limit of %d digits", k.Kind, maxExponentDigits)
+	}
 	o := k.new()
 	err := utiljson.Unmarshal(text, o)
 	o.SetName(cmp.Or(o.GetName(), o.GetGenerateName()))
@@ -179,6 +182,25 @@ func (in *Input) addObject(typed metav1.TypeMeta, text json.RawMessage) error {
 		return fmt.Errorf("%s %q: %w", k.Kind, o.GetName(), err)
 	}
 	return nil
+}
+
+// maxExponentDigits bounds a quantity such as 1e-999999999, which takes minutes to round.
+const maxExponentDigits = 4
+
+// hasTinyNumber reports whether a whole JSON value is a number with a longer negative exponent than that.
+func hasTinyNumber(text []byte) bool {
+	for _, exponent := range []string{"e-", "E-"} {
+		for before, after, found := bytes.Cut(text, []byte(exponent)); found; {
+			start, end := bytes.TrimRight(before, "+-.0123456789"), bytes.TrimLeft(after, "0123456789")
+			whole := bytes.ContainsAny(start[max(len(start)-1, 0):], "\": \t\n") &&
+				bytes.ContainsAny(end[:min(len(end), 1)], "\",} \t\r\n")
+			if whole && len(start) < len(before) && len(after)-len(end) > maxExponentDigits {
+				return true
+			}
+			before, after, found = bytes.Cut(after, []byte(exponent))
+		}
+	}
+	return false
 }
 
 // isHelmTest reports whether the object is a manifest that is applied only by helm test.

@@ -121,6 +121,7 @@ func TestSmallFilesThatStandForLargeOnesAreRefused(t *testing.T) {
 		"its own alias":    {"a: &a [*a]", "aliases add more"},
 		"lists in lists":   {strings.Repeat(`{"apiVersion":"v1","kind":"List","items":[`, 1000) + strings.Repeat("]}", 1000), "nested more"},
 		"empty containers": {`{"apiVersion":"v1","kind":"Pod","spec":{"containers":[` + strings.Repeat("{},", 300_000) + "{}]}}", "nested objects"},
+		"a tiny quantity":  {`{"apiVersion":"v1","kind":"Pod","spec":{"overhead":{"cpu":"1e-999999999"}}}`, "exponent"},
 		"labels of pods":   {strings.ReplaceAll(deployment("web", 100_000), "tier: front", labels.String()), "names and labels"},
 		"budgets of pods":  {deployment("web", 1000) + budgets.String(), "too many to judge"},
 	} {
