@@ -100,17 +100,39 @@ func (s *Search) readNames(into *Findings, name string, texts ...string) {
 }
 
 func (s *Search) readTar(into *Findings, name string, input io.Reader, depth int) error {
-	for archive := tar.NewReader(input); s.err == nil; {
+	source := &recordingReader{Reader: input}
+	for archive := tar.NewReader(source); s.err == nil; {
+		// What lies between the members is searched too: headers, and padding that text may have been appended to.
+		source.record = []byte{}
 		member, err := archive.Next()
+		s.readNames(into, name, strings.ReplaceAll(string(source.record), "\x00", " "))
+		source.record = nil
 		if errors.Is(err, io.EOF) {
 			break
 		} else if err != nil {
 			return err
 		}
-		s.readNames(into, name, member.Name, member.Linkname)
 		s.read(into, memberName(name, member.Name), archive, depth)
 	}
 	return nil
+}
+
+// recordingReader adds what it reads to record, unless that is nil.
+type recordingReader struct {
+	io.Reader
+	record []byte
+}
+
+func (r *recordingReader) Read(p []byte) (int, error) {
+	const maxRecord = 4 << 20
+	if len(r.record) > maxRecord {
+		return 0, errors.New("it is a tar with more than 4 MiB between two files")
+	}
+	n, err := r.Reader.Read(p)
+	if r.record != nil {
+		r.record = append(r.record, p[:n]...)
+	}
+	return n, err
 }
 
 // readZip holds the archive in memory, because its index is at the end.
