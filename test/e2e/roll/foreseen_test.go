@@ -13,7 +13,7 @@ func TestForeseenStallRefusesTheRoll(t *testing.T) {
 	t.Parallel()
 	for reason, workload := range map[string]func(p pool) *harness.Workload{
 		"BudgetNeverAllows": func(p pool) *harness.Workload { return p.StatefulSet("db", 1).MinAvailable("1") },
-		"NoRoom": func(p pool) *harness.Workload {
+		"BudgetNeedsRoom": func(p pool) *harness.Workload {
 			return p.StatefulSet("db", 2).Requests(corev1.ResourceCPU, "16").MaxUnavailable("1")
 		},
 	} {
