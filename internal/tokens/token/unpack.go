@@ -100,14 +100,18 @@ func (s *Search) readNames(into *Findings, name string, texts ...string) {
 }
 
 func (s *Search) readTar(into *Findings, name string, input io.Reader, depth int) error {
+	const tarBlock = 512
 	source := &recordingReader{Reader: input}
 	for archive := tar.NewReader(source); s.err == nil; {
 		// What lies between the members is searched too: headers, and padding that text may have been appended to.
 		source.record = []byte{}
 		member, err := archive.Next()
 		s.readNames(into, name, strings.ReplaceAll(string(source.record), "\x00", " "))
+		hasEnd := bytes.HasSuffix(source.record, make([]byte, tarBlock))
 		source.record = nil
-		if errors.Is(err, io.EOF) {
+		if errors.Is(err, io.EOF) && !hasEnd {
+			return errors.New("it is a tar that is cut short")
+		} else if errors.Is(err, io.EOF) {
 			break
 		} else if err != nil {
 			return err
