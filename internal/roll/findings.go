@@ -66,9 +66,10 @@ func (r *roller) setAside(findings report.Findings) report.Findings {
 	if !slices.ContainsFunc(r.pool.queue, r.pool.halfDone) {
 		return findings
 	}
-	owed := sets.New[cluster.Ref]()
+	owed, sameRun := sets.New[cluster.Ref](), false
 	for _, queued := range r.pool.queue {
 		if !queued.deleted && r.pool.halfDone(queued) {
+			sameRun = sameRun || r.run.inProgress(r.pool.nodes[queued.name])
 			owed = owed.Union(sets.KeySet(cluster.PostDrainWaitsIn(r.pool.nodes[queued.name].Mark.Drain).Ready))
 		}
 	}
@@ -76,8 +77,8 @@ func (r *roller) setAside(findings report.Findings) report.Findings {
 		report.Downtime, report.NoRoom, report.BudgetUnhealthy, report.BudgetNeedsRoom, report.LastWebhookBackend,
 	}
 	kept := slices.DeleteFunc(slices.Clone(findings), func(finding report.Finding) bool {
-		// An operator may close its budget while one of its pods is missing.
-		closed := finding.Reason == report.BudgetNeverAllows && owed.HasAny(finding.Objects...)
+		// An operator may close its budget while one of its pods is missing, or is being moved for this run.
+		closed := finding.Reason == report.BudgetNeverAllows && (sameRun || owed.HasAny(finding.Objects...))
 		return finding.Fails(r.drainer.Options.FailOn) && (closed || slices.Contains(passing, finding.Reason))
 	})
 	r.unjudged = len(kept) < len(findings)
