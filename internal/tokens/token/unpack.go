@@ -109,11 +109,12 @@ func (s *Search) readTar(into *Findings, name string, input io.Reader, depth int
 		s.readNames(into, name, strings.ReplaceAll(string(source.record), "\x00", " "))
 		hasEnd := bytes.HasSuffix(source.record, make([]byte, tarBlock))
 		source.record = nil
-		if errors.Is(err, io.EOF) && !hasEnd {
+		switch {
+		case errors.Is(err, io.EOF) && !hasEnd:
 			return errors.New("it is a tar that is cut short")
-		} else if errors.Is(err, io.EOF) {
-			break
-		} else if err != nil {
+		case errors.Is(err, io.EOF):
+			return nil
+		case err != nil:
 			return err
 		}
 		s.read(into, memberName(name, member.Name), archive, depth)
