@@ -14,8 +14,6 @@ import (
 	"github.com/kubectl-ops/kubectl-ops/internal/marks"
 )
 
-const karpenterLabel = "karpenter.sh/nodepool"
-
 // run is what the commands that share a run ID know together. The part that cannot be kept on nodes, since
 // COMMAND may delete them, goes onto the Lease with each renewal. It does no I/O.
 type run struct {
@@ -160,7 +158,7 @@ func (r *run) expectBack(node *cluster.Node, before marks.Baseline) {
 	r.update(func(mark *marks.Run) {
 		mark.Replacing = append(without(mark.Replacing, node.Name), marks.ReplacedNode{
 			Name: node.Name, UID: node.UID, Zone: zoneOf(node), Baseline: before,
-			ControlPlane: node.ControlPlane(), Karpenter: node.Labels.Has(karpenterLabel),
+			ControlPlane: node.ControlPlane(), Karpenter: node.OfKarpenter(),
 		})
 	})
 }

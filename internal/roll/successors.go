@@ -153,7 +153,7 @@ func (r *run) claimSuccessor(old marks.ReplacedNode, nodes map[string]*cluster.N
 // lost names the nodes of an old one's role that have gone, and not by COMMAND or an autoscaler.
 func (r *run) lost(old marks.ReplacedNode, nodes map[string]*cluster.Node) (lost []cluster.Ref) {
 	for name, last := range r.known {
-		scaledDown := beingRemoved(last) || last.Labels.Has(karpenterLabel)
+		scaledDown := beingRemoved(last) || last.OfKarpenter()
 		if nodes[name] == nil && !r.isAwaited(name) && !scaledDown && last.ControlPlane() == old.ControlPlane {
 			lost = append(lost, last.Ref())
 		}
