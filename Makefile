@@ -45,8 +45,9 @@ sandbox: ## Run a throw-away cluster to play in, until Ctrl-C
 
 test: vet lint unit e2e ## Run all the checks: vet, lint, unit and e2e
 
+# golangci-lint caches findings with their paths, so checkouts must not share a cache.
 lint: ## Run golangci-lint, goreleaser check and actionlint
-	linter=$$($(PROVISION) golangci-lint) && "$$linter" run ./...
+	linter=$$($(PROVISION) golangci-lint) && GOLANGCI_LINT_CACHE='$(CURDIR)/bin/lint-cache' "$$linter" run ./...
 	$(GORELEASER) check
 	linter=$$($(PROVISION) actionlint) && "$$linter" .github/workflows/*.yml
 
