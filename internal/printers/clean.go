@@ -50,3 +50,10 @@ func textIf(condition bool, text string) string { return report.TextIf(condition
 
 // shellWords joins arguments so that a shell gives them back unchanged.
 func shellWords(arguments []string) string { return shellescape.QuoteCommand(arguments) }
+
+// Lines writes each of the lines, cleaned.
+func Lines(w io.Writer, lines []string) {
+	for _, line := range lines {
+		Line(w, "%s", line)
+	}
+}

@@ -32,7 +32,7 @@ type Streams struct {
 // Console queues all output, so that neither work nor its undoing waits for a reader. Its
 // methods may be called from any goroutine.
 type Console struct {
-	terminal           *Terminal
+	Terminal           *Terminal
 	stdout, stderr     *stream
 	outQueue, errQueue *writeQueue
 	// stopped ends when readers are no longer waited for without a limit.
@@ -52,7 +52,7 @@ type Console struct {
 // NewConsole returns a console on the streams. Flush it before the process exits.
 func NewConsole(streams Streams) *Console {
 	c := &Console{
-		terminal: streams.Terminal,
+		Terminal: streams.Terminal,
 		stdout:   &stream{file: streams.Stdout},
 		stderr:   &stream{file: streams.Stderr, lossy: true},
 		outQueue: &writeQueue{},
@@ -96,7 +96,7 @@ func (c *Console) Results() io.Writer {
 
 func (c *Console) pushStdout(text []byte, written chan<- error) {
 	if c.outQueue == c.errQueue {
-		text = c.terminal.colorSeverities(text)
+		text = c.Terminal.colorSeverities(text)
 		c.lock.Lock()
 		c.lastWrite = time.Now()
 		c.lock.Unlock()
@@ -111,7 +111,7 @@ func (c *Console) pushStdout(text []byte, written chan<- error) {
 // lines are dropped, and a warning takes their place.
 func (c *Console) Stderr() io.Writer {
 	return writerFunc(func(text []byte) (int, error) {
-		for line := range bytes.Lines(c.terminal.colorSeverities(text)) {
+		for line := range bytes.Lines(c.Terminal.colorSeverities(text)) {
 			c.errQueue.push(entry{stream: c.stderr, text: c.stamp(line)})
 		}
 		return len(text), nil
@@ -130,14 +130,14 @@ func (c *Console) stamp(line []byte) []byte {
 	return append(stamped, line...)
 }
 
-// setTimestamps decides whether stderr's lines start with the time.
-func (c *Console) setTimestamps(on bool) {
+// SetTimestamps decides whether stderr's lines start with the time.
+func (c *Console) SetTimestamps(on bool) {
 	c.lock.Lock()
 	defer c.lock.Unlock()
 	c.timestamps, c.lastWrite = on, time.Now()
 }
 
-func (c *Console) silentFor() time.Duration {
+func (c *Console) SilentFor() time.Duration {
 	c.lock.Lock()
 	defer c.lock.Unlock()
 	return time.Since(c.lastWrite)
@@ -145,8 +145,19 @@ func (c *Console) silentFor() time.Duration {
 
 // SetFooter replaces the lines that stay below all output on a terminal.
 func (c *Console) SetFooter(lines []string) {
-	if c.terminal != nil {
-		c.errQueue.setFooter(c.terminal.drawFooter(lines))
+	if c.Terminal != nil {
+		c.errQueue.setFooter(c.Terminal.drawFooter(lines))
+	}
+}
+
+// Queue puts a queue in front of a file, which may be a pipe that nobody reads. flush reports whether
+// all was written before the console gave up waiting for its readers.
+func (c *Console) Queue(write func([]byte) (int, error)) (push func([]byte), flush func() bool) {
+	queue, file := &writeQueue{}, &stream{file: writerFunc(write)}
+	push = func(text []byte) { queue.push(entry{stream: file, text: text}) }
+	return push, func() bool {
+		_, ok := await(c, queue.flushed())
+		return ok
 	}
 }
 
@@ -154,7 +165,7 @@ func (c *Console) SetFooter(lines []string) {
 // signal or the deadline.
 func (c *Console) StopWaiting(cause error) { c.stop(cause) }
 
-func (c *Console) onAbort(call func()) {
+func (c *Console) OnAbort(call func()) {
 	c.lock.Lock()
 	defer c.lock.Unlock()
 	c.aborting = append(c.aborting, call)

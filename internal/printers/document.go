@@ -12,10 +12,19 @@ import (
 	"sigs.k8s.io/yaml"
 )
 
-// documentHeader starts every document.
-type documentHeader struct {
+// Header starts every document.
+type Header struct {
 	APIVersion string `json:"apiVersion"`
 	Kind       string `json:"kind"`
+}
+
+// NewHeader returns the header of a document of this kind.
+func NewHeader(kind string) Header { return Header{APIVersion, kind} }
+
+// JSONLine encodes a document, which has no value that cannot be encoded, as one line.
+func JSONLine[Document any](document Document) []byte {
+	line, _ := json.Marshal(document)
+	return append(escapeUnsafe(line, JSON), '\n')
 }
 
 // PrintDocument writes a document in a Structured format. Custom columns get a row for each

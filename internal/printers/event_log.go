@@ -2,7 +2,6 @@ package printers
 
 import (
 	"cmp"
-	"encoding/json"
 	"io"
 	"sync"
 	"time"
@@ -41,10 +40,9 @@ type eventWait struct {
 // EventLog appends events to a file as JSON, one object a line.
 type EventLog struct {
 	console *Console
-	file    *stream
-	// queue keeps a named pipe that nobody reads from holding up the work.
-	queue  writeQueue
-	dryRun bool
+	push    func([]byte)
+	flush   func() bool
+	dryRun  bool
 	// phases holds the phase of each node of a roll. Only Listen uses it.
 	phases map[string]marks.Phase
 
@@ -63,9 +61,10 @@ func NewEventLog(console *Console, file io.Writer, dryRun bool) *EventLog {
 		return n, err
 	}
 	log := &EventLog{
-		console: console, file: &stream{file: writerFunc(write)}, dryRun: dryRun, phases: map[string]marks.Phase{},
+		console: console, dryRun: dryRun, phases: map[string]marks.Phase{},
 	}
-	console.onAbort(func() {
+	log.push, log.flush = console.Queue(write)
+	console.OnAbort(func() {
 		log.Finish(report.Report{Outcome: report.Interrupted, Message: "interrupted again, before the undo had finished"})
 	})
 	return log
@@ -106,7 +105,7 @@ func (l *EventLog) Listen(event report.Event) {
 // Finish writes the last event, and waits until the file has them all.
 func (l *EventLog) Finish(result report.Report) {
 	l.write(eventDocument{Time: time.Now(), Type: finishedType, Outcome: result.Outcome, Message: result.Message, Cordoned: cordonedNodes(result)})
-	if _, ok := await(l.console, l.queue.flushed()); !ok {
+	if !l.flush() {
 		Line(l.console.Stderr(), "Warning: the --events file is incomplete: it was not being read")
 	}
 }
@@ -119,6 +118,5 @@ func (l *EventLog) write(document eventDocument) {
 	}
 	l.finished = document.Type == finishedType
 	document.Time, document.DryRun = document.Time.UTC(), l.dryRun
-	line, _ := json.Marshal(document) // the type has no value that cannot be encoded
-	l.queue.push(entry{stream: l.file, text: append(escapeUnsafe(line, JSON), '\n')})
+	l.push(JSONLine(document))
 }

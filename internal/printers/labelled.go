@@ -24,7 +24,8 @@ type labelledLines struct {
 	seen sets.Set[string]
 }
 
-func newLabelledLines(target io.Writer, label string, dropRepeats bool) *labelledLines {
+// LabelLines returns a writer that puts the label before each line. Close it to get the last one.
+func LabelLines(target io.Writer, label string, dropRepeats bool) io.WriteCloser {
 	lines := &labelledLines{target: target, label: label}
 	if dropRepeats {
 		lines.seen = sets.New[string]()

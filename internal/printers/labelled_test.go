@@ -19,7 +19,7 @@ func TestLabelledLines(t *testing.T) {
 		{"no line break", []string{long + "y"}, "[n] " + long + "\n[n] y\n"},
 	} {
 		var out strings.Builder
-		lines := newLabelledLines(&out, "n", false)
+		lines := LabelLines(&out, "n", false)
 		for _, text := range c.writes {
 			_, _ = io.WriteString(lines, text)
 		}

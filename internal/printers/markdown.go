@@ -11,7 +11,7 @@ import (
 )
 
 const (
-	markdownRows = 100
+	MarkdownRows = 100
 	// markdownSize is what rows and paragraphs may fill of the 65,536 characters of a comment on GitHub.
 	// The rest is for headings, and for saying what was left out.
 	markdownSize = 62_000
@@ -19,19 +19,19 @@ const (
 	paragraphLength = 2000
 )
 
-// markdown is a document in GitHub's and GitLab's Markdown. All text that goes in is escaped.
-type markdown struct {
+// MarkdownDocument is a document in GitHub's and GitLab's Markdown. All text that goes in is escaped.
+type MarkdownDocument struct {
 	bytes.Buffer
 	escape func(string) string
 }
 
-func newMarkdown() *markdown {
+func NewMarkdown() *MarkdownDocument {
 	// Mentions, references, emoji and bare addresses come to life in spite of escapes, but not in code.
 	word := regexp.MustCompile(`[\w.@#!:/%?=+-]*[\w/:]|[^\w.@#!:/%?=+-]+|.`)
 	live := regexp.MustCompile(`@\w|[#!]\d|://|(?i:www\.)|:[\w+-]+:`)
 	symbols := strings.NewReplacer("&", "&amp;", "<", "&lt;", ">", "&gt;", "`", "&#96;",
 		`\`, `\\`, "|", `\|`, "*", `\*`, "_", `\_`, "[", `\[`, "]", `\]`, "~", `\~`, "$", `\$`, "#", `\#`)
-	return &markdown{escape: func(text string) string {
+	return &MarkdownDocument{escape: func(text string) string {
 		return word.ReplaceAllStringFunc(Clean(text), func(word string) string {
 			if live.MatchString(word) {
 				return "`" + word + "`"
@@ -41,18 +41,18 @@ func newMarkdown() *markdown {
 	}}
 }
 
-func (m *markdown) heading(level int, text string) {
+func (m *MarkdownDocument) Heading(level int, text string) {
 	fmt.Fprintf(m, "%s %s\n\n", strings.Repeat("#", level), m.escape(text))
 }
 
-// paragraph needs a label, which keeps the text from the start of a line, where it could open a list.
-func (m *markdown) paragraph(label, text string) {
+// Paragraph needs a label, which keeps the text from the start of a line, where it could open a list.
+func (m *MarkdownDocument) Paragraph(label, text string) {
 	text = m.escape(runewidth.Truncate(text, paragraphLength, "..."))
 	m.writeWithin(markdownSize, fmt.Sprintf("**%s:** %s\n\n", label, text))
 }
 
 // writeWithin reports whether the text was written, which it is unless the document would outgrow the size.
-func (m *markdown) writeWithin(size int, text string) bool {
+func (m *MarkdownDocument) writeWithin(size int, text string) bool {
 	fits := m.Len()+len(text) <= size
 	if fits {
 		m.WriteString(text)
@@ -60,12 +60,12 @@ func (m *markdown) writeWithin(size int, text string) bool {
 	return fits
 }
 
-// table writes nothing if there are no rows.
-func (m *markdown) table(title string, table Table) {
+// Table writes nothing if there are no rows.
+func (m *MarkdownDocument) Table(title string, table Table) {
 	if len(table.Rows) == 0 {
 		return
 	}
-	m.heading(3, title)
+	m.Heading(3, title)
 	headers := make([]string, len(table.Headers))
 	for i, header := range table.Headers {
 		headers[i] = header[:1] + strings.ToLower(strings.ReplaceAll(header[1:], "-", " "))
@@ -73,7 +73,7 @@ func (m *markdown) table(title string, table Table) {
 	fmt.Fprintln(m, m.row(headers)+strings.Repeat("|---", len(headers))+"|")
 	// A quarter of the room is left for what follows.
 	size, hidden := markdownSize-(markdownSize-m.Len())/4, len(table.Rows)
-	for _, row := range table.Rows[:min(len(table.Rows), markdownRows)] {
+	for _, row := range table.Rows[:min(len(table.Rows), MarkdownRows)] {
 		if m.writeWithin(size, m.row(row)) {
 			hidden--
 		}
@@ -84,7 +84,7 @@ func (m *markdown) table(title string, table Table) {
 	}
 }
 
-func (m *markdown) row(cells []string) string {
+func (m *MarkdownDocument) row(cells []string) string {
 	var row strings.Builder
 	for _, cell := range cells {
 		fmt.Fprintf(&row, "| %s ", m.escape(cell))
@@ -94,7 +94,7 @@ func (m *markdown) row(cells []string) string {
 
 // PrintMarkdown writes every row of the table, however many there are.
 func (t Table) PrintMarkdown(w io.Writer) error {
-	m := newMarkdown()
+	m := NewMarkdown()
 	m.WriteString(m.row(t.Headers) + strings.Repeat("|---", len(t.Headers)) + "|\n")
 	for _, row := range t.Rows {
 		m.WriteString(m.row(row))

@@ -12,47 +12,47 @@ import (
 
 // printMarkdownReport puts what needs attention first, since long tables are cut short.
 func printMarkdownReport(w io.Writer, result report.Report, layout Layout) error {
-	document := newMarkdown()
-	document.heading(2, "kubectl ops: "+string(result.Outcome))
+	document := NewMarkdown()
+	document.Heading(2, "kubectl ops: "+string(result.Outcome))
 	if result.Message != "" {
-		document.paragraph("Why", result.Message)
+		document.Paragraph("Why", result.Message)
 	}
 	if result.Cluster.Server != "" {
-		document.paragraph("Cluster", strings.TrimSpace(result.Cluster.Context+" "+result.Cluster.Server))
+		document.Paragraph("Cluster", strings.TrimSpace(result.Cluster.Context+" "+result.Cluster.Server))
 	}
 	if cordoned := cordonedNodes(result); len(cordoned) > 0 && result.Outcome.Unsuccessful() {
-		document.paragraph("Left cordoned", listOf(cordoned, true))
+		document.Paragraph("Left cordoned", listOf(cordoned, true))
 	}
 	if result.Input != nil {
-		document.paragraph("Input", describeInput(result.Input))
+		document.Paragraph("Input", describeInput(result.Input))
 		for _, warning := range inputWarnings(result.Input) {
-			document.paragraph("Warning", warning)
+			document.Paragraph("Warning", warning)
 		}
 	}
 	findings := result.Findings
 	if layout == NodeRows {
 		var folded string
 		if findings, folded = foldDaemonSets(findings); folded != "" {
-			document.paragraph(string(report.Blocker), folded)
+			document.Paragraph(string(report.Blocker), folded)
 		}
 	}
 	if len(result.Findings) == 0 && !result.Outcome.Unsuccessful() && layout != RequiredRows {
 		document.WriteString("No findings.\n\n")
 	}
-	document.table("Findings", findingTable(findings))
-	document.table("Changes", changeTable(result))
-	document.table("Workloads", costTable(result.Workloads))
+	document.Table("Findings", findingTable(findings))
+	document.Table("Changes", changeTable(result))
+	document.Table("Workloads", costTable(result.Workloads))
 
 	if layout == RequiredRows {
-		document.table("Required pods", podTable(result, layout, false))
+		document.Table("Required pods", podTable(result, layout, false))
 	} else {
-		document.table("Nodes", markdownNodeTable(result, layout))
+		document.Table("Nodes", markdownNodeTable(result, layout))
 	}
 	switch layout {
 	case PodRows:
-		document.table("Pods", podTable(result, layout, false))
+		document.Table("Pods", podTable(result, layout, false))
 	case OutcomeRows, PhaseRows:
-		document.table("Pods that remain", podTable(remainingPods(result), OutcomeRows, false))
+		document.Table("Pods that remain", podTable(remainingPods(result), OutcomeRows, false))
 	default:
 	}
 	_, err := document.WriteTo(w)

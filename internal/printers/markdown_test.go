@@ -22,8 +22,8 @@ func TestTextStaysTextInMarkdown(t *testing.T) {
 	cell := regexp.MustCompile(`(?s)<td>x(.*)x</td>\n<td>next</td>`)
 	rapid.Check(t, func(t *rapid.T) {
 		text := strings.Join(rapid.SliceOf(rapid.SampledFrom(pieces)).Draw(t, "text"), "")
-		document := newMarkdown()
-		document.table("Title", Table{Headers: []string{"A", "B"}, Rows: [][]string{{"x" + text + "x", "next"}}})
+		document := NewMarkdown()
+		document.Table("Title", Table{Headers: []string{"A", "B"}, Rows: [][]string{{"x" + text + "x", "next"}}})
 		var rendered bytes.Buffer
 		if err := goldmark.New(goldmark.WithExtensions(extension.GFM)).Convert(document.Bytes(), &rendered); err != nil {
 			t.Fatal(err)
@@ -36,7 +36,7 @@ func TestTextStaysTextInMarkdown(t *testing.T) {
 }
 
 func TestMarkdownNotifiesNobody(t *testing.T) {
-	got := newMarkdown().escape("ask @team/ops about #12, at system:serviceaccount:ci:deployer in shop/web-1.")
+	got := NewMarkdown().escape("ask @team/ops about #12, at system:serviceaccount:ci:deployer in shop/web-1.")
 	if want := "ask `@team/ops` about `#12`, at `system:serviceaccount:ci:deployer` in shop/web-1."; got != want {
 		t.Errorf("got %s, want %s", got, want)
 	}
@@ -63,10 +63,10 @@ func TestALongMarkdownReportKeepsWhatFailed(t *testing.T) {
 func TestMarkdownFitsACommentWhateverTheNames(t *testing.T) {
 	for _, length := range []int{60, 253, 100_000} {
 		name := strings.Repeat("<", length)
-		document := newMarkdown()
+		document := NewMarkdown()
 		for range 5 {
-			document.paragraph("Warning", name)
-			document.table("Title", Table{Headers: []string{"A", "B"}, Rows: slices.Repeat([][]string{{name, name}}, 1+20_000/length)})
+			document.Paragraph("Warning", name)
+			document.Table("Title", Table{Headers: []string{"A", "B"}, Rows: slices.Repeat([][]string{{name, name}}, 1+20_000/length)})
 		}
 		if document.Len() > 65536 || !strings.Contains(document.String(), "more, which") {
 			t.Errorf("names of %d characters give %d", length, document.Len())

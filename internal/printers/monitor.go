@@ -30,8 +30,8 @@ type Monitor struct {
 // StartMonitor returns a Monitor that runs until Finish.
 func StartMonitor(console *Console) *Monitor {
 	m := &Monitor{console: console, started: time.Now(), done: make(chan struct{})}
-	console.setTimestamps(console.terminal == nil)
-	console.onAbort(m.abort)
+	console.SetTimestamps(console.Terminal == nil)
+	console.OnAbort(m.abort)
 	m.ticking.Go(func() {
 		for ticks := time.Tick(redrawInterval); ; {
 			select {
@@ -55,10 +55,10 @@ func (m *Monitor) Listen(event report.Event) {
 func (m *Monitor) show(now time.Time) {
 	var lines []string
 	m.lock.Lock()
-	if m.console.terminal != nil {
-		columns, _ := m.console.terminal.Size()
+	if m.console.Terminal != nil {
+		columns, _ := m.console.Terminal.Size()
 		m.console.SetFooter(m.activity.footer(now, columns))
-	} else if m.console.silentFor() >= maxSilence {
+	} else if m.console.SilentFor() >= maxSilence {
 		lines = m.activity.reminders(now)
 	}
 	m.lock.Unlock()
@@ -90,5 +90,5 @@ func (m *Monitor) Finish(result report.Report) {
 	if result.Outcome.Unsuccessful() {
 		printLeftCordoned(m.console.Stderr(), cordonedNodes(result))
 	}
-	m.console.setTimestamps(false)
+	m.console.SetTimestamps(false)
 }

@@ -189,10 +189,3 @@ func wrapCommand(width int, indent string, command []string) []string {
 	}
 	return lines
 }
-
-// Lines writes each of the lines, cleaned.
-func Lines(w io.Writer, lines []string) {
-	for _, line := range lines {
-		Line(w, "%s", line)
-	}
-}

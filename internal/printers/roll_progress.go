@@ -133,7 +133,7 @@ func (p RollProgress) printResult(node report.NodeReport, stopping bool) {
 
 // Output puts the node's name before each line of a program's output.
 func (p RollProgress) Output(node string, retried bool) io.WriteCloser {
-	return newLabelledLines(p.Messages, node, retried)
+	return LabelLines(p.Messages, node, retried)
 }
 
 // describeChanges says what a roll has changed on a node, and is empty if nothing shows.

@@ -29,7 +29,7 @@ type StatusPrinter struct {
 }
 
 type statusDocument struct {
-	documentHeader
+	Header
 	report.MaintenanceStatus
 }
 
@@ -43,7 +43,7 @@ func (p *StatusPrinter) Print(status report.MaintenanceStatus) error {
 	switch style := p.Format.Style; {
 	case p.Format.Structured():
 		text.WriteString(textIf(previous != nil && style == YAML, "---\n"))
-		err = PrintDocument(&text, p.Format, statusDocument{documentHeader{APIVersion, "Status"}, status}, "nodes")
+		err = PrintDocument(&text, p.Format, statusDocument{NewHeader("Status"), status}, "nodes")
 		p.Format.NoHeaders = true
 	case style == Markdown:
 		text = markdownStatus(status).Buffer
@@ -86,16 +86,16 @@ func (p *StatusPrinter) printText(w io.Writer, status report.MaintenanceStatus) 
 	return nil
 }
 
-func markdownStatus(status report.MaintenanceStatus) *markdown {
-	document := newMarkdown()
-	document.heading(2, "kubectl ops: status")
+func markdownStatus(status report.MaintenanceStatus) *MarkdownDocument {
+	document := NewMarkdown()
+	document.Heading(2, "kubectl ops: status")
 	if len(status.Nodes) == 0 {
 		document.WriteString(nothingToList + "\n\n")
 	}
-	document.table("Nodes", statusTable(status, true))
+	document.Table("Nodes", statusTable(status, true))
 	notes := statusNotes(status)
-	for _, note := range notes[:min(len(notes), markdownRows)] {
-		document.paragraph(note.label, note.text)
+	for _, note := range notes[:min(len(notes), MarkdownRows)] {
+		document.Paragraph(note.label, note.text)
 	}
 	return document
 }

@@ -16,9 +16,9 @@ type Version struct {
 func PrintVersion(w io.Writer, format Format, version Version) error {
 	if format.Structured() {
 		return PrintDocument(w, format, struct {
-			documentHeader
+			Header
 			Version
-		}{documentHeader{APIVersion, "Version"}, version}, "")
+		}{NewHeader("Version"), version}, "")
 	}
 	_, err := fmt.Fprintf(w, "kubectl ops %s\n", version.Version)
 	return err
