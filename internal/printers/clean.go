@@ -8,10 +8,6 @@ import (
 	"strings"
 	"unicode"
 	"unicode/utf8"
-
-	"al.essio.dev/pkg/shellescape"
-
-	"github.com/kubectl-ops/kubectl-ops/internal/report"
 )
 
 // Clean escapes whatever could move the cursor, start a line or reorder text, so that words
@@ -43,13 +39,6 @@ func isUnsafe(r rune) bool {
 func Line(w io.Writer, format string, args ...any) {
 	_, _ = io.WriteString(w, Clean(fmt.Sprintf(format, args...))+"\n")
 }
-
-func countOf(count int, noun string) string { return report.CountOf(count, noun) }
-
-func textIf(condition bool, text string) string { return report.TextIf(condition, text) }
-
-// shellWords joins arguments so that a shell gives them back unchanged.
-func shellWords(arguments []string) string { return shellescape.QuoteCommand(arguments) }
 
 // Lines writes each of the lines, cleaned.
 func Lines(w io.Writer, lines []string) {

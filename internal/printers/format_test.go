@@ -6,58 +6,7 @@ import (
 	"testing"
 
 	"sigs.k8s.io/yaml"
-
-	"github.com/kubectl-ops/kubectl-ops/internal/cluster"
-	"github.com/kubectl-ops/kubectl-ops/internal/report"
 )
-
-func reportSaying(text string) report.Report {
-	pod := report.PodReport{
-		Namespace: text, Name: text, Reason: text, WaitingFor: text, Outcome: report.PodRemaining,
-		Owner: &report.OwnerName{Kind: cluster.Kind(text), Name: text},
-	}
-	return report.Report{
-		Nodes: []report.NodeReport{{Name: text, Outcome: report.Planned, WaitingFor: []string{text}, Pods: []report.PodReport{pod}}},
-		Findings: report.Findings{{
-			Severity: report.Blocker, Reason: report.Forbidden,
-			Nodes: []string{text}, Pods: []string{text}, Message: text, Fixes: []report.Fix{report.Explain(text).Kubectl(text)},
-		}},
-	}
-}
-
-// printAll shows one text from the cluster in every field of every table and message.
-func printAll(t *testing.T, output, text string) string {
-	t.Helper()
-	format, err := ParseFormat(output, false, ReportStyles())
-	must(t, err)
-	var printed strings.Builder
-	result := reportSaying(text)
-	for _, layout := range []Layout{PodRows, NodeRows, RequiredRows, OutcomeRows} {
-		must(t, PrintReport(&printed, format, result, layout))
-	}
-
-	progress := DrainProgress{Results: &printed, Messages: &printed}
-	for _, kind := range []report.EventKind{report.FindingsAdded, report.NodeCordoned, report.Waiting, report.Warned, report.NodeStopped} {
-		progress.Listen(report.Event{Kind: kind, Node: text, Text: text, Findings: result.Findings, Report: result.Nodes[0]})
-	}
-	return printed.String()
-}
-
-func TestClusterTextForgesNothing(t *testing.T) {
-	for _, output := range []string{
-		"", "wide", "name", "json", "yaml",
-		"jsonpath={..name}", "jsonpath={.nodes}{.items}", "go-template={{.nodes}}{{.items}}", "custom-columns=NAME:.name,PODS:.pods[*].name",
-	} {
-		t.Run(output, func(t *testing.T) {
-			attacked, calm := printAll(t, output, hostile), printAll(t, output, "calm")
-			wantHarmless(t, attacked)
-			// YAML folds a long string, within its quotes.
-			if got, want := strings.Count(attacked, "\n"), strings.Count(calm, "\n"); got != want && output != "yaml" {
-				t.Errorf("%d lines, where harmless text makes %d:\n%s", got, want, attacked)
-			}
-		})
-	}
-}
 
 func TestDocumentsKeepTextExactly(t *testing.T) {
 	// YAML spells out direction overrides, and keeps all else.

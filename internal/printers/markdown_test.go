@@ -11,9 +11,6 @@ import (
 	"github.com/yuin/goldmark"
 	"github.com/yuin/goldmark/extension"
 	"pgregory.net/rapid"
-
-	"github.com/kubectl-ops/kubectl-ops/internal/cluster"
-	"github.com/kubectl-ops/kubectl-ops/internal/report"
 )
 
 func TestTextStaysTextInMarkdown(t *testing.T) {
@@ -39,24 +36,6 @@ func TestMarkdownNotifiesNobody(t *testing.T) {
 	got := NewMarkdown().escape("ask @team/ops about #12, at system:serviceaccount:ci:deployer in shop/web-1.")
 	if want := "ask `@team/ops` about `#12`, at `system:serviceaccount:ci:deployer` in shop/web-1."; got != want {
 		t.Errorf("got %s, want %s", got, want)
-	}
-}
-
-func TestALongMarkdownReportKeepsWhatFailed(t *testing.T) {
-	result := report.Report{Outcome: report.Failed, Message: "node last: it broke", Nodes: make([]report.NodeReport, 5000)}
-	for i := range result.Nodes {
-		result.Nodes[i] = report.NodeReport{Name: "worker", Outcome: report.Rolled}
-	}
-	result.Nodes[4999] = report.NodeReport{Name: "last", Outcome: report.Failed, Message: "it broke"}
-	result.Workloads = []report.WorkloadCost{{Namespace: "shop", Kind: cluster.KindDeployment, Name: "web", Evictions: 2, ReadyBefore: 1, SecondsDown: 4.5}}
-	var out strings.Builder
-	if err := PrintReport(&out, Format{Style: Markdown}, result, PhaseRows); err != nil {
-		t.Fatal(err)
-	}
-	for _, want := range []string{"## kubectl ops: Failed", "| last | - | Failed |", "| it broke |", "And 4900 more", "| Deployment shop/web | 2 | 1 | 0 | 4.5s |"} {
-		if !strings.Contains(out.String(), want) || out.Len() > 65536 {
-			t.Fatalf("no %q, or too long:\n%s", want, &out)
-		}
 	}
 }
 

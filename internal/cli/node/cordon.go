@@ -9,7 +9,7 @@ import (
 	"github.com/kubectl-ops/kubectl-ops/internal/cli"
 	"github.com/kubectl-ops/kubectl-ops/internal/drain"
 	"github.com/kubectl-ops/kubectl-ops/internal/drain/plan"
-	"github.com/kubectl-ops/kubectl-ops/internal/printers"
+	"github.com/kubectl-ops/kubectl-ops/internal/printers/nodeprinters"
 	"github.com/kubectl-ops/kubectl-ops/internal/report"
 )
 
@@ -40,7 +40,7 @@ func cordonCommand(factory *cli.Factory) *cobra.Command {
 				func(ctx context.Context, drainer *drain.Drainer) report.Report {
 					return drainer.Cordon(ctx, run.selection, settings)
 				})
-			return run.finishChange(result, printers.NodeRows, err)
+			return run.finishChange(result, nodeprinters.NodeRows, err)
 		},
 	}
 	flags.addTo(factory, command)

@@ -9,7 +9,7 @@ import (
 	"github.com/kubectl-ops/kubectl-ops/internal/cli"
 	"github.com/kubectl-ops/kubectl-ops/internal/drain"
 	"github.com/kubectl-ops/kubectl-ops/internal/drain/plan"
-	"github.com/kubectl-ops/kubectl-ops/internal/printers"
+	"github.com/kubectl-ops/kubectl-ops/internal/printers/nodeprinters"
 	"github.com/kubectl-ops/kubectl-ops/internal/report"
 )
 
@@ -71,7 +71,7 @@ func drainCommand(factory *cli.Factory) *cobra.Command {
 			}
 			result, err := run.execute(command.Context(), options, run.progress(request.Settings.DryRun).Listen,
 				func(ctx context.Context, drainer *drain.Drainer) report.Report { return drainer.Drain(ctx, request) })
-			return run.finishChange(result, printers.OutcomeRows, err)
+			return run.finishChange(result, nodeprinters.OutcomeRows, err)
 		},
 	}
 	flags.addTo(factory, command, report.Blocker)

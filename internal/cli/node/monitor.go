@@ -9,7 +9,7 @@ import (
 
 	"github.com/kubectl-ops/kubectl-ops/internal/cli"
 	"github.com/kubectl-ops/kubectl-ops/internal/kube"
-	"github.com/kubectl-ops/kubectl-ops/internal/printers"
+	"github.com/kubectl-ops/kubectl-ops/internal/printers/nodeprinters"
 	"github.com/kubectl-ops/kubectl-ops/internal/report"
 )
 
@@ -26,11 +26,11 @@ func (r nodeRun) monitored(events eventsFile, dryRun kube.DryRun) (nodeRun, erro
 		if err != nil {
 			return r, cli.UsageErrorf("cannot use --events: %w", err)
 		}
-		r.observers = append(r.observers, printers.NewEventLog(r.Console, file, dryRun.Active()))
+		r.observers = append(r.observers, nodeprinters.NewEventLog(r.Console, file, dryRun.Active()))
 	}
 	if !dryRun.Active() {
 		// It goes first, because the end of the event log may wait for a reader.
-		r.observers = slices.Insert(r.observers, 0, observer(printers.StartMonitor(r.Console)))
+		r.observers = slices.Insert(r.observers, 0, observer(nodeprinters.StartMonitor(r.Console)))
 	}
 	return r, nil
 }

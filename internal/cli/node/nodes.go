@@ -17,6 +17,7 @@ import (
 	"github.com/kubectl-ops/kubectl-ops/internal/kube"
 	"github.com/kubectl-ops/kubectl-ops/internal/observe"
 	"github.com/kubectl-ops/kubectl-ops/internal/printers"
+	"github.com/kubectl-ops/kubectl-ops/internal/printers/nodeprinters"
 	"github.com/kubectl-ops/kubectl-ops/internal/report"
 )
 
@@ -116,8 +117,8 @@ func nodeNames(args []string) ([]string, error) {
 }
 
 // progress prints events. With -o, stdout belongs to the report, so all of them go to stderr.
-func (r nodeRun) progress(dryRun kube.DryRun) *printers.DrainProgress {
-	progress := &printers.DrainProgress{
+func (r nodeRun) progress(dryRun kube.DryRun) *nodeprinters.DrainProgress {
+	progress := &nodeprinters.DrainProgress{
 		Results:     r.Console.Results(),
 		Messages:    r.ErrOut,
 		DryRun:      dryRun,
@@ -154,7 +155,7 @@ func (r nodeRun) execute(
 			result = drain.FailureReport(ctx, err)
 			return err
 		}
-		result = work(ctx, drain.New(reader, events.Send, printers.DescribeWait))
+		result = work(ctx, drain.New(reader, events.Send, nodeprinters.DescribeWait))
 		return nil
 	})
 	r.finishObservers(result)
@@ -166,7 +167,7 @@ func (r nodeRun) execute(
 	}
 	if failing := result.Findings.Failing(r.failOn); result.Outcome == report.Refused && len(failing) > 0 {
 		return result, cli.WithLines(outcomeError(result),
-			printers.RefusalEnding(result.Message, failing, cli.TypedCommand()))
+			nodeprinters.RefusalEnding(result.Message, failing, cli.TypedCommand()))
 	}
 	return result, outcomeError(result)
 }
@@ -189,15 +190,15 @@ func outcomeError(result report.Report) error {
 }
 
 // finish prints the report, and returns the command's own error ahead of one in printing.
-func (r nodeRun) finish(result report.Report, layout printers.Layout, err error) error {
+func (r nodeRun) finish(result report.Report, layout nodeprinters.Layout, err error) error {
 	if cli.IsUsageError(err) {
 		return err
 	}
-	return cmp.Or(err, cli.IgnoreClosedPipe(printers.PrintReport(r.Out, r.format, result, layout)))
+	return cmp.Or(err, cli.IgnoreClosedPipe(nodeprinters.PrintReport(r.Out, r.format, result, layout)))
 }
 
 // finishChange is finish for a command whose default output is the lines that it has printed.
-func (r nodeRun) finishChange(result report.Report, layout printers.Layout, err error) error {
+func (r nodeRun) finishChange(result report.Report, layout nodeprinters.Layout, err error) error {
 	if r.format.Style == printers.Default {
 		return err
 	}

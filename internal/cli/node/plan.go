@@ -19,6 +19,7 @@ import (
 	"github.com/kubectl-ops/kubectl-ops/internal/observe"
 	"github.com/kubectl-ops/kubectl-ops/internal/observe/offline"
 	"github.com/kubectl-ops/kubectl-ops/internal/printers"
+	"github.com/kubectl-ops/kubectl-ops/internal/printers/nodeprinters"
 	"github.com/kubectl-ops/kubectl-ops/internal/report"
 	"github.com/kubectl-ops/kubectl-ops/internal/secretfile"
 )
@@ -113,14 +114,14 @@ func isManifest(path string) bool {
 	return err == nil && offline.HasManifestExtension(path)
 }
 
-func (f *planFlags) layout() printers.Layout {
+func (f *planFlags) layout() nodeprinters.Layout {
 	switch {
 	case f.required:
-		return printers.RequiredRows
+		return nodeprinters.RequiredRows
 	case f.request.EachAlone():
-		return printers.NodeRows
+		return nodeprinters.NodeRows
 	default:
-		return printers.PodRows
+		return nodeprinters.PodRows
 	}
 }
 
@@ -151,7 +152,7 @@ func (f *planFlags) run(factory *cli.Factory, command *cobra.Command, args []str
 		}
 	}
 	if command.Flags().Changed("namespace") {
-		printers.WarnNamespaceIgnored(run.ErrOut)
+		nodeprinters.WarnNamespaceIgnored(run.ErrOut)
 	}
 
 	from := f.fromServer
@@ -175,9 +176,9 @@ func (f *planFlags) run(factory *cli.Factory, command *cobra.Command, args []str
 // printRemarks follows the report, on stderr.
 func (f *planFlags) printRemarks(run nodeRun, result report.Report) {
 	if result.Input != nil && run.format.Style != printers.Markdown {
-		printers.PrintInput(run.ErrOut, result.Input)
+		nodeprinters.PrintInput(run.ErrOut, result.Input)
 	}
-	printers.WarnEmptyNamespaces(run.ErrOut, result, f.request.Namespaces)
+	nodeprinters.WarnEmptyNamespaces(run.ErrOut, result, f.request.Namespaces)
 	anything := len(result.Nodes) > 0 || result.Input != nil && result.Input.Workloads > 0
 	if anything && len(result.Findings) == 0 && !f.required && run.format.Style == printers.Default {
 		printers.Line(run.ErrOut, "No findings.")

@@ -19,6 +19,7 @@ import (
 	"github.com/kubectl-ops/kubectl-ops/internal/drain/plan"
 	"github.com/kubectl-ops/kubectl-ops/internal/onnode"
 	"github.com/kubectl-ops/kubectl-ops/internal/printers"
+	"github.com/kubectl-ops/kubectl-ops/internal/printers/nodeprinters"
 	"github.com/kubectl-ops/kubectl-ops/internal/report"
 	"github.com/kubectl-ops/kubectl-ops/internal/roll"
 )
@@ -125,14 +126,14 @@ func (f *rollFlags) run(factory *cli.Factory, command *cobra.Command, args []str
 	if run, err = run.monitored(f.drain.events, request.Settings.DryRun); err != nil {
 		return err
 	}
-	progress := printers.RollProgress{DrainProgress: run.progress(request.Settings.DryRun)}
+	progress := nodeprinters.RollProgress{DrainProgress: run.progress(request.Settings.DryRun)}
 	request.Output = progress.Output
 	started := time.Now()
 	// The cluster is named ahead of the first event, so that the roll never waits for a reader of stderr.
 	var unnamed atomic.Pointer[report.Cluster]
 	nameCluster := func() {
 		if cluster := unnamed.Swap(nil); cluster != nil {
-			printers.PrintCluster(factory.ErrOut, *cluster)
+			nodeprinters.PrintCluster(factory.ErrOut, *cluster)
 		}
 	}
 	listen := func(event report.Event) {
@@ -154,7 +155,7 @@ func (f *rollFlags) run(factory *cli.Factory, command *cobra.Command, args []str
 		})
 	nameCluster()
 	result.Started, result.Finished = started.Truncate(time.Millisecond).UTC(), time.Now().Truncate(time.Millisecond).UTC()
-	return run.finishChange(result, printers.PhaseRows, err)
+	return run.finishChange(result, nodeprinters.PhaseRows, err)
 }
 
 func checkRoll(command *cobra.Command, request roll.Request) error {

@@ -9,7 +9,7 @@ import (
 
 	"github.com/kubectl-ops/kubectl-ops/internal/cli"
 	"github.com/kubectl-ops/kubectl-ops/internal/drain"
-	"github.com/kubectl-ops/kubectl-ops/internal/printers"
+	"github.com/kubectl-ops/kubectl-ops/internal/printers/nodeprinters"
 	"github.com/kubectl-ops/kubectl-ops/internal/roll"
 )
 
@@ -43,7 +43,7 @@ func rollStopCommand(factory *cli.Factory) *cobra.Command {
 				}
 				holder, err := roll.Stop(ctx, &drain.Drainer{Client: client}, lease)
 				if err == nil {
-					printers.PrintStopRequested(factory.Out, holder)
+					nodeprinters.PrintStopRequested(factory.Out, holder)
 				}
 				return err
 			})

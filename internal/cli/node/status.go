@@ -9,7 +9,7 @@ import (
 	"k8s.io/kubectl/pkg/util/templates"
 
 	"github.com/kubectl-ops/kubectl-ops/internal/cli"
-	"github.com/kubectl-ops/kubectl-ops/internal/printers"
+	"github.com/kubectl-ops/kubectl-ops/internal/printers/nodeprinters"
 	"github.com/kubectl-ops/kubectl-ops/internal/report"
 	"github.com/kubectl-ops/kubectl-ops/internal/status"
 )
@@ -67,9 +67,9 @@ func (f *statusFlags) run(ctx context.Context, run nodeRun) error {
 	}
 	reader := &status.Reader{
 		Client: client, PageSize: run.chunkSize, Nodes: run.selection, OlderThan: f.olderThan, Lease: defaultLease(),
-		OnForbidden: func(resource string) { printers.WarnStatusLacks(run.ErrOut, resource) },
+		OnForbidden: func(resource string) { nodeprinters.WarnStatusLacks(run.ErrOut, resource) },
 	}
-	printer := &printers.StatusPrinter{Out: run.Out, ErrOut: run.ErrOut, Format: run.format}
+	printer := &nodeprinters.StatusPrinter{Out: run.Out, ErrOut: run.ErrOut, Format: run.format}
 	var last report.MaintenanceStatus
 	if f.watch {
 		err = reader.Watch(ctx, func(current report.MaintenanceStatus) error {

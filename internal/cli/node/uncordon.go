@@ -10,7 +10,7 @@ import (
 	"github.com/kubectl-ops/kubectl-ops/internal/drain"
 	"github.com/kubectl-ops/kubectl-ops/internal/drain/plan"
 	"github.com/kubectl-ops/kubectl-ops/internal/kube"
-	"github.com/kubectl-ops/kubectl-ops/internal/printers"
+	"github.com/kubectl-ops/kubectl-ops/internal/printers/nodeprinters"
 	"github.com/kubectl-ops/kubectl-ops/internal/report"
 )
 
@@ -41,7 +41,7 @@ func uncordonCommand(factory *cli.Factory) *cobra.Command {
 				func(ctx context.Context, drainer *drain.Drainer) report.Report {
 					return drainer.Uncordon(ctx, run.selection, dryRun)
 				})
-			return run.finishChange(result, printers.NodeRows, err)
+			return run.finishChange(result, nodeprinters.NodeRows, err)
 		},
 	}
 	flags.addTo(factory, command)

@@ -1,4 +1,4 @@
-package printers
+package nodeprinters
 
 import (
 	"cmp"
@@ -8,6 +8,7 @@ import (
 
 	"github.com/kubectl-ops/kubectl-ops/internal/cluster"
 	"github.com/kubectl-ops/kubectl-ops/internal/marks"
+	"github.com/kubectl-ops/kubectl-ops/internal/printers"
 	"github.com/kubectl-ops/kubectl-ops/internal/report"
 )
 
@@ -39,7 +40,7 @@ type eventWait struct {
 
 // EventLog appends events to a file as JSON, one object a line.
 type EventLog struct {
-	console *Console
+	console *printers.Console
 	push    func([]byte)
 	flush   func() bool
 	dryRun  bool
@@ -51,12 +52,12 @@ type EventLog struct {
 }
 
 // NewEventLog returns a log on the file. The first write that fails gives a warning.
-func NewEventLog(console *Console, file io.Writer, dryRun bool) *EventLog {
+func NewEventLog(console *printers.Console, file io.Writer, dryRun bool) *EventLog {
 	var warned sync.Once
 	write := func(text []byte) (int, error) {
 		n, err := file.Write(text)
 		if err != nil {
-			warned.Do(func() { Line(console.Stderr(), "Warning: the --events file is incomplete: %v", err) })
+			warned.Do(func() { printers.Line(console.Stderr(), "Warning: the --events file is incomplete: %v", err) })
 		}
 		return n, err
 	}
@@ -106,7 +107,7 @@ func (l *EventLog) Listen(event report.Event) {
 func (l *EventLog) Finish(result report.Report) {
 	l.write(eventDocument{Time: time.Now(), Type: finishedType, Outcome: result.Outcome, Message: result.Message, Cordoned: cordonedNodes(result)})
 	if !l.flush() {
-		Line(l.console.Stderr(), "Warning: the --events file is incomplete: it was not being read")
+		printers.Line(l.console.Stderr(), "Warning: the --events file is incomplete: it was not being read")
 	}
 }
 
@@ -118,5 +119,5 @@ func (l *EventLog) write(document eventDocument) {
 	}
 	l.finished = document.Type == finishedType
 	document.Time, document.DryRun = document.Time.UTC(), l.dryRun
-	l.push(JSONLine(document))
+	l.push(printers.JSONLine(document))
 }

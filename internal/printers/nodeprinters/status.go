@@ -1,4 +1,4 @@
-package printers
+package nodeprinters
 
 import (
 	"bytes"
@@ -15,6 +15,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/kubectl-ops/kubectl-ops/internal/marks"
+	"github.com/kubectl-ops/kubectl-ops/internal/printers"
 	"github.com/kubectl-ops/kubectl-ops/internal/report"
 )
 
@@ -22,14 +23,14 @@ import (
 type StatusPrinter struct {
 	// Out gets the status, and ErrOut what is said where there is nothing to list.
 	Out, ErrOut io.Writer
-	Format      Format
+	Format      printers.Format
 
 	// previous is nil before the first status.
 	previous *report.MaintenanceStatus
 }
 
 type statusDocument struct {
-	Header
+	printers.Header
 	report.MaintenanceStatus
 }
 
@@ -42,16 +43,16 @@ func (p *StatusPrinter) Print(status report.MaintenanceStatus) error {
 	var err error
 	switch style := p.Format.Style; {
 	case p.Format.Structured():
-		text.WriteString(textIf(previous != nil && style == YAML, "---\n"))
-		err = PrintDocument(&text, p.Format, statusDocument{NewHeader("Status"), status}, "nodes")
+		text.WriteString(textIf(previous != nil && style == printers.YAML, "---\n"))
+		err = printers.PrintDocument(&text, p.Format, statusDocument{printers.NewHeader("Status"), status}, "nodes")
 		p.Format.NoHeaders = true
-	case style == Markdown:
+	case style == printers.Markdown:
 		text = markdownStatus(status).Buffer
-	case style == Name:
+	case style == printers.Name:
 		for _, node := range status.Nodes {
 			if previous == nil || !slices.ContainsFunc(previous.Nodes,
 				func(known report.NodeStatus) bool { return known.Name == node.Name }) {
-				Line(&text, "node/%s", node.Name)
+				printers.Line(&text, "node/%s", node.Name)
 			}
 		}
 	case previous != nil:
@@ -69,8 +70,8 @@ const nothingToList = "No node is cordoned, in an unfinished roll or has leftove
 
 func (p *StatusPrinter) printText(w io.Writer, status report.MaintenanceStatus) error {
 	if len(status.Nodes) == 0 {
-		Line(p.ErrOut, nothingToList)
-	} else if err := statusTable(status, p.Format.Style == Wide).Print(w, p.Format.NoHeaders); err != nil {
+		printers.Line(p.ErrOut, nothingToList)
+	} else if err := statusTable(status, p.Format.Style == printers.Wide).Print(w, p.Format.NoHeaders); err != nil {
 		return err
 	}
 	if p.Format.NoHeaders {
@@ -78,30 +79,30 @@ func (p *StatusPrinter) printText(w io.Writer, status report.MaintenanceStatus) 
 	}
 	notes := statusNotes(status)
 	if len(notes) > 0 && len(status.Nodes) > 0 {
-		Line(w, "")
+		printers.Line(w, "")
 	}
 	for _, note := range notes {
-		Line(w, "%s: %s", note.label, note.text)
+		printers.Line(w, "%s: %s", note.label, note.text)
 	}
 	return nil
 }
 
-func markdownStatus(status report.MaintenanceStatus) *MarkdownDocument {
-	document := NewMarkdown()
+func markdownStatus(status report.MaintenanceStatus) *printers.MarkdownDocument {
+	document := printers.NewMarkdown()
 	document.Heading(2, "kubectl ops: status")
 	if len(status.Nodes) == 0 {
 		document.WriteString(nothingToList + "\n\n")
 	}
 	document.Table("Nodes", statusTable(status, true))
 	notes := statusNotes(status)
-	for _, note := range notes[:min(len(notes), MarkdownRows)] {
+	for _, note := range notes[:min(len(notes), printers.MarkdownRows)] {
 		document.Paragraph(note.label, note.text)
 	}
 	return document
 }
 
-func statusTable(status report.MaintenanceStatus, wide bool) Table {
-	table := Table{Headers: []string{"NODE", "STATUS", "AGE", "PODS-LEFT", "ROLL", "LEFTOVERS", "HELD-BY"}}
+func statusTable(status report.MaintenanceStatus, wide bool) printers.Table {
+	table := printers.Table{Headers: []string{"NODE", "STATUS", "AGE", "PODS-LEFT", "ROLL", "LEFTOVERS", "HELD-BY"}}
 	for _, node := range status.Nodes {
 		podsLeft, age, leftovers, holders := "<unknown>", "<unknown>", "-", describeHolders(node.Holds)
 		if node.PodsLeft != nil {
@@ -222,7 +223,7 @@ func printStatusChanges(w io.Writer, before, after report.MaintenanceStatus) {
 	printChanges := func(before, after map[string]string, gone string) {
 		for _, subject := range slices.Sorted(maps.Keys(sets.KeySet(before).Union(sets.KeySet(after)))) {
 			if before[subject] != after[subject] {
-				Line(w, "%s %s: %s", now, subject, cmp.Or(after[subject], gone))
+				printers.Line(w, "%s %s: %s", now, subject, cmp.Or(after[subject], gone))
 			}
 		}
 	}
@@ -262,5 +263,5 @@ func rollLines(status report.MaintenanceStatus) map[string]string {
 // WarnStatusLacks says what a status cannot show without the right to read a resource.
 func WarnStatusLacks(w io.Writer, resource string) {
 	lack := map[string]string{"pods": "the pods that are left, or surged pods", "leases": "whether a roll is running"}[resource]
-	Line(w, "Warning: you may not read %s, so this does not show %s", resource, lack)
+	printers.Line(w, "Warning: you may not read %s, so this does not show %s", resource, lack)
 }

@@ -1,4 +1,4 @@
-package printers
+package nodeprinters
 
 import (
 	"cmp"
@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/kubectl-ops/kubectl-ops/internal/printers"
 	"github.com/kubectl-ops/kubectl-ops/internal/report"
 )
 
@@ -45,26 +46,26 @@ func printFindings(w io.Writer, found report.Findings, complete bool) {
 }
 
 func printFindingGroup(w io.Writer, group report.Findings, complete bool) {
-	Line(w, "%s: %s", group[0].Severity, group[0].Reason)
+	printers.Line(w, "%s: %s", group[0].Severity, group[0].Reason)
 	shown := group
 	if !complete {
 		shown = group[:min(len(group), findingsPerReason)]
 	}
 	for i, finding := range shown {
 		if finding.Accepted {
-			Line(w, "  %s (accepted)", finding.Message)
+			printers.Line(w, "  %s (accepted)", finding.Message)
 			continue
 		}
-		Line(w, "  %s", finding.Message)
+		printers.Line(w, "  %s", finding.Message)
 		if len(finding.Pods) > 0 {
-			Line(w, "    %s on %s", listOf(finding.Pods, complete), listOf(finding.Nodes, false))
+			printers.Line(w, "    %s on %s", listOf(finding.Pods, complete), listOf(finding.Nodes, false))
 		}
 		if next := i + 1; next == len(shown) || shown[next].Fix != finding.Fix || shown[next].Accepted {
-			Line(w, "    fix: %s", finding.Fix)
+			printers.Line(w, "    fix: %s", finding.Fix)
 		}
 	}
 	if hidden := len(group) - len(shown); hidden > 0 {
-		Line(w, "  ... and %d more; -o wide or -o json lists them all", hidden)
+		printers.Line(w, "  ... and %d more; -o wide or -o json lists them all", hidden)
 	}
 }
 

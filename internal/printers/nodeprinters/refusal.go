@@ -1,4 +1,4 @@
-package printers
+package nodeprinters
 
 import (
 	"io"
@@ -8,6 +8,7 @@ import (
 	"github.com/mitchellh/go-wordwrap"
 	"k8s.io/apimachinery/pkg/util/sets"
 
+	"github.com/kubectl-ops/kubectl-ops/internal/printers"
 	"github.com/kubectl-ops/kubectl-ops/internal/report"
 )
 
@@ -57,8 +58,8 @@ func printRefusal(w io.Writer, findings report.Findings, failOn report.Severity)
 			break
 		}
 	}
-	Lines(w, lines)
-	Line(w, "%s-o wide shows every finding in full.", textIf(shown < len(groups), "There are more. "))
+	printers.Lines(w, lines)
+	printers.Line(w, "%s-o wide shows every finding in full.", textIf(shown < len(groups), "There are more. "))
 }
 
 func (d detail) lines(group report.Findings) []string {
@@ -165,7 +166,7 @@ func RefusalEnding(message string, failing report.Findings, command []string) []
 // wrap fits text behind a prefix into some lines, and cuts off the rest.
 func wrap(width int, prefix, text string, most int) []string {
 	width -= max(4, len(prefix))
-	lines := strings.SplitN(wordwrap.WrapString(Clean(text), uint(width)), "\n", most)
+	lines := strings.SplitN(wordwrap.WrapString(printers.Clean(text), uint(width)), "\n", most)
 	for i, line := range lines {
 		if letters := []rune(strings.ReplaceAll(line, "\n", " ")); len(letters) > width {
 			line = string(letters[:width-3]) + "..."

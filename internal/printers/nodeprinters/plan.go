@@ -1,4 +1,4 @@
-package printers
+package nodeprinters
 
 import (
 	"bytes"
@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/kubectl-ops/kubectl-ops/internal/cluster"
+	"github.com/kubectl-ops/kubectl-ops/internal/printers"
 	"github.com/kubectl-ops/kubectl-ops/internal/report"
 )
 
@@ -19,7 +20,7 @@ func printPlanNotes(w io.Writer, result report.Report, layout Layout, wide bool)
 	var notes bytes.Buffer
 	for _, node := range result.Nodes {
 		if len(node.Holds) > 0 && layout != NodeRows {
-			Line(&notes, "Node %s is cordoned by %s", node.Name, describeHolders(node.Holds))
+			printers.Line(&notes, "Node %s is cordoned by %s", node.Name, describeHolders(node.Holds))
 		}
 	}
 	findings, folded := result.Findings, ""
@@ -27,11 +28,11 @@ func printPlanNotes(w io.Writer, result report.Report, layout Layout, wide bool)
 		findings, folded = foldDaemonSets(findings)
 	}
 	if folded != "" {
-		Line(&notes, "%s: %s", report.Blocker, folded)
+		printers.Line(&notes, "%s: %s", report.Blocker, folded)
 	}
 	printFindings(&notes, findings, wide)
 	if notes.Len() > 0 && len(result.Nodes) > 0 {
-		Line(w, "")
+		printers.Line(w, "")
 	}
 	_, _ = notes.WriteTo(w)
 }
@@ -51,9 +52,9 @@ func foldDaemonSets(findings report.Findings) (others report.Findings, sentence 
 
 // PrintInput says what a plan from files had to go by.
 func PrintInput(w io.Writer, input *report.Input) {
-	Line(w, "Input: %s", describeInput(input))
+	printers.Line(w, "Input: %s", describeInput(input))
 	for _, warning := range inputWarnings(input) {
-		Line(w, "Warning: %s", warning)
+		printers.Line(w, "Warning: %s", warning)
 	}
 }
 
@@ -104,7 +105,7 @@ func listOfRefs(refs []cluster.Ref) string {
 }
 
 // withCordons adds a last column to a table with a row for each node, if any node has a hold.
-func withCordons(table Table, nodes []report.NodeReport) Table {
+func withCordons(table printers.Table, nodes []report.NodeReport) printers.Table {
 	if !slices.ContainsFunc(nodes, func(node report.NodeReport) bool { return len(node.Holds) > 0 }) {
 		return table
 	}
@@ -121,7 +122,7 @@ func withCordons(table Table, nodes []report.NodeReport) Table {
 
 // WarnNamespaceIgnored answers a plan's -n.
 func WarnNamespaceIgnored(w io.Writer) {
-	Line(w, "Warning: -n has no effect on plan; to see the findings of one namespace, pass --only-namespace")
+	printers.Line(w, "Warning: -n has no effect on plan; to see the findings of one namespace, pass --only-namespace")
 }
 
 // WarnEmptyNamespaces keeps a mistyped --only-namespace from passing in silence.
@@ -136,6 +137,6 @@ func WarnEmptyNamespaces(w io.Writer, result report.Report, namespaces []string)
 		empty.Delete(result.Input.Namespaces...)
 	}
 	for _, namespace := range sets.List(empty) {
-		Line(w, "Warning: namespace %s has no pods among those judged", namespace)
+		printers.Line(w, "Warning: namespace %s has no pods among those judged", namespace)
 	}
 }

@@ -1,4 +1,4 @@
-package printers
+package nodeprinters
 
 import (
 	"bytes"
@@ -10,6 +10,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/kubectl-ops/kubectl-ops/internal/printers"
 	"github.com/kubectl-ops/kubectl-ops/internal/report"
 )
 
@@ -30,19 +31,19 @@ const (
 )
 
 // PrintReport writes the result of plan, drain, uncordon or roll.
-func PrintReport(w io.Writer, format Format, result report.Report, layout Layout) error {
+func PrintReport(w io.Writer, format printers.Format, result report.Report, layout Layout) error {
 	result.Nodes = slices.Clone(result.Nodes)
 	for i, node := range result.Nodes {
 		result.Nodes[i] = withWaitText(node)
 	}
 	if format.Structured() {
-		return PrintDocument(w, format, newReportDocument(result), "nodes")
+		return printers.PrintDocument(w, format, newReportDocument(result), "nodes")
 	}
-	if format.Style == Markdown {
+	if format.Style == printers.Markdown {
 		return printMarkdownReport(w, result, layout)
 	}
 	var text bytes.Buffer
-	if format.Style == Name {
+	if format.Style == printers.Name {
 		printNames(&text, result, layout)
 	} else if err := printTables(&text, format, result, layout); err != nil {
 		return err
@@ -56,16 +57,16 @@ func printNames(w io.Writer, result report.Report, layout Layout) {
 	for _, node := range result.Nodes {
 		if layout == RequiredRows {
 			for _, pod := range node.Pods {
-				Line(w, "pod/%s", pod.Name)
+				printers.Line(w, "pod/%s", pod.Name)
 			}
 		} else if !node.Outcome.Unsuccessful() && node.Outcome != report.Skipped {
-			Line(w, "node/%s", node.Name)
+			printers.Line(w, "node/%s", node.Name)
 		}
 	}
 }
 
-func printTables(w io.Writer, format Format, result report.Report, layout Layout) error {
-	table := podTable(result, layout, format.Style == Wide)
+func printTables(w io.Writer, format printers.Format, result report.Report, layout Layout) error {
+	table := podTable(result, layout, format.Style == printers.Wide)
 	if layout == NodeRows {
 		table = nodeTable(result)
 	}
@@ -80,12 +81,12 @@ func printTables(w io.Writer, format Format, result report.Report, layout Layout
 	// Without headers the output is for a script, which wants rows only. A drain has shown
 	// its findings already.
 	if !format.NoHeaders && layout != OutcomeRows && layout != PhaseRows {
-		printPlanNotes(w, result, layout, format.Style == Wide)
+		printPlanNotes(w, result, layout, format.Style == printers.Wide)
 	}
 	return nil
 }
 
-func podTable(result report.Report, layout Layout, wide bool) Table {
+func podTable(result report.Report, layout Layout, wide bool) printers.Table {
 	type column struct {
 		header string
 		cell   func(report.PodReport) string
@@ -115,7 +116,7 @@ func podTable(result report.Report, layout Layout, wide bool) Table {
 		columns = append(columns, action, column{"REASON", func(p report.PodReport) string { return p.Reason }})
 	}
 
-	table := Table{Headers: []string{"NODE"}}
+	table := printers.Table{Headers: []string{"NODE"}}
 	for _, c := range columns {
 		table.Headers = append(table.Headers, c.header)
 	}
@@ -149,7 +150,7 @@ func totalRow(node string, requests corev1.ResourceList, width int) []string {
 	return append(row, requests.Cpu().String(), requests.Memory().String())
 }
 
-func nodeTable(result report.Report) Table {
+func nodeTable(result report.Report) printers.Table {
 	findings := map[string]report.Findings{}
 	for _, finding := range result.Findings {
 		for _, node := range finding.Nodes {
@@ -158,7 +159,7 @@ func nodeTable(result report.Report) Table {
 			}
 		}
 	}
-	table := Table{Headers: []string{"NODE", "OUTCOME", "PODS", "LEAVING", "WORST", "FINDINGS"}}
+	table := printers.Table{Headers: []string{"NODE", "OUTCOME", "PODS", "LEAVING", "WORST", "FINDINGS"}}
 	for _, node := range result.Nodes {
 		leaving := 0
 		for _, pod := range node.Pods {

@@ -1,4 +1,4 @@
-package printers
+package nodeprinters
 
 import (
 	"cmp"
@@ -6,6 +6,7 @@ import (
 	"io"
 	"time"
 
+	"github.com/kubectl-ops/kubectl-ops/internal/printers"
 	"github.com/kubectl-ops/kubectl-ops/internal/report"
 )
 
@@ -24,10 +25,10 @@ func printCost(w io.Writer, result report.Report, state *activity, took time.Dur
 			done++
 		}
 	}
-	Line(w, "%s %d of %s in %s, with %s.",
+	printers.Line(w, "%s %d of %s in %s, with %s.",
 		verb, done, countOf(total, "node"), tenths(took), countOf(state.evictions, "eviction"))
 	for _, row := range changeTable(result).Rows {
-		Line(w, "  %s: %s.", row[0], row[1])
+		printers.Line(w, "  %s: %s.", row[0], row[1])
 	}
 	printDowntime(w, result.Workloads)
 }
@@ -39,7 +40,7 @@ func printDowntime(w io.Writer, workloads []report.WorkloadCost) {
 		name, down := workloadName(workload), downtime(workload)
 		if workload.SecondsDown > 0 || workload.StillDown {
 			wentDown = true
-			Line(w, "  %s was down for %s%s.", name, down, textIf(workload.StillDown, ", and still has no ready pod"))
+			printers.Line(w, "  %s was down for %s%s.", name, down, textIf(workload.StillDown, ", and still has no ready pod"))
 		}
 		if workload.Incomplete {
 			unseen = append(unseen, name)
@@ -47,12 +48,12 @@ func printDowntime(w io.Writer, workloads []report.WorkloadCost) {
 	}
 	switch {
 	case len(unseen) > 0:
-		Line(w, "  Not watched throughout, so downtime may have been missed: %s.", listOf(unseen, false))
+		printers.Line(w, "  Not watched throughout, so downtime may have been missed: %s.", listOf(unseen, false))
 	case workloads == nil:
-		Line(w, "  Downtime is measured only under --wait-for-ready.")
+		printers.Line(w, "  Downtime is measured only under --wait-for-ready.")
 	case !wentDown && len(workloads) > 0:
 		// Nothing else was watched, and these only while their nodes were drained.
-		Line(w, "  Stayed up while being moved: %s.", countOf(len(workloads), "workload"))
+		printers.Line(w, "  Stayed up while being moved: %s.", countOf(len(workloads), "workload"))
 	}
 }
 
@@ -69,7 +70,7 @@ func cordonedNodes(result report.Report) []string {
 
 func printLeftCordoned(w io.Writer, nodes []string) {
 	if len(nodes) > 0 {
-		Line(w, "Left cordoned: %s", listOf(nodes, true))
+		printers.Line(w, "Left cordoned: %s", listOf(nodes, true))
 	}
 }
 

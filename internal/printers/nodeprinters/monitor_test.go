@@ -1,4 +1,4 @@
-package printers
+package nodeprinters
 
 import (
 	"context"
@@ -10,20 +10,21 @@ import (
 
 	"github.com/kubectl-ops/kubectl-ops/internal/cluster"
 	"github.com/kubectl-ops/kubectl-ops/internal/marks"
+	"github.com/kubectl-ops/kubectl-ops/internal/printers"
 	"github.com/kubectl-ops/kubectl-ops/internal/report"
 )
 
 func TestLogSaysWhatIsAwaitedAfterSilence(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		stderr := newReader(t, fast)
-		console := NewConsole(Streams{Stderr: stderr})
+		stderr := &strings.Builder{}
+		console := printers.NewConsole(printers.Streams{Stderr: stderr})
 		monitor := StartMonitor(console)
 		monitor.Listen(report.Event{Kind: report.PhaseStarted, Time: time.Now(), Node: "a", Phase: marks.PhaseCommand})
 		time.Sleep(20 * time.Second)
-		Line(console.Stderr(), "[a] patching")
+		printers.Line(console.Stderr(), "[a] patching")
 		time.Sleep(65 * time.Second)
 		monitor.Finish(report.Report{})
-		Line(console.Stderr(), "error: interrupted")
+		printers.Line(console.Stderr(), "error: interrupted")
 		must(t, console.Flush())
 		const want = `2000-01-01T00:00:20Z [a] patching
 2000-01-01T00:00:50Z node a is still waiting for COMMAND to exit (phase Command, 50s in all)
@@ -110,7 +111,7 @@ func TestFooterKeepsANodeAtTheGateUntilTheRollStops(t *testing.T) {
 
 func TestASecondSignalNamesTheCordonedNodes(t *testing.T) {
 	var stderr strings.Builder
-	console := NewConsole(Streams{Stdout: io.Discard, Stderr: &stderr})
+	console := printers.NewConsole(printers.Streams{Stdout: io.Discard, Stderr: &stderr})
 	monitor := StartMonitor(console)
 	defer monitor.Finish(report.Report{})
 	for _, event := range []report.Event{{Kind: report.NodeCordoned, Node: "a"}, {Kind: report.NodeCordoned, Node: "b"}, {Kind: report.NodeUncordoned, Node: "a"}} {

@@ -1,4 +1,4 @@
-package printers
+package nodeprinters
 
 import (
 	"cmp"
@@ -13,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/kubectl-ops/kubectl-ops/internal/marks"
+	"github.com/kubectl-ops/kubectl-ops/internal/printers"
 	"github.com/kubectl-ops/kubectl-ops/internal/report"
 )
 
@@ -25,7 +26,7 @@ func (p RollProgress) Listen(event report.Event) {
 	case event.Kind == report.RollPlanned:
 		p.printOrder(event.Nodes, event.Total, event.Moves)
 	case event.Kind == report.RollResumed:
-		Line(p.Messages, "resuming the unfinished run %s; to start afresh, pass a new --run-id", event.Text)
+		printers.Line(p.Messages, "resuming the unfinished run %s; to start afresh, pass a new --run-id", event.Text)
 	case event.Kind == report.RollProgressed:
 		p.printCounts(event.Counts)
 	case event.Kind == report.PhaseStarted:
@@ -33,10 +34,10 @@ func (p RollProgress) Listen(event report.Event) {
 	case event.Kind == report.NodeFinished:
 		p.printResult(event.Report, event.Counts.Stopping)
 	case event.Kind == report.RollStopping:
-		Line(p.Messages, "stopping %s: the nodes in progress will be finished, and no other will be started",
+		printers.Line(p.Messages, "stopping %s: the nodes in progress will be finished, and no other will be started",
 			event.Text)
 	case event.Kind == report.Waiting && event.Node == "":
-		Line(p.Messages, "waiting for %s", waitText(event.Wait))
+		printers.Line(p.Messages, "waiting for %s", waitText(event.Wait))
 	default:
 		p.DrainProgress.Listen(event)
 	}
@@ -47,7 +48,7 @@ func DescribeWait(wait *report.Wait) string { return waitText(wait) }
 
 // printOrder prints the whole order in a dry run, and otherwise a summary.
 func (p RollProgress) printOrder(nodes []report.NodeReport, limit int, moves report.Moves) {
-	Line(p.Messages, "%d to roll, at most %d out at a time", len(nodes), limit)
+	printers.Line(p.Messages, "%d to roll, at most %d out at a time", len(nodes), limit)
 	if !p.DryRun.Active() {
 		return
 	}
@@ -56,7 +57,7 @@ func (p RollProgress) printOrder(nodes []report.NodeReport, limit int, moves rep
 		if node.Zone != "" {
 			place += ", in zone " + node.Zone
 		}
-		Line(p.Results, "node/%s would be rolled: %s%s", node.Name, place, dryRunSuffix(p.DryRun))
+		printers.Line(p.Results, "node/%s would be rolled: %s%s", node.Name, place, dryRunSuffix(p.DryRun))
 	}
 	var groups [][]string
 	for _, node := range nodes {
@@ -66,24 +67,24 @@ func (p RollProgress) printOrder(nodes []report.NodeReport, limit int, moves rep
 		groups[node.Group-1] = append(groups[node.Group-1], node.Name)
 	}
 	for i, group := range groups {
-		Line(p.Messages, "group %d: %s", i+1, strings.Join(group, ", "))
+		printers.Line(p.Messages, "group %d: %s", i+1, strings.Join(group, ", "))
 	}
-	Line(p.Messages, "expected moves: about %s for %s",
+	printers.Line(p.Messages, "expected moves: about %s for %s",
 		countOf(moves.Evictions, "eviction"), countOf(moves.Pods, "pod"))
 }
 
 // PrintCluster says where a roll acts.
 func PrintCluster(w io.Writer, cluster report.Cluster) {
-	Line(w, "cluster: %s%s", cluster.Server, textIf(cluster.Context != "", " (context "+cluster.Context+")"))
+	printers.Line(w, "cluster: %s%s", cluster.Server, textIf(cluster.Context != "", " (context "+cluster.Context+")"))
 }
 
 // PrintStopRequested is the result of roll stop.
 func PrintStopRequested(w io.Writer, holder string) {
-	Line(w, "the roll of %s will finish its nodes in progress, and start no more", holder)
+	printers.Line(w, "the roll of %s will finish its nodes in progress, and start no more", holder)
 }
 
 func (p RollProgress) printCounts(counts report.NodeCounts) {
-	Line(p.Messages, "nodes: %d done%s, %d in progress%s, %d left",
+	printers.Line(p.Messages, "nodes: %d done%s, %d in progress%s, %d left",
 		counts.Done, textIf(counts.Failed > 0, fmt.Sprintf(", %d stopped", counts.Failed)),
 		len(counts.InProgress), textIf(len(counts.InProgress) > 0, " ("+listOf(counts.InProgress, false)+")"), counts.Left)
 }
@@ -92,9 +93,9 @@ func (p RollProgress) printCounts(counts report.NodeCounts) {
 func (p RollProgress) printPhase(node string, phase marks.Phase) {
 	switch phase {
 	case marks.PhaseCommand:
-		Line(p.Messages, "running COMMAND for node %s", node)
+		printers.Line(p.Messages, "running COMMAND for node %s", node)
 	case marks.PhaseVerify:
-		Line(p.Messages, "verifying node %s", node)
+		printers.Line(p.Messages, "verifying node %s", node)
 	default:
 	}
 }
@@ -105,27 +106,27 @@ func (p RollProgress) printResult(node report.NodeReport, stopping bool) {
 	case node.AlreadyRolled:
 		p.result("node/%s already rolled", node.Name)
 	case node.Outcome == report.Skipped:
-		Line(p.Messages, "node %s is not rolled: %s", node.Name, node.Message)
+		printers.Line(p.Messages, "node %s is not rolled: %s", node.Name, node.Message)
 	case node.Outcome == report.Rolled:
 		p.result("node/%s rolled", node.Name)
 		if node.Message != "" {
-			Line(p.Messages, "node %s: %s", node.Name, node.Message)
+			printers.Line(p.Messages, "node %s: %s", node.Name, node.Message)
 		}
 	case node.Outcome == report.Gone && node.ReplacedBy != "":
-		Line(p.Messages, "node %s was replaced by %s", node.Name, node.ReplacedBy)
+		printers.Line(p.Messages, "node %s was replaced by %s", node.Name, node.ReplacedBy)
 	case node.Outcome.Unsuccessful() && len(node.Phases) == 0:
-		Line(p.Messages, "node %s: %s", node.Name, node.Message)
+		printers.Line(p.Messages, "node %s: %s", node.Name, node.Message)
 	case node.Outcome.Unsuccessful():
 		phase := node.Phases[len(node.Phases)-1].Name
 		if stopping {
-			Line(p.Messages, "node %s stopped in phase %s; no other node will be started", node.Name, phase)
+			printers.Line(p.Messages, "node %s stopped in phase %s; no other node will be started", node.Name, phase)
 		} else {
-			Line(p.Messages, "node %s stopped in phase %s: %s; --max-failures lets the roll go on",
+			printers.Line(p.Messages, "node %s stopped in phase %s: %s; --max-failures lets the roll go on",
 				node.Name, phase, node.Message)
 		}
 		if phase == marks.PhaseWorkloads {
 			for _, subject := range withWaitText(node).WaitingFor {
-				Line(p.Messages, "  waiting for %s", subject)
+				printers.Line(p.Messages, "  waiting for %s", subject)
 			}
 		}
 	}
@@ -133,7 +134,7 @@ func (p RollProgress) printResult(node report.NodeReport, stopping bool) {
 
 // Output puts the node's name before each line of a program's output.
 func (p RollProgress) Output(node string, retried bool) io.WriteCloser {
-	return LabelLines(p.Messages, node, retried)
+	return printers.LabelLines(p.Messages, node, retried)
 }
 
 // describeChanges says what a roll has changed on a node, and is empty if nothing shows.
@@ -160,14 +161,14 @@ func describeChanges(node report.NodeReport) string {
 }
 
 // changeTable has a row for each set of nodes that changed alike.
-func changeTable(result report.Report) Table {
+func changeTable(result report.Report) printers.Table {
 	nodes := map[string][]string{}
 	for _, node := range result.Nodes {
 		if changes := describeChanges(node); changes != "" {
 			nodes[changes] = append(nodes[changes], node.Name)
 		}
 	}
-	table := Table{Headers: []string{"NODES", "CHANGES"}}
+	table := printers.Table{Headers: []string{"NODES", "CHANGES"}}
 	for _, changes := range slices.Sorted(maps.Keys(nodes)) {
 		table.Rows = append(table.Rows, []string{listOf(nodes[changes], false), changes})
 	}
@@ -175,8 +176,8 @@ func changeTable(result report.Report) Table {
 }
 
 // phaseTable lists a roll's nodes in its order.
-func phaseTable(result report.Report) Table {
-	table := Table{Headers: []string{"ORDER", "NODE", "ZONE", "OUTCOME"}}
+func phaseTable(result report.Report) printers.Table {
+	table := printers.Table{Headers: []string{"ORDER", "NODE", "ZONE", "OUTCOME"}}
 	// These have a column only if a node has been through them.
 	optional := sets.New(marks.PhaseGate, marks.PhaseReplace, marks.PhaseSoak)
 	for _, node := range result.Nodes {

@@ -1,4 +1,4 @@
-package printers
+package nodeprinters
 
 import (
 	"cmp"
@@ -7,12 +7,13 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/kubectl-ops/kubectl-ops/internal/printers"
 	"github.com/kubectl-ops/kubectl-ops/internal/report"
 )
 
 // printMarkdownReport puts what needs attention first, since long tables are cut short.
 func printMarkdownReport(w io.Writer, result report.Report, layout Layout) error {
-	document := NewMarkdown()
+	document := printers.NewMarkdown()
 	document.Heading(2, "kubectl ops: "+string(result.Outcome))
 	if result.Message != "" {
 		document.Paragraph("Why", result.Message)
@@ -59,8 +60,8 @@ func printMarkdownReport(w io.Writer, result report.Report, layout Layout) error
 	return err
 }
 
-func findingTable(findings report.Findings) Table {
-	table := Table{Headers: []string{"SEVERITY", "REASON", "FINDING", "NODES", "FIX"}}
+func findingTable(findings report.Findings) printers.Table {
+	table := printers.Table{Headers: []string{"SEVERITY", "REASON", "FINDING", "NODES", "FIX"}}
 	for _, finding := range wordFindings(findings) {
 		row := []string{string(finding.Severity), string(finding.Reason), finding.Message, cmp.Or(listOf(finding.Nodes, false), "-"), finding.Fix}
 		if finding.Accepted {
@@ -72,8 +73,8 @@ func findingTable(findings report.Findings) Table {
 }
 
 // costTable has the workloads that went down first.
-func costTable(workloads []report.WorkloadCost) Table {
-	table := Table{Headers: []string{"WORKLOAD", "EVICTIONS", "READY-BEFORE", "LOWEST-READY", "DOWN"}}
+func costTable(workloads []report.WorkloadCost) printers.Table {
+	table := printers.Table{Headers: []string{"WORKLOAD", "EVICTIONS", "READY-BEFORE", "LOWEST-READY", "DOWN"}}
 	for _, cost := range slices.SortedStableFunc(slices.Values(workloads),
 		func(a, b report.WorkloadCost) int { return cmp.Compare(b.SecondsDown, a.SecondsDown) }) {
 		down := "-"
@@ -88,7 +89,7 @@ func costTable(workloads []report.WorkloadCost) Table {
 }
 
 // markdownNodeTable adds each node's message, and moves the nodes that did not succeed to the top.
-func markdownNodeTable(result report.Report, layout Layout) Table {
+func markdownNodeTable(result report.Report, layout Layout) printers.Table {
 	table := nodeTable(result)
 	if layout == PhaseRows {
 		table = phaseTable(result)

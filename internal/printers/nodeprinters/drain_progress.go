@@ -1,4 +1,4 @@
-package printers
+package nodeprinters
 
 import (
 	"fmt"
@@ -8,6 +8,7 @@ import (
 
 	"github.com/kubectl-ops/kubectl-ops/internal/cluster"
 	"github.com/kubectl-ops/kubectl-ops/internal/kube"
+	"github.com/kubectl-ops/kubectl-ops/internal/printers"
 	"github.com/kubectl-ops/kubectl-ops/internal/report"
 )
 
@@ -55,18 +56,18 @@ func (p *DrainProgress) Listen(event report.Event) {
 	case report.PodDeleted:
 		p.result("pod/%s deleted", event.Pods[0].Name)
 	case report.PodSurging:
-		Line(p.Messages, "surging pod %s: its replacement starts first", event.Pods[0].Path())
+		printers.Line(p.Messages, "surging pod %s: its replacement starts first", event.Pods[0].Path())
 	case report.PodRestored:
-		Line(p.Messages, "gave pod %s back to its ReplicaSet%s", event.Pods[0].Path(), dryRunSuffix(p.DryRun))
+		printers.Line(p.Messages, "gave pod %s back to its ReplicaSet%s", event.Pods[0].Path(), dryRunSuffix(p.DryRun))
 	case report.Waiting:
-		Line(p.Messages, "%s waiting for %s", waiter(event), waitText(event.Wait))
+		printers.Line(p.Messages, "%s waiting for %s", waiter(event), waitText(event.Wait))
 	case report.Warned, report.PlanWarned, report.PodLeft, report.PodOverdue, report.WaitSkipped:
-		Line(p.Messages, "Warning: %s", warningText(event))
+		printers.Line(p.Messages, "Warning: %s", warningText(event))
 	}
 }
 
 func (p *DrainProgress) result(format, name string) {
-	Line(p.Results, format+dryRunSuffix(p.DryRun), name)
+	printers.Line(p.Results, format+dryRunSuffix(p.DryRun), name)
 }
 
 func dryRunSuffix(dryRun kube.DryRun) string {
@@ -91,7 +92,7 @@ func printAccepted(w io.Writer, findings report.Findings) {
 		parts = append(parts, string(reason)+textIf(len(pods) > 0, " ("+listOf(slices.Compact(pods), false)+")"))
 	}
 	if slices.Sort(parts); len(parts) > 0 {
-		Line(w, "Findings accepted: %s", strings.Join(parts, ", "))
+		printers.Line(w, "Findings accepted: %s", strings.Join(parts, ", "))
 	}
 }
 
@@ -111,19 +112,19 @@ func podsText(pods []cluster.Ref) string {
 }
 
 func printUnfinished(w io.Writer, node report.NodeReport) {
-	Line(w, "node %s was not drained:", node.Name)
+	printers.Line(w, "node %s was not drained:", node.Name)
 	for _, pod := range node.Pods {
 		switch {
 		case pod.Action == report.ActionRefuse:
-			Line(w, "  pod %s/%s %s", pod.Namespace, pod.Name, pod.Reason)
+			printers.Line(w, "  pod %s/%s %s", pod.Namespace, pod.Name, pod.Reason)
 		case pod.Outcome != report.PodRemaining && pod.Outcome != report.PodUnconfirmed:
 		case pod.WaitingFor == "":
-			Line(w, "  pod %s/%s remains", pod.Namespace, pod.Name)
+			printers.Line(w, "  pod %s/%s remains", pod.Namespace, pod.Name)
 		default:
-			Line(w, "  pod %s/%s remains, waiting for %s", pod.Namespace, pod.Name, pod.WaitingFor)
+			printers.Line(w, "  pod %s/%s remains, waiting for %s", pod.Namespace, pod.Name, pod.WaitingFor)
 		}
 	}
 	for _, subject := range node.WaitingFor {
-		Line(w, "  waiting for %s", subject)
+		printers.Line(w, "  waiting for %s", subject)
 	}
 }

@@ -1,4 +1,4 @@
-package printers
+package nodeprinters
 
 import (
 	"sync"
@@ -6,6 +6,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/sets"
 
+	"github.com/kubectl-ops/kubectl-ops/internal/printers"
 	"github.com/kubectl-ops/kubectl-ops/internal/report"
 )
 
@@ -18,7 +19,7 @@ const (
 // Monitor shows how a drain or a roll is going. A terminal gets a live footer; a log gets the
 // time on each line, and a reminder of what is awaited. Both end with a summary.
 type Monitor struct {
-	console *Console
+	console *printers.Console
 	started time.Time
 	done    chan struct{}
 	ticking sync.WaitGroup
@@ -28,7 +29,7 @@ type Monitor struct {
 }
 
 // StartMonitor returns a Monitor that runs until Finish.
-func StartMonitor(console *Console) *Monitor {
+func StartMonitor(console *printers.Console) *Monitor {
 	m := &Monitor{console: console, started: time.Now(), done: make(chan struct{})}
 	console.SetTimestamps(console.Terminal == nil)
 	console.OnAbort(m.abort)
@@ -63,7 +64,7 @@ func (m *Monitor) show(now time.Time) {
 	}
 	m.lock.Unlock()
 	for _, line := range lines {
-		Line(m.console.Stderr(), "%s", line)
+		printers.Line(m.console.Stderr(), "%s", line)
 	}
 }
 
