@@ -1,6 +1,7 @@
 package observe
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -63,9 +64,18 @@ func (r *Reader) tryReplacement(ctx context.Context, owner *cluster.Controller, 
 	}
 	ctx, cancel := context.WithTimeout(ctx, trialTimeout)
 	defer cancel()
-	return r.Client.Core.RESTClient().Post().Namespace(pod.Namespace).Resource("pods").
-		Param("dryRun", metav1.DryRunAll).
-		WarningHandlerWithContext(rest.NoWarnings{}).MaxRetries(0).Body(pod).Do(ctx).Error()
+	var answer error
+	err = r.Client.Retry(ctx, func() error {
+		answer = r.Client.Core.RESTClient().Post().Namespace(pod.Namespace).Resource("pods").
+			Param("dryRun", metav1.DryRunAll).
+			WarningHandlerWithContext(rest.NoWarnings{}).MaxRetries(0).Body(pod).Do(ctx).Error()
+		// A webhook that is down gives a 500, as an outage does, but is not worth the wait.
+		if answer == nil || isRefusal(answer) || strings.Contains(answer.Error(), "failed calling webhook") {
+			return nil
+		}
+		return answer
+	})
+	return cmp.Or(err, answer)
 }
 
 // isRefusal leaves out a quota that the eviction frees, and the answers that are only about the trial.
