@@ -89,11 +89,19 @@ func (n *Node) beingDrained() bool {
 	return n.InRollPhase(marks.PhaseDrain) || n.Mark.Drain != nil && len(n.Mark.Drain.Ready) > 0
 }
 
+const scaleDownTaint = "ToBeDeletedByClusterAutoscaler"
+
+// ScalingDown reports whether the cluster autoscaler is removing the node. Unlike a node that is marked for
+// removal for any other cause, such as a spot instance's end, it is not missed.
+func (n *Node) ScalingDown() bool {
+	return slices.ContainsFunc(n.Taints, func(taint corev1.Taint) bool { return taint.Key == scaleDownTaint })
+}
+
 func announcesRemoval(taint corev1.Taint) bool {
 	switch taint.Key {
 	case corev1.TaintNodeOutOfService,
 		"node.cloudprovider.kubernetes.io/shutdown",
-		"ToBeDeletedByClusterAutoscaler",
+		scaleDownTaint,
 		"karpenter.sh/disrupted",
 		"karpenter.sh/disruption", // before Karpenter 1.0
 		"cloud.google.com/impending-node-termination",

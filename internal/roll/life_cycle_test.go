@@ -226,6 +226,7 @@ func TestEachLostNodeNeedsItsOwnSuccessor(t *testing.T) {
 		replaced string
 	}{
 		"a spot instance": {replaced: "new-2"},
+		"a spot notice":   {taints: []corev1.Taint{{Key: "aws-node-termination-handler/spot-itn"}}, replaced: "new-2"},
 		"a scale-down":    {taints: []corev1.Taint{{Key: "ToBeDeletedByClusterAutoscaler"}}, replaced: "new-1"},
 	} {
 		t.Run(name, func(t *testing.T) {

@@ -149,7 +149,7 @@ func (r *roller) checkNodesAtExit() {
 		result.After = &node.NodeInfo
 		result.Cordoned = node.Cordoned && (hadTurn || slices.ContainsFunc(node.Holds(), isRollHold))
 		wentWell := (hadTurn || result.AlreadyRolled) && !result.Outcome.Unsuccessful()
-		if wentWell && !node.Ready() && !node.Terminating && !beingRemoved(node) {
+		if wentWell && !node.Ready() && !node.Terminating && !node.ScalingDown() {
 			result.Outcome = report.Failed
 			result.Message = fmt.Sprintf("its turn went well, but %s is not Ready now (%s)", node.Name, node.Trouble)
 		}

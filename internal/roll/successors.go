@@ -5,8 +5,6 @@ import (
 	"maps"
 	"slices"
 
-	corev1 "k8s.io/api/core/v1"
-
 	"github.com/kubectl-ops/kubectl-ops/internal/cluster"
 	"github.com/kubectl-ops/kubectl-ops/internal/drain"
 	"github.com/kubectl-ops/kubectl-ops/internal/marks"
@@ -153,7 +151,7 @@ func (r *run) claimSuccessor(old marks.ReplacedNode, nodes map[string]*cluster.N
 // lost names the nodes of an old one's role that have gone, and not by COMMAND or an autoscaler.
 func (r *run) lost(old marks.ReplacedNode, nodes map[string]*cluster.Node) (lost []cluster.Ref) {
 	for name, last := range r.known {
-		scaledDown := beingRemoved(last) || last.OfKarpenter()
+		scaledDown := last.ScalingDown() || last.OfKarpenter()
 		if nodes[name] == nil && !r.isAwaited(name) && !scaledDown && last.ControlPlane() == old.ControlPlane {
 			lost = append(lost, last.Ref())
 		}
@@ -168,11 +166,4 @@ func (r *run) isAwaited(name string) bool {
 
 func oldestFirst(a, b *cluster.Node) int {
 	return cmp.Or(a.Created.Compare(b.Created), cmp.Compare(a.Name, b.Name))
-}
-
-// beingRemoved reports whether the cluster autoscaler is scaling the node down.
-func beingRemoved(node *cluster.Node) bool {
-	return slices.ContainsFunc(node.Taints, func(taint corev1.Taint) bool {
-		return taint.Key == "ToBeDeletedByClusterAutoscaler"
-	})
 }
