@@ -50,18 +50,23 @@ func (p Program) Run(ctx context.Context) error {
 	}
 	command := exec.Command(p.Args[0], p.Args[1:]...)
 	command.Env = append(os.Environ(), p.Env...)
-	command.Stdout, command.Stderr, command.SysProcAttr = input, input, attributes(p.Detached)
+	command.Stdout, command.Stderr = input, input
+	if p.Detached {
+		command.SysProcAttr = ownSession()
+		signalOurDeath(command.SysProcAttr)
+	}
 	if p.Stdin != nil {
 		command.Stdin = p.Stdin
 	}
 	err = command.Start()
 	_ = input.Close()
-	outputEnded := inBackground(func() { relay(p.Output, output) })
+	outputEnded := inBackground(func() {
+		_, _ = io.Copy(p.Output, output)
+		// After a failed write, as to a closed stderr, the program must not block.
+		_, _ = io.Copy(io.Discard, output)
+	})
 	defer func() {
-		select {
-		case <-outputEnded:
-		case <-time.After(flushTime):
-		}
+		waitAtMost(flushTime, outputEnded)
 		_ = output.Close()
 		<-outputEnded
 	}()
@@ -81,19 +86,21 @@ func (p Program) Run(ctx context.Context) error {
 	}
 	send(command.Process, p.Detached, signalFromCause(ctx))
 	// Children that are still cleaning up show by holding the pipe open.
-	select {
-	case <-inBackground(func() { <-exited; <-outputEnded }):
-	case <-time.After(stopTime):
-	}
+	waitAtMost(stopTime, exited, outputEnded)
 	send(command.Process, p.Detached, syscall.SIGKILL)
 	<-exited
 	return context.Cause(ctx)
 }
 
-// relay goes on reading after a failed write, so that a closed stderr does not block the program.
-func relay(to io.Writer, from io.Reader) {
-	_, _ = io.Copy(to, from)
-	_, _ = io.Copy(io.Discard, from)
+func waitAtMost(limit time.Duration, events ...<-chan struct{}) {
+	timeout := time.After(limit)
+	for _, event := range events {
+		select {
+		case <-event:
+		case <-timeout:
+			return
+		}
+	}
 }
 
 func inBackground(work func()) <-chan struct{} {

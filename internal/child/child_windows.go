@@ -7,7 +7,7 @@ import (
 	"syscall"
 )
 
-func attributes(bool) *syscall.SysProcAttr { return nil }
+func ownSession() *syscall.SysProcAttr { return nil }
 
 // send ends the program and its children, since Windows has no signals to pass on. Ctrl-C is
 // the exception: the console has sent that to all of them already.
@@ -23,3 +23,8 @@ func send(process *os.Process, _ bool, signal syscall.Signal) {
 func stopGroupIfWeDie(*os.Process) (release func()) { return func() {} }
 
 func removeIfWeDie(string) (release func()) { return func() {} }
+
+func forwardedSignals() []os.Signal { return []os.Signal{os.Interrupt} }
+
+// sentByTerminal is always true: the console sends Ctrl-C to all of its processes.
+func sentByTerminal(os.Signal) bool { return true }

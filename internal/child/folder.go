@@ -15,10 +15,10 @@ type Folder struct {
 // NewFolder makes a folder that only the user can read.
 func NewFolder() (*Folder, error) {
 	path, err := os.MkdirTemp("", "kubectl-ops-")
-	if err != nil {
-		return nil, err
+	if err == nil {
+		path, err = filepath.Abs(path)
 	}
-	if path, err = filepath.Abs(path); err != nil {
+	if err != nil {
 		return nil, err
 	}
 	return &Folder{Path: path, release: removeIfWeDie(path)}, nil

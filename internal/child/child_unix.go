@@ -7,7 +7,38 @@ import (
 	"os/exec"
 	"strconv"
 	"syscall"
+
+	"golang.org/x/sys/unix"
 )
+
+func ownSession() *syscall.SysProcAttr { return &syscall.SysProcAttr{Setsid: true} }
+
+func send(process *os.Process, detached bool, signal syscall.Signal) {
+	if detached {
+		_ = syscall.Kill(-process.Pid, signal)
+	} else {
+		_ = process.Signal(signal)
+	}
+}
+
+func forwardedSignals() []os.Signal {
+	return []os.Signal{unix.SIGINT, unix.SIGQUIT, unix.SIGTERM, unix.SIGHUP, unix.SIGUSR1, unix.SIGUSR2}
+}
+
+// sentByTerminal reports whether the signal is a key's, such as Ctrl-C, and so has reached the
+// program already. Some programs take a second one for an order to stop without cleaning up.
+func sentByTerminal(signal os.Signal) bool {
+	if signal != syscall.SIGINT && signal != syscall.SIGQUIT {
+		return false
+	}
+	terminal, err := os.Open("/dev/tty")
+	if err != nil {
+		return false
+	}
+	defer terminal.Close()
+	foreground, err := unix.IoctlGetInt(int(terminal.Fd()), unix.TIOCGPGRP)
+	return err == nil && foreground == syscall.Getpgrp()
+}
 
 // stopGroupIfWeDie has the process group stopped. The kernel can signal only our own child.
 func stopGroupIfWeDie(leader *os.Process) (release func()) {
@@ -22,7 +53,7 @@ func removeIfWeDie(folder string) (release func()) { return ifWeDie(`rm -rf -- "
 func ifWeDie(script string, args ...string) (release func()) {
 	shell := exec.Command("/bin/sh", append([]string{"-c", "read line; " + script, "sh"}, args...)...)
 	// In a session of its own, it is spared by whatever kills our process group.
-	shell.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
+	shell.SysProcAttr = ownSession()
 	if _, err := shell.StdinPipe(); err != nil || shell.Start() != nil {
 		return func() {} // an image without a shell
 	}

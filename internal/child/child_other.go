@@ -2,7 +2,12 @@
 
 package child
 
-import "os"
+import (
+	"os"
+	"syscall"
+)
+
+func signalOurDeath(*syscall.SysProcAttr) {}
 
 // WriteSecret writes a file that only the user can read.
 func (f *Folder) WriteSecret(path string, content []byte) error {
