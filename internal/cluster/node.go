@@ -102,5 +102,8 @@ func (n *Node) OfKarpenter() bool { return n.Labels.Has("karpenter.sh/nodepool")
 // Ready reports the node's Ready condition.
 func (n *Node) Ready() bool { return n.Trouble == "" }
 
+// Path is the node's name, as for any object outside namespaces.
+func (n *Node) Path() string { return n.Name }
+
 // Ref names the node.
 func (n *Node) Ref() Ref { return KindNode.Named("", n.Name) }

@@ -6,7 +6,9 @@ import (
 	"cmp"
 	"strings"
 
+	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 )
 
@@ -29,6 +31,13 @@ const (
 	KindJob                   Kind = "Job"
 	KindBudget                Kind = "PodDisruptionBudget"
 	KindNetworkPolicy         Kind = "NetworkPolicy"
+	KindCronJob               Kind = "CronJob"
+	KindAutoscaler            Kind = "HorizontalPodAutoscaler"
+	KindAttachment            Kind = "VolumeAttachment"
+	KindEvent                 Kind = "Event"
+	KindLease                 Kind = "Lease"
+	KindMutatingWebhooks      Kind = "MutatingWebhookConfiguration"
+	KindValidatingWebhooks    Kind = "ValidatingWebhookConfiguration"
 )
 
 // Ref names an object.
@@ -44,16 +53,38 @@ func (k Kind) Named(namespace, name string) Ref {
 	return Ref{Group: k.group(), Kind: k, Namespace: namespace, Name: name}
 }
 
+// All refers to every object of this built-in kind.
+func (k Kind) All() Ref { return k.Named("", "") }
+
+// GroupVersionKind is how a built-in kind is read. They all have a version v1.
+func (k Kind) GroupVersionKind() schema.GroupVersionKind {
+	return schema.GroupVersionKind{Group: k.group(), Version: "v1", Kind: string(k)}
+}
+
+// Resource is the plural by which the server and RBAC know a built-in kind.
+func (k Kind) Resource() string {
+	plural, _ := meta.UnsafeGuessKindToResource(k.GroupVersionKind()) // it is right for all of them
+	return plural.Resource
+}
+
 func (k Kind) group() string {
 	switch k {
 	case KindReplicaSet, KindDeployment, KindStatefulSet, KindDaemonSet:
 		return "apps"
-	case KindJob:
+	case KindJob, KindCronJob:
 		return "batch"
 	case KindBudget:
 		return "policy"
 	case KindNetworkPolicy:
 		return "networking.k8s.io"
+	case KindAutoscaler:
+		return "autoscaling"
+	case KindAttachment:
+		return "storage.k8s.io"
+	case KindLease:
+		return "coordination.k8s.io"
+	case KindMutatingWebhooks, KindValidatingWebhooks:
+		return "admissionregistration.k8s.io"
 	default:
 		return ""
 	}

@@ -59,6 +59,9 @@ type Attachment struct {
 	Failed bool
 }
 
+// Path is the attachment's name, as for any object outside namespaces.
+func (a *Attachment) Path() string { return a.Name }
+
 // NewAttachment reduces a VolumeAttachment.
 func NewAttachment(va *storagev1.VolumeAttachment) *Attachment {
 	return &Attachment{
