@@ -72,7 +72,9 @@ func New(t *testing.T) *Env {
 	return Shared(t)
 }
 
-// Shared is New without t.Parallel, for a second Env or a test that must run alone.
+// Shared is New without t.Parallel, for a second Env or a test that must run alone. A test that sits
+// out a long timer starts that on such an Env and then calls t.Parallel: the time passes while it
+// awaits its turn, and not while it keeps another test from running.
 func Shared(t testing.TB) *Env {
 	t.Helper()
 	var cluster sandbox.Cluster

@@ -98,9 +98,9 @@ func Rule(verbs, resource string, names ...string) rbacv1.PolicyRule {
 // Requests returns all that the shell's user has asked of the API server.
 func (s Shell) Requests() sandbox.Requests {
 	s.T.Helper()
-	requests, err := s.Cluster.Requests()
+	requests, err := s.Cluster.Requests(s.User.Name)
 	check(s.T, err)
-	return requests.By(s.User.Name)
+	return requests
 }
 
 // Ops runs kubectl ops to its end.

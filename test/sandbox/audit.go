@@ -22,7 +22,7 @@ rules:
 
 // Request is one request that reached the API server.
 type Request struct {
-	User, UserAgent string
+	UserAgent string
 	// Verb is RBAC's: get, list, watch, create, patch and so on.
 	Verb string
 	// Resource includes the subresource, as in "pods/eviction".
@@ -39,11 +39,6 @@ type Requests []Request
 // Where returns the requests that pass the test.
 func (r Requests) Where(test func(Request) bool) Requests {
 	return slices.DeleteFunc(slices.Clone(r), func(request Request) bool { return !test(request) })
-}
-
-// By returns one user's requests.
-func (r Requests) By(user string) Requests {
-	return r.Where(func(request Request) bool { return request.User == user })
 }
 
 // To returns the requests with this verb and resource, as in To("create", "pods/eviction").
@@ -65,23 +60,27 @@ func (r Requests) Changes() Requests {
 
 type auditEvent struct {
 	AuditID, Verb, UserAgent, RequestURI string
-	User                                 struct{ Username string }
 	ObjectRef                            struct{ Resource, Subresource, Namespace, Name string }
 	ResponseStatus                       struct{ Code int }
 	RequestReceivedTimestamp             time.Time
 }
 
-// Requests reads the audit log. It leaves out the control plane's own requests and Config's.
-func (c *Cluster) Requests() (Requests, error) {
+// Requests reads one user's requests from the audit log.
+func (c *Cluster) Requests(user string) (Requests, error) {
 	log, err := os.ReadFile(c.path(auditLogFile))
 	if err != nil {
 		return nil, err
 	}
+	// Tests poll this, and decoding the lines of all users would take most of a core.
+	name := fmt.Appendf(nil, `"user":{"username":%q`, user)
 	var requests Requests
 	position := map[string]int{}
 	for line := range bytes.Lines(log) {
 		if !bytes.HasSuffix(line, []byte("\n")) {
 			break // still being written
+		}
+		if !bytes.Contains(line, name) {
+			continue
 		}
 		var event auditEvent
 		if err := json.Unmarshal(line, &event); err != nil {
@@ -92,7 +91,6 @@ func (c *Cluster) Requests() (Requests, error) {
 			requests = append(requests, Request{})
 		}
 		requests[position[event.AuditID]] = Request{
-			User:      event.User.Username,
 			UserAgent: event.UserAgent,
 			Verb:      event.Verb,
 			Resource:  path.Join(event.ObjectRef.Resource, event.ObjectRef.Subresource),

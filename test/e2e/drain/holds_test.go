@@ -42,6 +42,7 @@ func TestUncordonOnFailureReleasesOnlyItsOwnHold(t *testing.T) {
 }
 
 func TestUnreadableMarks(t *testing.T) {
+	t.Parallel()
 	for mark, kept := range map[string]bool{`{"version":2}`: true, `{"version":1,"drain":7}`: false, `nonsense`: false} {
 		t.Run(mark, func(t *testing.T) {
 			e, a, _ := twoNodes(t)

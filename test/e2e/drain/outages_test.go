@@ -12,6 +12,7 @@ import (
 )
 
 func TestRidesOutAnAPIServerRestart(t *testing.T) {
+	t.Parallel()
 	e := harness.Private(t, sandbox.Options{})
 	a, b := e.Node("a", harness.Taint("old")), e.Node("b")
 	web := e.Deployment("web", 2).On(a).MaxUnavailable("1").ReplacementsUnready().Create()

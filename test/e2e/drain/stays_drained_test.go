@@ -11,6 +11,7 @@ import (
 )
 
 func TestDrainedNodeIsCheckedAgainAtTheEnd(t *testing.T) {
+	t.Parallel()
 	start := func(t *testing.T) (*harness.Env, string, *harness.Process) {
 		e, a, b := twoNodes(t)
 		e.Node("spare")

@@ -141,6 +141,7 @@ func TestProgramsRunOnTheNodeUnderTheRoleAndTheGateHere(t *testing.T) {
 }
 
 func TestPodThatIsLostToARebootCountsAsSuccess(t *testing.T) {
+	t.Parallel()
 	for name, code := range map[string]int{"found dead after the boot": 255, "stopped by the shutdown": 143} {
 		t.Run(name, func(t *testing.T) {
 			e := harness.New(t)
@@ -188,6 +189,7 @@ func TestMissingRights(t *testing.T) {
 }
 
 func TestPodThatCannotRunOnOneNodeStopsTheRollBeforeAnyDrain(t *testing.T) {
+	t.Parallel()
 	for want, state := range map[string]string{
 		"cannot pull the image example.invalid/tools": `{"waiting":{"reason":"ErrImagePull","message":"not found"}}`,
 		"cannot start (StartError: no sh)":            `{"terminated":{"exitCode":128,"reason":"StartError","message":"no sh"}}`,

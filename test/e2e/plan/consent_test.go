@@ -50,6 +50,7 @@ func TestAJobThatWouldFailIsLeftToFinish(t *testing.T) {
 }
 
 func TestConsentEvictsAJobThatWillFail(t *testing.T) {
+	t.Parallel()
 	for _, consent := range []string{"--force", "--accept=WorkLost", "--delete-after=1h"} {
 		t.Run(consent, func(t *testing.T) {
 			e := harness.New(t)

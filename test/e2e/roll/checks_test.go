@@ -43,6 +43,7 @@ func TestProgramWithSpacesInItsPathIsQuoted(t *testing.T) {
 }
 
 func TestSoak(t *testing.T) {
+	t.Parallel()
 	for name, c := range map[string]struct {
 		harm  func(p pool, node string, agent *harness.Workload)
 		cause string
@@ -123,6 +124,7 @@ func TestDaemonThatNeedsAPodThatAwaitsTheUncordon(t *testing.T) {
 }
 
 func TestDaemonsThatAreNotAwaited(t *testing.T) {
+	t.Parallel()
 	t.Run("by the flag", func(t *testing.T) {
 		p := newPool(t)
 		p.Node("a")

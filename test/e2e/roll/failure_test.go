@@ -155,6 +155,7 @@ func TestRebootThatNeverHappensIsTriedAgain(t *testing.T) {
 const parent = `trap : INT TERM; sh -c 'trap "echo INT > got; exit" INT; trap "echo TERM > got; exit" TERM; ` + held + `'`
 
 func TestSignalReachesCommandAndItsChildren(t *testing.T) {
+	t.Parallel()
 	for name, signal := range map[string]syscall.Signal{"INT": syscall.SIGINT, "TERM": syscall.SIGTERM} {
 		t.Run(name, func(t *testing.T) {
 			p := newPool(t)

@@ -11,6 +11,7 @@ import (
 )
 
 func TestHoldPlacedDuringARollStays(t *testing.T) {
+	t.Parallel()
 	for _, command := range []string{"drain", "cordon"} {
 		t.Run(command, func(t *testing.T) {
 			p := newPool(t)
@@ -54,6 +55,7 @@ func TestRollKeepsBothReasons(t *testing.T) {
 }
 
 func TestUncordonDuringCommandIsTakenBack(t *testing.T) {
+	t.Parallel()
 	for name, uncordon := range map[string][]string{"kubectl": {"uncordon"}, "the plugin": {"ops", "uncordon"}} {
 		t.Run(name, func(t *testing.T) {
 			p := newPool(t)

@@ -60,6 +60,7 @@ func TestRollsThatPlanTogetherDoNotBothStart(t *testing.T) {
 }
 
 func TestRollThatLosesItsLeaseStartsNothingNew(t *testing.T) {
+	t.Parallel()
 	for name, lose := range map[string]func(pool){
 		"taken": func(p pool) { p.patchLease(`{"holderIdentity":"another"}`) },
 		"deleted": func(p pool) {
@@ -84,6 +85,7 @@ func TestRollThatLosesItsLeaseStartsNothingNew(t *testing.T) {
 }
 
 func TestPausedRollLeavesAloneTheNodeThatAnotherHasTaken(t *testing.T) {
+	t.Parallel()
 	for name, lease := range map[string]string{"under the same Lease": leaseName, "under another": "other"} {
 		t.Run(name, func(t *testing.T) {
 			p := newPool(t)
@@ -142,12 +144,15 @@ func TestLostRepliesCostNeitherLeaseNorCordon(t *testing.T) {
 }
 
 func TestDefaultLeaseAndLeastRights(t *testing.T) {
-	p := newPool(t)
+	p := pool{harness.Shared(t)}
 	a := p.Node("a")
 	p.Shell = p.WithRights(harness.Rule("get,patch", "nodes"), harness.Rule("list", "pods"), harness.Rule("list", "poddisruptionbudgets.policy"))
 	p.Ops("roll", a, "--", "true").WantExit(1).WantStderr("Lease kube-system/kubectl-ops-roll", "get, create and update", "--lease")
 	p.wantUnchanged()
 
 	p.Grant(metav1.NamespaceSystem, harness.Rule("create", "leases.coordination.k8s.io"), harness.Rule("get,update", "leases.coordination.k8s.io", "kubectl-ops-roll"))
-	p.Ops("roll", a, "--", "true").WantExit(0).WantStdout("node/" + a + " rolled")
+	// With no right to read the node's Lease, it waits two minutes for a reboot.
+	roll := p.Start("roll", a, "--", "true")
+	t.Parallel()
+	roll.Wait().WantExit(0).WantStdout("node/" + a + " rolled")
 }

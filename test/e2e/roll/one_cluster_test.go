@@ -99,9 +99,9 @@ func TestKilledRollLeavesNoCredential(t *testing.T) {
 	command := noting(ask("command") + " && " + held)
 	p.WithEnv("TMPDIR=" + p.Dir).Start(p.shortest(command, noReboot, "--token", user.Token)...).WaitFor("held").Kill()
 
-	requests, err := p.Cluster.Requests()
+	requests, err := p.Cluster.Requests(user.Name)
 	p.Check(err)
-	asked := requests.By(user.Name).Where(func(r sandbox.Request) bool { return strings.Contains(r.URI, "from=command") })
+	asked := requests.Where(func(r sandbox.Request) bool { return strings.Contains(r.URI, "from=command") })
 	harness.Equal(t, "COMMAND's requests as the user of --token", len(asked), 1)
 	// Every token of the sandbox has this part.
 	p.Run("grep", "-rlF", "--", p.Cluster.Secret, p.Dir).WantExit(1)

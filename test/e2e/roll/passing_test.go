@@ -37,7 +37,7 @@ func TestRefusedNodeGoesToTheBackOfTheQueue(t *testing.T) {
 }
 
 func TestSlowRolloutCostsOnlyTime(t *testing.T) {
-	p := newPool(t)
+	p := pool{harness.Shared(t)}
 	a, b, _ := p.Node("a"), p.Node("b"), p.Node("spare")
 	web := p.Deployment("web", 1).On(b).Create()
 	availability := p.WatchAvailability()
@@ -47,6 +47,7 @@ func TestSlowRolloutCostsOnlyTime(t *testing.T) {
 		fmt.Sprintf(`{"spec":{"template":{"metadata":{"annotations":{%q:"75s"}}}}}`, sandbox.StartAnnotation)).WantExit(0)
 	p.Eventually("the rollout to begin", func() bool { return len(web.Pods()) == 2 })
 	p.release()
+	t.Parallel()
 	roll.Wait().WantExit(0)
 	p.wantCommands(a, b)
 	availability.WantAtLeast(1, web)

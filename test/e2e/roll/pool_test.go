@@ -50,6 +50,7 @@ func TestTwelveNodesInThreeZones(t *testing.T) {
 }
 
 func TestEarlierCordonCountsAndIsKept(t *testing.T) {
+	t.Parallel()
 	for name, cordon := range map[string]func(pool, string){
 		"by kubectl": pool.Cordon,
 		"by a drain": func(p pool, node string) { p.Ops("drain", node, "--reason", "bad disk").WantExit(0) },

@@ -35,6 +35,7 @@ func (p pool) wantFinished(nodes ...string) {
 // A roll writes to a node five times: with the cordon, before and after COMMAND, with the
 // uncordon, and at the end.
 func TestKillBeforeEachWriteToANode(t *testing.T) {
+	t.Parallel()
 	for _, c := range []struct {
 		phase    string
 		commands int
@@ -86,15 +87,17 @@ func TestKillWhilePodsMove(t *testing.T) {
 }
 
 func TestKillDuringCommandAndRepeatAtOnce(t *testing.T) {
-	p := newPool(t)
+	p := pool{harness.Shared(t)}
 	a, b := p.Node("a"), p.Node("b")
 	p.start(held, "--run-id=r").WaitFor("held").Kill()
 	p.release()
 	abandoned := p.lease()
 
-	p.roll("", "--run-id=r").WantExit(0)
+	roll := p.start("", "--run-id=r")
+	t.Parallel()
+	roll.Wait().WantExit(0)
 	expiry := abandoned.RenewTime.Add(time.Duration(*abandoned.LeaseDurationSeconds) * time.Second)
-	harness.Equal(t, "the Lease was left to expire", time.Now().After(expiry.Add(-time.Second)), true)
+	harness.Equal(t, "the Lease was left to expire", p.lease().AcquireTime.After(expiry.Add(-time.Second)), true)
 	p.wantCommands(a, a, b)
 	p.wantFinished(a, b)
 }
@@ -113,6 +116,7 @@ func TestKillBetweenCommandAndReboot(t *testing.T) {
 }
 
 func TestRebootAfterTheRunHasEndedCounts(t *testing.T) {
+	t.Parallel()
 	for name, c := range map[string]struct {
 		end      func(pool) *harness.Result
 		commands int

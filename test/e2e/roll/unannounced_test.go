@@ -2,6 +2,7 @@ package roll_test
 
 import (
 	"slices"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -42,23 +43,31 @@ func TestLostConnectionCountsOnceTheNodeHasRebooted(t *testing.T) {
 }
 
 func TestNodeStaysCordonedWhileARebootCouldStillCome(t *testing.T) {
-	p := newPool(t)
+	p := pool{harness.Shared(t)}
 	a := p.Node("a")
 	began := time.Now()
 	roll := p.Start(p.shortest(noting(""))...).WaitFor(a, noReboot)
 	p.wantCordoned(a)
-	roll.WaitFor("node/" + a + " uncordoned")
-	if cordoned := time.Since(began); cordoned < 90*time.Second {
+	var uncordoned atomic.Pointer[time.Time]
+	harness.Follow(p.Env, p.Client.CoreV1().Nodes(), p.Pool, func(*corev1.Node) {}, func(node *corev1.Node, _ bool) {
+		if !node.Spec.Unschedulable {
+			uncordoned.CompareAndSwap(nil, new(time.Now()))
+		}
+	})
+	t.Parallel()
+	roll.Wait().WantExit(0).WantStdout("node/" + a + " uncordoned")
+	p.Eventually("the uncordon", func() bool { return uncordoned.Load() != nil })
+	if cordoned := uncordoned.Load().Sub(began); cordoned < 90*time.Second {
 		t.Errorf("it was uncordoned after %s", cordoned)
 	}
-	roll.Wait().WantExit(0)
 }
 
 func TestCommandThatDeletesItsNodeTakesOnlyOne(t *testing.T) {
-	p := newPool(t)
+	p := pool{harness.Shared(t)}
 	nodes := p.Nodes("n", 3)
 	cloud := standin.Cloud{NoReplacement: true, Wait: true}.Start(p.Env)
 	roll := p.Start(p.shortest(cloud.Args(), "--timeout=20s")...)
+	t.Parallel()
 	roll.Wait().WantExit(4)
 	p.wantRuns(cloud, nodes[0])
 
