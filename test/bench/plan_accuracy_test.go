@@ -14,6 +14,7 @@ import (
 	"github.com/kubectl-ops/kubectl-ops/internal/printers"
 	"github.com/kubectl-ops/kubectl-ops/test/harness"
 	"github.com/kubectl-ops/kubectl-ops/test/sandbox"
+	"github.com/kubectl-ops/kubectl-ops/test/soak"
 	"github.com/kubectl-ops/kubectl-ops/test/trial"
 )
 
@@ -22,7 +23,8 @@ func BenchmarkPlanAccuracy(b *testing.B) {
 	// Each plan reads the nodes and pods of all earlier clusters in its sandbox.
 	const perSandbox, atOnce = 50, 14
 	results := map[uint64]trial.Result{}
-	for seeds := range slices.Chunk(accuracySeeds(b), perSandbox) {
+	all := soak.Seeds(b, "PLAN_SEEDS", fmt.Sprint("0-", size(200, 8)-1))
+	for seeds := range slices.Chunk(all, perSandbox) {
 		b.Run(fmt.Sprint("from seed ", seeds[0]), func(b *testing.B) {
 			e := harness.Private(b, sandbox.Options{})
 			var lock sync.Mutex
@@ -53,23 +55,6 @@ func BenchmarkPlanAccuracy(b *testing.B) {
 		b.Fatal(err)
 	}
 	fmt.Println()
-}
-
-func accuracySeeds(b *testing.B) []uint64 {
-	var seeds []uint64
-	for text := range strings.FieldsSeq(os.Getenv("PLAN_SEEDS")) {
-		seed, err := strconv.ParseUint(text, 10, 64)
-		if err != nil {
-			b.Fatalf("PLAN_SEEDS: %v", err)
-		}
-		seeds = append(seeds, seed)
-	}
-	if seeds == nil {
-		for seed := range uint64(size(200, 8)) {
-			seeds = append(seeds, seed)
-		}
-	}
-	return seeds
 }
 
 func accuracyRow(verdict trial.Verdict, results map[uint64]trial.Result) []string {

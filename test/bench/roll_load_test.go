@@ -8,10 +8,7 @@ import (
 	"sync"
 	"testing"
 
-	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
-
 	"github.com/kubectl-ops/kubectl-ops/internal/printers"
-	"github.com/kubectl-ops/kubectl-ops/test/faultproxy"
 	"github.com/kubectl-ops/kubectl-ops/test/harness"
 	"github.com/kubectl-ops/kubectl-ops/test/sandbox"
 )
@@ -64,7 +61,7 @@ type loadMeter struct {
 
 func withLoadMeter(e *harness.Env) (harness.Shell, *loadMeter) {
 	meter := &loadMeter{}
-	proxy, err := faultproxy.Intercept(e.Cluster.Server, e.Cluster.CA, func(w http.ResponseWriter, r *http.Request, server http.Handler) {
+	shell, proxy := e.WithInterceptor(func(w http.ResponseWriter, r *http.Request, server http.Handler) {
 		switch query := r.URL.Query(); {
 		case query.Has("watch"):
 			meter.count(&meter.watches, 1)
@@ -76,10 +73,8 @@ func withLoadMeter(e *harness.Env) (harness.Shell, *loadMeter) {
 		r.Header.Set("Accept-Encoding", "identity")
 		server.ServeHTTP(meteredWriter{w, meter}, r)
 	})
-	e.Check(err)
-	e.T.Cleanup(proxy.Close)
 	proxy.UseHTTP2()
-	return e.WithKubeconfig(func(cluster *clientcmdapi.Cluster, _ *clientcmdapi.AuthInfo) { proxy.Redirect(cluster) }), meter
+	return shell, meter
 }
 
 func (m *loadMeter) count(figure *int, amount int) {

@@ -1,11 +1,8 @@
 package bench
 
 import (
-	"bytes"
 	"context"
-	"encoding/json"
 	"fmt"
-	"os"
 	"path/filepath"
 	"slices"
 	"testing"
@@ -33,15 +30,8 @@ func BenchmarkRollReboot(b *testing.B) {
 	})
 	measure(e.Shell, "kubectl", append([]string{"ops", "roll", "-l", e.Pool, "--events=events", "--"}, command.Args()...)...)
 
-	events, err := os.ReadFile(filepath.Join(e.Dir, "events"))
-	e.Check(err)
 	var cordons []time.Time
-	for line := range bytes.Lines(events) {
-		var event struct {
-			Type string
-			Time time.Time
-		}
-		e.Check(json.Unmarshal(line, &event))
+	for _, event := range harness.ReadEvents(b, filepath.Join(e.Dir, "events")) {
 		if event.Type == "NodeCordoned" {
 			cordons = append(cordons, event.Time)
 		}

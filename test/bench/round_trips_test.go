@@ -12,8 +12,6 @@ import (
 	"testing"
 	"time"
 
-	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
-
 	"github.com/kubectl-ops/kubectl-ops/test/faultproxy"
 	"github.com/kubectl-ops/kubectl-ops/test/harness"
 	"github.com/kubectl-ops/kubectl-ops/test/sandbox"
@@ -40,12 +38,10 @@ func farFrom(e *harness.Env) (harness.Shell, *distantServer) {
 	latency, err := time.ParseDuration(cmp.Or(os.Getenv("BENCH_LATENCY"), "100ms"))
 	e.Check(err)
 	server := &distantServer{latency: latency}
-	proxy, err := faultproxy.Intercept(e.Cluster.Server, e.Cluster.CA, server.serve)
-	e.Check(err)
-	e.T.Cleanup(proxy.Close)
+	shell, proxy := e.WithInterceptor(server.serve)
 	proxy.UseHTTP2()
 	proxy.SetLatency(latency)
-	return e.WithKubeconfig(func(cluster *clientcmdapi.Cluster, _ *clientcmdapi.AuthInfo) { proxy.Redirect(cluster) }), server
+	return shell, server
 }
 
 func (s *distantServer) serve(w http.ResponseWriter, r *http.Request, server http.Handler) {

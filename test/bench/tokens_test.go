@@ -103,11 +103,8 @@ func BenchmarkTokensWait(b *testing.B) {
 func waitDelay(e *harness.Env, args []string) time.Duration {
 	ctx, secrets, name := e.T.Context(), e.Client.CoreV1().Secrets(e.Namespace), "token-"+rand.String(8)
 	// kubectl wait needs the Secret to exist. At the size limit, the controller cannot fill it yet.
-	secret := &corev1.Secret{
-		ObjectMeta: metav1.ObjectMeta{Name: name, Annotations: map[string]string{corev1.ServiceAccountNameKey: "default"}},
-		Type:       corev1.SecretTypeServiceAccountToken,
-		Data:       map[string][]byte{"ballast": make([]byte, corev1.MaxSecretSize)},
-	}
+	secret := harness.LegacySecret(name, "default")
+	secret.Data = map[string][]byte{"ballast": make([]byte, corev1.MaxSecretSize)}
 	e.Add(secret)
 	watches := len(e.Requests().To("watch", "secrets"))
 	waiting := e.Launch(e.Command("kubectl", slices.Concat(args, []string{"secret/" + name, "--timeout=5m"})...))

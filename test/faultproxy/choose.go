@@ -1,8 +1,10 @@
 package faultproxy
 
 import (
+	"bytes"
 	"fmt"
 	"hash/fnv"
+	"io"
 	"math/rand/v2"
 	"net/http"
 	"slices"
@@ -19,6 +21,13 @@ func IsWatch(r *http.Request) bool { return r.URL.Query().Get("watch") == "true"
 
 // IsWrite reports whether the request is anything but a read.
 func IsWrite(r *http.Request) bool { return r.Method != http.MethodGet }
+
+// Body returns a request's body, and leaves it for the server to read too.
+func Body(r *http.Request) string {
+	body, _ := io.ReadAll(r.Body) // the server notices one that was cut short
+	r.Body = io.NopCloser(bytes.NewReader(body))
+	return string(body)
+}
 
 // Fits reports whether the fault can happen to the request.
 func (f Fault) Fits(r *http.Request) bool {

@@ -70,16 +70,9 @@ func (e *Env) untilAll(what string, workloads []*Workload, step func(*Workload, 
 	})
 }
 
-func (e *Env) poolNodes() []corev1.Node {
-	e.T.Helper()
-	nodes, err := e.Client.CoreV1().Nodes().List(e.T.Context(), metav1.ListOptions{LabelSelector: e.Pool})
-	e.Check(err)
-	return nodes.Items
-}
-
 func (e *Env) setOpenLabel(jsonValue string) {
 	e.T.Helper()
-	for _, node := range e.poolNodes() {
+	for _, node := range e.PoolNodes() {
 		e.PatchNode(node.Name, fmt.Sprintf(`{"metadata":{"labels":{%q:%s}}}`, openLabel, jsonValue))
 	}
 }

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -71,6 +72,12 @@ func newEnv(t testing.TB, cluster *sandbox.Cluster, plugin string) *Env {
 	return e
 }
 
+// Beside returns another Env on the same cluster, with its own namespace, pool and user.
+func (e *Env) Beside() *Env {
+	e.T.Helper()
+	return newEnv(e.T, e.Cluster, e.Plugin)
+}
+
 // Check fails the test if err is not nil.
 func (e *Env) Check(err error) {
 	e.T.Helper()
@@ -87,6 +94,32 @@ func (e *Env) Eventually(what string, condition func() bool) {
 		}
 		time.Sleep(pause)
 	}
+}
+
+// DoubleDeadline is for a command that must time out at some point of its work, which on a busy machine it
+// may not reach. It calls try with 2 s, 4 s and so on, until that reports that the command got far enough.
+func (e *Env) DoubleDeadline(what string, try func(deadline string) bool) {
+	e.T.Helper()
+	deadline := time.Second
+	e.Eventually("a deadline to pass "+what, func() bool {
+		deadline *= 2
+		return try(deadline.String())
+	})
+}
+
+// MeasureLag returns what tells the longest that the machine has kept the test waiting from now on.
+// That bounds how exact the test's own times are.
+func (e *Env) MeasureLag() func() time.Duration {
+	const interval = 50 * time.Millisecond
+	var lag atomic.Int64
+	go func(ctx context.Context) {
+		for ctx.Err() == nil {
+			asleep := time.Now()
+			time.Sleep(interval)
+			lag.Store(max(lag.Load(), int64(time.Since(asleep)-interval)))
+		}
+	}(e.T.Context())
+	return func() time.Duration { return time.Duration(lag.Load()) }
 }
 
 // Add creates built-in objects of any kind, in the test's namespace unless they

@@ -6,7 +6,6 @@ import (
 	"testing"
 	"time"
 
-	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/kubectl-ops/kubectl-ops/test/harness"
@@ -68,7 +67,7 @@ func TestPodsStopOnlyWhenTheirKubeletSaysSo(t *testing.T) {
 	e.Hurry("slow")
 	e.ReviveKubelet(dead)
 	e.Eventually("the pods to go", func() bool { return len(e.Pods()) == 0 })
-	e.Eventually("a ready node", func() bool { return e.GetNode(dead).Status.Conditions[0].Status == corev1.ConditionTrue })
+	e.Eventually("a ready node", func() bool { return harness.IsNodeReady(e.GetNode(dead)) })
 }
 
 func TestFinishCompletesAJob(t *testing.T) {

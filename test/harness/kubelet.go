@@ -11,7 +11,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
 	coordinationapply "k8s.io/client-go/applyconfigurations/coordination/v1"
 	metaapply "k8s.io/client-go/applyconfigurations/meta/v1"
 
@@ -113,12 +112,12 @@ func (e *Env) KillKubelet(name string) {
 // StopKubelet is the first half of KillKubelet, after which the Node still says Ready. It may be
 // called from any goroutine.
 func (e *Env) StopKubelet(ctx context.Context, name string) error {
-	return e.patchNode(ctx, name, fmt.Sprintf(`{"metadata":{"labels":{%q:"true"}}}`, sandbox.DeadKubeletLabel))
+	return e.TryPatchNode(ctx, name, fmt.Sprintf(`{"metadata":{"labels":{%q:"true"}}}`, sandbox.DeadKubeletLabel))
 }
 
 // MarkUnreachable is the second half, which is the node controller's in a real cluster.
 func (e *Env) MarkUnreachable(ctx context.Context, name string) error {
-	return e.patchNode(ctx, name, fmt.Sprintf(`{"status":{"conditions":[{"type":"Ready","status":"Unknown",
+	return e.TryPatchNode(ctx, name, fmt.Sprintf(`{"status":{"conditions":[{"type":"Ready","status":"Unknown",
 		"lastTransitionTime":%q,"reason":"NodeStatusUnknown","message":"Kubelet stopped posting node status."}]}}`,
 		time.Now().UTC().Format(time.RFC3339)), "status")
 }
@@ -128,10 +127,4 @@ func (e *Env) ReviveKubelet(name string) {
 	e.T.Helper()
 	e.Check(e.RenewLease(e.T.Context(), e.GetNode(name)))
 	e.PatchNode(name, fmt.Sprintf(`{"metadata":{"labels":{%q:null}}}`, sandbox.DeadKubeletLabel))
-}
-
-func (e *Env) patchNode(ctx context.Context, name, patch string, subresource ...string) error {
-	_, err := e.Client.CoreV1().Nodes().
-		Patch(ctx, name, types.StrategicMergePatchType, []byte(patch), metav1.PatchOptions{}, subresource...)
-	return err
 }

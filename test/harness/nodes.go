@@ -1,11 +1,14 @@
 package harness
 
 import (
+	"context"
 	"fmt"
+	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/uuid"
 )
 
@@ -47,6 +50,13 @@ func (e *Env) Node(shortName string, options ...NodeOption) string {
 	node := e.NewNode(shortName, options...)
 	e.Check(e.Register(e.T.Context(), node))
 	return node.Name
+}
+
+// OldNode adds a node to drain. Its taint, "old", keeps replacements off even if the scheduler is
+// slow to see the cordon.
+func (e *Env) OldNode(shortName string, options ...NodeOption) string {
+	e.T.Helper()
+	return e.Node(shortName, append(options, Taint("old"))...)
 }
 
 // NewNode returns the node that Node would create. It may be called from any goroutine.
@@ -100,6 +110,21 @@ func (e *Env) GetNode(name string) *corev1.Node {
 	return node
 }
 
+// PoolNodes lists the test's nodes.
+func (e *Env) PoolNodes() []corev1.Node {
+	e.T.Helper()
+	nodes, err := e.Client.CoreV1().Nodes().List(e.T.Context(), metav1.ListOptions{LabelSelector: e.Pool})
+	e.Check(err)
+	return nodes.Items
+}
+
+// IsNodeReady reports whether a Node says that it is Ready.
+func IsNodeReady(node *corev1.Node) bool {
+	return slices.ContainsFunc(node.Status.Conditions, func(condition corev1.NodeCondition) bool {
+		return condition.Type == corev1.NodeReady && condition.Status == corev1.ConditionTrue
+	})
+}
+
 // Cordoned reports whether a node is unschedulable.
 func (e *Env) Cordoned(name string) bool {
 	e.T.Helper()
@@ -109,7 +134,14 @@ func (e *Env) Cordoned(name string) bool {
 // PatchNode applies a strategic merge patch to a node, or to its "status".
 func (e *Env) PatchNode(name, patch string, subresource ...string) {
 	e.T.Helper()
-	e.Check(e.patchNode(e.T.Context(), name, patch, subresource...))
+	e.Check(e.TryPatchNode(e.T.Context(), name, patch, subresource...))
+}
+
+// TryPatchNode is PatchNode for any goroutine.
+func (e *Env) TryPatchNode(ctx context.Context, name, patch string, subresource ...string) error {
+	_, err := e.Client.CoreV1().Nodes().
+		Patch(ctx, name, types.StrategicMergePatchType, []byte(patch), metav1.PatchOptions{}, subresource...)
+	return err
 }
 
 // Cordon cordons a node as someone other than the plugin would.

@@ -1,12 +1,16 @@
 package harness
 
 import (
+	"context"
 	"fmt"
 	"slices"
 	"strconv"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
@@ -73,8 +77,49 @@ func (e *Env) GetPod(name string) *corev1.Pod {
 // PatchPod applies a strategic merge patch to a pod, or to its "status".
 func (e *Env) PatchPod(name, patch string, subresource ...string) {
 	e.T.Helper()
-	_, err := e.Client.CoreV1().Pods(e.Namespace).Patch(e.T.Context(), name, types.StrategicMergePatchType, []byte(patch), metav1.PatchOptions{}, subresource...)
-	e.Check(err)
+	e.Check(e.TryPatchPod(e.T.Context(), name, patch, subresource...))
+}
+
+// TryPatchPod is PatchPod for any goroutine.
+func (e *Env) TryPatchPod(ctx context.Context, name, patch string, subresource ...string) error {
+	_, err := e.Client.CoreV1().Pods(e.Namespace).
+		Patch(ctx, name, types.StrategicMergePatchType, []byte(patch), metav1.PatchOptions{}, subresource...)
+	return err
+}
+
+// TryEvict asks once for an eviction, where client-go would repeat it. The options may be nil.
+func (e *Env) TryEvict(ctx context.Context, name string, options *metav1.DeleteOptions) error {
+	return e.Client.CoreV1().RESTClient().Post().Namespace(e.Namespace).Resource("pods").Name(name).
+		SubResource("eviction").Body(&policyv1.Eviction{ObjectMeta: named(name), DeleteOptions: options}).
+		MaxRetries(0).Do(ctx).Error()
+}
+
+// probePod names the pod with which a test finds out what admission does by now.
+const probePod = "admission-probe"
+
+// TryPod returns what the server says to a dry run of a pod with this spec, to which it adds a container.
+func (e *Env) TryPod(spec corev1.PodSpec) error {
+	spec.Containers = []corev1.Container{{Name: "main", Image: "example.invalid/probe"}}
+	pod, dryRun := &corev1.Pod{ObjectMeta: named(probePod), Spec: spec}, []string{metav1.DryRunAll}
+	_, err := e.Client.CoreV1().Pods(e.Namespace).Create(e.T.Context(), pod, metav1.CreateOptions{DryRun: dryRun})
+	return err
+}
+
+// LimitPods puts the quota "tight" on the namespace's pods, and returns once the server enforces it.
+func (e *Env) LimitPods(limit int) {
+	e.T.Helper()
+	hard := corev1.ResourceList{corev1.ResourcePods: resource.MustParse(strconv.Itoa(limit))}
+	e.Add(&corev1.ResourceQuota{ObjectMeta: named("tight"), Spec: corev1.ResourceQuotaSpec{Hard: hard}})
+	e.Eventually("the quota to be counted", func() bool {
+		quota, err := e.Client.CoreV1().ResourceQuotas(e.Namespace).Get(e.T.Context(), "tight", metav1.GetOptions{})
+		e.Check(err)
+		return len(quota.Status.Used) > 0
+	})
+	full := len(e.Pods()) >= limit
+	e.Eventually("the quota to be enforced", func() bool {
+		err := e.TryPod(corev1.PodSpec{})
+		return !full && err == nil || full && err != nil && strings.Contains(err.Error(), "exceeded quota")
+	})
 }
 
 // DeletePod removes a pod at once, without a grace period.
@@ -97,8 +142,12 @@ func (e *Env) Hurry(name string) {
 	e.PatchPod(name, fmt.Sprintf(`{"metadata":{"annotations":{%q:"0s",%q:"0s"}}}`, sandbox.StartAnnotation, sandbox.StopAnnotation))
 }
 
+// Succeeded is the patch of a pod's status that Finish applies.
+const Succeeded = `{"status":{"phase":"Succeeded",
+	"conditions":[{"type":"Ready","status":"False","reason":"PodCompleted"}]}}`
+
 // Finish makes a running pod succeed, as a Job's does.
 func (e *Env) Finish(name string) {
 	e.T.Helper()
-	e.PatchPod(name, `{"status":{"phase":"Succeeded","conditions":[{"type":"Ready","status":"False","reason":"PodCompleted"}]}}`, "status")
+	e.PatchPod(name, Succeeded, "status")
 }

@@ -21,25 +21,26 @@ type Process struct {
 
 	t              testing.TB
 	cmd            *exec.Cmd
-	stdout, stderr output
+	stdout, stderr Buffer
 	exited         <-chan struct{}
 }
 
-type output struct {
+// Buffer is text that one goroutine writes while another reads it.
+type Buffer struct {
 	mutex sync.Mutex
 	text  strings.Builder
 }
 
-func (o *output) Write(data []byte) (int, error) {
-	o.mutex.Lock()
-	defer o.mutex.Unlock()
-	return o.text.Write(data)
+func (b *Buffer) Write(data []byte) (int, error) {
+	b.mutex.Lock()
+	defer b.mutex.Unlock()
+	return b.text.Write(data)
 }
 
-func (o *output) String() string {
-	o.mutex.Lock()
-	defer o.mutex.Unlock()
-	return o.text.String()
+func (b *Buffer) String() string {
+	b.mutex.Lock()
+	defer b.mutex.Unlock()
+	return b.text.String()
 }
 
 // Launch starts a Command, capturing each stream that the caller has not set.
@@ -123,6 +124,11 @@ func (p *Process) Signal(signal os.Signal) *Process {
 	p.t.Helper()
 	check(p.t, p.cmd.Process.Signal(signal))
 	return p
+}
+
+// SignalIfRunning is Signal for a command that may have exited.
+func (p *Process) SignalIfRunning(signal os.Signal) {
+	_ = p.cmd.Process.Signal(signal) // the only error is that it has exited
 }
 
 // Interrupt is Ctrl-C, and then Wait.

@@ -47,22 +47,14 @@ func (r *Result) WantExit(code int) *Result {
 // WantStdout checks that each text is somewhere in stdout.
 func (r *Result) WantStdout(texts ...string) *Result {
 	r.t.Helper()
-	return r.want("stdout", r.Stdout, texts)
+	Contains(r.t, r.command+": stdout", r.Stdout, texts...)
+	return r
 }
 
 // WantStderr checks that each text is somewhere in stderr.
 func (r *Result) WantStderr(texts ...string) *Result {
 	r.t.Helper()
-	return r.want("stderr", r.Stderr, texts)
-}
-
-func (r *Result) want(name, stream string, texts []string) *Result {
-	r.t.Helper()
-	for _, text := range texts {
-		if !strings.Contains(stream, text) {
-			r.t.Errorf("%s: %s lacks %q", r.command, name, text)
-		}
-	}
+	Contains(r.t, r.command+": stderr", r.Stderr, texts...)
 	return r
 }
 
@@ -100,5 +92,15 @@ func SameItems(t testing.TB, what string, got, want []string) {
 	t.Helper()
 	if !slices.Equal(slices.Sorted(slices.Values(got)), slices.Sorted(slices.Values(want))) {
 		t.Errorf("%s: got %q, want %q", what, got, want)
+	}
+}
+
+// Contains checks that each part is somewhere in a text.
+func Contains(t testing.TB, what, text string, parts ...string) {
+	t.Helper()
+	for _, part := range parts {
+		if !strings.Contains(text, part) {
+			t.Errorf("%s lacks %q: %.500q", what, part, text)
+		}
 	}
 }

@@ -1,6 +1,7 @@
 package harness
 
 import (
+	"io"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -8,8 +9,6 @@ import (
 	"strings"
 	"testing"
 
-	rbacv1 "k8s.io/api/rbac/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/tools/clientcmd"
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 
@@ -73,28 +72,6 @@ func (s Shell) WithStdin(text string) Shell {
 	return s
 }
 
-// WithRights runs commands as a new user that has only these rights, in all namespaces.
-func (s Shell) WithRights(rules ...rbacv1.PolicyRule) Shell {
-	s.T.Helper()
-	user, err := s.Cluster.NewUser()
-	check(s.T, err)
-	return s.as(user).Grant(metav1.NamespaceAll, rules...)
-}
-
-// Grant gives the shell's user more rights in one namespace, or in all if that is empty.
-func (s Shell) Grant(namespace string, rules ...rbacv1.PolicyRule) Shell {
-	s.T.Helper()
-	check(s.T, s.Cluster.Grant(s.T.Context(), s.User.Name, namespace, rules...))
-	return s
-}
-
-// Rule spells a right as kubectl create role does: Rule("get,list", "daemonsets.apps"),
-// Rule("create", "pods/eviction"), Rule("get", "secrets", "one-name").
-func Rule(verbs, resource string, names ...string) rbacv1.PolicyRule {
-	resource, group, _ := strings.Cut(resource, ".")
-	return rbacv1.PolicyRule{Verbs: strings.Split(verbs, ","), APIGroups: []string{group}, Resources: []string{resource}, ResourceNames: names}
-}
-
 // Requests returns all that the shell's user has asked of the API server.
 func (s Shell) Requests() sandbox.Requests {
 	s.T.Helper()
@@ -112,7 +89,21 @@ func (s Shell) Ops(args ...string) *Result {
 // Start runs kubectl ops in the background.
 func (s Shell) Start(args ...string) *Process {
 	s.T.Helper()
-	return s.Launch(s.Command("kubectl", append([]string{"ops"}, args...)...))
+	return s.StartInto(nil, args...)
+}
+
+// StartInto is Start with stdout and stderr on the given output, as in "2>&1 |".
+func (s Shell) StartInto(output io.Writer, args ...string) *Process {
+	s.T.Helper()
+	cmd := s.Command("kubectl", append([]string{"ops"}, args...)...)
+	cmd.Stdout, cmd.Stderr = output, output
+	return s.Launch(cmd)
+}
+
+// RollArgs is the command line of a roll that expects no reboot. It has a Lease of the test's own,
+// so that tests can roll side by side.
+func (s Shell) RollArgs(args ...string) []string {
+	return append([]string{"roll", "--lease", s.namespace + "/roll", "--expect-reboot=false"}, args...)
 }
 
 // Kubectl runs kubectl to its end.

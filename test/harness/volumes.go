@@ -2,8 +2,10 @@ package harness
 
 import (
 	corev1 "k8s.io/api/core/v1"
+	storagev1 "k8s.io/api/storage/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 )
 
 // ClaimTiedTo creates a claim whose volume only nodes with this label can reach, waits until
@@ -54,4 +56,27 @@ func NodesWith(label, value string) *corev1.NodeSelector {
 	return &corev1.NodeSelector{NodeSelectorTerms: []corev1.NodeSelectorTerm{{
 		MatchExpressions: []corev1.NodeSelectorRequirement{{Key: label, Operator: corev1.NodeSelectorOpIn, Values: []string{value}}},
 	}}}
+}
+
+// Attach plays a CSI attacher. The sandbox's nodes do not ask the controller manager to attach
+// their volumes, so the attachment stays until Detach.
+func (e *Env) Attach(volume, driver, node string) {
+	e.T.Helper()
+	e.Add(&storagev1.VolumeAttachment{ObjectMeta: named(volume), Spec: storagev1.VolumeAttachmentSpec{
+		Attacher: driver, NodeName: node, Source: storagev1.VolumeAttachmentSource{PersistentVolumeName: &volume},
+	}})
+}
+
+// PatchAttachment applies a merge patch to the status of what Attach created.
+func (e *Env) PatchAttachment(volume, patch string) {
+	e.T.Helper()
+	_, err := e.Client.StorageV1().VolumeAttachments().
+		Patch(e.T.Context(), volume, types.MergePatchType, []byte(patch), metav1.PatchOptions{}, "status")
+	e.Check(err)
+}
+
+// Detach undoes Attach.
+func (e *Env) Detach(volume string) {
+	e.T.Helper()
+	e.Check(e.Client.StorageV1().VolumeAttachments().Delete(e.T.Context(), volume, metav1.DeleteOptions{}))
 }

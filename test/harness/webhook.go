@@ -12,7 +12,6 @@ import (
 	admissionv1 "k8s.io/api/admission/v1"
 	registrationv1 "k8s.io/api/admissionregistration/v1"
 	corev1 "k8s.io/api/core/v1"
-	policyv1 "k8s.io/api/policy/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/util/cert"
@@ -22,9 +21,6 @@ import (
 
 // WebhookName is the name that the API server quotes when an EvictionWebhook denies.
 const WebhookName = "guard.example.com"
-
-// webhookProbe names the pod with which a test finds out that the API server calls its webhook.
-const webhookProbe = "webhook-probe"
 
 // Judge returns nil to admit a request. It runs outside the test's goroutine.
 type Judge = func(*admissionv1.AdmissionRequest) *metav1.Status
@@ -42,8 +38,7 @@ func (e *Env) NamedEvictionWebhook(name string, judge Judge) {
 	e.registerWebhook(name, "pods/eviction", registrationv1.WebhookClientConfig{URL: &server.URL, CABundle: server.ca}, e.Namespace)
 	e.Eventually("the API server to call the webhook", func() bool {
 		// Admission comes before the server finds that there is no such pod.
-		eviction := &policyv1.Eviction{ObjectMeta: metav1.ObjectMeta{Namespace: e.Namespace, Name: webhookProbe}}
-		_ = e.Client.PolicyV1().Evictions(e.Namespace).Evict(e.T.Context(), eviction)
+		_ = e.TryEvict(e.T.Context(), probePod, nil)
 		return server.probed.Load()
 	})
 }
@@ -72,8 +67,7 @@ func (e *Env) AdmitPods(name string, judge Judge) {
 func (e *Env) awaitPodWebhook(server *webhookServer, namespace string) {
 	e.T.Helper()
 	e.Eventually("the API server to call the webhook", func() bool {
-		pod := &corev1.Pod{ObjectMeta: named(webhookProbe), Spec: corev1.PodSpec{Containers: []corev1.Container{{Name: "main", Image: "probe"}}}}
-		_, _ = e.Client.CoreV1().Pods(namespace).Create(e.T.Context(), pod, metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
+		_ = e.In(namespace).TryPod(corev1.PodSpec{})
 		return server.probed.Load()
 	})
 }
@@ -98,7 +92,7 @@ func (e *Env) serveWebhook(host string, judge Judge) *webhookServer {
 			return
 		}
 		var denial *metav1.Status
-		if review.Request.Name == webhookProbe {
+		if review.Request.Name == probePod {
 			server.probed.Store(true)
 		} else {
 			denial = judge(review.Request)

@@ -83,7 +83,7 @@ func (e *Env) Job(name string, pods int) *Workload {
 // DaemonSet describes a DaemonSet with a pod on every node of the pool, tainted or not.
 func (e *Env) DaemonSet(name string) *Workload {
 	o := &appsv1.DaemonSet{ObjectMeta: named(name), Spec: appsv1.DaemonSetSpec{Selector: selecting(name)}}
-	w := e.workload(name, len(e.poolNodes()), o, &o.Spec.Template)
+	w := e.workload(name, len(e.PoolNodes()), o, &o.Spec.Template)
 	w.template.Spec.NodeSelector = map[string]string{poolLabel: e.Namespace}
 	return w.Tolerate("")
 }
@@ -109,6 +109,49 @@ func (w *Workload) Template(edit func(*corev1.PodTemplateSpec)) *Workload {
 // Strategy edits the spec of a Deployment.
 func (w *Workload) Strategy(edit func(*appsv1.DeploymentSpec)) *Workload {
 	edit(&w.Object.(*appsv1.Deployment).Spec)
+	return w
+}
+
+// Recreate gives a Deployment the strategy that stops its pods before it starts new ones.
+func (w *Workload) Recreate() *Workload {
+	return w.Strategy(func(spec *appsv1.DeploymentSpec) { spec.Strategy.Type = appsv1.RecreateDeploymentStrategyType })
+}
+
+// Retries sets the backoff limit of a Job.
+func (w *Workload) Retries(n int32) *Workload {
+	w.Object.(*batchv1.Job).Spec.BackoffLimit = &n
+	return w
+}
+
+// IgnoreDisruptions has a Job count no evicted pod as failed.
+func (w *Workload) IgnoreDisruptions() *Workload {
+	disrupted := batchv1.PodFailurePolicyOnPodConditionsPattern{Type: corev1.DisruptionTarget, Status: corev1.ConditionTrue}
+	w.Object.(*batchv1.Job).Spec.PodFailurePolicy = &batchv1.PodFailurePolicy{Rules: []batchv1.PodFailurePolicyRule{{
+		Action:          batchv1.PodFailurePolicyActionIgnore,
+		OnPodConditions: []batchv1.PodFailurePolicyOnPodConditionsPattern{disrupted},
+	}}}
+	return w
+}
+
+// OwnedBy gives a bare pod a controller that need not exist. The garbage collector leaves the pod
+// alone, as it cannot resolve the first reference.
+func (w *Workload) OwnedBy(apiVersion, kind, name string) *Workload {
+	w.template.OwnerReferences = []metav1.OwnerReference{
+		{APIVersion: "example.com/v1", Kind: "Keeper", Name: "keeper", UID: "keeper"},
+		{APIVersion: apiVersion, Kind: kind, Name: name, UID: "no-such-uid", Controller: new(true)},
+	}
+	return w
+}
+
+// NamesNode ties the pods to a node by their template, past the scheduler.
+func (w *Workload) NamesNode(node string) *Workload {
+	w.template.Spec.NodeName = node
+	return w
+}
+
+// Finalizer adds a finalizer to the pods.
+func (w *Workload) Finalizer(name string) *Workload {
+	w.template.Finalizers = append(w.template.Finalizers, name)
 	return w
 }
 

@@ -4,6 +4,8 @@ import (
 	"math"
 	"slices"
 	"time"
+
+	"github.com/kubectl-ops/kubectl-ops/test/harness"
 )
 
 // costTolerance is how closely the plugin promises to time an outage.
@@ -19,8 +21,8 @@ func TrueCost(h *History, fail Fail) {
 		}
 		for _, app := range h.first().apps(Pod.builtIn) {
 			seen := h.cost(run, app)
-			var told Cost
-			if i := slices.IndexFunc(run.Report.Workloads, func(cost Cost) bool { return cost.Name == app }); i >= 0 {
+			var told harness.Cost
+			if i := slices.IndexFunc(run.Report.Workloads, func(cost harness.Cost) bool { return cost.Name == app }); i >= 0 {
 				told = run.Report.Workloads[i]
 			}
 			if !seen.agrees(told, run.Paused, h.Lag) {
@@ -65,7 +67,7 @@ func (h *History) cost(run *Run, app string) seenCost {
 	return seen
 }
 
-func (seen seenCost) agrees(told Cost, paused bool, lag time.Duration) bool {
+func (seen seenCost) agrees(told harness.Cost, paused bool, lag time.Duration) bool {
 	if told.Evictions != seen.evictions {
 		return false
 	}

@@ -17,7 +17,7 @@ type story struct {
 
 // newStory starts a roll of a and b. Each has a daemon, and a has the only pod of web.
 func newStory() *story {
-	s := &story{roll: &Run{Args: []string{"roll", "--output=json"}, Report: &Report{Outcome: "Rolled"}}}
+	s := &story{roll: &Run{Args: []string{"roll", "--output=json"}, Report: &harness.Report{Outcome: "Rolled"}}}
 	var first State
 	for _, object := range []Object{
 		node("a"), node("b"), daemon("a", true), daemon("b", true), web("web-1", "a"), EndpointSlice{Name: "web", App: "web", Ready: 1},
@@ -77,7 +77,7 @@ func (s *story) rollWell() {
 		s.reboot(move.from)
 		s.bringBack(move.from)
 	}
-	s.roll.Report.Workloads = []Cost{{Name: "web", Evictions: 2, ReadyBefore: 1, LowestReady: 1}}
+	s.roll.Report.Workloads = []harness.Cost{{Name: "web", Evictions: 2, ReadyBefore: 1, LowestReady: 1}}
 }
 
 // takeWebDown leaves it without a pod for one second.
@@ -100,10 +100,10 @@ func TestAGoodRollKeepsEveryPromise(t *testing.T) {
 }
 
 func TestChecks(t *testing.T) {
-	cost := func(told Cost) func(*story) {
+	cost := func(told harness.Cost) func(*story) {
 		return func(s *story) {
 			s.takeWebDown()
-			s.roll.Report.Workloads = []Cost{told}
+			s.roll.Report.Workloads = []harness.Cost{told}
 		}
 	}
 	flapping := Pod{Name: "web-1", Node: "a", App: "web", Flaps: true}
@@ -188,12 +188,12 @@ func TestChecks(t *testing.T) {
 			s.change(task, true)
 		}, "work of task"},
 
-		"the true cost":     {TrueCost, cost(Cost{Name: "web", Evictions: 1, ReadyBefore: 1, SecondsDown: 1.3}), ""},
-		"no row":            {TrueCost, cost(Cost{}), "cost"},
-		"too many evicted":  {TrueCost, cost(Cost{Name: "web", Evictions: 2, ReadyBefore: 1, SecondsDown: 1}), "cost"},
-		"a missed dip":      {TrueCost, cost(Cost{Name: "web", Evictions: 1, ReadyBefore: 1, LowestReady: 1, SecondsDown: 1}), "cost"},
-		"a shortened time":  {TrueCost, cost(Cost{Name: "web", Evictions: 1, ReadyBefore: 1, SecondsDown: 0.4}), "cost"},
-		"an admitted break": {TrueCost, cost(Cost{Name: "web", Evictions: 1, Incomplete: true}), ""},
+		"the true cost":     {TrueCost, cost(harness.Cost{Name: "web", Evictions: 1, ReadyBefore: 1, SecondsDown: 1.3}), ""},
+		"no row":            {TrueCost, cost(harness.Cost{}), "cost"},
+		"too many evicted":  {TrueCost, cost(harness.Cost{Name: "web", Evictions: 2, ReadyBefore: 1, SecondsDown: 1}), "cost"},
+		"a missed dip":      {TrueCost, cost(harness.Cost{Name: "web", Evictions: 1, ReadyBefore: 1, LowestReady: 1, SecondsDown: 1}), "cost"},
+		"a shortened time":  {TrueCost, cost(harness.Cost{Name: "web", Evictions: 1, ReadyBefore: 1, SecondsDown: 0.4}), "cost"},
+		"an admitted break": {TrueCost, cost(harness.Cost{Name: "web", Evictions: 1, Incomplete: true}), ""},
 
 		"a lifted cordon": {HoldsKept, func(s *story) {
 			s.cordon("a")

@@ -2,7 +2,6 @@ package history
 
 import (
 	"cmp"
-	"context"
 	"slices"
 	"strconv"
 	"strings"
@@ -22,7 +21,6 @@ const (
 	stallAfter = 135 * time.Second
 	// disruptionTimeout is how long an eviction that was cut short blocks its budget.
 	disruptionTimeout = 2 * time.Minute
-	lagInterval       = 50 * time.Millisecond
 )
 
 // Recorder writes a History. Call its methods from the test's goroutine.
@@ -33,6 +31,7 @@ type Recorder struct {
 	uncordons []Uncordon
 	// catchUps has one for each watch.
 	catchUps []func()
+	lag      func() time.Duration
 
 	mutex   sync.Mutex
 	initial State
@@ -41,7 +40,6 @@ type Recorder struct {
 	// latest takes the events in the order of their arrival.
 	latest     State
 	lastChange time.Time
-	lag        time.Duration
 }
 
 type event struct {
@@ -54,14 +52,13 @@ type event struct {
 // Record starts the watches. Call it once the cluster has settled. A test that fails logs the timeline.
 func Record(e *harness.Env) *Recorder {
 	e.T.Helper()
-	r := &Recorder{e: e, began: time.Now(), lastChange: time.Now()}
+	r := &Recorder{e: e, lag: e.MeasureLag(), began: time.Now(), lastChange: time.Now()}
 	follow(r, e.Client.CoreV1().Nodes(), e.Pool, newNode)
 	follow(r, e.Client.CoreV1().Pods(e.Namespace), "", newPod)
 	follow(r, e.Client.DiscoveryV1().EndpointSlices(e.Namespace), "", newEndpointSlice)
 	follow(r, e.Client.PolicyV1().PodDisruptionBudgets(e.Namespace), "", newBudget)
 	follow(r, e.Client.BatchV1().Jobs(e.Namespace), "", newJob)
 	follow(r, e.Client.CoordinationV1().Leases(e.Namespace), "", newLease)
-	go r.measureLag(e.T.Context())
 	e.T.Cleanup(func() {
 		if e.T.Failed() {
 			e.T.Logf("what the watch saw:\n%s", r.history().Timeline())
@@ -95,16 +92,6 @@ func (r *Recorder) add(e event) {
 	defer r.mutex.Unlock()
 	if e.object.apply(&r.latest, e.deleted) {
 		r.events, r.lastChange = append(r.events, e), e.time
-	}
-}
-
-func (r *Recorder) measureLag(ctx context.Context) {
-	for ctx.Err() == nil {
-		asleep := time.Now()
-		time.Sleep(lagInterval)
-		r.mutex.Lock()
-		r.lag = max(r.lag, time.Since(asleep)-lagInterval)
-		r.mutex.Unlock()
 	}
 }
 
@@ -179,7 +166,7 @@ func (r *Recorder) Problems(checks ...Check) []string {
 func (r *Recorder) history() *History {
 	r.mutex.Lock()
 	defer r.mutex.Unlock()
-	h := &History{Moments: []Moment{{Time: r.began, State: r.initial}}, Runs: r.runs, Holds: r.holds, Uncordons: r.uncordons, Lag: r.lag}
+	h := &History{Moments: []Moment{{Time: r.began, State: r.initial}}, Runs: r.runs, Holds: r.holds, Uncordons: r.uncordons, Lag: r.lag()}
 	slices.SortStableFunc(r.events, func(a, b event) int { return cmp.Compare(a.revision, b.revision) })
 	for _, e := range r.events {
 		h.Add(e.revision, e.time, e.object, e.deleted)

@@ -33,25 +33,10 @@ type Run struct {
 	// Paused is set if it was stopped for a while, so that it cannot know when things happened.
 	Paused bool
 	// Report is nil if it printed none.
-	Report *Report
+	Report *harness.Report
 	// Planned has the findings that came before its first cordon. They are from --events, which a
 	// killed run leaves too.
 	Planned []harness.Finding
-}
-
-// Report is what the checks need of -o json.
-type Report struct {
-	Outcome   string
-	Nodes     []harness.NodeReport
-	Workloads []Cost
-}
-
-// Cost is a workload's row in a Report.
-type Cost struct {
-	Name                                string
-	Evictions, ReadyBefore, LowestReady int
-	SecondsDown                         float64
-	Incomplete                          bool
 }
 
 func (r *Run) String() string { return fmt.Sprintf("the %s that began at %d", r.Args[0], r.Began) }

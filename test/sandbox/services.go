@@ -36,6 +36,11 @@ func (s *Sandbox) tunnel(w http.ResponseWriter, r *http.Request) {
 		http.Error(w, err.Error(), http.StatusServiceUnavailable)
 		return
 	}
+	Tunnel(w, backend)
+}
+
+// Tunnel answers a CONNECT, and relays between its client and the backend until either has closed.
+func Tunnel(w http.ResponseWriter, backend net.Conn) {
 	defer backend.Close()
 	client, _, err := http.NewResponseController(w).Hijack()
 	if err != nil {

@@ -3,8 +3,6 @@ package soak
 import (
 	"bytes"
 	"encoding/json"
-	"errors"
-	"io/fs"
 	"net/http"
 	"os"
 	"path/filepath"
@@ -193,15 +191,10 @@ func (c *Command) Wait() *history.Run {
 			}
 		})
 	}
-	if report := new(history.Report); json.Unmarshal([]byte(result.Stdout), report) == nil {
+	if report := new(harness.Report); json.Unmarshal([]byte(result.Stdout), report) == nil {
 		c.Run.Report = report
 	}
-	for line := range bytes.Lines(c.eventLines()) {
-		var event struct {
-			Type    string
-			Finding *harness.Finding
-		}
-		c.e.Check(json.Unmarshal(line, &event))
+	for _, event := range harness.ReadEvents(c.e.T, c.events) {
 		// A drain plans again behind its cordon, and before its first eviction.
 		if event.Type == "PodEvicting" || event.Type == "NodeCordoned" && c.Run.Args[0] == "roll" {
 			break
@@ -230,13 +223,10 @@ func (c *Command) await(condition func() bool) {
 
 // workEnded tells a command that only waits for its output to be read.
 func (c *Command) workEnded() bool {
-	return c.stdout != nil && bytes.Contains(c.eventLines(), []byte(`"type":"Finished"`))
-}
-
-func (c *Command) eventLines() []byte {
-	lines, err := os.ReadFile(c.events)
-	if !errors.Is(err, fs.ErrNotExist) {
-		c.e.Check(err)
+	if c.stdout == nil {
+		return false
 	}
-	return lines
+	// This is polled, so it decodes nothing.
+	text, _ := os.ReadFile(c.events)
+	return bytes.Contains(text, []byte(`"type":"Finished"`))
 }

@@ -134,8 +134,6 @@ func (n *night) lastingWorker() string {
 	if !n.scenario.does(Replace) {
 		return n.anyWorker()
 	}
-	nodes, err := n.Client.CoreV1().Nodes().List(n.T.Context(), metav1.ListOptions{LabelSelector: n.Pool})
-	n.Check(err)
-	open := slices.DeleteFunc(nodes.Items, func(node corev1.Node) bool { return node.Spec.Unschedulable })
+	open := slices.DeleteFunc(n.PoolNodes(), func(node corev1.Node) bool { return node.Spec.Unschedulable })
 	return pick(n.dice, open...).Name
 }

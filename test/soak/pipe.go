@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"io"
 	"os"
-	"syscall"
 
 	"github.com/kubectl-ops/kubectl-ops/test/harness"
 )
@@ -17,17 +16,7 @@ type fullPipe struct {
 
 func newFullPipe(e *harness.Env) *fullPipe {
 	e.T.Helper()
-	reader, writer, err := os.Pipe()
-	e.Check(err)
-	e.T.Cleanup(func() { _ = reader.Close() })
-	// The pipe does not block yet, so one system call writes all that fits.
-	raw, err := writer.SyscallConn()
-	e.Check(err)
-	e.Check(raw.Write(func(fd uintptr) bool {
-		_, err = syscall.Write(int(fd), bytes.Repeat([]byte("\n"), 1<<20))
-		return true
-	}))
-	e.Check(err)
+	reader, writer := e.FullPipe()
 	return &fullPipe{reader: reader, writer: writer, read: make(chan []byte, 1)}
 }
 

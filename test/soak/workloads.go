@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"time"
 
-	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/kubectl-ops/kubectl-ops/test/harness"
@@ -99,7 +98,7 @@ func (c *cluster) describe(workload Workload) {
 		c.add(e.DaemonSet(fmt.Sprint("agent", len(c.described))))
 	case Job:
 		job := c.add(e.Job("job", 1).On(c.anyWorker()))
-		job.Object.(*batchv1.Job).Spec.BackoffLimit = new(pick[int32](d, 0, 1, 6))
+		job.Retries(pick[int32](d, 0, 1, 6))
 		c.later(func() { standin.Finisher{App: job.Name, Delay: time.Second + delay}.Start(e) })
 	case Task:
 		c.later(func() { standin.Task{Name: "task", Node: c.anyWorker()}.Start(e) })

@@ -54,13 +54,5 @@ func Tighten(e *harness.Env) {
 	_, err := e.Client.CoreV1().Namespaces().
 		Patch(e.T.Context(), e.Namespace, types.MergePatchType, []byte(patch), metav1.PatchOptions{})
 	e.Check(err)
-	e.Eventually("admission to refuse a pod", func() bool {
-		pod := &corev1.Pod{
-			ObjectMeta: metav1.ObjectMeta{Name: "probe"},
-			Spec:       corev1.PodSpec{HostNetwork: true, Containers: []corev1.Container{{Name: "main", Image: "probe"}}},
-		}
-		dryRun := metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}}
-		_, err := e.Client.CoreV1().Pods(e.Namespace).Create(e.T.Context(), pod, dryRun)
-		return err != nil
-	})
+	e.Eventually("admission to refuse a pod", func() bool { return e.TryPod(corev1.PodSpec{HostNetwork: true}) != nil })
 }

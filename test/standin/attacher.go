@@ -134,7 +134,7 @@ func (a Attacher) detach(ctx context.Context, e *harness.Env, s *state) error {
 }
 
 func canUnmount(node *corev1.Node) bool {
-	return node == nil || isNodeReady(node) || slices.ContainsFunc(node.Spec.Taints, func(taint corev1.Taint) bool { return taint.Key == corev1.TaintNodeOutOfService })
+	return node == nil || harness.IsNodeReady(node) || slices.ContainsFunc(node.Spec.Taints, func(taint corev1.Taint) bool { return taint.Key == corev1.TaintNodeOutOfService })
 }
 
 func (Attacher) updateNodes(ctx context.Context, e *harness.Env, s *state) error {
@@ -152,7 +152,7 @@ func (Attacher) updateNodes(ctx context.Context, e *harness.Env, s *state) error
 		}
 		if !slices.Equal(attached, node.Status.VolumesAttached) {
 			list, _ := json.Marshal(attached) // strings always encode
-			err = errors.Join(err, patchNode(ctx, e, node.Name, fmt.Sprintf(`{"status":{"volumesAttached":%s}}`, list), "status"))
+			err = errors.Join(err, e.TryPatchNode(ctx, node.Name, fmt.Sprintf(`{"status":{"volumesAttached":%s}}`, list), "status"))
 		}
 	}
 	return err

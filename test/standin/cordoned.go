@@ -8,7 +8,6 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	policyv1 "k8s.io/api/policy/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/kubectl-ops/kubectl-ops/test/harness"
@@ -62,12 +61,8 @@ func (c Consolidator) terminate(ctx context.Context, e *harness.Env, node string
 	}
 	var err error
 	for _, pod := range pods.Live() {
-		eviction := &policyv1.Eviction{
-			ObjectMeta:    metav1.ObjectMeta{Name: pod.Name},
-			DeleteOptions: &metav1.DeleteOptions{Preconditions: metav1.NewUIDPreconditions(string(pod.UID))},
-		}
-		err = errors.Join(err, e.Client.CoreV1().RESTClient().Post().Namespace(e.Namespace).Resource("pods").
-			Name(pod.Name).SubResource("eviction").Body(eviction).MaxRetries(0).Do(ctx).Error())
+		samePod := metav1.NewPreconditionDeleteOptions(string(pod.UID))
+		err = errors.Join(err, e.TryEvict(ctx, pod.Name, samePod))
 	}
 	return err
 }
@@ -108,12 +103,11 @@ type Finisher struct {
 
 // Start looks after replacements too.
 func (f Finisher) Start(e *harness.Env) {
-	const succeeded = `{"status":{"phase":"Succeeded","conditions":[{"type":"Ready","status":"False"}]}}`
 	startLoop(e, func(ctx context.Context, s *state) error {
 		var err error
 		for _, pod := range s.podsOf(f.App).Live().Where(isUnfinished) {
 			if s.cordoned(pod.Spec.NodeName) && s.after(string(pod.UID), f.Delay) {
-				err = errors.Join(err, patchPod(ctx, e, pod.Name, succeeded, "status"))
+				err = errors.Join(err, patchPod(ctx, e, pod.Name, harness.Succeeded, "status"))
 			}
 		}
 		return err

@@ -64,8 +64,7 @@ func (k KubeVirt) Start(e *harness.Env) *harness.Workload {
 			return nil
 		}
 		for _, source := range pods.On(node) {
-			err = errors.Join(err, patchPod(ctx, e, source.Name,
-				`{"status":{"phase":"Succeeded","conditions":[{"type":"Ready","status":"False","reason":"PodCompleted"}]}}`, "status"))
+			err = errors.Join(err, patchPod(ctx, e, source.Name, harness.Succeeded, "status"))
 		}
 		return errors.Join(err, machines.setStatus(ctx, machine, k.status(targets[0].Spec.NodeName, "")))
 	})

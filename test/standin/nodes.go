@@ -4,13 +4,11 @@ import (
 	"context"
 	"fmt"
 	"maps"
-	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/uuid"
 
 	"github.com/kubectl-ops/kubectl-ops/test/harness"
@@ -68,18 +66,6 @@ func readyCondition(status corev1.ConditionStatus) string {
 
 func now() string { return time.Now().UTC().Format(time.RFC3339) }
 
-func patchNode(ctx context.Context, e *harness.Env, name, patch string, subresource ...string) error {
-	_, err := e.Client.CoreV1().Nodes().
-		Patch(ctx, name, types.StrategicMergePatchType, []byte(patch), metav1.PatchOptions{}, subresource...)
-	return err
-}
-
-func isNodeReady(node *corev1.Node) bool {
-	return slices.ContainsFunc(node.Status.Conditions, func(condition corev1.NodeCondition) bool {
-		return condition.Type == corev1.NodeReady && condition.Status == corev1.ConditionTrue
-	})
-}
-
 func addNode(ctx context.Context, e *harness.Env, node *corev1.Node) error {
 	err := e.Register(ctx, node)
 	if apierrors.IsAlreadyExists(err) {
@@ -105,5 +91,5 @@ const PatchedAnnotation = "sandbox/patched"
 
 // Patch is the Work of a COMMAND that leaves the machine running.
 func Patch(ctx context.Context, e *harness.Env, node string) error {
-	return ignoreNotFound(patchNode(ctx, e, node, fmt.Sprintf(`{"metadata":{"annotations":{%q:"true"}}}`, PatchedAnnotation)))
+	return ignoreNotFound(e.TryPatchNode(ctx, node, fmt.Sprintf(`{"metadata":{"annotations":{%q:"true"}}}`, PatchedAnnotation)))
 }

@@ -53,8 +53,7 @@ func createOn(e *harness.Env, nodes []string, option PodOption, describe func(i 
 }
 
 func patchPod(ctx context.Context, e *harness.Env, name, patch string, subresource ...string) error {
-	_, err := e.Client.CoreV1().Pods(e.Namespace).Patch(ctx, name, types.StrategicMergePatchType, []byte(patch), metav1.PatchOptions{}, subresource...)
-	return ignoreNotFound(err)
+	return ignoreNotFound(e.TryPatchPod(ctx, name, patch, subresource...))
 }
 
 func deletePod(ctx context.Context, e *harness.Env, pod *corev1.Pod) error {

@@ -8,7 +8,6 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	policyv1 "k8s.io/api/policy/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -21,14 +20,7 @@ func TestMain(m *testing.M) { os.Exit(harness.Main(m, sandbox.Options{})) }
 
 const budgetDenial = "disruption budget"
 
-// oldNode adds a node whose taint keeps replacements off even if the scheduler is slow to see a cordon.
-func oldNode(e *harness.Env) string { return e.Node("a", harness.Taint("old")) }
-
-func evict(e *harness.Env, pod string) error {
-	eviction := &policyv1.Eviction{ObjectMeta: metav1.ObjectMeta{Namespace: e.Namespace, Name: pod}}
-	return e.Client.CoreV1().RESTClient().Post().Namespace(e.Namespace).Resource("pods").Name(pod).SubResource("eviction").
-		Body(eviction).MaxRetries(0).Do(e.T.Context()).Error()
-}
+func evict(e *harness.Env, pod string) error { return e.TryEvict(e.T.Context(), pod, nil) }
 
 func wantDenied(e *harness.Env, pod string, code int32, text string) {
 	e.T.Helper()
@@ -45,7 +37,7 @@ func evictSoon(e *harness.Env, pod string) {
 
 func TestCloudNativePGSwitchesOverOnACordon(t *testing.T) {
 	e := harness.New(t)
-	a, b := oldNode(e), e.Node("b")
+	a, b := e.OldNode("a"), e.Node("b")
 	db := standin.CloudNativePG{Name: "db", Nodes: []string{a, b, b}}.Start(e)
 	harness.Equal(t, "the budget's owner", metav1.GetControllerOf(e.GetBudget("db-primary")).Kind, "Cluster")
 	wantDenied(e, "db-1", 429, budgetDenial)
@@ -60,7 +52,7 @@ func TestCloudNativePGWithOneInstance(t *testing.T) {
 	for _, fix := range []string{`{"spec":{"enablePDB":false}}`, `{"spec":{"instances":2}}`} {
 		t.Run(fix, func(t *testing.T) {
 			e := harness.New(t)
-			a, _ := oldNode(e), e.Node("b")
+			a, _ := e.OldNode("a"), e.Node("b")
 			standin.CloudNativePG{Name: "db", Nodes: []string{a}}.Start(e)
 			e.Cordon(a)
 			wantDenied(e, "db-1", 429, budgetDenial)
@@ -72,7 +64,7 @@ func TestCloudNativePGWithOneInstance(t *testing.T) {
 
 func TestLonghornReleasesItsPodAfterTheVolumes(t *testing.T) {
 	e := harness.New(t)
-	a, _ := oldNode(e), e.Node("b")
+	a, _ := e.OldNode("a"), e.Node("b")
 	e.CSIClaim("data", standin.Driver, corev1.ReadWriteOnce)
 	e.Pod("user").On(a).Claim("data").Create()
 	var longhorn standin.Longhorn
@@ -88,7 +80,7 @@ func TestLonghornReleasesItsPodAfterTheVolumes(t *testing.T) {
 
 func TestStrimziRestartsABrokerWhoseEvictionItDenied(t *testing.T) {
 	e := harness.New(t)
-	a, b := oldNode(e), e.Node("b")
+	a, b := e.OldNode("a"), e.Node("b")
 	kafka := standin.Strimzi{Name: "events", Nodes: []string{a, b}}.Start(e)
 	wantDenied(e, "events-kafka-0", 500, `"strimzi-drain-cleaner.strimzi.io" denied the request: The pod will be rolled`)
 	kafka.WaitReadyOn(b, 2)
@@ -99,7 +91,7 @@ func TestKubeVirtMigratesOnAnEviction(t *testing.T) {
 	for noBudget, later := range map[bool]string{false: budgetDenial, true: "Evacuation in progress"} {
 		t.Run(later, func(t *testing.T) {
 			e := harness.New(t)
-			a, b := oldNode(e), e.Node("b")
+			a, b := e.OldNode("a"), e.Node("b")
 			e.Cordon(b)
 			machine := standin.KubeVirt{Name: "vm", Node: a, NoBudget: noBudget}.Start(e)
 			source := machine.PodName()
@@ -115,7 +107,7 @@ func TestKubeVirtMigratesOnAnEviction(t *testing.T) {
 
 func TestOnlyTheScalableOwnerReplacesItsPods(t *testing.T) {
 	e := harness.New(t)
-	a, b := oldNode(e), e.Node("b")
+	a, b := e.OldNode("a"), e.Node("b")
 	task := standin.Task{Name: "build", Node: a}.Start(e)
 	workers := standin.WorkerSet{Name: "workers", Nodes: []string{a, b}}.Start(e)
 	e.Kubectl("drain", a).WantExit(0)
@@ -160,8 +152,6 @@ func run(e *harness.Env, program *standin.Program, node string) {
 	e.WithEnv("NODE_NAME="+node).Run(args[0], args[1:]...).WantExit(0)
 }
 
-func isReady(node *corev1.Node) bool { return node.Status.Conditions[0].Status == corev1.ConditionTrue }
-
 func TestRebootOfAControlPlane(t *testing.T) {
 	e := harness.New(t)
 	a := standin.ControlPlane(e, "a")
@@ -171,7 +161,7 @@ func TestRebootOfAControlPlane(t *testing.T) {
 	run(e, reboot, a)
 
 	harness.Equal(t, "a new boot ID", e.GetNode(a).Status.NodeInfo.BootID != "boot-0", true)
-	e.Eventually("all but etcd to be back", func() bool { return isReady(e.GetNode(a)) && len(e.Pods().Ready()) == 2 })
+	e.Eventually("all but etcd to be back", func() bool { return harness.IsNodeReady(e.GetNode(a)) && len(e.Pods().Ready()) == 2 })
 	harness.Equal(t, "the daemon's fewest ready pods", availability.Pods(agent).Fewest, 0)
 	harness.Equal(t, "etcd is ready", harness.IsReady(e.GetPod("etcd-"+a)), false)
 	harness.SameItems(t, "nodes", reboot.Nodes(), []string{a})
@@ -181,7 +171,7 @@ func TestRebootGoesOnAfterTheCommand(t *testing.T) {
 	e := harness.New(t)
 	a := e.Node("a")
 	run(e, standin.Reboot{UpIn: time.Hour}.Start(e), a)
-	e.Eventually("the node to go down", func() bool { return !isReady(e.GetNode(a)) })
+	e.Eventually("the node to go down", func() bool { return !harness.IsNodeReady(e.GetNode(a)) })
 }
 
 func renewed(e *harness.Env, node string) time.Time {
@@ -202,7 +192,7 @@ func TestAQuickRebootShowsOnlyInTheLease(t *testing.T) {
 
 	e.Eventually("two heartbeats", func() bool { return renewed(e, b).After(stopped) && renewed(e, c).After(stopped) })
 	harness.Equal(t, "the Lease of a machine that is down is renewed", renewed(e, a).After(stopped), false)
-	harness.Equal(t, "it is Ready", isReady(e.GetNode(a)), true)
+	harness.Equal(t, "it is Ready", harness.IsNodeReady(e.GetNode(a)), true)
 	harness.Equal(t, "the boot ID beside the first fresh Lease", e.GetNode(b).Status.NodeInfo.BootID, "boot-0")
 	harness.Equal(t, "ready pods", len(e.Pods().Ready()), 3)
 }
@@ -229,7 +219,7 @@ func TestCloudReplacesANode(t *testing.T) {
 
 func TestAutoscalerAddsANodeForAPendingPod(t *testing.T) {
 	e := harness.New(t)
-	web := e.Deployment("web", 1).On(oldNode(e)).Create()
+	web := e.Deployment("web", 1).On(e.OldNode("a")).Create()
 	standin.Autoscaler{MaxNodes: 1}.Start(e)
 	e.DeletePod(web.PodName())
 	web.WaitReadyOn(e.Namespace+"-scaled-1", 1)

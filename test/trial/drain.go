@@ -111,8 +111,7 @@ func (c *cluster) evictOneByOne(random *rand.Rand) {
 	}
 	for _, i := range random.Perm(len(pods)) {
 		c.awaitRest()
-		err := c.Client.CoreV1().RESTClient().Post().Namespace(c.Namespace).Resource("pods").Name(pods[i]).SubResource("eviction").
-			Body(&policyv1.Eviction{ObjectMeta: metav1.ObjectMeta{Name: pods[i]}}).MaxRetries(0).Do(c.T.Context()).Error()
+		err := c.TryEvict(c.T.Context(), pods[i], nil)
 		if !apierrors.IsTooManyRequests(err) && !apierrors.IsNotFound(err) && !apierrors.IsConflict(err) {
 			c.Check(err)
 		}

@@ -3,7 +3,6 @@ package trial
 import (
 	"slices"
 
-	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/kubectl-ops/kubectl-ops/test/harness"
@@ -62,13 +61,9 @@ func (c *cluster) addTask() {
 
 func (c *cluster) addJob() {
 	job := c.Job("job", pick(c.random, 1, 2)).On(c.leaving[0])
-	spec := &job.Object.(*batchv1.Job).Spec
-	spec.BackoffLimit = new(pick[int32](c.random, 0, 0, 1, 6))
+	job.Retries(pick[int32](c.random, 0, 0, 1, 6))
 	if c.oneIn(4) {
-		spec.PodFailurePolicy = &batchv1.PodFailurePolicy{Rules: []batchv1.PodFailurePolicyRule{{
-			Action:          batchv1.PodFailurePolicyActionIgnore,
-			OnPodConditions: []batchv1.PodFailurePolicyOnPodConditionsPattern{{Type: corev1.DisruptionTarget, Status: corev1.ConditionTrue}},
-		}}}
+		job.IgnoreDisruptions()
 	}
 	c.batch = append(c.batch, &batch{Workload: job.Create(), isJob: true})
 }

@@ -75,11 +75,8 @@ func New(e *harness.Env, guide string) *Runner {
 	return r
 }
 
-// Install puts a shell script on the jobs' PATH. A shell writes it: a file that this process had
-// open might be busy when it is run.
-func (r *Runner) Install(name, script string) {
-	r.env.WithStdin("#!/bin/sh\n"+script+"\n").Run("sh", "-c", `cat >"$0" && chmod +x "$0"`, name).WantExit(0)
-}
+// Install puts a shell script on the jobs' PATH.
+func (r *Runner) Install(name, script string) { r.env.WriteProgram(name, "#!/bin/sh\n"+script+"\n") }
 
 // GitLab runs a job's script with these variables, and returns its exit code.
 func (r *Runner) GitLab(job string, variables ...string) int {
@@ -96,7 +93,7 @@ func (r *Runner) GitHub(name string) (code int) {
 	r.env.T.Helper()
 	var secrets, masks []string
 	for secret, file := range r.Secrets {
-		secrets = append(secrets, "${{ secrets."+secret+" }}", r.read(file))
+		secrets = append(secrets, "${{ secrets."+secret+" }}", r.env.ReadFile(file))
 	}
 	r.env.Run("sh", "-c", ": >variables >summary").WantExit(0)
 	job := slices.Collect(maps.Values(r.workflows[name].Jobs))[0]
@@ -104,7 +101,7 @@ func (r *Runner) GitHub(name string) (code int) {
 		if step.Run == "" || code != 0 && step.If != "always()" {
 			continue
 		}
-		variables := append(strings.Fields(r.read("variables")), "GITHUB_ENV=variables", "GITHUB_STEP_SUMMARY=summary", "GITHUB_REPOSITORY=example/shop")
+		variables := append(strings.Fields(r.env.ReadFile("variables")), "GITHUB_ENV=variables", "GITHUB_STEP_SUMMARY=summary", "GITHUB_REPOSITORY=example/shop")
 		for _, env := range []map[string]string{job.Env, step.Env} {
 			for key, value := range env {
 				variables = append(variables, key+"="+strings.NewReplacer(secrets...).Replace(value))
@@ -125,14 +122,8 @@ func (r *Runner) GitHub(name string) (code int) {
 }
 
 // Summary is the job summary of the last workflow.
-func (r *Runner) Summary() string { return r.read("summary") }
+func (r *Runner) Summary() string { return r.env.ReadFile("summary") }
 
 func (r *Runner) step(script string, variables []string) *harness.Result {
 	return r.env.WithEnv(variables...).Run("bash", "-ec", "exec 2>&1; PATH=$PWD:$PATH\n"+script)
-}
-
-func (r *Runner) read(file string) string {
-	text, err := os.ReadFile(filepath.Join(r.env.Dir, file))
-	r.env.Check(err)
-	return string(text)
 }

@@ -21,9 +21,7 @@ import (
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
-	storagev1 "k8s.io/api/storage/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/diff"
 
 	"github.com/kubectl-ops/kubectl-ops/test/harness"
@@ -83,31 +81,14 @@ func inNamespace(e *harness.Env, text string) string {
 	return strings.ReplaceAll(text, "NS", e.Namespace)
 }
 
-// twoNodes adds a node to drain and one that stays. The taint keeps replacements off the first
-// even if the scheduler is slow to see the cordon.
-func twoNodes(e *harness.Env) (a, b string) {
-	e.T.Helper()
-	return e.Node("a", harness.Taint("old")), e.Node("b")
-}
+// twoNodes adds a node to drain and one that stays.
+func twoNodes(e *harness.Env) (a, b string) { return e.OldNode("a"), e.Node("b") }
 
-// attach makes a volume count as attached to a node until detach.
+// attach makes a volume count as attached to a node until Env.Detach.
 func attach(e *harness.Env, volume, node string) {
 	e.T.Helper()
-	e.Add(&storagev1.VolumeAttachment{ObjectMeta: metav1.ObjectMeta{Name: volume}, Spec: storagev1.VolumeAttachmentSpec{
-		Attacher: csiDriver, NodeName: node, Source: storagev1.VolumeAttachmentSource{PersistentVolumeName: &volume},
-	}})
-	patchAttachment(e, volume, `{"status":{"attached":true}}`)
-}
-
-func patchAttachment(e *harness.Env, volume, patch string) {
-	e.T.Helper()
-	_, err := e.Client.StorageV1().VolumeAttachments().Patch(e.T.Context(), volume, types.MergePatchType, []byte(patch), metav1.PatchOptions{}, "status")
-	e.Check(err)
-}
-
-func detach(e *harness.Env, volume string) {
-	e.T.Helper()
-	e.Check(e.Client.StorageV1().VolumeAttachments().Delete(e.T.Context(), volume, metav1.DeleteOptions{}))
+	e.Attach(volume, csiDriver, node)
+	e.PatchAttachment(volume, `{"status":{"attached":true}}`)
 }
 
 // addAccount adds the service account "ci".
@@ -121,19 +102,8 @@ func addAccount(e *harness.Env) *corev1.ServiceAccount {
 // addLegacyToken adds the Secret "ci-token" as people write it in a manifest, and returns its token.
 func addLegacyToken(e *harness.Env) (token string) {
 	e.T.Helper()
-	e.Add(&corev1.Secret{Type: corev1.SecretTypeServiceAccountToken, ObjectMeta: metav1.ObjectMeta{
-		Name: "ci-token", Labels: map[string]string{"test": e.Namespace}, Annotations: map[string]string{corev1.ServiceAccountNameKey: "ci"},
-	}})
-	return awaitLegacyToken(e, "ci-token")
-}
-
-func awaitLegacyToken(e *harness.Env, name string) (token string) {
-	e.T.Helper()
-	e.Eventually("the controller to fill "+name, func() bool {
-		secret, err := e.Client.CoreV1().Secrets(e.Namespace).Get(e.T.Context(), name, metav1.GetOptions{})
-		e.Check(err)
-		token = string(secret.Data[corev1.ServiceAccountTokenKey])
-		return token != ""
-	})
-	return token
+	secret := harness.LegacySecret("ci-token", "ci")
+	secret.Labels = map[string]string{"test": e.Namespace}
+	e.Add(secret)
+	return e.AwaitToken("ci-token")
 }

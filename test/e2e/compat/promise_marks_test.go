@@ -88,11 +88,7 @@ func TestPromiseMarkOverAnEarlierCordon(t *testing.T) {
 
 func wantInMark(e *harness.Env, node string, texts ...string) {
 	e.T.Helper()
-	for _, text := range texts {
-		if mark := e.GetNode(node).Annotations[nodeMark]; !strings.Contains(mark, text) {
-			e.T.Errorf("the mark has lost %q: %s", text, mark)
-		}
-	}
+	harness.Contains(e.T, "the mark", e.GetNode(node).Annotations[nodeMark], texts...)
 }
 
 // The node is empty, so only its mark says that a workload and a volume are still awaited.
@@ -117,7 +113,7 @@ func TestPromiseMarkWithAReasonAndWaits(t *testing.T) {
 
 	drain := e.Start(words(e, line)...).WaitFor("waiting", e.Namespace+"/web").WaitFor("waiting", volume)
 	e.SetReady(web.PodName(), true)
-	detach(e, volume)
+	e.Detach(volume)
 	drain.Wait().WantExit(0)
 	wantInMark(e, a, stored.Drain.Since, stored.Drain.Reason, stored.Drain.By)
 	e.Ops("uncordon", a).WantExit(0)

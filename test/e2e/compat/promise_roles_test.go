@@ -1,41 +1,16 @@
 package compat_test
 
 import (
-	"cmp"
-	"path/filepath"
 	"strings"
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
-	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"sigs.k8s.io/yaml"
 
 	"github.com/kubectl-ops/kubectl-ops/test/harness"
 )
 
-// withReleasedRoles returns a user with only the rights of these manifests, as they were released.
-// A role that names no namespace is bound in scope.
-func withReleasedRoles(e *harness.Env, scope string, manifests ...string) harness.Shell {
-	e.T.Helper()
-	shell := e.WithRights()
-	for _, manifest := range manifests {
-		for _, role := range releasedRoles(e, manifest) {
-			shell.Grant(cmp.Or(role.Namespace, scope), role.Rules...)
-		}
-	}
-	return shell
-}
-
-func releasedRoles(e *harness.Env, manifest string) []rbacv1.Role {
-	e.T.Helper()
-	documents := strings.Split(read(e.T, filepath.Join("testdata", "released", "rbac", manifest+".yaml")), "\n---\n")
-	roles := make([]rbacv1.Role, len(documents))
-	for i, document := range documents {
-		e.Check(yaml.UnmarshalStrict([]byte(document), &roles[i]))
-	}
-	return roles
-}
+const releasedRoles = "testdata/released/rbac"
 
 // busyNode gives the node NS-a something for each kind of object that a drain may read.
 func busyNode(e *harness.Env) {
@@ -69,7 +44,7 @@ func TestPromiseNodeRoles(t *testing.T) {
 		t.Run(roles, func(t *testing.T) {
 			e := harness.New(t)
 			busyNode(e)
-			shell := withReleasedRoles(e, metav1.NamespaceAll, strings.Fields(roles)...)
+			shell := e.WithRoles(metav1.NamespaceAll, releasedRoles, strings.Fields(roles)...)
 			for _, job := range jobs {
 				shell.Ops(words(e, job)...).WantExit(0).WantNo("NotChecked")
 			}
@@ -80,10 +55,7 @@ func TestPromiseNodeRoles(t *testing.T) {
 func TestPromiseRightsOfKubectlDrain(t *testing.T) {
 	e := harness.New(t)
 	busyNode(e)
-	shell := e.WithRights(
-		harness.Rule("get,list,patch", "nodes"), harness.Rule("get,list", "pods"),
-		harness.Rule("create", "pods/eviction"), harness.Rule("get", "daemonsets.apps"),
-	)
+	shell := e.WithRights(harness.KubectlDrainRights()...)
 	shell.Ops(words(e, "drain NS-a --ignore-daemonsets --reason kernel")...).WantExit(0)
 	harness.Equal(t, "pods left", len(e.Pods().On(e.Namespace+"-a")), 1)
 	shell.Ops(words(e, "uncordon NS-a")...).WantExit(0)
@@ -106,10 +78,8 @@ func TestPromiseTokenRoles(t *testing.T) {
 			e := harness.New(t)
 			addAccount(e)
 			// The role for wait names this Secret.
-			e.Add(&corev1.Secret{Type: corev1.SecretTypeServiceAccountToken, ObjectMeta: metav1.ObjectMeta{
-				Name: "deployer-token", Annotations: map[string]string{corev1.ServiceAccountNameKey: "ci"},
-			}})
-			shell := withReleasedRoles(e, e.Namespace, role).WithStdin(addLegacyToken(e))
+			e.Add(harness.LegacySecret("deployer-token", "ci"))
+			shell := e.WithRoles(e.Namespace, releasedRoles, role).WithStdin(addLegacyToken(e))
 			for _, job := range jobs {
 				shell.Ops(words(e, "tokens "+job)...).WantExit(0)
 			}

@@ -5,8 +5,6 @@ import (
 	"syscall"
 	"testing"
 
-	corev1 "k8s.io/api/core/v1"
-
 	"github.com/kubectl-ops/kubectl-ops/test/harness"
 )
 
@@ -73,7 +71,7 @@ func TestPromiseScriptUnfinishedDrain(t *testing.T) {
 	s.keepDocument(line+", then interrupt", s.Start(words(s.Env, line)...).WaitFor("0 of 1").Interrupt())
 
 	b := s.Node("c")
-	s.Pod("slow").On(b).Template(func(template *corev1.PodTemplateSpec) { template.Finalizers = []string{"example.com/hold"} }).Create()
+	s.Pod("slow").On(b).Finalizer("example.com/hold").Create()
 	drain := s.Start("drain", b, "--force").WaitFor("waiting", "example.com/hold")
 	s.DeleteNode(b)
 	s.keepLines("drain NS-c --force, whose node is deleted", drain.Wait())

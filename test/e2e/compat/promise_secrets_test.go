@@ -99,7 +99,7 @@ func restoreTokens(e *harness.Env, name, create, rotate string) storedTokens {
 		e.Add(secret)
 		text = strings.ReplaceAll(text, string(oldUID), string(secret.UID))
 		if secret.Type == corev1.SecretTypeServiceAccountToken {
-			awaitLegacyToken(e, secret.Name)
+			e.AwaitToken(secret.Name)
 		}
 	}
 }
@@ -168,7 +168,7 @@ func TestPromiseKubeconfig(t *testing.T) {
 	write(t, path, strings.NewReplacer(
 		"NS", e.Namespace, "SERVER", strings.TrimPrefix(e.Cluster.Server, "https://"), "JWT", request.Status.Token, "CERTIFICATE", base64.StdEncoding.EncodeToString(e.Cluster.CA),
 	).Replace(fixture))
-	e.Check(e.Cluster.Grant(t.Context(), "system:serviceaccount:"+e.Namespace+":ci", e.Namespace, releasedRoles(e, "tokens-rotate")[0].Rules...))
+	e.Check(e.Cluster.Grant(t.Context(), "system:serviceaccount:"+e.Namespace+":ci", e.Namespace, harness.ReadRoles(t, releasedRoles, "tokens-rotate")[0].Rules...))
 
 	pipeline := e.WithEnv("KUBECONFIG=" + path)
 	pipeline.Ops("tokens", "rotate", "deploy", "-n", e.Namespace, "-o", "kubeconfig", "--output-file", path, "--wait=false").WantExit(0).

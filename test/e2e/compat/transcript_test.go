@@ -76,15 +76,7 @@ func (s *transcript) failed(line string) {
 
 func (s *transcript) keepEnding(line string, result *harness.Result) {
 	s.T.Helper()
-	type node struct {
-		Name, Outcome, Message string
-		WaitingFor             []string
-		Pods                   []struct{ Name, Outcome, Reason, WaitingFor string }
-	}
-	report := harness.Decode[struct {
-		Outcome, Message string
-		Nodes            []node
-	}](result)
+	report := result.Report()
 	var text strings.Builder
 	fmt.Fprintf(&text, "%s, message %q\n", report.Outcome, report.Message)
 	for _, node := range report.Nodes {

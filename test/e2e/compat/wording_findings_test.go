@@ -21,10 +21,6 @@ func alone(t *testing.T) *transcript {
 	return &transcript{Env: e}
 }
 
-func withFinalizer(template *corev1.PodTemplateSpec) {
-	template.Finalizers = []string{"example.com/backup"}
-}
-
 func TestWordingOfRoomAndTables(t *testing.T) {
 	s := alone(t)
 	a := s.Node("a", harness.Label("disk", "ssd"), harness.Zone("one"))
@@ -62,20 +58,14 @@ func TestWordingOfRoomAndTables(t *testing.T) {
 func TestWordingOfFindingsOnPods(t *testing.T) {
 	s := &transcript{Env: harness.New(t)}
 	a, b := s.Node("a"), s.Node("b")
-	// The garbage collector cannot look the first owner up, so it leaves the pod alone.
-	orphan := s.Pod("orphan").On(a).Template(func(template *corev1.PodTemplateSpec) {
-		template.OwnerReferences = []metav1.OwnerReference{
-			{APIVersion: "example.com/v1", Kind: "Keeper", Name: "keeper", UID: "keeper"},
-			{APIVersion: "apps/v1", Kind: "ReplicaSet", Name: "lost", UID: "lost", Controller: new(true)},
-		}
-	})
+	orphan := s.Pod("orphan").On(a).OwnedBy("apps/v1", "ReplicaSet", "lost")
 	s.Create(
 		s.DaemonSet("agent"), s.Deployment("cache", 2).On(a, b).EmptyDir(), s.Pod("bare").On(a), s.Pod("runner").On(a), orphan,
 		s.Deployment("single", 1).On(a), s.StatefulSet("db", 1).On(a), s.StatefulSet("pair", 2).On(a),
 		s.Deployment("training", 2).On(a, b).Annotate("karpenter.sh/do-not-disrupt", "true"),
 		s.Deployment("stubborn", 2).On(a, b).Tolerate(corev1.TaintNodeUnschedulable),
-		s.Deployment("named", 1).Template(func(template *corev1.PodTemplateSpec) { template.Spec.NodeName = a }),
-		s.Deployment("held", 2).On(a, b).Template(withFinalizer),
+		s.Deployment("named", 1).NamesNode(a),
+		s.Deployment("held", 2).On(a, b).Finalizer("example.com/backup"),
 		s.Deployment("foreign", 2).On(a, b).Template(func(template *corev1.PodTemplateSpec) { template.Spec.SchedulerName = "other" }),
 	)
 	s.findings(s.WithEnv("POD_NAME=runner", "POD_NAMESPACE="+s.Namespace), "plan NS-a")
@@ -107,7 +97,7 @@ func TestWordingOfFindingsUnderZeroDowntime(t *testing.T) {
 	s.Create(
 		s.Deployment("fine", 1).On(a).MinAvailable("1"), s.StatefulSet("db", 1).On(a).MinAvailable("1"), s.Pod("bare").On(a), canary,
 		s.Deployment("disk", 1).On(a).Claim("data"),
-		s.Deployment("recreate", 1).On(a).Strategy(func(spec *appsv1.DeploymentSpec) { spec.Strategy.Type = appsv1.RecreateDeploymentStrategyType }),
+		s.Deployment("recreate", 1).On(a).Recreate(),
 		s.Deployment("no-surge", 1).On(a).Strategy(func(spec *appsv1.DeploymentSpec) {
 			spec.Strategy.RollingUpdate = &appsv1.RollingUpdateDeployment{MaxSurge: new(intstr.FromInt(0)), MaxUnavailable: new(intstr.FromInt(1))}
 		}),

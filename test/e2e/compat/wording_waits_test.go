@@ -2,14 +2,12 @@ package compat_test
 
 import (
 	"net/http"
-	"strings"
 	"testing"
 	"time"
 
 	admissionv1 "k8s.io/api/admission/v1"
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/kubectl-ops/kubectl-ops/test/harness"
@@ -30,7 +28,7 @@ func TestWordingOfWaitsOfPods(t *testing.T) {
 	a, b := twoNodes(s.Env)
 	s.Create(
 		s.StatefulSet("budgeted", 1).On(a).MinAvailable("1"), s.ReplicaSet("dns", 2).On(a, b).Critical(),
-		s.Pod("held").On(a).Template(withFinalizer), s.Pod("slow").On(a).StopsIn(time.Hour),
+		s.Pod("held").On(a).Finalizer("example.com/backup"), s.Pod("slow").On(a).StopsIn(time.Hour),
 		s.Pod("denied").On(a), s.Pod("erring").On(a),
 		s.Pod("selected").On(a), s.Pod("protected").On(a).Annotate("karpenter.sh/do-not-disrupt", "true"), s.Job("job", 1).On(a),
 	)
@@ -61,7 +59,7 @@ func TestWordingOfWaitsOfANode(t *testing.T) {
 	for _, claim := range []string{"attached", "stuck"} {
 		attach(s.Env, s.CSIClaim(claim, csiDriver, corev1.ReadWriteOnce), a)
 	}
-	patchAttachment(s.Env, s.Namespace+"-stuck", `{"status":{"detachError":{"message":"the disk is busy"}}}`)
+	s.PatchAttachment(s.Namespace+"-stuck", `{"status":{"detachError":{"message":"the disk is busy"}}}`)
 	crashing := s.StatefulSet("crashing", 1).On(a).ReplacementsUnready()
 	s.Create(
 		s.StatefulSet("unready", 1).On(a).ReplacementsUnready().Claim("attached").Claim("stuck"), crashing,
@@ -83,14 +81,7 @@ func TestWordingOfAFullQuota(t *testing.T) {
 	s := &transcript{Env: harness.New(t)}
 	a, _ := twoNodes(s.Env)
 	s.Deployment("web", 1).On(a).Create()
-	s.Add(&corev1.ResourceQuota{ObjectMeta: metav1.ObjectMeta{Name: "tight"}, Spec: corev1.ResourceQuotaSpec{
-		Hard: corev1.ResourceList{corev1.ResourcePods: resource.MustParse("1")},
-	}})
-	probe := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Name: "probe"}, Spec: corev1.PodSpec{Containers: []corev1.Container{{Name: "main", Image: "probe"}}}}
-	s.Eventually("the quota to be enforced", func() bool {
-		_, err := s.Client.CoreV1().Pods(s.Namespace).Create(t.Context(), probe, metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
-		return err != nil && strings.Contains(err.Error(), "exceeded quota")
-	})
+	s.LimitPods(1)
 	s.failed("drain NS-a --zero-downtime")
 	s.wantGolden("failures-quota")
 }
@@ -137,7 +128,7 @@ func TestWordingOfFailures(t *testing.T) {
 	a, b := twoNodes(s.Env)
 	s.Create(
 		s.StatefulSet("db", 1).On(a).MinAvailable("1"),
-		s.StatefulSet("named", 1).Template(func(template *corev1.PodTemplateSpec) { template.Spec.NodeName = b }),
+		s.StatefulSet("named", 1).NamesNode(b),
 	)
 	for _, line := range []string{
 		"drain NS-missing", "drain -l sandbox/pool=none", "drain", "drain NS-a -l a=b", "drain NS-a --fail-on never", "drain NS-a --accept Nothing",

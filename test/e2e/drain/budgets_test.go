@@ -60,14 +60,14 @@ func TestEvictionWithAStaleUIDSparesTheSuccessor(t *testing.T) {
 				db.MinAvailable("1")
 			}
 			e.Create(db, e.Pod("slow").StopsIn(never).On(a))
-			held := holdBack(e, func(r *http.Request) bool { return strings.HasSuffix(r.URL.Path, "/db-0/eviction") })
+			held := e.HoldBack(func(r *http.Request) bool { return strings.HasSuffix(r.URL.Path, "/db-0/eviction") })
 
 			drain := held.Start("drain", a, "--force")
-			held.await()
+			held.Await()
 			e.DeletePod("db-0")
 			db.WaitReadyOn(b, 1)
 			successor := e.GetPod("db-0").UID
-			held.open()
+			held.Open()
 			awaitEviction(e, "db-0", code)
 			e.Hurry("slow")
 
@@ -93,8 +93,8 @@ func TestBrokenBudgetIsExplained(t *testing.T) {
 			harness.Equal(t, "attempts", len(evictionsOf(e.Shell, pod)), 1)
 
 			report := e.Start("drain", a, "--force", "-o", "json").WaitFor("waiting for", "budget").Interrupt().WantExit(130).Report()
-			wantMention(t, "the fix", report.Finding("BudgetBroken").Fix, "minAvailable")
-			wantMention(t, "waitingFor", report.Pod(pod).WaitingFor, e.Namespace+"/work")
+			harness.Contains(t, "the fix", report.Finding("BudgetBroken").Fix, "minAvailable")
+			harness.Contains(t, "waitingFor", report.Pod(pod).WaitingFor, e.Namespace+"/work")
 		})
 	}
 }
@@ -125,7 +125,7 @@ func TestOverlappingBudgetsAreBothNamed(t *testing.T) {
 	}
 
 	report := e.Ops("drain", a, "-o", "json").WantExit(3).Report()
-	wantMention(t, "the message", report.Finding("OverlappingBudgets").Message, "first", "second")
+	harness.Contains(t, "the message", report.Finding("OverlappingBudgets").Message, "first", "second")
 	wantUnchanged(e.Shell)
 }
 
@@ -163,7 +163,7 @@ func TestUnreadyPodsUnderABudget(t *testing.T) {
 	}
 
 	finding := drain.Wait().WantExit(0).Report().Finding("BudgetUnhealthy")
-	wantMention(t, "the finding", finding.Message+finding.Fix, "unhealthyPodEvictionPolicy")
+	harness.Contains(t, "the finding", finding.Message+finding.Fix, "unhealthyPodEvictionPolicy")
 	wantDrained(e, a)
 }
 

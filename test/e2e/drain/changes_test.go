@@ -5,8 +5,6 @@ import (
 	"strings"
 	"testing"
 
-	corev1 "k8s.io/api/core/v1"
-
 	"github.com/kubectl-ops/kubectl-ops/test/faultproxy"
 	"github.com/kubectl-ops/kubectl-ops/test/harness"
 )
@@ -44,7 +42,7 @@ func TestNodeUncordonedBeforeItsTurnKeepsItsPods(t *testing.T) {
 
 func TestJobTiedToTheNodeFailsTheDrain(t *testing.T) {
 	e, a, _ := twoNodes(t)
-	e.Job("batch", 1).Template(func(pod *corev1.PodTemplateSpec) { pod.Spec.NodeName = a }).Create()
+	e.Job("batch", 1).NamesNode(a).Create()
 
 	e.Ops("drain", a).WantExit(1).WantStderr("ReturnsToNode").WantNo("node/" + a + " drained")
 }

@@ -4,21 +4,9 @@ import (
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/kubectl-ops/kubectl-ops/test/harness"
 )
-
-// ownedBy gives a bare pod a controller that need not exist. The garbage collector
-// leaves the pod alone, as it cannot resolve the first reference.
-func ownedBy(apiVersion, kind, name string) func(*corev1.PodTemplateSpec) {
-	return func(pod *corev1.PodTemplateSpec) {
-		pod.OwnerReferences = []metav1.OwnerReference{
-			{APIVersion: "example.com/v1", Kind: "Anchor", Name: "anchor", UID: "anchor"},
-			{APIVersion: apiVersion, Kind: kind, Name: name, UID: "no-such-uid", Controller: new(true)},
-		}
-	}
-}
 
 func TestEveryClassOfPod(t *testing.T) {
 	e, a, b := twoNodes(t)
@@ -30,11 +18,11 @@ func TestEveryClassOfPod(t *testing.T) {
 		{e.ReplicationController("rc", 1), "ReplicationController", "Evict", "Gone"},
 		{e.StatefulSet("db", 1), "StatefulSet", "Evict", "Gone"},
 		{e.Job("job", 1), "Job", "Evict", "Gone"},
-		{e.Pod("custom").Template(ownedBy("example.com/v1", "Widget", "w")), "Custom", "Evict", "Gone"},
+		{e.Pod("custom").OwnedBy("example.com/v1", "Widget", "w"), "Custom", "Evict", "Gone"},
 		{e.Pod("bare"), "Unmanaged", "Evict", "Gone"},
-		{e.Pod("orphan").Template(ownedBy("apps/v1", "ReplicaSet", "gone")), "Orphaned", "Evict", "Gone"},
+		{e.Pod("orphan").OwnedBy("apps/v1", "ReplicaSet", "gone"), "Orphaned", "Evict", "Gone"},
 		{e.Pod("static").Annotate(corev1.MirrorPodAnnotationKey, "hash"), "Mirror", "Skip", "Untouched"},
-		{e.Pod("addon").Template(ownedBy("example.com/v1", "DaemonSet", "addon")), "DaemonSet", "Skip", "Untouched"},
+		{e.Pod("addon").OwnedBy("example.com/v1", "DaemonSet", "addon"), "DaemonSet", "Skip", "Untouched"},
 	}
 	agent := e.DaemonSet("agent")
 	workloads := []*harness.Workload{agent}
@@ -62,7 +50,7 @@ func TestRefusalListsEveryCauseAndStopsEveryNode(t *testing.T) {
 	e.Create(
 		e.Deployment("web", 1).On(a),
 		e.Pod("scratch").EmptyDir().On(b),
-		e.Pod("orphan").Template(ownedBy("apps/v1", "StatefulSet", "gone")).On(b),
+		e.Pod("orphan").OwnedBy("apps/v1", "StatefulSet", "gone").On(b),
 		e.DaemonSet("agent"),
 	)
 
@@ -81,7 +69,7 @@ func TestRefusalListsEveryCauseAndStopsEveryNode(t *testing.T) {
 
 func TestOwnerRecreatedUnderItsNameIsGone(t *testing.T) {
 	e, a, _ := twoNodes(t)
-	e.Create(e.ReplicaSet("web", 0), e.Pod("stale").Template(ownedBy("apps/v1", "ReplicaSet", "web")).On(a))
+	e.Create(e.ReplicaSet("web", 0), e.Pod("stale").OwnedBy("apps/v1", "ReplicaSet", "web").On(a))
 
 	report := e.Ops("drain", a, "-o", "json").WantExit(3).Report()
 	harness.Equal(t, "class", report.Pod("stale").Class, "Orphaned")

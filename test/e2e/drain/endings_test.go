@@ -12,14 +12,11 @@ import (
 	"github.com/kubectl-ops/kubectl-ops/test/harness"
 )
 
-// untilItGetsThatFar runs a drain that must time out, with a deadline that doubles
-// until the machine is fast enough for the report to pass the test.
+// untilItGetsThatFar runs a drain that must time out, until its report passes the test.
 func untilItGetsThatFar(e *harness.Env, flag string, far func(harness.Report) bool, args ...string) (result *harness.Result) {
 	e.T.Helper()
-	deadline := time.Second
-	e.Eventually("a drain to get far enough", func() bool {
-		deadline *= 2
-		result = e.Ops(append([]string{"drain", "-o", "json", flag, deadline.String()}, args...)...).WantExit(4)
+	e.DoubleDeadline("far enough into a drain", func(deadline string) bool {
+		result = e.Ops(append([]string{"drain", "-o", "json", flag, deadline}, args...)...).WantExit(4)
 		return far(result.Report())
 	})
 	return result
@@ -58,7 +55,7 @@ func TestNodeTimeoutMovesOnToTheNextNode(t *testing.T) {
 
 func TestTimeoutEndsARequestThatHangs(t *testing.T) {
 	e, a, _ := twoNodes(t)
-	held := holdBack(e, func(*http.Request) bool { return true })
+	held := e.HoldBack(func(*http.Request) bool { return true })
 
 	held.Ops("drain", a, "--timeout=1s").WantExit(4)
 }
@@ -82,9 +79,9 @@ func TestSignalEndsWithAnExplanation(t *testing.T) {
 func TestSignalLeavesAnEvictionTimeToEnd(t *testing.T) {
 	e, a, _ := twoNodes(t)
 	e.Deployment("web", 1).On(a).Create()
-	held := holdBack(e, func(r *http.Request) bool { return strings.HasSuffix(r.URL.Path, "/eviction") })
+	held := e.HoldBack(func(r *http.Request) bool { return strings.HasSuffix(r.URL.Path, "/eviction") })
 	drain := held.Start("drain", a)
-	held.await()
+	held.Await()
 
 	signalled := time.Now()
 	drain.Interrupt().WantExit(130)
@@ -99,12 +96,12 @@ func TestSecondSignalAbandonsTheUndo(t *testing.T) {
 	e, a, _ := twoNodes(t)
 	stuck(e, "web", a)
 	var undoing atomic.Bool
-	held := holdBack(e, func(r *http.Request) bool { return undoing.Load() && isNodeWrite(r) })
+	held := e.HoldBack(func(r *http.Request) bool { return undoing.Load() && isNodeWrite(r) })
 
 	drain := held.Start("drain", a, "--uncordon-on-failure", "-o", "json").WaitFor("waiting for")
 	undoing.Store(true)
 	drain.Signal(os.Interrupt)
-	held.await()
+	held.Await()
 
 	harness.Equal(t, "the report of a finished undo", drain.Interrupt().WantExit(130).Stdout, "")
 }

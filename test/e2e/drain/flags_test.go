@@ -131,9 +131,9 @@ func TestReasonIsKeptOnTheNodeAndInAnEvent(t *testing.T) {
 	e.Ops("drain", a, "--reason", "kernel 6.12").WantExit(0)
 
 	mark := e.GetNode(a).Annotations[nodeMark]
-	wantMention(t, "the mark", mark, "kernel 6.12", `"since"`)
+	harness.Contains(t, "the mark", mark, "kernel 6.12", `"since"`)
 	if e.AtLeast(28) { // older servers cannot say who a user is
-		wantMention(t, "the mark", mark, e.User.Name)
+		harness.Contains(t, "the mark", mark, e.User.Name)
 	}
 	events, err := e.Client.CoreV1().Events("").List(t.Context(), metav1.ListOptions{FieldSelector: "involvedObject.name=" + a})
 	e.Check(err)
@@ -141,7 +141,7 @@ func TestReasonIsKeptOnTheNodeAndInAnEvent(t *testing.T) {
 	for _, event := range events.Items {
 		messages.WriteString(event.Message + "\n")
 	}
-	wantMention(t, "the node's events", messages.String(), "kernel 6.12")
+	harness.Contains(t, "the node's events", messages.String(), "kernel 6.12")
 }
 
 func TestUncordonOnFailureLiftsOnlyItsOwnCordon(t *testing.T) {

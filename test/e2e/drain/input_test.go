@@ -1,11 +1,7 @@
 package drain_test
 
 import (
-	"fmt"
-	"os"
-	"path/filepath"
 	"strings"
-	"syscall"
 	"testing"
 
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
@@ -19,7 +15,7 @@ func wantError(t *testing.T, result *harness.Result, code int, cause string) {
 	result.WantExit(code)
 	harness.Equal(t, "stdout", result.Stdout, "")
 	first, rest, _ := strings.Cut(result.Stderr, "\n")
-	wantMention(t, "the error", first, "error: ", cause)
+	harness.Contains(t, "the error", first, "error: ", cause)
 	if rest != "" && (code != 2 || strings.Count(rest, "\n") > 1 || !strings.Contains(rest, "--help")) {
 		t.Errorf("more than the error and a pointer to the help: %q", result.Stderr)
 	}
@@ -68,22 +64,10 @@ func TestUnknownNodeStopsAllNodes(t *testing.T) {
 	wantUnchanged(e.Shell)
 }
 
-// refusingServer returns a URL whose port the test holds without listening on it.
-func refusingServer(e *harness.Env) string {
-	e.T.Helper()
-	socket, err := syscall.Socket(syscall.AF_INET, syscall.SOCK_STREAM, 0)
-	e.Check(err)
-	e.T.Cleanup(func() { e.Check(syscall.Close(socket)) })
-	e.Check(syscall.Bind(socket, &syscall.SockaddrInet4{Addr: [4]byte{127, 0, 0, 1}}))
-	address, err := syscall.Getsockname(socket)
-	e.Check(err)
-	return fmt.Sprintf("https://127.0.0.1:%d", address.(*syscall.SockaddrInet4).Port)
-}
-
 func TestConnectionProblemsNameTheirCause(t *testing.T) {
 	e, a, _ := twoNodes(t)
-	nowhere := refusingServer(e)
-	e.Check(os.WriteFile(filepath.Join(e.Dir, "broken.yaml"), []byte("clusters: [\n"), 0o600))
+	nowhere := e.RefusingServer()
+	e.WriteFile("broken.yaml", "clusters: [\n")
 	// Should the plugin ever fall back on client-go's default server, that is the test's own port.
 	shell := e.WithEnv("KUBERNETES_MASTER=" + nowhere)
 

@@ -4,7 +4,6 @@ import (
 	"net/http"
 	"os"
 	"strings"
-	"sync/atomic"
 	"testing"
 	"time"
 
@@ -18,12 +17,11 @@ func TestMain(m *testing.M) { os.Exit(harness.Main(m, sandbox.Options{})) }
 // never is a delay that only Env.Hurry ends.
 const never = time.Hour
 
-// twoNodes returns a node to drain and one for its pods to go to. The taint keeps
-// replacements off the first even if the scheduler is slow to see its cordon.
+// twoNodes returns a node to drain and one for its pods to go to.
 func twoNodes(t *testing.T) (e *harness.Env, a, b string) {
 	t.Helper()
 	e = harness.New(t)
-	return e, e.Node("a", harness.Taint("old")), e.Node("b")
+	return e, e.OldNode("a"), e.Node("b")
 }
 
 // stuck puts a pod on the node whose budget never lets it go, until the test deletes that.
@@ -63,49 +61,6 @@ func awaitTerminating(e *harness.Env, pod string) {
 	e.T.Helper()
 	e.Eventually(pod+" to be terminating", func() bool { return e.GetPod(pod).DeletionTimestamp != nil })
 }
-
-func wantMention(t *testing.T, what, text string, parts ...string) {
-	t.Helper()
-	for _, part := range parts {
-		if !strings.Contains(text, part) {
-			t.Errorf("%s %q lacks %q", what, text, part)
-		}
-	}
-}
-
-// checkpoint holds chosen requests back, so that a test can change the cluster
-// between the plugin's decision and its effect.
-type checkpoint struct {
-	harness.Shell
-	e       *harness.Env
-	reached atomic.Bool
-	opened  chan struct{}
-}
-
-func holdBack(e *harness.Env, matches func(*http.Request) bool) *checkpoint {
-	e.T.Helper()
-	c := &checkpoint{e: e, opened: make(chan struct{})}
-	c.Shell, _ = e.WithFaults(func(r *http.Request) faultproxy.Fault {
-		if !matches(r) {
-			return faultproxy.None
-		}
-		c.reached.Store(true)
-		select {
-		case <-c.opened:
-			return faultproxy.None
-		case <-e.T.Context().Done():
-			return faultproxy.Drop
-		}
-	})
-	return c
-}
-
-func (c *checkpoint) await() {
-	c.T.Helper()
-	c.e.Eventually("the request to hold back", c.reached.Load)
-}
-
-func (c *checkpoint) open() { close(c.opened) }
 
 func isNodeWrite(r *http.Request) bool {
 	return faultproxy.IsWrite(r) && strings.HasPrefix(r.URL.Path, "/api/v1/nodes/")

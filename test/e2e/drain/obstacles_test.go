@@ -37,7 +37,7 @@ func TestPodThatKeepsComingBackFailsTheDrain(t *testing.T) {
 			return w.Tolerate(corev1.TaintNodeUnschedulable)
 		},
 		"names the node": func(w *harness.Workload, node string) *harness.Workload {
-			return w.Template(func(pod *corev1.PodTemplateSpec) { pod.Spec.NodeName = node })
+			return w.NamesNode(node)
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -106,12 +106,12 @@ func TestBlockerThatLandsMidwayFailsTheDrain(t *testing.T) {
 func TestBlockerThatLandsBeforeTheCordonChangesNothing(t *testing.T) {
 	e, a, _ := twoNodes(t)
 	e.Deployment("web", 1).On(a).Create()
-	held := holdBack(e, isNodeWrite)
+	held := e.HoldBack(isNodeWrite)
 
 	drain := held.Start("drain", a)
-	held.await()
+	held.Await()
 	e.Pod("late").On(a).Create()
-	held.open()
+	held.Open()
 
 	drain.Wait().WantExit(3).WantStderr("Unmanaged")
 	harness.Equal(t, "cordoned", e.Cordoned(a), false)
@@ -122,12 +122,12 @@ func TestRefusalAfterTheCordonKeepsAnEarlierMark(t *testing.T) {
 	e, a, _ := twoNodes(t)
 	e.Ops("drain", a, "--reason=first").WantExit(0)
 	earlier := e.GetNode(a).Annotations["kubectl-ops/drain"]
-	held := holdBack(e, isNodeWrite)
+	held := e.HoldBack(isNodeWrite)
 
 	drain := held.Start("drain", a, "--reason=second")
-	held.await()
+	held.Await()
 	e.Pod("late").On(a).Create()
-	held.open()
+	held.Open()
 
 	drain.Wait().WantExit(3).WantStderr("Unmanaged")
 	harness.Equal(t, "cordoned", e.Cordoned(a), true)
@@ -137,10 +137,10 @@ func TestRefusalAfterTheCordonKeepsAnEarlierMark(t *testing.T) {
 func TestFinalizerIsNamedAndNeverStripped(t *testing.T) {
 	e, a, _ := twoNodes(t)
 	const finalizer = "example.com/backup"
-	e.Pod("held").Template(func(pod *corev1.PodTemplateSpec) { pod.Finalizers = []string{finalizer} }).On(a).Create()
+	e.Pod("held").Finalizer(finalizer).On(a).Create()
 
 	report := e.Start("drain", a, "--force", "-o", "json").WaitFor("waiting for", finalizer).Interrupt().WantExit(130).Report()
-	wantMention(t, "waitingFor", report.Pod("held").WaitingFor, finalizer)
+	harness.Contains(t, "waitingFor", report.Pod("held").WaitingFor, finalizer)
 	harness.SameItems(t, "finalizers", e.GetPod("held").Finalizers, []string{finalizer})
 
 	drain := e.Start("drain", a, "--force").WaitFor("waiting for", finalizer)

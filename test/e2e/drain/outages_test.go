@@ -14,7 +14,7 @@ import (
 func TestRidesOutAnAPIServerRestart(t *testing.T) {
 	t.Parallel()
 	e := harness.Private(t, sandbox.Options{})
-	a, b := e.Node("a", harness.Taint("old")), e.Node("b")
+	a, b := e.OldNode("a"), e.Node("b")
 	web := e.Deployment("web", 2).On(a).MaxUnavailable("1").ReplacementsUnready().Create()
 	// Unlike an administrator, this user is refused until the new server has read the roles.
 	user := e.WithRights(harness.Rule("*", "*.*"))

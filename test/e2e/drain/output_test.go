@@ -61,11 +61,11 @@ func TestOutputFormats(t *testing.T) {
 	harness.Equal(t, "name", output("name"), "node/"+a+"\n")
 	harness.Equal(t, "jsonpath", output("jsonpath={.nodes[0].pods[0].class}"), "Unmanaged")
 	harness.Equal(t, "go-template", output("go-template={{.kind}} {{.outcome}}"), "DrainReport Planned")
-	wantMention(t, "yaml", output("yaml"), "apiVersion: kubectl-ops/v1\n", "kind: DrainReport\n", "class: Unmanaged\n")
+	harness.Contains(t, "yaml", output("yaml"), "apiVersion: kubectl-ops/v1\n", "kind: DrainReport\n", "class: Unmanaged\n")
 	harness.SameItems(t, "custom-columns", strings.Fields(output("custom-columns=NODE:.name,RESULT:.outcome")), []string{"NODE", "RESULT", a, "Planned"})
 
 	header, rows, _ := strings.Cut(output("wide"), "\n")
-	wantMention(t, "the wide header", header, "NODE", "ACTION")
-	wantMention(t, "the wide rows", rows, a, "bare", "Evict")
+	harness.Contains(t, "the wide header", header, "NODE", "ACTION")
+	harness.Contains(t, "the wide rows", rows, a, "bare", "Evict")
 	harness.SameItems(t, "--no-headers", strings.Fields(output("wide", "--no-headers")), strings.Fields(rows))
 }

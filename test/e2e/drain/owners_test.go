@@ -2,6 +2,7 @@ package drain_test
 
 import (
 	"net/http"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -18,11 +19,9 @@ import (
 	"github.com/kubectl-ops/kubectl-ops/test/standin"
 )
 
-// roll gives the test a Lease of its own, so that tests can roll side by side.
 func roll(e *harness.Env, node string, flags ...string) *harness.Process {
 	e.T.Helper()
-	args := append([]string{"roll", node, "--lease", e.Namespace + "/roll", "--expect-reboot=false"}, flags...)
-	return e.Start(append(args, "--", "echo", "COMMAND has run")...)
+	return e.Start(slices.Concat(e.RollArgs(node), flags, []string{"--", "echo", "COMMAND has run"})...)
 }
 
 func unready(pod *corev1.Pod) { pod.Annotations[sandbox.ReadyAnnotation] = "false" }
@@ -121,7 +120,7 @@ func TestADenialIsNoOutageWhateverItsCode(t *testing.T) {
 	started := time.Now().Truncate(time.Second)
 
 	result := e.Start("drain", a, "--force", "-o", "json").WaitFor("waiting for permission").Interrupt().WantExit(130)
-	pod := harness.Decode[waitReport](result).Nodes[0].Pods[0]
+	pod := result.Report().Nodes[0].Pods[0]
 	harness.Equal(t, "reason", pod.Wait.Reason, "Admission")
 	harness.Equal(t, "the wait began during the drain", pod.Wait.Since.Before(started), false)
 }
@@ -138,33 +137,18 @@ func TestTwoBudgetsThatCannotBeReadFailTheDrain(t *testing.T) {
 	wantDrained(e, a, web.PodName())
 }
 
-// waitReport is the part of a report that says what is awaited.
-type waitReport struct {
-	Nodes []struct {
-		Wait  wait
-		Waits []wait
-		Pods  []struct{ Wait wait }
-	}
-}
-
-type wait struct {
-	Reason  string
-	Objects []string
-	Since   time.Time
-}
-
 func TestTheReportNamesWhatIsAwaited(t *testing.T) {
 	e, a, _ := twoNodes(t)
 	e.Deployment("solo", 1).On(a).MinAvailable("1").ReplacementsUnready().Create()
 
 	result := e.Start("drain", a, "-o", "json").WaitFor("waiting for budget").Interrupt()
-	held := harness.Decode[waitReport](result).Nodes[0].Pods[0].Wait
+	held := result.Report().Nodes[0].Pods[0].Wait
 	harness.Equal(t, "reason", held.Reason, "Budget")
 	harness.SameItems(t, "objects", held.Objects, []string{"PodDisruptionBudget/" + e.Namespace + "/solo"})
 
 	e.DeleteBudget("solo")
 	result = e.Start("drain", a, "--wait-for-ready", "-o", "json").WaitFor("0 of 1 pods ready").Interrupt()
-	node := harness.Decode[waitReport](result).Nodes[0]
+	node := result.Report().Nodes[0]
 	harness.Equal(t, "reason", node.Wait.Reason, "WorkloadReady")
 	harness.Equal(t, "first object", node.Waits[0].Objects[0], "Deployment/"+e.Namespace+"/solo")
 }

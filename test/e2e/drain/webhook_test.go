@@ -95,5 +95,5 @@ func TestServerDryRunReportsADenial(t *testing.T) {
 	denyEvictions(e, "not today")
 
 	report := e.Ops("drain", a, "--force", "--dry-run=server", "--fail-on=stall", "-o", "json").WantExit(3).Report()
-	wantMention(t, "the message", report.Finding("EvictionDenied").Message, harness.WebhookName, "not today")
+	harness.Contains(t, "the message", report.Finding("EvictionDenied").Message, harness.WebhookName, "not today")
 }

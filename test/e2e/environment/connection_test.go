@@ -21,7 +21,7 @@ func TestSilentConnectionIsReplaced(t *testing.T) {
 	for _, protocol := range []string{"HTTP1", "HTTP2"} {
 		t.Run(protocol, func(t *testing.T) {
 			e := harness.New(t)
-			a := e.Node("a", harness.Taint("old"))
+			a := e.OldNode("a")
 			e.Node("b")
 			e.Deployment("web", 1).On(a).MaxUnavailable("0").Create()
 			shell, proxy := e.WithFaults(faultproxy.Never)
@@ -37,7 +37,7 @@ func TestSilentConnectionIsReplaced(t *testing.T) {
 				lease, err := e.Client.CoordinationV1().Leases(e.Namespace).Get(t.Context(), "roll", metav1.GetOptions{})
 				return err == nil && silenced.Before(lease.Spec.RenewTime)
 			})
-			write(e, "go", "")
+			e.WriteFile("go", "")
 			roll.Wait().WantExit(0).WantStdout("node/" + a + " rolled")
 		})
 	}
@@ -45,7 +45,7 @@ func TestSilentConnectionIsReplaced(t *testing.T) {
 
 // withPlugin takes the credentials from a script, which runs the commands and prints $token.
 func withPlugin(e *harness.Env, shell harness.Shell, commands string) harness.Shell {
-	plugin := write(e, "login", fmt.Sprintf(`#!/bin/sh
+	plugin := e.WriteProgram("login", fmt.Sprintf(`#!/bin/sh
 token=%s
 %s
 echo '{"apiVersion":"client.authentication.k8s.io/v1","kind":"ExecCredential","status":{"token":"'$token'"}}'
@@ -58,7 +58,7 @@ echo '{"apiVersion":"client.authentication.k8s.io/v1","kind":"ExecCredential","s
 
 func TestCredentialsThatFailInMidRun(t *testing.T) {
 	e := harness.New(t)
-	a := e.Node("a", harness.Taint("old"))
+	a := e.OldNode("a")
 	e.Node("b")
 	e.Deployment("web", 2).On(a).Create()
 	var requests atomic.Int32
@@ -92,7 +92,7 @@ func TestKubercBindsCredentialPlugins(t *testing.T) {
 	node := e.Node("a")
 	shell := withPlugin(e, e.Shell, "echo the plugin ran >&2")
 	kuberc := func(name, policy string) string {
-		return write(e, name, "apiVersion: kubectl.config.k8s.io/v1beta1\nkind: Preference\ncredentialPluginPolicy: "+policy+"\n")
+		return e.WriteFile(name, "apiVersion: kubectl.config.k8s.io/v1beta1\nkind: Preference\ncredentialPluginPolicy: "+policy+"\n")
 	}
 	plan := func(shell harness.Shell, flags ...string) *harness.Result {
 		// An older kubectl would warn of the fields that it does not know.

@@ -1,7 +1,6 @@
 package environment_test
 
 import (
-	"encoding/json"
 	"os"
 	"path/filepath"
 	"slices"
@@ -13,25 +12,13 @@ import (
 	"github.com/kubectl-ops/kubectl-ops/test/harness"
 )
 
-type event struct {
-	Time                            time.Time
-	Type, Node, Pod, Phase, Outcome string
-	Wait                            struct{ Reason string }
-}
-
-// readEvents reads the whole lines of the file "events".
-func readEvents(e *harness.Env) []event {
+// readEvents reads the file "events", and takes the time off each.
+func readEvents(e *harness.Env) []harness.Event {
 	e.T.Helper()
-	text, _ := os.ReadFile(filepath.Join(e.Dir, "events"))
-	var events []event
-	for line := range strings.Lines(string(text)) {
-		var next event
-		if strings.HasSuffix(line, "\n") {
-			e.Check(json.Unmarshal([]byte(line), &next))
-			harness.Equal(e.T, "the time is missing", next.Time.IsZero(), false)
-			next.Time = time.Time{}
-			events = append(events, next)
-		}
+	events := harness.ReadEvents(e.T, filepath.Join(e.Dir, "events"))
+	for i := range events {
+		harness.Equal(e.T, "the time is missing", events[i].Time.IsZero(), false)
+		events[i].Time = time.Time{}
 	}
 	return events
 }
@@ -39,13 +26,13 @@ func readEvents(e *harness.Env) []event {
 func waitForEvent(e *harness.Env, eventType string) {
 	e.T.Helper()
 	e.Eventually("the event "+eventType, func() bool {
-		return slices.ContainsFunc(readEvents(e), func(next event) bool { return next.Type == eventType })
+		return slices.ContainsFunc(readEvents(e), func(next harness.Event) bool { return next.Type == eventType })
 	})
 }
 
 func TestEventsTellARollAsItHappens(t *testing.T) {
 	e := harness.New(t)
-	a := e.Node("a", harness.Taint("old"))
+	a := e.OldNode("a")
 	e.Node("b")
 	pod := e.Namespace + "/" + e.Deployment("web", 1).On(a).MaxUnavailable("0").Create().PodName()
 	roll := e.Start(rollArgs(e, a, "--events", "events", "--", "true")...)
@@ -54,7 +41,7 @@ func TestEventsTellARollAsItHappens(t *testing.T) {
 	roll.Wait().WantExit(0)
 
 	rest := readEvents(e)
-	for _, want := range []event{
+	for _, want := range []harness.Event{
 		{Type: "NodeCordoned", Node: a, Phase: "Plan"},
 		{Type: "Waiting", Node: a, Phase: "Drain", Pod: pod, Wait: struct{ Reason string }{"Budget"}},
 		{Type: "PodEvicted", Node: a, Phase: "Drain", Pod: pod},

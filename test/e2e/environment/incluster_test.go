@@ -18,9 +18,9 @@ func inPod(e *harness.Env, token string) harness.Shell {
 	const fixed, relative = "/var/run/secrets/", "mounted-for-test/"
 	program, err := os.ReadFile(e.Plugin)
 	e.Check(err)
-	plugin := write(e, "bin/kubectl-ops", string(bytes.ReplaceAll(program, []byte(fixed), []byte(relative))))
+	plugin := e.WriteProgram("bin/kubectl-ops", string(bytes.ReplaceAll(program, []byte(fixed), []byte(relative))))
 	for name, content := range map[string]string{"token": token, "ca.crt": string(e.Cluster.CA), "namespace": e.Namespace} {
-		write(e, relative+"kubernetes.io/serviceaccount/"+name, content)
+		e.WriteFile(relative+"kubernetes.io/serviceaccount/"+name, content)
 	}
 	server, err := url.Parse(e.Cluster.Server)
 	e.Check(err)
@@ -28,10 +28,8 @@ func inPod(e *harness.Env, token string) harness.Shell {
 		"KUBERNETES_SERVICE_HOST="+server.Hostname(), "KUBERNETES_SERVICE_PORT="+server.Port())
 }
 
-// This is not parallel: a process forked while the copy is being written would keep it open,
-// and then it could not be run.
 func TestInClusterConfiguration(t *testing.T) {
-	e := harness.Shared(t)
+	e := harness.New(t)
 	pod := inPod(e, e.User.Token)
 	wantDrain(e, pod, "--request-timeout", "3m")
 	harness.Equal(t, "the mounted token was used", len(e.Requests().To("create", "pods/eviction")) > 0, true)

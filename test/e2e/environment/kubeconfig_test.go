@@ -3,7 +3,6 @@ package environment_test
 import (
 	"encoding/binary"
 	"fmt"
-	"io"
 	"net"
 	"net/http"
 	"net/http/httptest"
@@ -20,23 +19,24 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/kubectl-ops/kubectl-ops/test/harness"
+	"github.com/kubectl-ops/kubectl-ops/test/sandbox"
 )
 
 func TestSeveralFilesWithRelativePaths(t *testing.T) {
 	e := harness.New(t)
-	write(e, "clusters/pki/ca.crt", string(e.Cluster.CA))
-	write(e, "users/token", e.User.Token+"\n")
+	e.WriteFile("clusters/pki/ca.crt", string(e.Cluster.CA))
+	e.WriteFile("users/token", e.User.Token+"\n")
 	files := []string{
-		write(e, "contexts", fmt.Sprintf(`current-context: work
+		e.WriteFile("contexts", fmt.Sprintf(`current-context: work
 contexts:
 - {name: work, context: {cluster: prod, user: me, namespace: %s}}
 - {name: torn, context: {cluster: removed, user: me}}
 - {name: stale, context: {cluster: prod, user: former}}`, e.Namespace)),
 		"missing",
 		"",
-		write(e, "clusters/config", fmt.Sprintf(`current-context: stale
+		e.WriteFile("clusters/config", fmt.Sprintf(`current-context: stale
 clusters: [{name: prod, cluster: {server: %q, certificate-authority: pki/ca.crt}}]`, e.Cluster.Server)),
-		write(e, "users/config", `users: [{name: me, user: {tokenFile: token}}, {name: former, user: {token: expired}}]`),
+		e.WriteFile("users/config", `users: [{name: me, user: {tokenFile: token}}, {name: former, user: {token: expired}}]`),
 	}
 	shell := e.WithEnv("KUBECONFIG=" + strings.Join(files, string(os.PathListSeparator)))
 	wantDrain(e, shell)
@@ -100,15 +100,7 @@ func tunnelTo(address string, tunnels *atomic.Int32) http.HandlerFunc {
 			http.Error(w, err.Error(), http.StatusBadGateway)
 			return
 		}
-		defer server.Close()
-		client, _, err := http.NewResponseController(w).Hijack()
-		if err != nil {
-			return
-		}
-		defer client.Close()
 		tunnels.Add(1)
-		fmt.Fprint(client, "HTTP/1.1 200 OK\r\n\r\n")
-		go func() { _, _ = io.Copy(client, server) }()
-		_, _ = io.Copy(server, client)
+		sandbox.Tunnel(w, server)
 	}
 }

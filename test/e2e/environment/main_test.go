@@ -4,8 +4,6 @@ package environment_test
 
 import (
 	"os"
-	"path/filepath"
-	"slices"
 	"strings"
 	"testing"
 
@@ -14,15 +12,6 @@ import (
 )
 
 func TestMain(m *testing.M) { os.Exit(harness.Main(m, sandbox.Options{})) }
-
-// write makes a private, executable file under the test's home, and returns its path.
-func write(e *harness.Env, name, content string) string {
-	e.T.Helper()
-	path := filepath.Join(e.Dir, name)
-	e.Check(os.MkdirAll(filepath.Dir(path), 0o700))
-	e.Check(os.WriteFile(path, []byte(content), 0o700))
-	return path
-}
 
 // withSandboxAsDefault keeps a plugin that fell back on client-go's default server in the sandbox.
 func withSandboxAsDefault(shell harness.Shell) harness.Shell {
@@ -39,11 +28,9 @@ func wantDrain(e *harness.Env, shell harness.Shell, flags ...string) *harness.Re
 	return result
 }
 
-// rollArgs is the command line of a roll with a Lease of the test's own. It starts into a stall, and surges no
-// pod, so that a budget can hold it up.
+// rollArgs is a roll that starts into a stall, and surges no pod, so that a budget can hold it up.
 func rollArgs(e *harness.Env, args ...string) []string {
-	flags := []string{"--expect-reboot=false", "--fail-on=blocker", "--zero-downtime=false"}
-	return slices.Concat([]string{"roll", "--lease", e.Namespace + "/roll"}, flags, args)
+	return append(e.RollArgs("--fail-on=blocker", "--zero-downtime=false"), args...)
 }
 
 // untilGo is a COMMAND that runs until the test writes the file "go".

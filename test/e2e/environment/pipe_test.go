@@ -1,7 +1,6 @@
 package environment_test
 
 import (
-	"os"
 	"slices"
 	"testing"
 
@@ -11,10 +10,7 @@ import (
 // intoClosedPipe runs the plugin as in "2>&1 | true", so that its every write fails.
 func intoClosedPipe(e *harness.Env, args ...string) *harness.Result {
 	e.T.Helper()
-	reader, writer, err := os.Pipe()
-	e.Check(err)
-	e.Check(reader.Close())
-	defer writer.Close()
+	writer := e.ClosedPipe()
 	command := e.Command("kubectl", append([]string{"ops"}, args...)...)
 	if slices.Contains(args, "-v=6") {
 		// kubectl would log a line of its own, and die of that before it ran the plugin.
@@ -29,7 +25,7 @@ func TestClosedPipeDoesNotAbandonADrain(t *testing.T) {
 	for _, flag := range []string{"--timeout=0", "--output=json", "-v=6"} {
 		t.Run(flag, func(t *testing.T) {
 			e := harness.New(t)
-			a, b := e.Node("a", harness.Taint("old")), e.Node("b")
+			a, b := e.OldNode("a"), e.Node("b")
 			web := e.Deployment("web", 3).On(a).MaxUnavailable("1").Create()
 			intoClosedPipe(e, "drain", a, flag).WantExit(0)
 			harness.Equal(t, "pods left", len(web.Pods().On(a)), 0)
@@ -38,9 +34,8 @@ func TestClosedPipeDoesNotAbandonADrain(t *testing.T) {
 	}
 }
 
-// This is not parallel: a process forked at the wrong moment would hold the pipe open.
 func TestClosedPipeLeavesTheExitCodeTrue(t *testing.T) {
-	e := harness.Shared(t)
+	e := harness.New(t)
 	node := e.Node("a")
 	e.Pod("bare").On(node).Create()
 	intoClosedPipe(e, "plan", node).WantExit(3)

@@ -53,9 +53,7 @@ func TestHangingCredentialPlugin(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			e := harness.New(t)
-			log, writer, err := os.Pipe()
-			e.Check(err)
-			defer log.Close()
+			log, writer := e.Pipe()
 			shell := withCredentialPlugin(e, hangingPlugin)
 			command := shell.Command("kubectl", append([]string{"ops"}, c.args...)...)
 			command.Stdout, command.Stderr = writer, writer
@@ -66,7 +64,7 @@ func TestHangingCredentialPlugin(t *testing.T) {
 
 			// A CI step ends only when its pipes close, which the orphan must not prevent.
 			e.Check(log.SetReadDeadline(time.Now().Add(harness.Patience)))
-			_, err = io.ReadAll(log)
+			_, err := io.ReadAll(log)
 			e.Check(err)
 		})
 	}

@@ -5,7 +5,6 @@ import (
 	"os"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/kubectl-ops/kubectl-ops/test/harness"
 )
@@ -13,22 +12,14 @@ import (
 // intoFullPipe starts the plugin with both streams on a pipe that has no room, as under a pager.
 func intoFullPipe(e *harness.Env, args ...string) (*harness.Process, *os.File) {
 	e.T.Helper()
-	reader, writer, err := os.Pipe()
-	e.Check(err)
-	e.T.Cleanup(func() { _ = reader.Close() })
+	reader, writer := e.FullPipe()
 	defer writer.Close()
-	for err == nil {
-		e.Check(writer.SetWriteDeadline(time.Now().Add(100 * time.Millisecond)))
-		_, err = writer.WriteString(strings.Repeat("\n", 4096))
-	}
-	command := e.Command("kubectl", append([]string{"ops"}, args...)...)
-	command.Stdout, command.Stderr = writer, writer
-	return e.Launch(command), reader
+	return e.StartInto(writer, args...), reader
 }
 
 func TestFullPipeDoesNotHoldUpASurge(t *testing.T) {
 	e := harness.New(t)
-	a, b := e.Node("a", harness.Taint("old")), e.Node("b")
+	a, b := e.OldNode("a"), e.Node("b")
 	web := e.Deployment("web", 1).On(a).Create()
 	drain, reader := intoFullPipe(e, "drain", a, "--zero-downtime")
 	web.WaitReadyOn(b, 1)
@@ -45,7 +36,7 @@ func TestFullPipeDoesNotHoldUpTheUndo(t *testing.T) {
 	for flag, code := range map[string]int{"--timeout=0": 130, "--timeout=6s": 4} {
 		t.Run(flag, func(t *testing.T) {
 			e := harness.New(t)
-			a := e.Node("a", harness.Taint("old"))
+			a := e.OldNode("a")
 			e.Node("b")
 			web := e.Deployment("web", 1).On(a).ReplacementsUnready().Create()
 			original := web.PodName()

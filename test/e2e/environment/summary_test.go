@@ -9,7 +9,7 @@ import (
 
 func TestARunEndsWithWhatItCost(t *testing.T) {
 	e := harness.New(t)
-	a, b := e.Node("a", harness.Taint("old")), e.Node("b", harness.Taint("old"))
+	a, b := e.OldNode("a"), e.OldNode("b")
 	e.Node("c")
 	e.Create(e.Deployment("web", 1).On(a), e.Deployment("api", 1).On(b))
 

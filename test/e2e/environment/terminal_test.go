@@ -4,7 +4,6 @@ import (
 	"io"
 	"regexp"
 	"strings"
-	"sync"
 	"testing"
 	"time"
 
@@ -18,9 +17,7 @@ import (
 type terminal struct {
 	process *harness.Process
 	closed  chan struct{}
-
-	lock   sync.Mutex
-	output strings.Builder
+	output  harness.Buffer
 }
 
 func startInTerminal(e *harness.Env, shell harness.Shell, columns uint16, args ...string) *terminal {
@@ -28,26 +25,16 @@ func startInTerminal(e *harness.Env, shell harness.Shell, columns uint16, args .
 	e.Check(err)
 	defer device.Close()
 	e.Check(pty.Setsize(master, &pty.Winsize{Rows: 24, Cols: columns}))
-	command := shell.Command("kubectl", append([]string{"ops"}, args...)...)
-	command.Stdout, command.Stderr = device, device
-	t := &terminal{process: shell.Launch(command), closed: make(chan struct{})}
+	t := &terminal{process: shell.StartInto(device, args...), closed: make(chan struct{})}
 	go func() {
 		defer close(t.closed)
 		defer master.Close()
-		_, _ = io.Copy(t, master) // Linux reports the end as an error
+		_, _ = io.Copy(&t.output, master) // Linux reports the end as an error
 	}()
 	return t
 }
 
-func (t *terminal) Write(data []byte) (int, error) {
-	t.lock.Lock()
-	defer t.lock.Unlock()
-	return t.output.Write(data)
-}
-
 func (t *terminal) text() string {
-	t.lock.Lock()
-	defer t.lock.Unlock()
 	return strings.ReplaceAll(t.output.String(), "\r\n", "\n")
 }
 
@@ -59,7 +46,7 @@ func (t *terminal) finish() string {
 
 // drainInTerminal holds a pod up until the text shows, and returns all that was printed.
 func drainInTerminal(e *harness.Env, columns uint16, until string, variables ...string) (node, output string) {
-	node = e.Node("a", harness.Taint("old"))
+	node = e.OldNode("a")
 	e.Node("b")
 	e.Deployment("web", 2).On(node).MaxUnavailable("0").Create()
 	terminal := startInTerminal(e, e.WithEnv(variables...), columns, "drain", node)
@@ -97,7 +84,7 @@ func TestFooterNamesTheNodesOfARoll(t *testing.T) {
 	terminal := startInTerminal(e, e.Shell, 80, rollArgs(e, "-l", e.Pool, "--", "sh", "-c", "mkdir first || until [ -e go ]; do sleep 0.05; done")...)
 	want := regexp.MustCompile(`^\[#+ +\] 1/3 nodes in \d+s, about \d+s left\n  ` + e.Namespace + `-n\S+  Command +\d+s  waiting for COMMAND to exit$`)
 	e.Eventually("the footer", func() bool { return want.MatchString(strings.Join(screen.After(terminal.text()).Footer, "\n")) })
-	write(e, "go", "")
+	e.WriteFile("go", "")
 	harness.Equal(t, "nodes rolled", strings.Count(terminal.finish(), " rolled\n"), len(nodes))
 }
 

@@ -25,7 +25,7 @@ type drains struct {
 }
 
 func drain(t *trial) {
-	a, b := t.Node("a", harness.Taint("old")), t.Node("b", harness.Taint("old"))
+	a, b := t.OldNode("a"), t.OldNode("b")
 	drains{trial: t, nodes: []string{a, b}}.check(
 		promise{t.Deployment("web", 4).On(a, b).MaxUnavailable("1"), 4, 3},
 		promise{t.StatefulSet("db", 2).On(a).MinAvailable("1"), 2, 1},
@@ -34,7 +34,7 @@ func drain(t *trial) {
 }
 
 func zeroDowntime(t *trial) {
-	a, b := t.Node("a", harness.Taint("old")), t.Node("b", harness.Taint("old"))
+	a, b := t.OldNode("a"), t.OldNode("b")
 	drains{trial: t, nodes: []string{a, b}, flags: []string{"--zero-downtime"}}.check(
 		promise{t.Deployment("solo", 1).On(a).Service(), 1, 1},
 		promise{t.Deployment("strict", 2).On(a, b).MaxUnavailable("0"), 2, 2},

@@ -4,7 +4,6 @@
 package faults
 
 import (
-	"cmp"
 	"fmt"
 	"math/rand/v2"
 	"os"
@@ -31,10 +30,7 @@ func TestMain(m *testing.M) { os.Exit(harness.Main(m, sandbox.Options{})) }
 
 // TestFaults takes the jobs in turn, and gives each the next of its mishaps. FAULT_SEEDS picks seeds.
 func TestFaults(t *testing.T) {
-	seeds, err := soak.ParseSeeds(cmp.Or(os.Getenv("FAULT_SEEDS"), "0-9"))
-	if err != nil {
-		t.Fatal("FAULT_SEEDS:", err)
-	}
+	seeds := soak.Seeds(t, "FAULT_SEEDS", "0-9")
 	jobs := []struct {
 		name string
 		run  func(*trial)

@@ -59,7 +59,7 @@ func TestADumpAndASavedPlanGiveTheLiveFindings(t *testing.T) {
 	e := harness.Shared(t)
 	node, reasons := troubledNode(e)
 	for _, format := range []string{"json", "yaml"} {
-		writeFile(e, "dump."+format, e.Kubectl("get", dumpKinds, "-A", "-o", format).WantExit(0).Stdout)
+		e.WriteFile("dump."+format, e.Kubectl("get", dumpKinds, "-A", "-o", format).WantExit(0).Stdout)
 	}
 	offline := e.WithEnv("KUBECONFIG=/nonexistent")
 	for _, flag := range []string{"--force=false", "--zero-downtime"} {
@@ -69,13 +69,13 @@ func TestADumpAndASavedPlanGiveTheLiveFindings(t *testing.T) {
 		}
 	}
 	requests := len(e.Requests())
-	report := e.WithStdin(readFile(e, "dump.json")).Ops("plan", node, "-o", "json", "-f", "-").WantExit(3).Report()
+	report := e.WithStdin(e.ReadFile("dump.json")).Ops("plan", node, "-o", "json", "-f", "-").WantExit(3).Report()
 	for _, reason := range reasons {
 		report.Finding(reason)
 	}
 	harness.Equal(t, "requests", len(e.Requests()), requests)
-	harness.Equal(t, "the password is in the dump", strings.Contains(readFile(e, "dump.json"), password), true)
-	harness.Equal(t, "the password is saved", strings.Contains(readFile(e, "saved.json"), password), false)
+	harness.Equal(t, "the password is in the dump", strings.Contains(e.ReadFile("dump.json"), password), true)
+	harness.Equal(t, "the password is saved", strings.Contains(e.ReadFile("saved.json"), password), false)
 	e.Kubectl("get", "-f", "saved.json", "-o", "name", "--ignore-not-found").WantExit(0).WantStdout("deployment.apps/frozen")
 }
 
@@ -96,7 +96,7 @@ func TestADumpGivesTheLiveFindingsOnJobsWebhooksAndCustomOwners(t *testing.T) {
 
 	customKinds := strings.ReplaceAll(e.Kubectl("get", "crd", "-o", "jsonpath={.items[*].metadata.name}").WantExit(0).Stdout, " ", ",")
 	dump := func(kinds string) {
-		writeFile(e, "dump.json", e.Kubectl("get", kinds, "-A", "-o", "json").WantExit(0).Stdout)
+		e.WriteFile("dump.json", e.Kubectl("get", kinds, "-A", "-o", "json").WantExit(0).Stdout)
 	}
 	dump(dumpKinds + "," + customKinds)
 	for _, flags := range [][]string{{a}, {a, "--zero-downtime"}, {"--each"}} {
@@ -121,22 +121,22 @@ func TestClusterInfoDump(t *testing.T) {
 	e.Create(e.Deployment("single", 1).On(a), e.StatefulSet("db", 2).On(a, b))
 	dump := []string{"cluster-info", "dump", "--namespaces", e.Namespace}
 	e.Kubectl(append(dump, "--output-directory", "dump")...).WantExit(0)
-	writeFile(e, "json.txt", e.Kubectl(dump...).WantExit(0).WantStdout("==== START logs").Stdout)
-	writeFile(e, "yaml.txt", e.Kubectl(append(dump, "-o", "yaml")...).WantExit(0).Stdout)
+	e.WriteFile("json.txt", e.Kubectl(dump...).WantExit(0).WantStdout("==== START logs").Stdout)
+	e.WriteFile("yaml.txt", e.Kubectl(append(dump, "-o", "yaml")...).WantExit(0).Stdout)
 
 	for _, path := range []string{"dump", "json.txt", "yaml.txt"} {
 		e.Ops("plan", a, "-f", path).WantExit(1).WantNo("Orphaned").WantStderr("the input has no ", "poddisruptionbudgets").
 			WantStdout("Deployment "+e.Namespace+"/single would lose its only ready pod", "Could not read statefulsets (not in the input)", "add them to the input")
 	}
-	writeFile(e, "more.yaml", e.Kubectl("get", "statefulsets", "-o", "yaml").WantExit(0).Stdout)
+	e.WriteFile("more.yaml", e.Kubectl("get", "statefulsets", "-o", "yaml").WantExit(0).Stdout)
 	e.Ops("plan", a, "-f", "dump", "-f", "more.yaml").WantExit(0)
 }
 
 func TestAFailedPlanLeavesTheSavedFileAlone(t *testing.T) {
 	e := harness.New(t)
 	a := e.Node("a")
-	writeFile(e, "saved.json", "earlier")
+	e.WriteFile("saved.json", "earlier")
 	e.Ops("plan", a+"-typo", "--save", "saved.json").WantExit(1)
-	harness.Equal(t, "the file", readFile(e, "saved.json"), "earlier")
+	harness.Equal(t, "the file", e.ReadFile("saved.json"), "earlier")
 	e.Ops("plan", a, "--save", "missing/saved.json").WantExit(1).WantStderr("cannot write missing/saved.json")
 }

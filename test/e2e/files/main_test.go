@@ -3,7 +3,6 @@ package files
 
 import (
 	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -13,19 +12,6 @@ import (
 )
 
 func TestMain(m *testing.M) { os.Exit(harness.Main(m, sandbox.Options{})) }
-
-func writeFile(e *harness.Env, name, text string) string {
-	e.T.Helper()
-	e.Check(os.WriteFile(filepath.Join(e.Dir, name), []byte(text), 0o644))
-	return name
-}
-
-func readFile(e *harness.Env, name string) string {
-	e.T.Helper()
-	text, err := os.ReadFile(filepath.Join(e.Dir, name))
-	e.Check(err)
-	return string(text)
-}
 
 // wantRow checks that stdout has a line that starts with the first text and holds the others.
 func wantRow(t *testing.T, result *harness.Result, first string, others ...string) {

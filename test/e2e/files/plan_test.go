@@ -48,7 +48,7 @@ func TestATableOfNodesFoldsDaemonSetsAndShowsCordons(t *testing.T) {
 
 func TestMarkdownIsAllThatStdoutHas(t *testing.T) {
 	e := harness.New(t)
-	a, b := e.Node("a", harness.Taint("old")), e.Node("b", harness.Taint("old"))
+	a, b := e.OldNode("a"), e.OldNode("b")
 	e.Node("c")
 	e.Create(e.Deployment("web", 1).On(a), e.Deployment("frozen", 1).On(b).MinAvailable("1"))
 	markdown := func(exit int, args ...string) *harness.Result {
@@ -64,14 +64,16 @@ func TestMarkdownIsAllThatStdoutHas(t *testing.T) {
 
 func TestAFileInPlaceOfANode(t *testing.T) {
 	e := harness.New(t)
-	first, second := writeFile(e, "first.yaml", ""), writeFile(e, "second.YML", "")
+	const first, second = "first.yaml", "second.YML"
+	e.WriteFile(first, "")
+	e.WriteFile(second, "")
 	e.Ops("plan", "-f", first, second).WantExit(2).WantStderr(second + " is a file, not a node")
 }
 
 func TestAFolderOfManifests(t *testing.T) {
 	e := harness.New(t)
-	writeFile(e, "version.json", `{"major": "1"}`)
-	writeFile(e, "web.yaml", `
+	e.WriteFile("version.json", `{"major": "1"}`)
+	e.WriteFile("web.yaml", `
 {apiVersion: apps/v1, kind: Deployment, metadata: {name: web}, spec: {replicas: 2}}
 ---
 {apiVersion: v1, kind: Pod, metadata: {name: check, annotations: {helm.sh/hook: test}}}

@@ -2,8 +2,6 @@ package files
 
 import (
 	"fmt"
-	"os"
-	"path/filepath"
 	"strings"
 	"testing"
 
@@ -16,9 +14,8 @@ func TestThePullRequestCheck(t *testing.T) {
 	e := harness.New(t)
 	runner := workflow.New(e, "pull-request-check.md")
 	runner.Install("gh", `cat "$5" >comment`)
-	e.Check(os.MkdirAll(filepath.Join(e.Dir, "overlays/production"), 0o755))
-	writeFile(e, "overlays/production/kustomization.yaml", "resources: [shop.yaml]\n")
-	stalls := readFile(e, "shop.yaml")
+	e.WriteFile("overlays/production/kustomization.yaml", "resources: [shop.yaml]\n")
+	stalls := e.ReadFile("shop.yaml")
 	for manifest, want := range map[string]struct {
 		code    int
 		comment string
@@ -26,10 +23,10 @@ func TestThePullRequestCheck(t *testing.T) {
 		stalls: {3, "| Stall | BudgetNeverAllows |"},
 		strings.Replace(stalls, "minAvailable: 2", "maxUnavailable: 1", 1): {0, "No findings."},
 	} {
-		writeFile(e, "overlays/production/shop.yaml", manifest)
+		e.WriteFile("overlays/production/shop.yaml", manifest)
 		harness.Equal(t, "the workflow's exit code", runner.GitHub("drain-check"), want.code)
-		harness.Equal(t, "the comment has "+want.comment, strings.Contains(readFile(e, "comment"), want.comment), true)
-		harness.Equal(t, "the summary", runner.Summary(), readFile(e, "comment"))
+		harness.Equal(t, "the comment has "+want.comment, strings.Contains(e.ReadFile("comment"), want.comment), true)
+		harness.Equal(t, "the summary", runner.Summary(), e.ReadFile("comment"))
 		harness.Equal(t, "the exit code in GitLab", runner.GitLab("drain-check"), want.code)
 	}
 	harness.Equal(t, "requests for pods", len(e.Requests().To("list", "pods")), 0)

@@ -69,7 +69,7 @@ func TestStatusFollowsARollAndKeepsTheCauseOfAFailure(t *testing.T) {
 	e.Ops("roll", "stop", "--lease", lease).WantExit(0)
 	watch.WaitFor(lease, "is stopping")
 
-	writeFile(e, "released", "")
+	e.WriteFile("released", "")
 	roll.Wait().WantExit(1).WantStderr("Left cordoned: " + a)
 	watch.WaitFor("node/"+a, "failed in Command", "7").WaitFor(lease, "no longer running").Interrupt().WantExit(130)
 	e.Ops("status", "-l", e.Pool, "--exit-code").WantExit(3).WantStdout("Failed: node "+a, "7").WantNo(b)

@@ -44,7 +44,7 @@ func TestReleaseArchiveDrainsANode(t *testing.T) {
 
 	shell := installedIn(e, unpacked)
 	harness.Equal(t, "version", shell.Ops("version").WantExit(0).Stdout, "kubectl ops v1.2.3\n")
-	a, b := e.Node("a", harness.Taint("old")), e.Node("b")
+	a, b := e.OldNode("a"), e.Node("b")
 	web := e.Deployment("web", 3).On(a).MaxUnavailable("1").Create()
 	harness.SameItems(t, "completions", complete(e, shell, "drain "+a), []string{a})
 	shell.Ops("drain", a).WantExit(0).WantStdout("node/" + a + " drained")

@@ -101,7 +101,6 @@ func addScripts(e *harness.Env, example examples.Example) {
 		if strings.Contains(name, "reboot") || strings.Contains(name, "patch") {
 			script += reboot
 		}
-		// A shell writes it: a file that this process had open might be busy when it is run.
-		e.WithStdin(script).Run("sh", "-c", `cat >"$0" && chmod +x "$0"`, name).WantExit(0)
+		e.WriteProgram(name, script)
 	}
 }

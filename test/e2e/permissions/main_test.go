@@ -5,13 +5,9 @@ import (
 	"net/http"
 	"os"
 	"path"
-	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
-
-	rbacv1 "k8s.io/api/rbac/v1"
-	"sigs.k8s.io/yaml"
 
 	"github.com/kubectl-ops/kubectl-ops/test/harness"
 	"github.com/kubectl-ops/kubectl-ops/test/sandbox"
@@ -29,31 +25,10 @@ type role struct {
 // is the whole cluster.
 func newRole(e *harness.Env, scope string, manifests ...string) role {
 	e.T.Helper()
-	r := role{e.WithRights(), e}
-	for _, manifest := range manifests {
-		for _, document := range readManifest(e, manifest) {
-			namespace := document.Namespace
-			if namespace == "" {
-				namespace = scope
-			}
-			r.Grant(namespace, document.Rules...)
-		}
-	}
-	return r
+	return role{e.WithRoles(scope, roles, manifests...), e}
 }
 
-func readManifest(e *harness.Env, name string) []rbacv1.Role {
-	e.T.Helper()
-	text, err := os.ReadFile(filepath.Join("../../../deploy/rbac", name+".yaml"))
-	e.Check(err)
-	var documents []rbacv1.Role
-	for part := range strings.SplitSeq(string(text), "\n---\n") {
-		var document rbacv1.Role
-		e.Check(yaml.UnmarshalStrict([]byte(part), &document))
-		documents = append(documents, document)
-	}
-	return documents
-}
+const roles = "../../../deploy/rbac"
 
 // succeeds runs a command, which must not miss any right.
 func (r role) succeeds(args ...string) *harness.Result {
@@ -82,7 +57,7 @@ func (r role) wantExactly(manifest string, optional ...string) {
 			r.T.Errorf("%s lacks %s on %s", manifest, request.Verb, request.Resource)
 		}
 	}
-	for _, document := range readManifest(r.e, manifest) {
+	for _, document := range harness.ReadRoles(r.T, roles, manifest) {
 		for _, rule := range document.Rules {
 			for _, resource := range rule.Resources {
 				for _, verb := range rule.Verbs {

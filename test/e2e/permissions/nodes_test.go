@@ -12,34 +12,10 @@ import (
 	"github.com/kubectl-ops/kubectl-ops/test/standin"
 )
 
-const boundVolume = `
-apiVersion: v1
-kind: PersistentVolume
-metadata: {name: %[1]s}
-spec:
-  capacity: {storage: 1Gi}
-  accessModes: [ReadWriteMany]
-  claimRef: {namespace: %[1]s, name: data}
-  csi: {driver: example.invalid, volumeHandle: %[1]s}
----
-apiVersion: v1
-kind: PersistentVolumeClaim
-metadata: {name: data}
-spec:
-  volumeName: %[1]s
-  accessModes: [ReadWriteMany]
-  resources: {requests: {storage: 1Gi}}
-`
-
 // busyNode returns a node with something on it for each thing that a drain may read.
 func busyNode(e *harness.Env) string {
-	a, b := e.Node("a", harness.Taint("old")), e.Node("b")
-	e.Apply(fmt.Sprintf(boundVolume, e.Namespace))
-	e.Eventually("the claim to be bound", func() bool {
-		claim, err := e.Client.CoreV1().PersistentVolumeClaims(e.Namespace).Get(e.T.Context(), "data", metav1.GetOptions{})
-		e.Check(err)
-		return claim.Status.Phase == corev1.ClaimBound
-	})
+	a, b := e.OldNode("a"), e.Node("b")
+	e.CSIClaim("data", "example.invalid", corev1.ReadWriteMany)
 	workloads := []*harness.Workload{
 		e.DaemonSet("agent"),
 		e.Job("report", 1).On(a),

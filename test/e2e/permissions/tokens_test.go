@@ -35,20 +35,14 @@ func addAccount(e *harness.Env) {
 	})
 }
 
-func addLegacyToken(e *harness.Env) {
-	e.Add(&corev1.Secret{
-		ObjectMeta: metav1.ObjectMeta{Name: "deployer-token", Annotations: map[string]string{corev1.ServiceAccountNameKey: "deployer"}},
-		Type:       corev1.SecretTypeServiceAccountToken,
-	})
-}
+func addLegacyToken(e *harness.Env) { e.Add(harness.LegacySecret("deployer-token", "deployer")) }
 
 // tokenRole returns a role in the test's namespace, which has a legacy token, and that token.
 func tokenRole(t *testing.T, manifest string) (role, string) {
 	e := harness.New(t)
 	addAccount(e)
 	addLegacyToken(e)
-	token := e.Ops("tokens", "wait", "deployer-token", "-o", "token", "--timeout", "0").WantExit(0).Stdout
-	return newRole(e, e.Namespace, manifest), token
+	return newRole(e, e.Namespace, manifest), e.AwaitToken("deployer-token")
 }
 
 // inNamespace runs a token command with -n, which keeps it from looking in kube-system too.
@@ -101,7 +95,7 @@ func TestTokensExec(t *testing.T) {
 func TestTokensCreateReachesEveryAccountOfTheNamespace(t *testing.T) {
 	e := harness.New(t)
 	addAccount(e)
-	rules := readManifest(e, "tokens-create")[0].Rules
+	rules := harness.ReadRoles(t, roles, "tokens-create")[0].Rules
 	rules[slices.IndexFunc(rules, func(rule rbacv1.PolicyRule) bool { return rule.Resources[0] == "serviceaccounts/token" })].ResourceNames = []string{"another"}
 	limited := e.WithRights().Grant(e.Namespace, rules...)
 	limited.Ops("tokens", "create", "deployer").WantExit(1).WantStderr("forbidden")

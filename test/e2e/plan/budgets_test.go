@@ -42,7 +42,7 @@ func TestBudgetFixesWork(t *testing.T) {
 	} {
 		t.Run(test.name, func(t *testing.T) {
 			e := harness.New(t)
-			a := oldNode(e)
+			a := e.OldNode("a")
 			test.create(e, a, e.Node("b"))
 			finding := wantFinding(t, planned(e.Shell, 3, a, "--force"), test.severity, test.reason, test.says)
 			if test.reason == "BudgetUnhealthy" && !e.AtLeast(27) {
@@ -58,7 +58,7 @@ func TestBudgetFixesWork(t *testing.T) {
 
 func TestBudgetsThatHoldNothingBack(t *testing.T) {
 	e := harness.New(t)
-	a, b := oldNode(e), e.Node("b")
+	a, b := e.OldNode("a"), e.Node("b")
 	e.Create(e.Deployment("web", 3).On(a, b).MaxUnavailable("1%"), e.Job("job", 2).On(a, b).MinAvailable("1"))
 	e.AddBudget("no-selector", policyv1.PodDisruptionBudgetSpec{MaxUnavailable: harness.Amount("0")})
 

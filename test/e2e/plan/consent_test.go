@@ -1,12 +1,12 @@
 package plan
 
 import (
+	"slices"
 	"strings"
 	"testing"
 	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
-	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -18,22 +18,15 @@ import (
 
 func roll(e *harness.Env, node string, flags ...string) *harness.Result {
 	e.T.Helper()
-	args := append([]string{"roll", node, "--lease", e.Namespace + "/roll", "--expect-reboot=false"}, flags...)
-	return e.Ops(append(args, "--", "true")...)
-}
-
-func jobWithRetries(e *harness.Env, retries int32, nodes ...string) *harness.Workload {
-	job := e.Job("export", len(nodes)).On(nodes...)
-	job.Object.(*batchv1.Job).Spec.BackoffLimit = &retries
-	return job.Create()
+	return e.Ops(slices.Concat(e.RollArgs(node), flags, []string{"--", "true"})...)
 }
 
 // One retry is enough for either pod, but not for both.
 func TestAJobThatWouldFailIsLeftToFinish(t *testing.T) {
 	e := harness.New(t)
-	a, b := oldNode(e), e.Node("b")
+	a, b := e.OldNode("a"), e.Node("b")
 	e.Node("c")
-	job := jobWithRetries(e, 1, a, b)
+	job := e.Job("export", 2).On(a, b).Retries(1).Create()
 	pods := job.Pods().Names()
 
 	harness.Equal(t, "one node alone loses work", planned(e.Shell, 0, a).Has("WorkLost"), false)
@@ -54,8 +47,8 @@ func TestConsentEvictsAJobThatWillFail(t *testing.T) {
 	for _, consent := range []string{"--force", "--accept=WorkLost", "--delete-after=1h"} {
 		t.Run(consent, func(t *testing.T) {
 			e := harness.New(t)
-			a := oldNode(e)
-			pod := jobWithRetries(e, 0, a).PodName()
+			a := e.OldNode("a")
+			pod := e.Job("export", 1).On(a).Retries(0).Create().PodName()
 			e.Ops("drain", a, consent).WantExit(0).WantStdout("pod/" + pod + " evicted")
 		})
 	}
@@ -63,7 +56,7 @@ func TestConsentEvictsAJobThatWillFail(t *testing.T) {
 
 func TestOtherWorkThatRunsOnceNeedsConsent(t *testing.T) {
 	e := harness.New(t)
-	a, _ := oldNode(e), e.Node("b")
+	a, _ := e.OldNode("a"), e.Node("b")
 	task := standin.Task{Name: "build", Node: a}.Start(e)
 
 	wantFinding(t, roll(e, a, "-o", "json").WantExit(3).Report(), "Blocker", "WorkLost", "Task")
@@ -74,7 +67,7 @@ func TestOtherWorkThatRunsOnceNeedsConsent(t *testing.T) {
 
 func TestSafeToEvictOnCompletion(t *testing.T) {
 	e := harness.New(t)
-	a, _ := oldNode(e), e.Node("b")
+	a, _ := e.OldNode("a"), e.Node("b")
 	pod := e.Job("export", 1).On(a).Annotate("cluster-autoscaler.kubernetes.io/safe-to-evict", "on-completion").Create().PodName()
 
 	wantFinding(t, planned(e.Shell, 0, a), "Risk", "DoNotDisrupt", "on-completion")
@@ -85,7 +78,7 @@ func TestSafeToEvictOnCompletion(t *testing.T) {
 
 func TestAReplacementThatAdmissionRefuses(t *testing.T) {
 	e := harness.New(t)
-	a, _ := oldNode(e), e.Node("b")
+	a, _ := e.OldNode("a"), e.Node("b")
 	web := e.Deployment("web", 1).On(a).Create()
 	e.Kubectl("label", "namespace", e.Namespace, "pod-security.kubernetes.io/enforce=restricted").WantExit(0)
 	e.Eventually("the policy to apply", func() bool { return e.Ops("plan", a).Code == 3 })
@@ -106,7 +99,7 @@ func TestAReplacementThatAdmissionRefuses(t *testing.T) {
 
 func TestAFullQuotaANameInUseAndAClaimTemplateAreNoRefusal(t *testing.T) {
 	e := harness.New(t)
-	a, _ := oldNode(e), e.Node("b")
+	a, _ := e.OldNode("a"), e.Node("b")
 	e.CSIClaim("data-db-0", standin.Driver, corev1.ReadWriteMany)
 	db := e.StatefulSet("db", 1).On(a).Template(func(template *corev1.PodTemplateSpec) {
 		template.Spec.Containers[0].VolumeMounts = []corev1.VolumeMount{{Name: "data", MountPath: "/data"}}
@@ -183,7 +176,7 @@ func TestTheClusterAutoscalerShowsItselfByAFreshStatus(t *testing.T) {
 
 func TestAProfileOfTheDefaultSchedulerIsJudged(t *testing.T) {
 	e := harness.New(t)
-	a, _ := oldNode(e), e.Node("b", harness.Capacity("cpu", "1"))
+	a, _ := e.OldNode("a"), e.Node("b", harness.Capacity("cpu", "1"))
 	e.Deployment("web", 1).On(a).Requests("cpu", "2").Template(func(template *corev1.PodTemplateSpec) {
 		template.Spec.SchedulerName = "gke.io/optimize-utilization-scheduler"
 	}).Create()

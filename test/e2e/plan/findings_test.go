@@ -4,7 +4,6 @@ import (
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/kubectl-ops/kubectl-ops/test/harness"
 	"github.com/kubectl-ops/kubectl-ops/test/sandbox"
@@ -13,11 +12,7 @@ import (
 func TestBlockersAndTheirFlags(t *testing.T) {
 	e := harness.New(t)
 	a, b := e.Node("a"), e.Node("b")
-	// The garbage collector cannot look this owner up, so it leaves the pod alone.
-	unknownToCollector := metav1.OwnerReference{APIVersion: "example.com/v1", Kind: "Keeper", Name: "keeper", UID: "keeper"}
-	orphan := e.Pod("orphan").On(a).Template(func(template *corev1.PodTemplateSpec) {
-		template.OwnerReferences = []metav1.OwnerReference{unknownToCollector, {APIVersion: "apps/v1", Kind: "ReplicaSet", Name: "lost", UID: "lost", Controller: new(true)}}
-	})
+	orphan := e.Pod("orphan").On(a).OwnedBy("apps/v1", "ReplicaSet", "lost")
 	e.Create(e.Deployment("cache", 2).On(a, b).EmptyDir(), e.Pod("bare").On(a), orphan)
 	e.DaemonSet("agent").Create()
 
@@ -39,7 +34,7 @@ func TestFindingsThatCanBeAccepted(t *testing.T) {
 		e.Deployment("single", 1).On(a),
 		e.Deployment("training", 2).On(a, b).Annotate("cluster-autoscaler.kubernetes.io/safe-to-evict", "false"),
 		e.Deployment("stubborn", 2).On(a, b).Tolerate(corev1.TaintNodeUnschedulable),
-		e.Deployment("held", 2).On(a, b).Template(func(template *corev1.PodTemplateSpec) { template.Finalizers = []string{"example.com/backup"} }),
+		e.Deployment("held", 2).On(a, b).Finalizer("example.com/backup"),
 	)
 
 	report := planned(e.Shell, 3, a)
@@ -69,7 +64,7 @@ func TestNodeWithNoStatus(t *testing.T) {
 
 func TestFailOnAndAccept(t *testing.T) {
 	e := harness.New(t)
-	a, b := oldNode(e), e.Node("b")
+	a, b := e.OldNode("a"), e.Node("b")
 	e.Create(e.Deployment("single", 1).On(a), e.Deployment("frozen", 2).On(a, b).MaxUnavailable("0"))
 	stall := "--accept=BudgetNeverAllows"
 

@@ -36,9 +36,7 @@ func TestFixesForWork(t *testing.T) {
 	deleteFirst := func(s *scene) { s.DeletePod(s.app.Pods().On(s.a)[0].Name) }
 	followFixes(t, []situation{
 		{"a Job with no retries", "Risk", "WorkLost", "backoffLimit", func(s *scene) {
-			s.app = s.Job("job", 1).On(s.a)
-			s.app.Object.(*batchv1.Job).Spec.BackoffLimit = new(int32(0))
-			s.app.Create()
+			s.app = s.Job("job", 1).On(s.a).Retries(0).Create()
 		}, []fixTest{{says: "let it finish", during: finish, after: jobEnds(batchv1.JobComplete)}, {says: "--accept", after: jobEnds(batchv1.JobFailed)}}},
 
 		{"a task", "Blocker", "WorkLost", "runs its pod once", func(s *scene) { s.app = standin.Task{Name: "build", Node: s.a}.Start(s.Env) }, []fixTest{
@@ -60,7 +58,6 @@ func TestFixesForWork(t *testing.T) {
 }
 
 func TestFixesForDowntime(t *testing.T) {
-	recreate := func(spec *appsv1.DeploymentSpec) { spec.Strategy.Type = appsv1.RecreateDeploymentStrategyType }
 	recreateFixes := []fixTest{
 		{says: "add a replica", do: scaleTo("deployment", "2"), keeps: 1},
 		{says: "RollingUpdate, with a maxSurge of 1) and drain with --zero-downtime", keeps: 1, do: func(s *scene) {
@@ -72,10 +69,10 @@ func TestFixesForDowntime(t *testing.T) {
 	followFixes(t, []situation{
 		{"one replica", "Risk", "Downtime", "only ready pod", func(s *scene) {
 			s.app = s.Deployment("web", 1).On(s.a)
-			s.Create(s.app, s.Deployment("zoo", 1).On(s.a).Strategy(recreate))
+			s.Create(s.app, s.Deployment("zoo", 1).On(s.a).Recreate())
 		}, []fixTest{{says: "--zero-downtime --accept", keeps: 1}, {says: "add a replica", do: scaleTo("deployment", "2"), keeps: 1}, {says: "--accept"}}},
 
-		{"Recreate", "Risk", "Downtime", "only ready pod", func(s *scene) { s.app = s.Deployment("web", 1).On(s.a).Strategy(recreate).Create() }, recreateFixes},
+		{"Recreate", "Risk", "Downtime", "only ready pod", func(s *scene) { s.app = s.Deployment("web", 1).On(s.a).Recreate().Create() }, recreateFixes},
 
 		{"a webhook's only backend", "Blocker", "LastWebhookBackend", "it would never come back", func(s *scene) {
 			s.app = s.Deployment("policy", 1).On(s.a).Service().Create()
@@ -115,7 +112,7 @@ func TestFixesForRoom(t *testing.T) {
 		}, []fixTest{{says: "add a node", do: addNode, keeps: 3}, {says: "leaves 2 of its 4 ready pods", keeps: 2}}},
 
 		{"a template that names the node", "Risk", "ReturnsToNode", "names the node", func(s *scene) {
-			s.app = s.Deployment("web", 1).Template(func(template *corev1.PodTemplateSpec) { template.Spec.NodeName = s.a }).Create()
+			s.app = s.Deployment("web", 1).NamesNode(s.a).Create()
 		}, []fixTest{
 			{says: "kubectl edit", do: func(s *scene) { s.Shell = s.WithEnv("KUBE_EDITOR=sed -i.old /nodeName/d") }, after: readyOnB(1)},
 			{says: "--accept"},
@@ -290,7 +287,7 @@ func TestFixesForPods(t *testing.T) {
 		{"no controller", "Blocker", "Unmanaged", "", func(s *scene) { s.app = s.Pod("bare").On(s.a).Create() }, []fixTest{{says: "--force"}}},
 
 		{"a finalizer", "Stall", "Finalizer", "", func(s *scene) {
-			s.app = s.Deployment("web", 2).On(s.a, s.b).Template(func(template *corev1.PodTemplateSpec) { template.Finalizers = []string{"example.com/backup"} }).Create()
+			s.app = s.Deployment("web", 2).On(s.a, s.b).Finalizer("example.com/backup").Create()
 		}, []fixTest{{says: "the finalizer's controller", do: release, keeps: 1}, {says: "--accept", during: release, keeps: 1}}},
 
 		{"claims that may not be read", "Blocker", "Forbidden", "persistentvolumeclaims", func(s *scene) {

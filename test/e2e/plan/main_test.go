@@ -13,13 +13,6 @@ import (
 
 func TestMain(m *testing.M) { os.Exit(harness.Main(m, sandbox.Options{})) }
 
-// oldNode adds a node to drain. Its taint keeps replacements off even if the scheduler is slow
-// to see the cordon.
-func oldNode(e *harness.Env, options ...harness.NodeOption) string {
-	e.T.Helper()
-	return e.Node("a", append(options, harness.Taint("old"))...)
-}
-
 // planned runs plan -o json and checks its exit code.
 func planned(shell harness.Shell, exit int, args ...string) harness.Report {
 	shell.T.Helper()
@@ -31,11 +24,7 @@ func wantFinding(t *testing.T, report harness.Report, severity, reason string, t
 	t.Helper()
 	finding := report.Finding(reason)
 	harness.Equal(t, "severity of "+reason, finding.Severity, severity)
-	for _, text := range texts {
-		if !strings.Contains(finding.Message, text) {
-			t.Errorf("%s lacks %q: %s", reason, text, finding.Message)
-		}
-	}
+	harness.Contains(t, reason, finding.Message, texts...)
 	return finding
 }
 

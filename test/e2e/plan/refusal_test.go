@@ -23,7 +23,7 @@ func nextCommand(t *testing.T, refusal *harness.Result) string {
 
 func TestARefusalFitsAScreenAndEndsWithTheNextCommand(t *testing.T) {
 	e := harness.New(t)
-	a, _ := oldNode(e), e.Node("b")
+	a, _ := e.OldNode("a"), e.Node("b")
 	workloads := []*harness.Workload{e.Pod("debug").On(a)}
 	for i := range 5 {
 		name := fmt.Sprint("a-workload-with-a-rather-long-name-", i)

@@ -16,7 +16,7 @@ const host = corev1.LabelHostname
 // The plan foresees each stranded pod and its cause, and the real scheduler then agrees.
 func TestRoomAgreesWithTheScheduler(t *testing.T) {
 	e := harness.New(t)
-	a := oldNode(e, harness.Capacity("example.com/gpu", "1"), harness.Label("disk", "ssd"))
+	a := e.OldNode("a", harness.Capacity("example.com/gpu", "1"), harness.Label("disk", "ssd"))
 	b := e.Node("b")
 	e.Node("c", harness.Taint("dedicated"))
 	e.ClaimTiedTo("data", host, a)
@@ -72,7 +72,7 @@ func TestRoomAgreesWithTheScheduler(t *testing.T) {
 
 func TestRoomByPreemption(t *testing.T) {
 	e := harness.New(t)
-	a, b := oldNode(e), e.Node("b")
+	a, b := e.OldNode("a"), e.Node("b")
 	dns := e.Deployment("dns", 2).On(a).Critical().Requests("cpu", "10").MaxUnavailable("1")
 	e.Create(dns, e.Deployment("batch", 1).On(b).Requests("cpu", "30"))
 

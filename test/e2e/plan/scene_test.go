@@ -43,7 +43,7 @@ func followFixes(t *testing.T, situations []situation) {
 		for i, fix := range situation.fixes {
 			t.Run(situation.name+"/"+fix.says, func(t *testing.T) {
 				e := harness.New(t)
-				s := &scene{Env: e, a: oldNode(e), b: e.Node("b")}
+				s := &scene{Env: e, a: e.OldNode("a"), b: e.Node("b")}
 				situation.create(s)
 				finding := s.finding(situation)
 				if len(finding.Fixes) != len(situation.fixes) {

@@ -7,7 +7,6 @@ import (
 
 	admissionv1 "k8s.io/api/admission/v1"
 	appsv1 "k8s.io/api/apps/v1"
-	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -17,16 +16,10 @@ import (
 
 func TestAJobThatWillRunAgainLosesNoWork(t *testing.T) {
 	e := harness.New(t)
-	a, b := oldNode(e), e.Node("b")
+	a, b := e.OldNode("a"), e.Node("b")
 	jobs := []*harness.Workload{e.Job("retries", 1).On(a)}
 	if e.AtLeast(26) {
-		tolerant := e.Job("tolerant", 1).On(a)
-		spec := &tolerant.Object.(*batchv1.Job).Spec
-		spec.BackoffLimit, spec.PodFailurePolicy = new(int32(0)), &batchv1.PodFailurePolicy{Rules: []batchv1.PodFailurePolicyRule{{
-			Action:          batchv1.PodFailurePolicyActionIgnore,
-			OnPodConditions: []batchv1.PodFailurePolicyOnPodConditionsPattern{{Type: corev1.DisruptionTarget, Status: corev1.ConditionTrue}},
-		}}}
-		jobs = append(jobs, tolerant)
+		jobs = append(jobs, e.Job("tolerant", 1).On(a).Retries(0).IgnoreDisruptions())
 	}
 	e.Create(jobs...)
 
@@ -42,14 +35,14 @@ func TestARollAwaitsAPodWithNoRoomAfterTheUncordon(t *testing.T) {
 	web := e.Deployment("web", 3).On(nodes...).AwayFrom("web", host).Create()
 
 	wantFinding(t, planned(e.Shell, 3, nodes[0], "--zero-downtime"), "Stall", "NoRoom", "anti-affinity")
-	e.Ops("roll", nodes[0], "--zero-downtime", "--fail-on=stall", "--lease", e.Namespace+"/roll", "--expect-reboot=false", "--", "true").WantExit(0)
+	e.Ops(e.RollArgs(nodes[0], "--zero-downtime", "--fail-on=stall", "--", "true")...).WantExit(0)
 	harness.Equal(t, "ready pods", len(web.Pods().Ready()), 3)
 }
 
 // A surge takes the hash label from its pod, which the spread then no longer counts.
 func TestPlanAndDrainAgreeOnSpreadByTemplateHash(t *testing.T) {
 	e := harness.New(t)
-	a, b := oldNode(e), e.Node("b")
+	a, b := e.OldNode("a"), e.Node("b")
 	web := e.Deployment("web", 2).On(a, b).SpreadOver(host).MaxUnavailable("0").Template(func(template *corev1.PodTemplateSpec) {
 		template.Spec.TopologySpreadConstraints[0].MatchLabelKeys = []string{appsv1.DefaultDeploymentUniqueLabelKey}
 	}).Create()
@@ -68,7 +61,7 @@ func TestPlanAndDrainAgreeOnSpreadByTemplateHash(t *testing.T) {
 
 func TestAReplacementIsMadeFromTheTemplate(t *testing.T) {
 	e := harness.New(t)
-	a, _ := oldNode(e), e.Node("b", harness.Capacity("cpu", "1"))
+	a, _ := e.OldNode("a"), e.Node("b", harness.Capacity("cpu", "1"))
 	web := e.Deployment("web", 1).On(a).Requests("cpu", "2").Create()
 	// Older servers cannot resize a pod.
 	if e.AtLeast(33) {
@@ -93,7 +86,7 @@ func TestAPodThatToleratesEveryTaintMayFailTheDrain(t *testing.T) {
 
 func TestProtectionForADurationRunsOut(t *testing.T) {
 	e := harness.New(t)
-	a, b := oldNode(e), e.Node("b")
+	a, b := e.OldNode("a"), e.Node("b")
 	web := e.Deployment("web", 2).On(a, b).Annotate("karpenter.sh/do-not-disrupt", "30m").Create()
 	pod := web.Pods().On(a)[0]
 	until := pod.Status.StartTime.Add(30 * time.Minute).UTC().Format(time.RFC3339)
@@ -120,7 +113,7 @@ func TestAnEvictionWebhookIsNamedBesideThePod(t *testing.T) {
 
 func TestAGracePeriodPastTheDeadlineGetsAWarning(t *testing.T) {
 	e := harness.New(t)
-	a, b := oldNode(e), e.Node("b")
+	a, b := e.OldNode("a"), e.Node("b")
 	e.Deployment("web", 2).On(a, b).Template(func(template *corev1.PodTemplateSpec) { template.Spec.TerminationGracePeriodSeconds = new(int64(3600)) }).Create()
 
 	e.Ops("plan", a).WantExit(0).WantNo("grace period")
@@ -130,7 +123,7 @@ func TestAGracePeriodPastTheDeadlineGetsAWarning(t *testing.T) {
 
 func TestNewReadsAreOptional(t *testing.T) {
 	e := harness.New(t)
-	a, b := oldNode(e), e.Node("b")
+	a, b := e.OldNode("a"), e.Node("b")
 	standin.WorkerSet{Name: "workers", Nodes: []string{a, b}}.Start(e)
 	reader := e.WithRights(harness.Rule("get,list", "nodes"), harness.Rule("list", "pods"), harness.Rule("list", "namespaces"), harness.Rule("list", "poddisruptionbudgets.policy"))
 

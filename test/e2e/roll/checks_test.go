@@ -20,7 +20,7 @@ func TestGateComesBeforeEachCordon(t *testing.T) {
 	p.wantCommands(a)
 	p.release()
 
-	harness.Equal(t, "phases", nodesOf(roll.Wait().WantExit(0))[1].phases(), "Gate Plan Drain Command Ready Uncordon")
+	harness.Equal(t, "phases", roll.Wait().WantExit(0).Report().Nodes[1].PhaseNames(), "Gate Plan Drain Command Ready Uncordon")
 	harness.Equal(t, "the gate's first run", p.words("gated")[0], "one-argument:"+a)
 }
 
@@ -67,7 +67,7 @@ func TestSoak(t *testing.T) {
 		p := newPool(t)
 		p.Node("a")
 		p.DaemonSet("agent").Create()
-		node := nodesOf(p.roll("", "--ignore-daemonsets", "--soak=1s", "-o", "json").WantExit(0))[0]
+		node := p.roll("", "--ignore-daemonsets", "--soak=1s", "-o", "json").WantExit(0).Report().Nodes[0]
 		last := node.Phases[len(node.Phases)-1]
 		harness.Equal(t, "the last phase is a whole soak", last.Name == "Soak" && last.Seconds >= 1, true)
 	})

@@ -1,7 +1,6 @@
 package roll_test
 
 import (
-	"fmt"
 	"strings"
 	"syscall"
 	"testing"
@@ -16,7 +15,7 @@ func TestFailingCommand(t *testing.T) {
 	result := p.roll(`[ "$NODE_NAME" != `+b+` ] || exit 7`, "--run-id=r1", "-o", "json").WantExit(1).
 		WantStderr("error: node " + b + ": COMMAND failed: exit status 7; it stays cordoned")
 	p.wantOutcomes(result, "Failed: Rolled Failed Skipped")
-	harness.Equal(t, "phases", nodesOf(result)[1].phases(), "Plan Drain Command")
+	harness.Equal(t, "phases", result.Report().Nodes[1].PhaseNames(), "Plan Drain Command")
 	p.wantCordoned(b)
 	harness.Equal(t, "the Lease's holder", p.holder(), "")
 
@@ -93,15 +92,12 @@ func TestVerifyIsRetried(t *testing.T) {
 	p.wantCommands(a, b)
 }
 
-// timeOut repeats a roll until its deadline falls where it is stuck, which on a busy machine
-// the first may not reach.
+// timeOut repeats a roll until its deadline falls where it is stuck.
 func (p pool) timeOut(stuck, script string, flags ...string) *harness.Result {
 	p.T.Helper()
 	var result *harness.Result
-	seconds := 1
-	p.Eventually("a deadline to pass at: "+stuck, func() bool {
-		seconds *= 2
-		result = p.roll(script, append([]string{fmt.Sprintf("--node-timeout=%ds", seconds), "--run-id=r", "-o", "json"}, flags...)...).WantExit(4)
+	p.DoubleDeadline("at: "+stuck, func(deadline string) bool {
+		result = p.roll(script, append([]string{"--node-timeout", deadline, "--run-id=r", "-o", "json"}, flags...)...).WantExit(4)
 		return len(result.Lines("error: ", stuck)) > 0
 	})
 	return result
@@ -133,7 +129,7 @@ func TestNodeThatNeverComesBack(t *testing.T) {
 
 	result := p.timeOut("waiting for a reboot: it is not Ready", "", "--expect-reboot")
 	p.wantOutcomes(result, "TimedOut: TimedOut Skipped")
-	harness.Equal(t, "waitingFor names the kubelet", strings.Contains(nodesOf(result)[0].WaitingFor[0], "Kubelet stopped posting"), true)
+	harness.Equal(t, "waitingFor names the kubelet", strings.Contains(result.Report().Nodes[0].WaitingFor[0], "Kubelet stopped posting"), true)
 	p.wantCordoned(a)
 	p.wantCommands(a)
 }
@@ -172,10 +168,8 @@ func TestSignalReachesCommandAndItsChildren(t *testing.T) {
 func TestDeadlineReachesCommandAndItsChildren(t *testing.T) {
 	p := newPool(t)
 	p.Node("a")
-	seconds := 1
-	p.Eventually("a deadline to pass during COMMAND", func() bool {
-		seconds *= 2
-		return len(p.roll(parent, fmt.Sprintf("--timeout=%ds", seconds)).WantExit(4).Lines("] held")) > 0
+	p.DoubleDeadline("during COMMAND", func(deadline string) bool {
+		return len(p.roll(parent, "--timeout", deadline).WantExit(4).Lines("] held")) > 0
 	})
 	harness.SameItems(t, "the child got", p.words("got"), []string{"TERM"})
 }

@@ -21,7 +21,7 @@ func TestHoldPlacedDuringARollStays(t *testing.T) {
 			p.release()
 
 			result := roll.Wait().WantExit(0).WantStderr("someone else holds it too").WantNo("uncordoned")
-			harness.Equal(t, "the report says that it is cordoned", nodesOf(result)[0].Cordoned, true)
+			harness.Equal(t, "the report says that it is cordoned", result.Report().Nodes[0].Cordoned, true)
 			p.wantCordoned(a)
 			p.wantNoExtras(a)
 			p.Ops("status", a).WantExit(0).WantStdout("bad disk")

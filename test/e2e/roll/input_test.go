@@ -1,8 +1,6 @@
 package roll_test
 
 import (
-	"os"
-	"path/filepath"
 	"testing"
 
 	"github.com/kubectl-ops/kubectl-ops/test/harness"
@@ -11,7 +9,7 @@ import (
 func TestBadInputIsRefusedBeforeAnyRequest(t *testing.T) {
 	p := newPool(t)
 	a := p.Node("a")
-	p.Check(os.WriteFile(filepath.Join(p.Dir, "plain"), nil, 0o600))
+	p.WriteFile("plain", "")
 	for _, c := range []struct {
 		args  []string
 		cause string

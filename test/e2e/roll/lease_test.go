@@ -2,10 +2,7 @@ package roll_test
 
 import (
 	"net/http"
-	"os"
-	"path/filepath"
 	"strings"
-	"sync/atomic"
 	"syscall"
 	"testing"
 	"time"
@@ -36,23 +33,11 @@ func TestSecondRollIsKeptOut(t *testing.T) {
 func TestRollsThatPlanTogetherDoNotBothStart(t *testing.T) {
 	p := newPool(t)
 	a := p.Node("a")
-	var planned atomic.Bool
-	overtaken := make(chan struct{})
-	shell, _ := p.WithFaults(func(r *http.Request) faultproxy.Fault {
-		if faultproxy.IsWrite(r) && strings.Contains(r.URL.Path, "/leases") {
-			planned.Store(true)
-			select {
-			case <-overtaken:
-			case <-t.Context().Done():
-			}
-		}
-		return faultproxy.None
-	})
-	slow := shell.Start(p.line("")...)
-	p.Eventually("the first roll to reach for the Lease", planned.Load)
+	lease := p.HoldBack(func(r *http.Request) bool { return faultproxy.IsWrite(r) && strings.Contains(r.URL.Path, "/leases") })
+	slow := lease.Start(p.line("")...)
+	lease.Await()
 	fast := p.start(held).WaitFor("held")
-	close(overtaken)
-
+	lease.Open()
 	slow.Wait().WantExit(3).WantStderr("another roll is under way", p.holder())
 	p.release()
 	fast.Wait().WantExit(0)
@@ -95,7 +80,7 @@ func TestPausedRollLeavesAloneTheNodeThatAnotherHasTaken(t *testing.T) {
 			second := p.start(held, "--lease", p.Namespace+"/"+lease).WaitFor("held")
 			mark := p.mark(a)
 
-			p.Check(os.WriteFile(filepath.Join(p.Dir, "go"), nil, 0o600))
+			p.WriteFile("go", "")
 			first.Signal(syscall.SIGCONT).Wait().WantExit(1).WantStderr("is held by").WantNo("uncordoned")
 			p.wantCordoned(a)
 			harness.Equal(t, "the mark", p.mark(a), mark)

@@ -7,9 +7,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
-	"syscall"
 	"testing"
-	"time"
 
 	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -46,8 +44,7 @@ func newPool(t *testing.T) pool {
 
 // line rolls the whole pool, with a COMMAND that notes its node and then runs the script.
 func (p pool) line(script string, flags ...string) []string {
-	return slices.Concat([]string{"roll", "-l", p.Pool, "--lease", p.Namespace + "/" + leaseName}, noRebootUnlessExpected(flags),
-		[]string{"--", "sh", "-c", `echo "$NODE_NAME" >> commands; ` + script})
+	return p.shortest(noting(script), noRebootUnlessExpected(flags)...)
 }
 
 // noRebootUnlessExpected spares a test the wait for a reboot that it is not about.
@@ -60,7 +57,7 @@ func noRebootUnlessExpected(flags []string) []string {
 
 // lineFor is line for the COMMAND of a stand-in.
 func (p pool) lineFor(command *standin.Program, flags ...string) []string {
-	return slices.Concat([]string{"roll", "-l", p.Pool, "--lease", p.Namespace + "/" + leaseName}, noRebootUnlessExpected(flags), []string{"--"}, command.Args())
+	return p.shortest(command.Args(), noRebootUnlessExpected(flags)...)
 }
 
 func (p pool) roll(script string, flags ...string) *harness.Result {
@@ -75,7 +72,7 @@ func (p pool) start(script string, flags ...string) *harness.Process {
 
 func (p pool) release() {
 	p.T.Helper()
-	p.Check(os.WriteFile(filepath.Join(p.Dir, "released"), nil, 0o600))
+	p.WriteFile("released", "")
 }
 
 // words reads a file that a script has written, if it has.
@@ -93,10 +90,8 @@ func (p pool) wantCommands(nodes ...string) {
 // wantCordoned checks that these nodes are cordoned, and no others.
 func (p pool) wantCordoned(want ...string) {
 	p.T.Helper()
-	nodes, err := p.Client.CoreV1().Nodes().List(p.T.Context(), metav1.ListOptions{LabelSelector: p.Pool})
-	p.Check(err)
 	var cordoned []string
-	for _, node := range nodes.Items {
+	for _, node := range p.PoolNodes() {
 		if node.Spec.Unschedulable {
 			cordoned = append(cordoned, node.Name)
 		}
@@ -115,12 +110,9 @@ func (p pool) wantUnchanged() {
 
 func (p pool) program(script string) string {
 	p.T.Helper()
-	path := filepath.Join(p.T.TempDir(), "program")
-	// A process forked meanwhile would hold the file open for writing, and so make it unrunnable.
-	syscall.ForkLock.RLock()
-	defer syscall.ForkLock.RUnlock()
-	p.Check(os.WriteFile(path, []byte("#!/bin/sh\n"+script+"\n"), 0o700))
-	return path
+	elsewhere := p.Shell
+	elsewhere.Dir = p.T.TempDir()
+	return elsewhere.WriteProgram("program", "#!/bin/sh\n"+script+"\n")
 }
 
 func (p pool) mark(node string) string { return p.GetNode(node).Annotations[markKey] }
@@ -170,37 +162,11 @@ func (p pool) patchLease(spec string) {
 	p.Check(err)
 }
 
-type nodeReport struct {
-	Name, Outcome, Message, Zone string
-	ReplacedBy                   string
-	Cordoned                     bool
-	Order, Group                 int
-	Seconds                      float64
-	WaitingFor                   []string
-	Phases                       []struct {
-		Name    string
-		Started time.Time
-		Seconds float64
-	}
-}
-
-func (n nodeReport) phases() string {
-	var names []string
-	for _, phase := range n.Phases {
-		names = append(names, phase.Name)
-	}
-	return strings.Join(names, " ")
-}
-
-func nodesOf(result *harness.Result) []nodeReport {
-	return harness.Decode[struct{ Nodes []nodeReport }](result).Nodes
-}
-
 // wantOutcomes checks the report's outcome, and then its nodes' by name.
 func (p pool) wantOutcomes(result *harness.Result, want string) {
 	p.T.Helper()
 	got := result.Report().Outcome + ":"
-	for _, node := range nodesOf(result) {
+	for _, node := range result.Report().Nodes {
 		got += " " + node.Outcome
 	}
 	harness.Equal(p.T, "outcomes", got, want)

@@ -10,9 +10,7 @@ import (
 
 	policyv1 "k8s.io/api/policy/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 
-	"github.com/kubectl-ops/kubectl-ops/test/faultproxy"
 	"github.com/kubectl-ops/kubectl-ops/test/harness"
 	"github.com/kubectl-ops/kubectl-ops/test/sandbox"
 	"github.com/kubectl-ops/kubectl-ops/test/standin"
@@ -79,7 +77,7 @@ func TestAnswerOfAProxyIsAnOutage(t *testing.T) {
 			before, begin := context.WithCancel(t.Context())
 			defer begin()
 			var over atomic.Bool
-			proxy, err := faultproxy.Intercept(p.Cluster.Server, p.Cluster.CA, func(w http.ResponseWriter, r *http.Request, server http.Handler) {
+			shell, proxy := p.WithInterceptor(func(w http.ResponseWriter, r *http.Request, server http.Handler) {
 				if before.Err() != nil && !over.Load() {
 					http.Error(w, fmt.Sprint(c.code, " page not found"), c.code)
 					return
@@ -91,15 +89,12 @@ func TestAnswerOfAProxyIsAnOutage(t *testing.T) {
 				}
 				server.ServeHTTP(w, r.WithContext(ctx))
 			})
-			p.Check(err)
-			t.Cleanup(proxy.Close)
 			proxy.UseHTTP2()
 			reboot := p.then(func(ctx context.Context, e *harness.Env, node string) error {
 				begin()
 				defer over.Store(true)
 				return standin.Reboot{QuietFor: time.Second, StaleFor: 4 * time.Second}.Do(ctx, e, node)
 			})
-			shell := p.WithKubeconfig(func(cluster *clientcmdapi.Cluster, _ *clientcmdapi.AuthInfo) { proxy.Redirect(cluster) })
 
 			result := shell.Ops(p.shortest(reboot.Args(), "--expect-reboot", "-o", "json")...).WantExit(0)
 			harness.Equal(t, "the outcome", result.Report().Node(a).Outcome, "Rolled")

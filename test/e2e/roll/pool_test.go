@@ -36,11 +36,11 @@ func TestTwelveNodesInThreeZones(t *testing.T) {
 	result.WantStderr("nodes: 0 done, 3 in progress ("+nodes[3]+", "+nodes[6]+", "+nodes[9]+"), 9 left", "nodes: 12 done, 0 in progress, 0 left")
 	// In each zone, the nodes with the fewest pods go first.
 	order := []int{4, 7, 11, 3, 8, 12, 1, 5, 9, 2, 6, 10}
-	for i, node := range nodesOf(result) {
+	for i, node := range result.Report().Nodes {
 		result.WantStderr("["+node.Name+"] out\n", "["+node.Name+"] err\n")
 		harness.Equal(t, "mark on "+node.Name, p.mark(node.Name), "")
 		harness.Equal(t, "place of "+node.Name, fmt.Sprint(node.Zone, " ", node.Order), fmt.Sprint("zone-", i%3, " ", order[i]))
-		harness.Equal(t, "phases of "+node.Name, node.phases(), "Plan Drain Command Ready Uncordon Verify")
+		harness.Equal(t, "phases of "+node.Name, node.PhaseNames(), "Plan Drain Command Ready Uncordon Verify")
 		for _, phase := range node.Phases {
 			if phase.Started.IsZero() || phase.Seconds <= 0 || phase.Seconds > node.Seconds {
 				t.Errorf("node %s took %v s, with the phase %+v", node.Name, node.Seconds, phase)
@@ -177,7 +177,7 @@ func TestDryRunShowsGroupsAndMoves(t *testing.T) {
 
 	result := p.roll("", "--dry-run", "--max-unavailable=2", "-o", "json").WantExit(0).
 		WantStderr("group 1: "+c+", "+b+"\n", "group 2: "+a+"\n", "about 9 evictions for 6 pods")
-	harness.Equal(t, "the group of "+a, nodesOf(result)[0].Group, 2)
+	harness.Equal(t, "the group of "+a, result.Report().Nodes[0].Group, 2)
 }
 
 func TestPluginOnASelectedNode(t *testing.T) {

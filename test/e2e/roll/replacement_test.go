@@ -26,7 +26,7 @@ func TestBlueGreenReplacement(t *testing.T) {
 	recorder.Verify(history.TrueExitCode, history.DrainedBeforeCommand, history.BudgetsKept, history.AtMostOut(1), history.NothingLeft)
 	p.wantOutcomes(result, "Rolled: Gone Gone Gone")
 	var green []string
-	for _, node := range nodesOf(result) {
+	for _, node := range result.Report().Nodes {
 		harness.Equal(t, "the replacement of "+node.Name, node.ReplacedBy, node.Name+"-new")
 		green = append(green, node.ReplacedBy)
 	}

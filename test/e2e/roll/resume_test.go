@@ -1,8 +1,6 @@
 package roll_test
 
 import (
-	"bytes"
-	"io"
 	"net/http"
 	"strings"
 	"sync/atomic"
@@ -66,9 +64,7 @@ func TestKillBeforeEachWriteToANode(t *testing.T) {
 }
 
 func writesPhase(r *http.Request, phase string) bool {
-	body, _ := io.ReadAll(r.Body)
-	r.Body = io.NopCloser(bytes.NewReader(body))
-	return bytes.Contains(body, []byte(`\"phase\":\"`+phase))
+	return strings.Contains(faultproxy.Body(r), `\"phase\":\"`+phase)
 }
 
 func TestKillWhilePodsMove(t *testing.T) {

@@ -1,15 +1,12 @@
 package roll_test
 
 import (
-	"bytes"
-	"io"
 	"net/http"
 	"strings"
 	"testing"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 
 	"github.com/kubectl-ops/kubectl-ops/test/faultproxy"
 	"github.com/kubectl-ops/kubectl-ops/test/harness"
@@ -99,24 +96,15 @@ func TestWebhookBackendsLeaveInTurn(t *testing.T) {
 func TestRefusedTaintsAndAnnotationsAreDoneWithout(t *testing.T) {
 	p := newPool(t)
 	a, b, c := p.Node("a"), p.Node("b"), p.Node("c")
-	var proxy *faultproxy.Proxy
-	shell := p.WithKubeconfig(func(cluster *clientcmdapi.Cluster, _ *clientcmdapi.AuthInfo) {
-		var err error
-		proxy, err = faultproxy.Intercept(cluster.Server, cluster.CertificateAuthorityData, func(w http.ResponseWriter, r *http.Request, server http.Handler) {
-			body, _ := io.ReadAll(r.Body)
-			r.Body = io.NopCloser(bytes.NewReader(body))
-			if r.Method == http.MethodPatch && (bytes.Contains(body, []byte("PreferNoSchedule")) || bytes.Contains(body, []byte(doNotDisrupt))) {
-				w.Header().Set("Audit-Id", "admission")
-				http.Error(w, "denied by policy", http.StatusForbidden)
-				return
-			}
-			server.ServeHTTP(w, r)
-		})
-		p.Check(err)
-		proxy.Redirect(cluster)
+	shell, _ := p.WithInterceptor(func(w http.ResponseWriter, r *http.Request, server http.Handler) {
+		body := faultproxy.Body(r)
+		if r.Method == http.MethodPatch && (strings.Contains(body, "PreferNoSchedule") || strings.Contains(body, doNotDisrupt)) {
+			w.Header().Set("Audit-Id", "admission")
+			http.Error(w, "denied by policy", http.StatusForbidden)
+			return
+		}
+		server.ServeHTTP(w, r)
 	})
-	t.Cleanup(proxy.Close)
-
 	result := shell.Ops(p.line("", "--run-id=r")...).WantExit(0)
 	harness.Equal(t, "warnings", strings.Count(result.Stderr, "going on without"), 2)
 	p.wantCommands(a, b, c)

@@ -23,7 +23,7 @@ func TestStopAndResume(t *testing.T) {
 	p.release()
 	result := roll.Wait().WantExit(5).WantStderr("stopped at the request of", "with 1 of 2 nodes left", "the same command goes on from here")
 	p.wantOutcomes(result, "Stopped: Rolled Skipped")
-	harness.Equal(t, "the skipped node says why", strings.Contains(nodesOf(result)[1].Message, "stopped at the request"), true)
+	harness.Equal(t, "the skipped node says why", strings.Contains(result.Report().Nodes[1].Message, "stopped at the request"), true)
 	p.wantCordoned()
 	p.wantNoExtras(a, b)
 	p.Ops("status", "-l", p.Pool, "--exit-code").WantExit(0).WantStdout("run r is not finished, with 1 of 2 nodes done")

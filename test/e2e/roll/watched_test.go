@@ -3,9 +3,12 @@ package roll_test
 import (
 	"context"
 	"fmt"
+	"maps"
 	"slices"
+	"sync"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
@@ -82,4 +85,34 @@ func (p pool) wantRuns(command *standin.Program, nodes ...string) {
 func (p pool) awaitMachineOff(node string) {
 	p.T.Helper()
 	p.Eventually("the machine to go down", func() bool { return p.GetNode(node).Labels[sandbox.DeadKubeletLabel] != "" })
+}
+
+// outages is the worst that a watch of the pool's nodes has shown.
+type outages struct{ nodes, zones int }
+
+// watchOutages sees every change to the nodes. The function that it returns waits for the
+// watch to catch up.
+func (p pool) watchOutages() func() outages {
+	p.T.Helper()
+	var lock sync.Mutex
+	var worst outages
+	zoneOfOut := map[string]string{}
+	note := func(node *corev1.Node) {
+		lock.Lock()
+		defer lock.Unlock()
+		delete(zoneOfOut, node.Name)
+		if node.Spec.Unschedulable || !harness.IsNodeReady(node) {
+			zoneOfOut[node.Name] = node.Labels[corev1.LabelTopologyZone]
+		}
+		zones := slices.Compact(slices.Sorted(maps.Values(zoneOfOut)))
+		worst = outages{max(worst.nodes, len(zoneOfOut)), max(worst.zones, len(zones))}
+	}
+	catchUp := harness.Follow(p.Env, p.Client.CoreV1().Nodes(), p.Pool, note, func(node *corev1.Node, _ bool) { note(node) })
+	return func() outages {
+		p.T.Helper()
+		catchUp()
+		lock.Lock()
+		defer lock.Unlock()
+		return worst
+	}
 }

@@ -2,7 +2,6 @@
 package soak_test
 
 import (
-	"cmp"
 	"fmt"
 	"os"
 	"sync"
@@ -20,10 +19,7 @@ func TestMain(m *testing.M) { os.Exit(harness.Main(m, sandbox.Options{})) }
 
 // TestSoak runs the seeds in SOAK_SEEDS.
 func TestSoak(t *testing.T) {
-	seeds, err := soak.ParseSeeds(cmp.Or(os.Getenv("SOAK_SEEDS"), quickSeeds))
-	if err != nil {
-		t.Fatal("SOAK_SEEDS:", err)
-	}
+	seeds := soak.Seeds(t, "SOAK_SEEDS", quickSeeds)
 	totals := &tally{mishaps: map[soak.Mishap]int{}, refusals: map[string]int{}}
 	t.Cleanup(func() { totals.log(t) })
 	run := func(t *testing.T, scenario soak.Scenario, newEnv func(*testing.T) *harness.Env) {

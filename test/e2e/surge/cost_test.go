@@ -2,40 +2,16 @@ package surge
 
 import (
 	"math"
-	"slices"
 	"testing"
 	"time"
 
 	"github.com/kubectl-ops/kubectl-ops/test/harness"
 )
 
-type costReport struct {
-	Nodes []struct {
-		Pods []struct{ Name, MovedTo string }
-	}
-	Workloads []workloadCost
-}
-
-type workloadCost struct {
-	Namespace, Kind, Name               string
-	Evictions, ReadyBefore, LowestReady int
-	SecondsDown                         float64
-	StillDown, Incomplete               bool
-}
-
-func (r costReport) of(t testing.TB, workload *harness.Workload) workloadCost {
-	t.Helper()
-	i := slices.IndexFunc(r.Workloads, func(cost workloadCost) bool { return cost.Name == workload.Name })
-	if i < 0 {
-		t.Fatalf("the report has no workload %s: %+v", workload.Name, r.Workloads)
-	}
-	return r.Workloads[i]
-}
-
 // wantCostAsSeen holds the report against the test's own watch.
-func (s *scene) wantCostAsSeen(report costReport, workload *harness.Workload, evictions, readyBefore int) {
+func (s *scene) wantCostAsSeen(report harness.Report, workload *harness.Workload, evictions, readyBefore int) {
 	s.T.Helper()
-	cost, seen := report.of(s.T, workload), s.history.Pods(workload)
+	cost, seen := report.Cost(workload.Name), s.history.Pods(workload)
 	if cost.Evictions != evictions || cost.ReadyBefore != readyBefore || cost.LowestReady != seen.Fewest || cost.Incomplete || cost.StillDown ||
 		math.Abs(cost.SecondsDown-seen.Downtime.Seconds()) > 0.5 {
 		s.T.Errorf("got %+v, want %d evictions of %d pods, and what a watch saw: %+v", cost, evictions, readyBefore, seen)
@@ -46,10 +22,10 @@ func TestADrainSaysWhatItCost(t *testing.T) {
 	var db *harness.Workload
 	s := newScene(t, 3, maxUnavailable("1"), func(s *scene) { db = s.StatefulSet("db", 1).On(s.old).StartsIn(2 * time.Second).Create() })
 
-	report := harness.Decode[costReport](s.drainUntilReady().Wait().WantExit(0))
+	report := s.drainUntilReady().Wait().WantExit(0).Report()
 	s.wantCostAsSeen(report, s.web, 3, 3)
 	s.wantCostAsSeen(report, db, 1, 1)
-	harness.Equal(t, "db went down", report.of(t, db).SecondsDown > 1, true)
+	harness.Equal(t, "db went down", report.Cost(db.Name).SecondsDown > 1, true)
 	for _, pod := range report.Nodes[0].Pods {
 		harness.Equal(t, "movedTo of "+pod.Name, pod.MovedTo, s.spare)
 	}
@@ -61,17 +37,17 @@ func TestARollCountsTheDowntimeThatLastsThroughCommand(t *testing.T) {
 	s.web = e.Deployment("web", 2).On(s.old).Create()
 	s.history = e.WatchAvailability()
 
-	result := s.Ops("roll", s.old, "--lease", s.Namespace+"/roll", "--expect-reboot=false", "-o", "json", "--", "sleep", "2").WantExit(0)
-	report := harness.Decode[costReport](result)
+	result := s.Ops(s.RollArgs(s.old, "-o", "json", "--", "sleep", "2")...).WantExit(0)
+	report := result.Report()
 	s.wantCostAsSeen(report, s.web, 2, 2)
-	harness.Equal(t, "web was down during COMMAND", report.of(t, s.web).SecondsDown > 2, true)
+	harness.Equal(t, "web was down during COMMAND", report.Cost(s.web.Name).SecondsDown > 2, true)
 }
 
 func TestTheCostSaysWhereItCouldNotSee(t *testing.T) {
 	s := newScene(t, 1, held)
 	s.Shell = s.userWho("get")
 	result := s.drainUntilReady().WaitFor("0 of 1 pods ready", "is not ready").Interrupt().WantExit(130)
-	if cost := harness.Decode[costReport](result).of(t, s.web); !cost.Incomplete || !cost.StillDown {
+	if cost := result.Report().Cost(s.web.Name); !cost.Incomplete || !cost.StillDown {
 		t.Errorf("got %+v, want it incomplete and still down", cost)
 	}
 }

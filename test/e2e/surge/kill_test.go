@@ -156,7 +156,7 @@ func TestUncordonCleansUpAfterAKill(t *testing.T) {
 func TestAPlainDrainFinishesALeftoverSurge(t *testing.T) {
 	s := newScene(t, 1, held, minAvailable("1"))
 	replacement := s.leaveSurge()
-	drain := s.WithRights(drainRights()...).Start("drain", s.old).WaitFor("waiting for a ready replacement", replacement)
+	drain := s.WithRights(harness.KubectlDrainRights()...).Start("drain", s.old).WaitFor("waiting for a ready replacement", replacement)
 	s.release(replacement)
 	drain.Wait().WantExit(0)
 	s.wantMoved()
@@ -175,7 +175,7 @@ func TestPlanShowsALeftoverSurge(t *testing.T) {
 	report := s.Ops("plan", s.old, "-o", "json").WantExit(0).Report()
 	finding, pod := report.Finding("LeftoverSurge"), report.Pod(s.first)
 	harness.SameItems(t, "pods", finding.Pods, []string{s.Namespace + "/" + s.first})
-	wantContains(t, "fix", finding.Fix, "kubectl ops uncordon "+s.old)
+	harness.Contains(t, "fix", finding.Fix, "kubectl ops uncordon "+s.old)
 	harness.Equal(t, "class", pod.Class, "ReplicaSet")
 	harness.Equal(t, "action", pod.Action, "Surge")
 

@@ -2,6 +2,7 @@
 package surge
 
 import (
+	"fmt"
 	"os"
 	"slices"
 	"strings"
@@ -18,6 +19,7 @@ import (
 const (
 	surgeMark = "kubectl-ops/surge"
 	nodeMark  = "kubectl-ops/drain"
+	csiDriver = "disks.example.com"
 	hashLabel = appsv1.DefaultDeploymentUniqueLabelKey
 )
 
@@ -43,7 +45,7 @@ type option func(*scene)
 func newScene(t *testing.T, replicas int, options ...option) *scene {
 	t.Helper()
 	e := harness.New(t)
-	s := &scene{Env: e, old: leavingNode(e, "old"), spare: e.Node("spare")}
+	s := &scene{Env: e, old: e.OldNode("old"), spare: e.Node("spare")}
 	s.web = e.Deployment("web", replicas).On(s.old).Service()
 	for _, apply := range options {
 		apply(s)
@@ -52,9 +54,6 @@ func newScene(t *testing.T, replicas int, options ...option) *scene {
 	s.history = e.WatchAvailability()
 	return s
 }
-
-// leavingNode has a taint, so that not even a scheduler that is slow to see the cordon uses it.
-func leavingNode(e *harness.Env, name string) string { return e.Node(name, harness.Taint("leaving")) }
 
 // held keeps replacements unready until the test lets them go.
 func held(s *scene) { s.web.ReplacementsUnready() }
@@ -66,6 +65,14 @@ func spread(s *scene) { s.web.On(s.old, s.spare) }
 func crowded(s *scene) {
 	s.web.Requests(corev1.ResourceCPU, "20")
 	s.Pod("filler").On(s.spare).Requests(corev1.ResourceCPU, "20").Create()
+}
+
+// oneZone puts both of the scene's nodes in a zone of their own, which web's pods do not share.
+func oneZone(s *scene) {
+	for _, node := range []string{s.old, s.spare} {
+		s.PatchNode(node, fmt.Sprintf(`{"metadata":{"labels":{%q:%q}}}`, corev1.LabelTopologyZone, s.Namespace))
+	}
+	s.web.AwayFrom("web", corev1.LabelTopologyZone)
 }
 
 func minAvailable(amount string) option { return func(s *scene) { s.web.MinAvailable(amount) } }
@@ -156,15 +163,6 @@ func marked(pod *corev1.Pod) bool { return metav1.HasAnnotation(pod.ObjectMeta, 
 func wantNoMarks(e *harness.Env) {
 	e.T.Helper()
 	harness.SameItems(e.T, "pods with a surge mark", e.Pods().Live().Where(marked).Names(), nil)
-}
-
-func wantContains(t testing.TB, what, text string, parts ...string) {
-	t.Helper()
-	for _, part := range parts {
-		if !strings.Contains(text, part) {
-			t.Errorf("%s: %q lacks %q", what, text, part)
-		}
-	}
 }
 
 func evictions(e *harness.Env) int {

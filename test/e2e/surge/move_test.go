@@ -108,7 +108,7 @@ func TestAllReplicasOnTheNode(t *testing.T) {
 
 func TestTwoNodesAtOnce(t *testing.T) {
 	e := harness.New(t)
-	a, b, spare := leavingNode(e, "a"), leavingNode(e, "b"), e.Node("spare")
+	a, b, spare := e.OldNode("a"), e.OldNode("b"), e.Node("spare")
 	plain := e.Deployment("plain", 2).On(a, b).Service().StartsIn(500 * time.Millisecond)
 	strict := e.Deployment("strict", 2).On(a, b).Service().StartsIn(500 * time.Millisecond).MaxUnavailable("0")
 	store := e.StatefulSet("store", 2).On(a, b).Service().StartsIn(500 * time.Millisecond)
@@ -180,7 +180,7 @@ func TestOldAndNewReplicaSetsAreOneWorkload(t *testing.T) {
 	harness.Equal(t, "action", report.Pod(s.first).Action, "Evict")
 	harness.Equal(t, "a Downtime finding", report.Has("Downtime"), false)
 	both := s.Ops("plan", s.old, s.spare, "--zero-downtime", "-o", "json").WantExit(3).Report()
-	wantContains(t, "message", both.Finding("Downtime").Message, "Deployment "+s.Namespace+"/web", "all 2")
+	harness.Contains(t, "message", both.Finding("Downtime").Message, "Deployment "+s.Namespace+"/web", "all 2")
 }
 
 func TestAForeignReplicaSetDoesNotAdoptThePod(t *testing.T) {

@@ -12,7 +12,7 @@ import (
 
 func TestTwoCommandsAtOnceKeepThePromise(t *testing.T) {
 	e := harness.New(t)
-	a, b := leavingNode(e, "a"), leavingNode(e, "b")
+	a, b := e.OldNode("a"), e.OldNode("b")
 	e.Node("spare")
 	workloads := []*harness.Workload{e.StatefulSet("db", 2).On(a, b).StartsIn(500 * time.Millisecond)}
 	for i := range 8 {
@@ -38,7 +38,7 @@ func TestTwoCommandsAtOnceKeepThePromise(t *testing.T) {
 func TestAPodOnACordonedNodeIsNoReplacement(t *testing.T) {
 	var other string
 	s := newScene(t, 2, held, func(s *scene) {
-		other = leavingNode(s.Env, "other")
+		other = s.OldNode("other")
 		s.web.On(s.old, other)
 	})
 	s.Cordon(other)

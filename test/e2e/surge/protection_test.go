@@ -2,6 +2,7 @@ package surge
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -20,24 +21,19 @@ const doNotDisrupt = "karpenter.sh/do-not-disrupt"
 // roll rolls the old node, with no flag that has to do with workloads.
 func (s *scene) roll(flags ...string) *harness.Process {
 	s.T.Helper()
-	line := append([]string{"roll", s.old, "--lease", s.Namespace + "/roll", "--expect-reboot=false", "-o", "json"}, flags...)
-	return s.Start(append(line, "--", "true")...)
-}
-
-func recreate(spec *appsv1.DeploymentSpec) {
-	spec.Strategy.Type = appsv1.RecreateDeploymentStrategyType
+	return s.Start(slices.Concat(s.RollArgs(s.old, "-o", "json"), flags, []string{"--", "true"})...)
 }
 
 func TestARollKeepsUpWhatItCan(t *testing.T) {
 	s := newScene(t, 1, func(s *scene) {
 		s.web.StartsIn(time.Second)
-		s.Deployment("legacy", 1).On(s.old).Strategy(recreate).Create()
+		s.Deployment("legacy", 1).On(s.old).Recreate().Create()
 	})
 	report := s.roll().Wait().WantExit(0).Report()
 	s.wantMoved()
 	harness.Equal(t, "findings", len(report.Findings), 1)
 	harness.Equal(t, "severity", report.Finding("Downtime").Severity, "Risk")
-	wantContains(t, "message", report.Finding("Downtime").Message, "/legacy", "Recreate")
+	harness.Contains(t, "message", report.Finding("Downtime").Message, "/legacy", "Recreate")
 }
 
 func TestARollAwaitsAPodThatIsNotReady(t *testing.T) {
@@ -62,13 +58,13 @@ func TestARollThatDoesNotSurgeReportsTheDowntime(t *testing.T) {
 		s.Shell = s.userWho("watch").Grant(s.Namespace, harness.Rule("get,create,update", "leases.coordination.k8s.io"))
 		finding := s.roll().Wait().WantExit(0).Report().Finding("Downtime")
 		harness.Equal(t, "severity", finding.Severity, "Risk")
-		wantContains(t, "fix", finding.Fix, "grant patch on pods")
+		harness.Contains(t, "fix", finding.Fix, "grant patch on pods")
 	})
 	t.Run("under a full quota", func(t *testing.T) {
 		s := newScene(t, 1)
-		limitPods(s.Env, 1)
+		s.LimitPods(1)
 		finding := s.roll().Wait().WantExit(0).WantStderr("Risk: Downtime").Report().Finding("Downtime")
-		wantContains(t, "message", finding.Message, "exceeded quota")
+		harness.Contains(t, "message", finding.Message, "exceeded quota")
 		s.wantSettled(0, s.spare)
 	})
 }
@@ -158,7 +154,7 @@ func TestTheCostHasAnOutageThatSomeoneElseCaused(t *testing.T) {
 	drain.WaitFor("0 of 1 pods ready")
 	s.release(replacement)
 	result := drain.Wait().WantExit(0).WantStderr("/web was down for")
-	if cost := harness.Decode[costReport](result).of(t, s.web); cost.LowestReady != 0 || cost.SecondsDown == 0 {
+	if cost := result.Report().Cost(s.web.Name); cost.LowestReady != 0 || cost.SecondsDown == 0 {
 		t.Errorf("got %+v, want an outage", cost)
 	}
 }
@@ -170,7 +166,7 @@ func TestTheProtectedWorkloadGetsTheRoom(t *testing.T) {
 			s := newScene(t, 1, func(s *scene) { s.web.Requests(corev1.ResourceCPU, "20") })
 			node, flags := s.old, []string{"--accept", "Downtime=" + s.Namespace + "/worker"}
 			if where == "on an earlier node" {
-				node = leavingNode(s.Env, "earlier")
+				node = s.OldNode("earlier")
 				flags = append(flags, node)
 			}
 			s.Deployment("worker", 1).On(node).Requests(corev1.ResourceCPU, "15").Create()
@@ -191,7 +187,7 @@ func TestAReplacementThatNeedsAPodThatGoesLater(t *testing.T) {
 
 func TestARollDoesNotAwaitAReplacementThatNeedsTheSameVolume(t *testing.T) {
 	s := newScene(t, 2, held, func(s *scene) {
-		addClaim(s.Env, "data", corev1.ReadWriteOnce)
+		s.CSIClaim("data", csiDriver, corev1.ReadWriteOnce)
 		s.web.Claim("data")
 	})
 	roll := s.roll().WaitFor("all 2 of its ready pods", "ReadWriteOnce")
@@ -201,7 +197,7 @@ func TestARollDoesNotAwaitAReplacementThatNeedsTheSameVolume(t *testing.T) {
 
 func TestABudgetOverSeveralStatefulSetsLosesOnePodAtATime(t *testing.T) {
 	e := harness.New(t)
-	old := leavingNode(e, "old")
+	old := e.OldNode("old")
 	e.Node("spare")
 	var shards []*harness.Workload
 	for i := range 3 {
@@ -211,7 +207,7 @@ func TestABudgetOverSeveralStatefulSetsLosesOnePodAtATime(t *testing.T) {
 	selector := &metav1.LabelSelector{MatchLabels: map[string]string{"db": "x"}}
 	e.AddBudget("db", policyv1.PodDisruptionBudgetSpec{Selector: selector, MaxUnavailable: harness.Amount("1")})
 	// The quota keeps the first pod from being created again.
-	limitPods(e, 0)
+	e.LimitPods(0)
 
 	drain := e.Start("drain", old)
 	e.Eventually("the budget to lose sight of a shard", func() bool {

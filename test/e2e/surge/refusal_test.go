@@ -28,27 +28,22 @@ func immovables() map[string]immovable {
 	}
 	claim := func(mode corev1.PersistentVolumeAccessMode) option {
 		return func(s *scene) {
-			addClaim(s.Env, "data", mode)
+			s.CSIClaim("data", csiDriver, mode)
 			s.web.Claim("data")
 		}
 	}
 	return map[string]immovable{
 		"StatefulSet": {cause: "only a Deployment", before: func(s *scene) { s.web = s.StatefulSet("web", 1).On(s.old) }},
 		"ReplicaSet":  {cause: "only a Deployment", before: func(s *scene) { s.web = s.ReplicaSet("web", 1).On(s.old) }},
-		"Recreate": {cause: "Recreate", before: func(s *scene) {
-			s.web.Strategy(func(spec *appsv1.DeploymentSpec) { spec.Strategy.Type = appsv1.RecreateDeploymentStrategyType })
-		}},
+		"Recreate":    {cause: "Recreate", before: func(s *scene) { s.web.Recreate() }},
 		"maxSurge 0": {cause: "maxSurge is 0", before: func(s *scene) {
 			s.web.Strategy(func(spec *appsv1.DeploymentSpec) {
 				spec.Strategy.RollingUpdate = &appsv1.RollingUpdateDeployment{MaxSurge: new(intstr.FromString("0%")), MaxUnavailable: new(intstr.FromInt(1))}
 			})
 		}},
-		"ReadWriteOnce": {cause: "claim data is ReadWriteOnce", before: claim(corev1.ReadWriteOnce)},
-		"no room":       {cause: "no room", before: crowded},
-		"zone anti-affinity": {cause: "no room", before: func(s *scene) {
-			oneZone(s)
-			apart(s.web)
-		}},
+		"ReadWriteOnce":      {cause: "claim data is ReadWriteOnce", before: claim(corev1.ReadWriteOnce)},
+		"no room":            {cause: "no room", before: crowded},
+		"zone anti-affinity": {cause: "no room", before: oneZone},
 		"template selects the node": {cause: "no room", before: func(s *scene) {
 			s.web.Template(func(template *corev1.PodTemplateSpec) { template.Spec.NodeSelector[corev1.LabelHostname] = s.old })
 		}},
@@ -101,8 +96,8 @@ func (s *scene) wantRefusal(cause string) string {
 		report := s.Ops(command, s.old, "--zero-downtime", "-o", "json").WantExit(3).Report()
 		finding := report.Finding("Downtime")
 		harness.Equal(s.T, command+": severity", finding.Severity, "Blocker")
-		wantContains(s.T, command+": message", finding.Message, s.Namespace+"/web", cause)
-		wantContains(s.T, command+": fix", finding.Fix, "--accept "+accept)
+		harness.Contains(s.T, command+": message", finding.Message, s.Namespace+"/web", cause)
+		harness.Contains(s.T, command+": fix", finding.Fix, "--accept "+accept)
 	}
 	for _, write := range s.Requests().Changes().Where(func(r sandbox.Request) bool { return strings.HasPrefix(r.UserAgent, "kubectl-ops") }) {
 		s.T.Errorf("a write before the refusal: %s", write.URI)
@@ -112,7 +107,7 @@ func (s *scene) wantRefusal(cause string) string {
 
 func TestATemplateThatNamesTheNodeIsRefused(t *testing.T) {
 	s := newScene(t, 1, func(s *scene) {
-		s.web.On().Template(func(template *corev1.PodTemplateSpec) { template.Spec.NodeName = s.old })
+		s.web.On().NamesNode(s.old)
 	})
 	accept := s.wantRefusal("its template names the node " + s.old)
 	s.drain("--dry-run", "--accept", accept).Wait().WantExit(0).WantStderr("ReturnsToNode")
@@ -140,7 +135,7 @@ func TestReplicasThatMustStayTogetherAreRefused(t *testing.T) {
 
 func TestASharedClaimIsNoObstacle(t *testing.T) {
 	s := newScene(t, 1, func(s *scene) {
-		addClaim(s.Env, "data", corev1.ReadWriteMany)
+		s.CSIClaim("data", csiDriver, corev1.ReadWriteMany)
 		s.web.Claim("data")
 	})
 	s.drain().Wait().WantExit(0)
@@ -157,7 +152,7 @@ func TestAnAcceptanceCoversOnlyItsWorkload(t *testing.T) {
 }
 
 func TestAcceptedDowntimeStillWaitsForTheReplacement(t *testing.T) {
-	s := newScene(t, 1, held, oneZone, func(s *scene) { apart(s.web) })
+	s := newScene(t, 1, held, oneZone)
 	drain := s.drain("--accept", "Downtime")
 	replacement := s.replacement()
 	drain.WaitFor("0 of 1 pods ready", replacement)

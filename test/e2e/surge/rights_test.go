@@ -3,23 +3,13 @@ package surge
 import (
 	"testing"
 
-	rbacv1 "k8s.io/api/rbac/v1"
-
 	"github.com/kubectl-ops/kubectl-ops/test/harness"
 )
-
-// drainRights are those that kubectl drain needs.
-func drainRights() []rbacv1.PolicyRule {
-	return []rbacv1.PolicyRule{
-		harness.Rule("get,list,patch", "nodes"), harness.Rule("get,list", "pods"),
-		harness.Rule("create", "pods/eviction"), harness.Rule("get", "daemonsets.apps"),
-	}
-}
 
 // userWho can drain, read what a surge depends on, and do this to pods. It can watch nothing.
 func (s *scene) userWho(verbs string) harness.Shell {
 	s.T.Helper()
-	return s.WithRights(append(drainRights(),
+	return s.WithRights(append(harness.KubectlDrainRights(),
 		harness.Rule(verbs, "pods"), harness.Rule("get,list", "deployments.apps"), harness.Rule("get,list", "replicasets.apps"),
 		harness.Rule("list", "poddisruptionbudgets.policy"), harness.Rule("list", "services"), harness.Rule("list", "networkpolicies.networking.k8s.io"),
 	)...)
@@ -41,7 +31,7 @@ func TestFewRightsSufficeToSurgeAndToUndo(t *testing.T) {
 func TestTheRightToPatchPodsIsCheckedFirst(t *testing.T) {
 	s := newScene(t, 1)
 	finding := s.userWho("delete").Ops("drain", s.old, "--zero-downtime", "-o", "json").WantExit(3).Report().Finding("Forbidden")
-	wantContains(t, "message", finding.Message, "patch on pods")
+	harness.Contains(t, "message", finding.Message, "patch on pods")
 	harness.Equal(t, "cordoned", s.Cordoned(s.old), false)
 }
 

@@ -24,8 +24,8 @@ func TestARollWaitsForAScaleUpOnlyWhileOneIsComing(t *testing.T) {
 			s := newScene(t, 1, crowded)
 			standin.Autoscaler{MaxNodes: nodes, Delay: 2 * time.Second}.Start(s.Env)
 			// COMMAND lists the ready pods, and makes the node fit for web again.
-			script := `kubectl get pods -l app=web -o jsonpath='phase={.items[*].status.phase}{"\n"}' && kubectl taint node "$NODE_NAME" leaving-`
-			result := s.Ops("roll", s.old, "--lease", s.Namespace+"/roll", "--expect-reboot=false", "--expect-scale-up", "--", "sh", "-c", script).WantExit(0)
+			script := `kubectl get pods -l app=web -o jsonpath='phase={.items[*].status.phase}{"\n"}' && kubectl taint node "$NODE_NAME" old-`
+			result := s.Ops(s.RollArgs(s.old, "--expect-scale-up", "--", "sh", "-c", script)...).WantExit(0)
 			harness.Equal(t, "web ran elsewhere before COMMAND", len(result.Lines("phase=Running")) > 0, nodes > 0)
 		})
 	}

@@ -3,7 +3,7 @@ package surge
 import (
 	"net/http"
 	"strings"
-	"sync"
+	"sync/atomic"
 	"syscall"
 	"testing"
 	"time"
@@ -13,7 +13,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
 
-	"github.com/kubectl-ops/kubectl-ops/test/faultproxy"
 	"github.com/kubectl-ops/kubectl-ops/test/harness"
 	"github.com/kubectl-ops/kubectl-ops/test/sandbox"
 )
@@ -26,7 +25,7 @@ func TestASignalUndoesTheSurge(t *testing.T) {
 			drain, replacement := s.midMove("--uncordon-on-failure", "-o", "json")
 			report := drain.Signal(signal).Wait().WantExit(code).WantStderr("gave pod " + s.Namespace + "/" + s.first + " back").Report()
 			harness.Equal(t, "outcome", report.Pod(s.first).Outcome, "Remaining")
-			wantContains(t, "waitingFor", report.Pod(s.first).WaitingFor, replacement)
+			harness.Contains(t, "waitingFor", report.Pod(s.first).WaitingFor, replacement)
 			s.wantUndone()
 			harness.Equal(t, "cordoned", s.Cordoned(s.old), false)
 			if owner := metav1.GetControllerOf(s.GetPod(s.first)); owner.BlockOwnerDeletion != nil {
@@ -41,17 +40,11 @@ func TestADeadlineUndoesTheSurge(t *testing.T) {
 	for _, flag := range []string{"--timeout", "--node-timeout"} {
 		t.Run(flag, func(t *testing.T) {
 			s := newScene(t, 1, held)
-			// On a slow machine, a deadline can pass before the surge begins.
-			for limit := time.Second; ; limit *= 2 {
-				result := s.drain(flag + "=" + limit.String()).Wait().WantExit(4)
+			s.DoubleDeadline("during the surge", func(deadline string) bool {
+				result := s.drain(flag, deadline).Wait().WantExit(4)
 				s.wantUndone()
-				if len(result.Lines("gave pod", "back")) > 0 {
-					break
-				}
-				if limit > harness.Patience/4 {
-					t.Fatal("no surge was ever undone")
-				}
-			}
+				return len(result.Lines("gave pod", "back")) > 0
+			})
 		})
 	}
 }
@@ -59,22 +52,12 @@ func TestADeadlineUndoesTheSurge(t *testing.T) {
 func TestASignalCompletesASurgeWhoseReplacementIsReady(t *testing.T) {
 	s := newScene(t, 1, held)
 	// The drain's own first eviction hangs, so that only its clean-up can make one.
-	hanging, ended := make(chan struct{}), make(chan struct{})
-	var once sync.Once
-	s.Shell, _ = s.WithFaults(func(r *http.Request) (fault faultproxy.Fault) {
-		if evicting(r.RequestURI) {
-			once.Do(func() { fault = faultproxy.Drop })
-		}
-		if fault != faultproxy.None {
-			close(hanging)
-			<-ended
-		}
-		return fault
-	})
-	defer close(ended)
+	var evicted atomic.Bool
+	eviction := s.HoldBack(func(r *http.Request) bool { return evicting(r.RequestURI) && !evicted.Swap(true) })
+	s.Shell = eviction.Shell
 	drain, replacement := s.midMove()
 	s.release(replacement)
-	await(t, "the eviction", hanging)
+	eviction.Await()
 	drain.Interrupt().WantExit(130).WantNo("gave pod")
 	s.wantMoved()
 	harness.Equal(t, "the pod that is left", s.web.PodName(), replacement)
@@ -82,7 +65,7 @@ func TestASignalCompletesASurgeWhoseReplacementIsReady(t *testing.T) {
 
 func TestAFullQuotaUndoesTheSurge(t *testing.T) {
 	s := newScene(t, 1)
-	limitPods(s.Env, 1)
+	s.LimitPods(1)
 	accept := "Downtime=" + s.Namespace + "/web"
 	s.drain().Wait().WantExit(1).WantStderr("exceeded quota: tight", "--accept "+accept)
 	harness.Equal(t, "evictions", evictions(s.Env), 0)
@@ -95,7 +78,7 @@ func TestAFullQuotaUndoesTheSurge(t *testing.T) {
 func TestSurgesTakeTurnsUnderATightQuota(t *testing.T) {
 	s := newScene(t, 1, func(s *scene) { s.web.StartsIn(500 * time.Millisecond) })
 	api := s.Deployment("api", 1).On(s.old).StartsIn(500 * time.Millisecond).Create()
-	limitPods(s.Env, 3)
+	s.LimitPods(3)
 	history := s.WatchAvailability()
 	s.drain().Wait().WantExit(0)
 	history.WantAtLeast(1, api)
@@ -122,7 +105,7 @@ func TestASurgeThatARolloutOvertookIsLeftServing(t *testing.T) {
 	s.Eventually("the old ReplicaSet to be retired", func() bool { return s.GetPod(replacement) == nil })
 
 	finding := drain.Interrupt().WantExit(130).Report().Finding("LeftoverSurge")
-	wantContains(t, "message", finding.Message, s.first, "rollout")
+	harness.Contains(t, "message", finding.Message, s.first, "rollout")
 	s.Ops("uncordon", s.old).WantExit(1).WantStderr(s.first, "rollout")
 	harness.Equal(t, "the pod is marked", marked(s.GetPod(s.first)), true)
 
@@ -171,26 +154,16 @@ func TestADeploymentDeletedInMidMoveTakesThePodAlong(t *testing.T) {
 
 func TestAReplacementThatFailsAtTheLastMoment(t *testing.T) {
 	s := newScene(t, 1, held)
-	reading, failed := make(chan struct{}), make(chan struct{})
-	hold := sync.OnceFunc(func() {
-		close(reading)
-		<-failed
+	lastRead := s.HoldBack(func(r *http.Request) bool {
+		return strings.Contains(r.URL.Path, "/pods/web-") && !strings.Contains(r.URL.Path, s.first)
 	})
-	s.Shell, _ = s.WithFaults(func(r *http.Request) faultproxy.Fault {
-		if strings.Contains(r.URL.Path, "/pods/web-") && !strings.Contains(r.URL.Path, s.first) {
-			hold()
-		}
-		return faultproxy.None
-	})
-	proceed := sync.OnceFunc(func() { close(failed) })
-	defer proceed()
-
+	s.Shell = lastRead.Shell
 	drain, replacement := s.midMove()
 	s.release(replacement)
-	await(t, "the last read of the replacement", reading)
+	lastRead.Await()
 	s.SetReady(replacement, false)
 	s.web.WaitReadyOn(s.spare, 0)
-	proceed()
+	lastRead.Open()
 	reads := func() sandbox.Requests {
 		return s.Requests().To("get", "pods").Where(func(r sandbox.Request) bool { return r.Name == replacement && r.Code != 0 })
 	}
@@ -201,14 +174,5 @@ func TestAReplacementThatFailsAtTheLastMoment(t *testing.T) {
 	s.wantMoved()
 	if len(reads()) < 2 {
 		t.Error("the pod was evicted on a read that showed its replacement unready")
-	}
-}
-
-func await(t *testing.T, what string, happened <-chan struct{}) {
-	t.Helper()
-	select {
-	case <-happened:
-	case <-time.After(harness.Patience):
-		t.Fatalf("gave up waiting for %s", what)
 	}
 }

@@ -11,12 +11,9 @@ import (
 func waitingFor(t *testing.T, drain *harness.Process, texts ...string) {
 	t.Helper()
 	result := drain.WaitFor(append([]string{"is waiting for"}, texts...)...).Interrupt().WantExit(130)
-	report := harness.Decode[struct {
-		Nodes []struct{ WaitingFor []string }
-	}](result)
-	wantContains(t, "the node's waitingFor", strings.Join(report.Nodes[0].WaitingFor, "\n"), texts...)
+	harness.Contains(t, "the node's waitingFor", strings.Join(result.Report().Nodes[0].WaitingFor, "\n"), texts...)
 	_, summary, _ := strings.Cut(result.Stderr, "was not drained:")
-	wantContains(t, "the closing summary", summary, texts...)
+	harness.Contains(t, "the closing summary", summary, texts...)
 }
 
 func (s *scene) drainUntilReady() *harness.Process {
@@ -62,7 +59,7 @@ func TestWaitForReadyWantsNoMoreThanTheWorkloadDoes(t *testing.T) {
 func TestWaitForReadyIgnoresALaterEvictionFromAnotherNode(t *testing.T) {
 	var other string
 	s := newScene(t, 2, held, maxUnavailable("1"), func(s *scene) {
-		other = leavingNode(s.Env, "other")
+		other = s.OldNode("other")
 		s.web.On(s.old, other)
 	})
 	drain := s.Start("drain", s.old, other, "--parallel=2", "--wait-for-ready")
@@ -84,7 +81,7 @@ func TestWaitForReadyGivesTheSchedulersMessage(t *testing.T) {
 
 func TestWaitForReadyNamesTheQuota(t *testing.T) {
 	s := newScene(t, 1)
-	limitPods(s.Env, 0)
+	s.LimitPods(0)
 	waitingFor(t, s.drainUntilReady(), "0 of 1 pods ready", "exceeded quota: tight")
 }
 
@@ -159,7 +156,7 @@ func TestAPodGoesOnceItsProtectionIsLifted(t *testing.T) {
 	s := newScene(t, 1, func(s *scene) { s.web.Annotate(key, "true") })
 	report := s.drain("--wait-for-do-not-disrupt", "-o", "json").WaitFor(s.first, key).Interrupt().WantExit(130).Report()
 	harness.Equal(t, "outcome", report.Pod(s.first).Outcome, "Remaining")
-	wantContains(t, "waitingFor", report.Pod(s.first).WaitingFor, key)
+	harness.Contains(t, "waitingFor", report.Pod(s.first).WaitingFor, key)
 
 	drain := s.drain("--wait-for-do-not-disrupt").WaitFor(s.first, key)
 	s.Kubectl("annotate", "pod", s.first, key+"-").WantExit(0)

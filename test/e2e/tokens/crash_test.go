@@ -16,7 +16,7 @@ func TestRotateKilledAfterAnyWriteLeavesAWorkingToken(t *testing.T) {
 		args := []string{e.Namespace, "--output-file=held", noWait}
 		// Asking the server would not do: its cache says yes for a token that was just deleted.
 		heldSecret := func() string {
-			held := harness.Decode[struct{ Secret, Status string }](e.pasting(e.read("held")).tokens("inspect", "-o", "json"))
+			held := harness.Decode[struct{ Secret, Status string }](e.pasting(e.ReadFile("held")).tokens("inspect", "-o", "json"))
 			harness.Equal(t, "the token in the file", held.Status, "Valid")
 			return held.Secret
 		}

@@ -13,6 +13,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/kubectl-ops/kubectl-ops/test/faultproxy"
 	"github.com/kubectl-ops/kubectl-ops/test/harness"
 )
 
@@ -123,7 +124,7 @@ func TestCreateRefusesASeriesInUse(t *testing.T) {
 func TestCreateTakesBackWhatWasNeverFilled(t *testing.T) {
 	e := newEnv(t)
 	unfilled := e.through(func(w http.ResponseWriter, r *http.Request, server http.Handler) {
-		if isWatch(r) {
+		if faultproxy.IsWatch(r) {
 			hang(r)
 			return
 		}
@@ -150,12 +151,8 @@ func TestCreateTakesBackWhatItCannotDeliver(t *testing.T) {
 	})
 	vanishing.tokens("create", e.typeArgs("bound", "--output-file=vanishing/f")...).WantExit(1).WantStderr("cannot write", "nothing was left behind")
 
-	reader, writer, err := os.Pipe()
-	e.Check(err)
-	e.Check(reader.Close())
-	t.Cleanup(func() { _ = writer.Close() })
 	command := e.Command("kubectl", append([]string{"ops", "tokens", "create", "--timeout=0"}, e.typeArgs("legacy")...)...)
-	command.Stdout = writer
+	command.Stdout = e.ClosedPipe()
 	e.Launch(command).Wait().WantExit(1).WantStderr("cannot print the token")
 	e.wantStored()
 }

@@ -25,23 +25,23 @@ import (
 func TestRotateKeepsTheKindOfItsFile(t *testing.T) {
 	e := newEnv(t)
 	_, gateway := e.behindGateway()
-	e.write("gateway.crt", string(gateway.CertificateAuthorityData))
+	e.WriteFile("gateway.crt", string(gateway.CertificateAuthorityData))
 	e.tokens("create", e.typeArgs("bound", "--name=deploy", "-o=kubeconfig", "--output-file=config", "--kubeconfig-server", gateway.Server, "--kubeconfig-ca=gateway.crt")...).WantExit(0)
 	e.Kubectl("--kubeconfig=config", "config", "set-credentials", "me", "--token=my-own").WantExit(0)
 
 	e.tokens("rotate", "deploy", "--output-file=config", noWait).WantExit(0)
-	harness.Equal(t, "it kept the address and the other user", strings.Contains(e.read("config"), gateway.Server) && strings.Contains(e.read("config"), "my-own"), true)
-	e.pasting(e.read("config")).tokens("inspect", "--exit-code").WantExit(3)
+	harness.Equal(t, "it kept the address and the other user", strings.Contains(e.ReadFile("config"), gateway.Server) && strings.Contains(e.ReadFile("config"), "my-own"), true)
+	e.pasting(e.ReadFile("config")).tokens("inspect", "--exit-code").WantExit(3)
 	e.wantWorkingKubeconfig("config")
 
-	before, stored := e.read("config"), e.stored()
+	before, stored := e.ReadFile("config"), e.stored()
 	e.tokens("rotate", "deploy", "--output-file=config", "-o=token").WantExit(3).WantStderr("leave out -o")
 	e.tokens("create", "ci", "--output-file=config").WantExit(3).WantStderr("other credentials")
-	e.write("job.env", "TOKEN="+e.request("ci", nil)+"\nOTHER=1\n")
+	e.WriteFile("job.env", "TOKEN="+e.request("ci", nil)+"\nOTHER=1\n")
 	e.tokens("rotate", "deploy", "--output-file=job.env").WantExit(3).WantStderr("more than a token")
-	e.write("encoded", base64.StdEncoding.EncodeToString([]byte(e.request("ci", nil))))
+	e.WriteFile("encoded", base64.StdEncoding.EncodeToString([]byte(e.request("ci", nil))))
 	e.tokens("rotate", "deploy", "--output-file=encoded").WantExit(3).WantStderr("encoded one")
-	harness.Equal(t, "the file", e.read("config"), before)
+	harness.Equal(t, "the file", e.ReadFile("config"), before)
 	e.wantStored(stored...)
 }
 
@@ -64,12 +64,12 @@ func TestAddressIsPrintedWithItsOwnCA(t *testing.T) {
 	behind, gateway := e.behindGateway()
 	behind.tokens("create", "ci", "-o=kubeconfig", "--output-file=direct", "--kubeconfig-server", e.Cluster.Server).WantExit(0).WantNo("Warning")
 	e.wantWorkingKubeconfig("direct")
-	behind.tokens("create", "ci", "-o=kubeconfig", "--kubeconfig-server", unreachable()).WantExit(0).
+	behind.tokens("create", "ci", "-o=kubeconfig", "--kubeconfig-server", e.RefusingServer()).WantExit(0).
 		WantStdout(base64.StdEncoding.EncodeToString(e.Cluster.CA)).WantStderr("cannot be reached")
 
 	// Nothing in the cluster has the gateway's CA.
 	made := e.create(e.typeArgs("bound")...)
-	e.write("cluster.crt", string(e.Cluster.CA))
+	e.WriteFile("cluster.crt", string(e.Cluster.CA))
 	e.tokens("rotate", made.Name, "-o=kubeconfig", "--kubeconfig-server", gateway.Server).WantExit(3).WantStderr("--kubeconfig-ca")
 	e.tokens("rotate", made.Name, "-o=kubeconfig", "--kubeconfig-server", gateway.Server, "--kubeconfig-ca=cluster.crt").WantExit(3)
 	e.wantStored(made.Name)
@@ -149,7 +149,7 @@ func TestCreateWithAGeneratedValueForAControlPlane(t *testing.T) {
 	e := newEnv(t)
 	generated := e.WithEnv("KUBECONFIG=missing").Ops("tokens", "generate").WantExit(0).Stdout
 	value, key := strings.TrimSpace(generated), strings.Repeat("0f", 32)
-	e.write("key", "\ufeff"+key+"\r\n")
+	e.WriteFile("key", "\ufeff"+key+"\r\n")
 	args := e.typeArgs("bootstrap", "--token-stdin", "-o=join-command", "--certificate-key-file=key")
 	ours := e.pasting(generated).tokens("create", args...).WantExit(0).Stdout
 	e.wantAccepted(value, true)
@@ -165,7 +165,7 @@ func TestCreatePrintsANameOrATemplate(t *testing.T) {
 	e := newEnv(t)
 	name := e.tokens("create", e.typeArgs("bound", "-o=name", "--output-file=f")...).WantExit(0).WantNo("Warning").Stdout
 	harness.Equal(t, "stdout", name, "secret/"+e.stored()[0]+"\n")
-	e.wantAccepted(e.read("f"), true)
+	e.wantAccepted(e.ReadFile("f"), true)
 	e.tokens("create", e.typeArgs("bound", "-o=go-template={{index .kind 99}}")...).WantExit(1).WantStderr("nothing was left behind")
 	e.wantAccepted(e.tokens("create", "ci", "-o=go-template={{.token}}").WantExit(0).Stdout, true)
 }

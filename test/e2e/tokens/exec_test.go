@@ -39,9 +39,9 @@ func TestExecGivesACommandItsRolesAndNoMore(t *testing.T) {
 
 	harness.Equal(t, "stdout", result.Stdout, "from stdin\nconfigmap/made created\n")
 	harness.Equal(t, "requests forbidden", len(result.Lines("Forbidden")), 2)
-	harness.Equal(t, "modes", e.read("modes"), "drwx------\n-rw-------\n-rw-------\n")
-	harness.Equal(t, "our own credential is passed on", strings.Contains(e.read("config"), e.User.Token), false)
-	e.Run("test", "-e", strings.TrimSpace(e.read("folder"))).WantExit(1)
+	harness.Equal(t, "modes", e.ReadFile("modes"), "drwx------\n-rw-------\n-rw-------\n")
+	harness.Equal(t, "our own credential is passed on", strings.Contains(e.ReadFile("config"), e.User.Token), false)
+	e.Run("test", "-e", strings.TrimSpace(e.ReadFile("folder"))).WantExit(1)
 	harness.SameItems(t, "left", e.madeForTokens(), nil)
 }
 
@@ -100,14 +100,14 @@ func TestExecRenewsTheTokenOfACommandThatOutlivesIt(t *testing.T) {
 	run := late.startExec(`echo running; while cmp -s first "$D/token" || grep -qFf first "$KUBECONFIG"; do sleep 0.1; done
 		cp "$D/token" second; kubectl get pods && echo renewed; until test -e stop; do sleep 0.1; done`, "--clusterrole=view", "--labels", e.mine).WaitFor("renewed")
 	expiry := func(file string) time.Time {
-		return harness.Decode[token](e.pasting(e.read(file)).tokens("inspect", "-o=json")).Expires
+		return harness.Decode[token](e.pasting(e.ReadFile(file)).tokens("inspect", "-o=json")).Expires
 	}
 	harness.Equal(t, "the new token lives longer", expiry("second").After(expiry("first")), true)
 	harness.Equal(t, "the Secret says so", e.list()[e.stored()[0]].Expires.Before(expiry("second")), false)
 
 	e.tokens("revoke", "-l", e.mine, noWait).WantExit(0)
 	run.WaitFor("was revoked while the command was running")
-	e.write("stop", "")
+	e.WriteFile("stop", "")
 	run.Wait().WantExit(0)
 }
 
@@ -119,8 +119,8 @@ func TestKilledExecLeavesWhatPruneClears(t *testing.T) {
 	left := e.list()[e.stored()[0]]
 	harness.Equal(t, "its lifetime", left.Expires.Sub(left.Created).Round(time.Minute), 10*time.Minute)
 
-	left.Token = e.read("first")
-	e.write("stop", "")
+	left.Token = e.ReadFile("first")
+	e.WriteFile("stop", "")
 	e.expire(left)
 	e.tokens("prune", "-n", e.Namespace).WantExit(0)
 	e.Eventually("the garbage collector", func() bool { return len(e.madeForTokens()) == 0 })

@@ -28,9 +28,9 @@ func TestOutputFileReplacesOnlyTheSameSubjectsToken(t *testing.T) {
 		"DATABASE=shop\n", string(key), e.request("other", nil), "TOKEN=" + e.request("ci", nil),
 		e.request("ci", nil) + "\n" + e.request("other", nil),
 	} {
-		e.write("f", content)
+		e.WriteFile("f", content)
 		e.tokens("create", e.typeArgs("bound", "--output-file=f")...).WantExit(3).WantStderr("--overwrite")
-		harness.Equal(t, "the file", e.read("f"), content)
+		harness.Equal(t, "the file", e.ReadFile("f"), content)
 	}
 	e.Check(os.Truncate(filepath.Join(e.Dir, "f"), 3<<30))
 	e.tokens("create", e.typeArgs("bound", "--output-file=f")...).WantExit(3).WantStderr("4 MiB")
@@ -38,12 +38,12 @@ func TestOutputFileReplacesOnlyTheSameSubjectsToken(t *testing.T) {
 	e.wantStored()
 
 	e.tokens("create", "ci", "--output-file=f", "--overwrite").WantExit(0)
-	e.write("f", "")
+	e.WriteFile("f", "")
 	for _, style := range []string{"token", "json", "yaml", "kubeconfig", "token"} {
 		e.tokens("create", "ci", "--output-file=f", "-o", style).WantExit(0)
 		e.tokens("create", "other", "--output-file=f", "-o", style).WantExit(3).WantStderr("another subject")
 	}
-	e.wantAccepted(e.read("f"), true)
+	e.wantAccepted(e.ReadFile("f"), true)
 }
 
 func TestRotateNeedsSomeoneToReadTheToken(t *testing.T) {
@@ -68,10 +68,10 @@ func TestRotateChangesOnlyTheTokenInAFile(t *testing.T) {
 	} {
 		for _, style := range []string{"", "kubeconfig"} {
 			before, old := form(), view("jsonpath={.users[0].user.token}")
-			e.write("f", before)
+			e.WriteFile("f", before)
 			behind.tokens("rotate", "deploy", "--output-file=f", "-o", style, noWait).WantExit(0)
 			fresh := view("jsonpath={.users[0].user.token}")
-			harness.Equal(t, "the file", e.read("f"), strings.Replace(before, old, fresh, 1))
+			harness.Equal(t, "the file", e.ReadFile("f"), strings.Replace(before, old, fresh, 1))
 			e.tokens("inspect", "--exit-code", "f").WantExit(3)
 		}
 	}
@@ -79,7 +79,7 @@ func TestRotateChangesOnlyTheTokenInAFile(t *testing.T) {
 	e.tokens("rotate", "deploy", "-o=json", "--output-file=f", noWait).WantExit(0)
 	behind.tokens("rotate", "deploy", "--output-file=f", noWait).WantExit(0)
 	var document token
-	e.Check(json.Unmarshal([]byte(e.read("f")), &document))
+	e.Check(json.Unmarshal([]byte(e.ReadFile("f")), &document))
 	e.wantStored(document.Name)
 	harness.Equal(t, "its server", document.Server, e.Cluster.Server)
 }

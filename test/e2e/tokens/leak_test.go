@@ -83,7 +83,7 @@ func TestNoSecretIsPrintedUnasked(t *testing.T) {
 	c.run(c.pasting(legacy+" and more."), "inspect").WantExit(0)
 	c.run(c.pasting("a log\n"+legacy+"\n"+applied+" "+bound.Token[:200]), "revoke", "--stdin", "--dry-run").WantExit(1)
 	c.run(c.shell, "exec", "ci", "--", "sh", "-c", `cp "$(dirname "$KUBECONFIG")/token" f`).WantExit(0)
-	c.values = append(c.values, c.read("f"))
+	c.values = append(c.values, c.ReadFile("f"))
 	c.run(c.shell, "describe", legacy).WantExit(2)
 
 	for _, style := range []string{"token", "kubeconfig", "join-command", "json", "yaml"} {
@@ -93,9 +93,9 @@ func TestNoSecretIsPrintedUnasked(t *testing.T) {
 	}
 	for _, tokenType := range []string{"bound", "legacy"} {
 		c.run(c.shell, "create", c.typeArgs(tokenType, "--name", tokenType+"-series", "--output-file=f")...).WantExit(0)
-		c.values = append(c.values, c.read("f"))
+		c.values = append(c.values, c.ReadFile("f"))
 		c.run(c.shell, "rotate", tokenType+"-series", noWait, "--", "sh", "-c", "cat >f").WantExit(0)
-		c.values = append(c.values, c.read("f"))
+		c.values = append(c.values, c.ReadFile("f"))
 	}
 	c.run(c.pasting(bound.Token), "inspect").WantExit(0)
 	c.run(c.pasting(bound.Token), "revoke", "--stdin").WantExit(0)

@@ -2,7 +2,6 @@ package tokens_test
 
 import (
 	"os"
-	"path/filepath"
 	"slices"
 	"testing"
 	"time"
@@ -128,18 +127,6 @@ func (e *env) wantStored(names ...string) {
 func (e *env) wantAccepted(value string, want bool) {
 	e.T.Helper()
 	harness.Equal(e.T, "the server accepts the token", e.Accepts(value), want)
-}
-
-func (e *env) read(name string) string {
-	e.T.Helper()
-	content, err := os.ReadFile(filepath.Join(e.Dir, name))
-	e.Check(err)
-	return string(content)
-}
-
-func (e *env) write(name, content string) {
-	e.T.Helper()
-	e.Check(os.WriteFile(filepath.Join(e.Dir, name), []byte(content), 0o600))
 }
 
 // wantWorkingKubeconfig checks that kubectl gets as far as authorization with the file alone.

@@ -9,6 +9,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/rand"
+
+	"github.com/kubectl-ops/kubectl-ops/test/harness"
 )
 
 const (
@@ -70,20 +72,16 @@ func (e *env) deleteAccount(name string) {
 
 // legacySecret is what people write in a manifest.
 func (e *env) legacySecret(name, account string) *corev1.Secret {
-	secret := &corev1.Secret{ObjectMeta: e.meta(name), Type: corev1.SecretTypeServiceAccountToken}
-	secret.Annotations[corev1.ServiceAccountNameKey] = account
+	secret := harness.LegacySecret(name, account)
+	secret.Labels = e.meta(name).Labels
 	return secret
 }
 
 // addLegacy adds a Secret and returns its token once the controller has filled it.
-func (e *env) addLegacy(secret *corev1.Secret) (value string) {
+func (e *env) addLegacy(secret *corev1.Secret) string {
 	e.T.Helper()
 	e.Add(secret)
-	e.Eventually("the controller to fill "+secret.Name, func() bool {
-		value = string(e.secret(secret.Name).Data["token"])
-		return value != ""
-	})
-	return value
+	return e.AwaitToken(secret.Name)
 }
 
 // addUnfilled adds a legacy Secret that has no room for a token until fill is called.

@@ -39,7 +39,7 @@ func TestKubeconfigNeedsNothingElse(t *testing.T) {
 func TestKubeconfigServer(t *testing.T) {
 	e := newEnv(t)
 	e.addLegacy(e.legacySecret("ready", "ci"))
-	outside := unreachable()
+	outside := e.RefusingServer()
 	e.tokens("wait", "ready", "-o", "kubeconfig", "--kubeconfig-server", outside).WantExit(0).
 		WantStdout("server: "+outside, "namespace: "+e.Namespace).WantStderr("was not tried")
 	e.tokens("create", e.typeArgs("bootstrap", "-o", "join-command", "--kubeconfig-server", outside)...).WantExit(0).
@@ -56,8 +56,8 @@ func TestOutputFileIsPrivateAndReplacedWhole(t *testing.T) {
 	t.Cleanup(func() { _ = reading.Close() })
 
 	result := e.tokens("create", "ci", "--output-file", "link", "--overwrite").WantExit(0)
-	e.wantAccepted(e.read("real"), true)
-	result.WantNo(e.read("real"))
+	e.wantAccepted(e.ReadFile("real"), true)
+	result.WantNo(e.ReadFile("real"))
 	info, err := os.Stat(path)
 	e.Check(err)
 	harness.Equal(t, "mode", info.Mode(), 0o600)
@@ -99,13 +99,13 @@ func TestWhatIsHandedOverVerifiesItsServer(t *testing.T) {
 	}
 	careless := shell{e.WithKubeconfig(skipVerify)}
 	careless.tokens("create", "ci", "-o=kubeconfig", "--output-file=f").WantExit(0).WantNo("Warning")
-	harness.Equal(t, "it skips verification", strings.Contains(e.read("f"), "insecure"), false)
+	harness.Equal(t, "it skips verification", strings.Contains(e.ReadFile("f"), "insecure"), false)
 	e.wantWorkingKubeconfig("f")
 
 	for _, s := range []shell{e.shell, careless} {
 		made := s.create("ci")
-		e.write("ca.crt", string(made.CertificateAuthorityData))
-		e.write("empty", "")
+		e.WriteFile("ca.crt", string(made.CertificateAuthorityData))
+		e.WriteFile("empty", "")
 		e.WithEnv("KUBECONFIG=empty").Kubectl("--server", made.Server, "--certificate-authority=ca.crt",
 			"--token", made.Token, "get", "--raw=/api").WantExit(0)
 	}
@@ -114,7 +114,7 @@ func TestWhatIsHandedOverVerifiesItsServer(t *testing.T) {
 	behind = shell{behind.base.WithKubeconfig(skipVerify)}
 	behind.tokens("create", e.typeArgs("bound", "-o=kubeconfig")...).WantExit(3).WantStderr("--kubeconfig-ca")
 	e.wantStored()
-	e.write("ca.crt", string(gateway.CertificateAuthorityData))
+	e.WriteFile("ca.crt", string(gateway.CertificateAuthorityData))
 	behind.tokens("create", "ci", "-o=kubeconfig", "--kubeconfig-ca=ca.crt").WantExit(0).WantStdout(gateway.Server)
 }
 

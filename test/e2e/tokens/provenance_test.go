@@ -1,11 +1,9 @@
 package tokens_test
 
 import (
-	"bytes"
 	"cmp"
 	"encoding/base64"
 	"fmt"
-	"io"
 	"net/http"
 	"os"
 	"path/filepath"
@@ -15,6 +13,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/kubectl-ops/kubectl-ops/test/faultproxy"
 	"github.com/kubectl-ops/kubectl-ops/test/harness"
 )
 
@@ -37,9 +36,7 @@ func tokenOfAnotherClusterIsNeverSent(issuer, other *env) {
 
 	var sent atomic.Bool
 	watch := func(w http.ResponseWriter, r *http.Request, server http.Handler) {
-		body, _ := io.ReadAll(r.Body)
-		r.Body = io.NopCloser(bytes.NewReader(body))
-		request := r.Header.Get("Authorization") + r.URL.String() + string(body)
+		request := r.Header.Get("Authorization") + r.URL.String() + faultproxy.Body(r)
 		if r.Method != http.MethodGet || slices.ContainsFunc([]string{values["bound"], values["legacy"], bootstrap}, func(value string) bool { return strings.Contains(request, value) }) {
 			sent.Store(true)
 		}
@@ -202,7 +199,7 @@ func TestLeakedLogIsCleanedUp(t *testing.T) {
 func TestTextOverTheLimitIsRefusedAndRevokesNothing(t *testing.T) {
 	e := newEnv(t)
 	made := e.create(e.typeArgs("bound")...)
-	e.write("big.log", made.Token+"\n")
+	e.WriteFile("big.log", made.Token+"\n")
 	e.Check(os.Truncate(filepath.Join(e.Dir, "big.log"), 100<<20))
 	e.Run("sh", "-c", "kubectl ops tokens inspect --exit-code < big.log").WantExit(3)
 	e.Run("sh", "-c", "echo >> big.log; kubectl ops tokens revoke --stdin < big.log").WantExit(1).WantStderr("100 MiB")

@@ -16,18 +16,14 @@ import (
 // through returns a shell whose requests all go to intercept.
 func (e *env) through(intercept faultproxy.Interceptor) shell {
 	e.T.Helper()
-	proxy, err := faultproxy.Intercept(e.Cluster.Server, e.Cluster.CA, intercept)
-	e.Check(err)
-	e.T.Cleanup(proxy.Close)
-	return shell{e.WithKubeconfig(func(cluster *clientcmdapi.Cluster, _ *clientcmdapi.AuthInfo) { proxy.Redirect(cluster) })}
+	proxied, _ := e.WithInterceptor(intercept)
+	return shell{proxied}
 }
 
 // isWrite leaves out reviews, which change nothing.
 func isWrite(r *http.Request) bool {
 	return r.Method != http.MethodGet && !strings.HasSuffix(r.URL.Path, "reviews")
 }
-
-func isWatch(r *http.Request) bool { return r.URL.Query().Get("watch") == "true" }
 
 // hang answers nothing until the client has gone.
 func hang(r *http.Request) {
@@ -84,13 +80,6 @@ func (e *env) killAfterWrite(n int, verb string, args ...string) bool {
 	}
 	process.Kill()
 	return true
-}
-
-// unreachable returns the address of a server that has been shut down.
-func unreachable() string {
-	server := httptest.NewTLSServer(nil)
-	server.Close()
-	return server.URL
 }
 
 // behindGateway returns a shell whose context is a gateway with a CA of its own, and that gateway's cluster entry.

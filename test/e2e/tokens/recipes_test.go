@@ -25,7 +25,7 @@ func recipesOfThePipelineGuideWork(e *env) {
 	harness.Equal(t, "smoke-test", r.GitHub("smoke-test"), 0)
 	harness.Equal(t, "tokens left in shop", len(e.list("-n", "shop", "--type=bound")), 0)
 
-	first := e.read("pipeline.kubeconfig")
+	first := e.ReadFile("pipeline.kubeconfig")
 	r.Install("gh", "exit 1")
 	harness.Equal(t, "rotate, with most of a day to go", r.GitHub("rotate"), 0)
 	for _, current := range e.list("-n", "ci") {
@@ -36,7 +36,7 @@ func recipesOfThePipelineGuideWork(e *env) {
 	harness.Equal(t, "rotate, in the last hours, when gh fails", r.GitHub("rotate"), 1)
 	r.Install("gh", "cat >pipeline.kubeconfig")
 	harness.Equal(t, "rotate, at the next run", r.GitHub("rotate"), 0)
-	harness.Equal(t, "the secret is unchanged", e.read("pipeline.kubeconfig") == first, false)
+	harness.Equal(t, "the secret is unchanged", e.ReadFile("pipeline.kubeconfig") == first, false)
 	e.pasting(first).tokens("inspect", "--exit-code").WantExit(3)
 	harness.Equal(t, "deploy with the new token", r.GitHub("deploy"), 0)
 

@@ -3,7 +3,6 @@ package tokens_test
 import (
 	"net/http"
 	"strings"
-	"sync"
 	"sync/atomic"
 	"testing"
 
@@ -94,22 +93,12 @@ func TestRevokeRefusesAnAmbiguousName(t *testing.T) {
 func TestRevokeDeletesByUID(t *testing.T) {
 	e := newEnv(t)
 	e.addLegacy(e.legacySecret("swapped", "ci"))
-	reached, swapped := make(chan struct{}), make(chan struct{})
-	arrive := sync.OnceFunc(func() { close(reached) })
-	revoke := e.through(func(w http.ResponseWriter, r *http.Request, server http.Handler) {
-		if r.Method == http.MethodDelete {
-			arrive()
-			select {
-			case <-swapped:
-			case <-t.Context().Done():
-			}
-		}
-		server.ServeHTTP(w, r)
-	}).start("revoke", "swapped")
-	e.Eventually("the delete", func() bool { return closed(reached) })
+	deletion := e.HoldBack(func(r *http.Request) bool { return r.Method == http.MethodDelete })
+	revoke := shell{deletion.Shell}.start("revoke", "swapped")
+	deletion.Await()
 	e.deleteSecret("swapped")
 	e.Add(&corev1.Secret{ObjectMeta: e.meta("swapped")})
-	close(swapped)
+	deletion.Open()
 	revoke.Wait().WantExit(1).WantStderr("was replaced meanwhile")
 	e.wantStored("swapped")
 }

@@ -5,8 +5,6 @@ import (
 	"testing"
 	"time"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-
 	"github.com/kubectl-ops/kubectl-ops/test/harness"
 )
 
@@ -62,8 +60,8 @@ func TestRotateDeliversToACommand(t *testing.T) {
 	old := e.create(e.typeArgs("bound", "--name=deploy")...)
 	// The old token must still be there while the command runs.
 	result := e.tokens("rotate", "deploy", noWait, "--", "sh", "-c", "cat >got && kubectl get secret/"+old.Name+" -o name").WantExit(0)
-	e.wantAccepted(e.read("got"), true)
-	result.WantNo(e.read("got")).WantStderr("secret/" + old.Name).WantStdout("secret/" + old.Name + " revoked")
+	e.wantAccepted(e.ReadFile("got"), true)
+	result.WantNo(e.ReadFile("got")).WantStderr("secret/" + old.Name).WantStdout("secret/" + old.Name + " revoked")
 	harness.Equal(t, "Secrets", len(e.stored()), 1)
 }
 
@@ -74,7 +72,7 @@ func TestRotateRevokesNothingUnlessTheCommandTookTheToken(t *testing.T) {
 	e.wantStored(old.Name)
 
 	e.tokens("rotate", "deploy", "--", "sh", "-c", "cat >got; exit 7").WantExit(1).WantStderr("exit status 7", "nothing was revoked")
-	e.wantAccepted(e.read("got"), true)
+	e.wantAccepted(e.ReadFile("got"), true)
 	e.tokens("rotate", "deploy", "--", "true").WantExit(1).WantStderr("did not read the new token")
 	e.start("rotate", "deploy", "--", "sh", "-c", "echo under way; exec sleep 600").WaitFor("under way").Interrupt().WantExit(130)
 	harness.Equal(t, "Secrets", len(e.stored()), 4)
@@ -118,7 +116,7 @@ func TestRotateByNameSparesTheSuccessorsOfFailedRuns(t *testing.T) {
 func TestRotateFollowsTheLatestCreateInASeriesOfDeadTokens(t *testing.T) {
 	e := newEnv(t)
 	orphanTokensOf := func(account string) {
-		e.Check(e.Client.CoreV1().ServiceAccounts(e.Namespace).Delete(t.Context(), account, metav1.DeleteOptions{}))
+		e.deleteAccount(account)
 		e.addAccount(account)
 	}
 	e.addAccount("former")

@@ -63,10 +63,10 @@ func TestFilesAndFoldersAreSearchedAndSwept(t *testing.T) {
 	}
 	e.Check(os.Mkdir(filepath.Join(e.Dir, "deploy"), 0o700))
 	e.Check(os.Symlink(".", filepath.Join(e.Dir, "deploy", "loop")))
-	e.write("build.log", "start\nTOKEN="+made[0].Token+"\n")
-	e.write("deploy/.env", made[1].Token)
-	e.write("deploy/logs.zip", disguise.In(made[2].Token, "zip"))
-	e.write("deploy/empty", "")
+	e.WriteFile("build.log", "start\nTOKEN="+made[0].Token+"\n")
+	e.WriteFile("deploy/.env", made[1].Token)
+	e.WriteFile("deploy/logs.zip", disguise.In(made[2].Token, "zip"))
+	e.WriteFile("deploy/empty", "")
 	e.tokens("inspect", "--exit-code", "-o=jsonpath={.items[*].locations[*]['file','line']}", "build.log", "deploy/").
 		WantExit(3).WantStdout("build.log deploy/.env deploy/logs.zip/job/1.txt 2 1 1")
 	e.tokens("inspect", "--exit-code", "deploy/empty").WantExit(0)
@@ -77,7 +77,7 @@ func TestFilesAndFoldersAreSearchedAndSwept(t *testing.T) {
 	// What cannot be read fails the command, and spares no token.
 	noise := make([]byte, 50_000)
 	_, _ = rand.Read(noise)
-	e.write("deploy/core", string(noise))
+	e.WriteFile("deploy/core", string(noise))
 	e.tokens("inspect", "--exit-code", "deploy").WantExit(1).WantStderr("cannot read deploy/core")
 	e.tokens("revoke", "-f", "deploy", "-f", "build.log", noWait).WantExit(1).WantStderr("deploy/core")
 	e.wantStored(made[3].Name)

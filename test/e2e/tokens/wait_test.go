@@ -7,6 +7,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/kubectl-ops/kubectl-ops/test/faultproxy"
 	"github.com/kubectl-ops/kubectl-ops/test/harness"
 )
 
@@ -16,7 +17,7 @@ func TestWaitForATokenThatIsReady(t *testing.T) {
 	harness.Equal(t, "stdout", e.Ops("wait-for-token", "secret/ready", "--timeout=0").WantExit(0).Stdout, "secret/ready ready\n")
 	harness.Equal(t, "token", e.tokens("wait", "ready", "-o", "token").WantExit(0).Stdout, value)
 	e.tokens("wait", "ready", "--output-file", "f").WantExit(0).WantStdout("secret/ready ready").WantNo(value)
-	harness.Equal(t, "file", e.read("f"), value)
+	harness.Equal(t, "file", e.ReadFile("f"), value)
 
 	bootstrap := e.create(e.typeArgs("bootstrap", "--name", e.Namespace)...)
 	for _, name := range []string{bootstrap.ID, bootstrap.Name, bootstrap.Series} {
@@ -61,7 +62,7 @@ func TestWaitOutlivesExpiredAndDroppedWatches(t *testing.T) {
 	e := newEnv(t)
 	var watches atomic.Int32
 	flaky := e.through(func(w http.ResponseWriter, r *http.Request, server http.Handler) {
-		if !isWatch(r) {
+		if !faultproxy.IsWatch(r) {
 			server.ServeHTTP(w, r)
 			return
 		}
