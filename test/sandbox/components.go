@@ -1,6 +1,7 @@
 package sandbox
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"strings"
@@ -95,6 +96,16 @@ func (s *Sandbox) startControllers(ctx context.Context) error {
 	}
 	return s.await(ctx, "the controller manager", func(ctx context.Context) error {
 		_, err := s.client.CoreV1().ServiceAccounts(metav1.NamespaceDefault).Get(ctx, "default", metav1.GetOptions{})
-		return err
+		if err != nil {
+			return err
+		}
+		// These have no rules until a controller has gathered them.
+		for _, name := range []string{"view", "edit", "admin"} {
+			role, err := s.client.RbacV1().ClusterRoles().Get(ctx, name, metav1.GetOptions{})
+			if err != nil || len(role.Rules) == 0 {
+				return cmp.Or(err, fmt.Errorf("the ClusterRole %s has no rules", name))
+			}
+		}
+		return nil
 	})
 }

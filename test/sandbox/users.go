@@ -3,11 +3,12 @@ package sandbox
 import (
 	"bytes"
 	"context"
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"io/fs"
 	"os"
-	"strings"
+	"slices"
 	"time"
 
 	authorizationv1 "k8s.io/api/authorization/v1"
@@ -71,7 +72,13 @@ func (c *Cluster) Grant(ctx context.Context, user, namespace string, rules ...rb
 		return err
 	}
 	rbac, create := client.RbacV1(), metav1.CreateOptions{}
-	role, err := rbac.ClusterRoles().Create(ctx, &rbacv1.ClusterRole{ObjectMeta: metav1.ObjectMeta{GenerateName: "sandbox-"}, Rules: rules}, create)
+	// The user may have any of the rules already, so a right that only this role gives shows that it applies.
+	own := &authorizationv1.ResourceAttributes{Namespace: namespace, Verb: "get", Group: "sandbox", Resource: rand.Text()}
+	rules = append(slices.Clone(rules), rbacv1.PolicyRule{
+		Verbs: []string{own.Verb}, APIGroups: []string{own.Group}, Resources: []string{own.Resource},
+	})
+	role := &rbacv1.ClusterRole{ObjectMeta: metav1.ObjectMeta{GenerateName: "sandbox-"}, Rules: rules}
+	role, err = rbac.ClusterRoles().Create(ctx, role, create)
 	if err != nil {
 		return err
 	}
@@ -86,17 +93,11 @@ func (c *Cluster) Grant(ctx context.Context, user, namespace string, rules ...rb
 	if err != nil {
 		return err
 	}
+	question := &authorizationv1.SubjectAccessReview{
+		Spec: authorizationv1.SubjectAccessReviewSpec{User: user, ResourceAttributes: own},
+	}
 	return wait.PollUntilContextTimeout(ctx, 20*time.Millisecond, startTimeout, true, func(ctx context.Context) (bool, error) {
-		review, err := client.AuthorizationV1().SubjectAccessReviews().Create(ctx, reviewOf(user, namespace, rules[0]), create)
+		review, err := client.AuthorizationV1().SubjectAccessReviews().Create(ctx, question, create)
 		return err == nil && review.Status.Allowed, err
 	})
-}
-
-func reviewOf(user, namespace string, rule rbacv1.PolicyRule) *authorizationv1.SubjectAccessReview {
-	attributes := &authorizationv1.ResourceAttributes{Namespace: namespace, Verb: rule.Verbs[0], Group: rule.APIGroups[0]}
-	attributes.Resource, attributes.Subresource, _ = strings.Cut(rule.Resources[0], "/")
-	if len(rule.ResourceNames) > 0 {
-		attributes.Name = rule.ResourceNames[0]
-	}
-	return &authorizationv1.SubjectAccessReview{Spec: authorizationv1.SubjectAccessReviewSpec{User: user, ResourceAttributes: attributes}}
 }

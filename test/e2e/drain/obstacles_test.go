@@ -2,6 +2,7 @@ package drain_test
 
 import (
 	"net/http"
+	"strings"
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
@@ -14,6 +15,10 @@ import (
 func TestTerminatingNamespaceIsWaitedOut(t *testing.T) {
 	e, a, _ := twoNodes(t)
 	e.Pod("doomed").StopsIn(never).On(a).Create()
+	// A few seconds into the namespace's end, its controller deletes the pod, and nothing is left to evict.
+	eviction := e.HoldBack(func(r *http.Request) bool { return strings.HasSuffix(r.URL.Path, "/eviction") })
+	drain := eviction.Start("drain", a, "--force")
+	eviction.Await()
 	core := e.Client.CoreV1()
 	e.Check(core.Namespaces().Delete(t.Context(), e.Namespace, metav1.DeleteOptions{}))
 	e.Eventually("the namespace to close", func() bool {
@@ -22,7 +27,7 @@ func TestTerminatingNamespaceIsWaitedOut(t *testing.T) {
 		return apierrors.HasStatusCause(err, corev1.NamespaceTerminatingCause)
 	})
 
-	drain := e.Start("drain", a, "--force")
+	eviction.Open()
 	awaitEviction(e, "doomed", http.StatusForbidden)
 	e.Hurry("doomed")
 

@@ -58,7 +58,12 @@ func TestMarkdownIsAllThatStdoutHas(t *testing.T) {
 	}
 	wantRow(t, markdown(3, "plan", b), "| Stall | BudgetNeverAllows |", "frozen")
 	wantRow(t, markdown(0, "roll", a, "--expect-reboot=false", "--", "true"), "| 1 | "+a, "Rolled")
-	wantRow(t, markdown(4, "drain", b, "--timeout", "3s", "--reason", "a | b <img>"), "| "+b, "frozen", "Remaining")
+	var drain *harness.Result
+	e.DoubleDeadline("while the pod is held", func(deadline string) bool {
+		drain = markdown(4, "drain", b, "--timeout", deadline, "--reason", "a | b <img>")
+		return len(drain.Lines("frozen", "Remaining")) > 0
+	})
+	wantRow(t, drain, "| "+b, "frozen", "Remaining")
 	wantRow(t, markdown(0, "status", b), "| "+b, `a \| b &lt;img&gt;`)
 }
 

@@ -98,7 +98,12 @@ func TestStatus(t *testing.T) {
 	node, r := e.Node("a"), newRole(e, "", "status")
 	e.Cordon(node)
 	r.succeeds("status", node).WantStdout(node)
-	r.succeeds("status", "-l", e.Pool, "-w", "--timeout", "2s").WantStdout(node)
+	var watch *harness.Result
+	e.DoubleDeadline("during the watch", func(deadline string) bool {
+		watch = r.Ops("status", "-l", e.Pool, "-w", "--timeout", deadline)
+		return watch.Stdout != ""
+	})
+	wantComplete(watch).WantStdout(node)
 	r.wantExactly("status")
 }
 

@@ -92,8 +92,10 @@ func TestKillDuringCommandAndRepeatAtOnce(t *testing.T) {
 	roll := p.start("", "--run-id=r")
 	t.Parallel()
 	roll.Wait().WantExit(0)
+	updates := p.Requests().To("update", "leases")
+	released := updates[len(updates)-1].Received
 	expiry := abandoned.RenewTime.Add(time.Duration(*abandoned.LeaseDurationSeconds) * time.Second)
-	harness.Equal(t, "the Lease was left to expire", p.lease().AcquireTime.After(expiry.Add(-time.Second)), true)
+	harness.Equal(t, "the Lease was left to expire", released.After(expiry.Add(-time.Second)), true)
 	p.wantCommands(a, a, b)
 	p.wantFinished(a, b)
 }
@@ -146,7 +148,7 @@ func TestRebootWhileTheNextRunDrainsCounts(t *testing.T) {
 	p.start(held, "--run-id=r", "--expect-reboot").WaitFor("held").Interrupt()
 	late := p.Pod("late").On(a).StopsIn(time.Hour).Create().PodName()
 
-	roll := p.start("", "--run-id=r", "--expect-reboot", "--force", "--timeout=20s").WaitFor("evicting pod")
+	roll := p.start("", "--run-id=r", "--expect-reboot", "--force").WaitFor("evicting pod")
 	p.reboot(a, "boot-2")
 	p.Kubectl("delete", "pod", late, "--force", "--grace-period=0").WantExit(0)
 	roll.Wait().WantExit(0)

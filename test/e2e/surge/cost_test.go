@@ -12,8 +12,10 @@ import (
 func (s *scene) wantCostAsSeen(report harness.Report, workload *harness.Workload, evictions, readyBefore int) {
 	s.T.Helper()
 	cost, seen := report.Cost(workload.Name), s.history.Pods(workload)
+	// A busy machine may keep either watch waiting at either end of the outage.
+	tolerance := 500*time.Millisecond + 2*s.lag()
 	if cost.Evictions != evictions || cost.ReadyBefore != readyBefore || cost.LowestReady != seen.Fewest || cost.Incomplete || cost.StillDown ||
-		math.Abs(cost.SecondsDown-seen.Downtime.Seconds()) > 0.5 {
+		math.Abs(cost.SecondsDown-seen.Downtime.Seconds()) > tolerance.Seconds() {
 		s.T.Errorf("got %+v, want %d evictions of %d pods, and what a watch saw: %+v", cost, evictions, readyBefore, seen)
 	}
 }
@@ -22,6 +24,7 @@ func TestADrainSaysWhatItCost(t *testing.T) {
 	var db *harness.Workload
 	s := newScene(t, 3, maxUnavailable("1"), func(s *scene) { db = s.StatefulSet("db", 1).On(s.old).StartsIn(2 * time.Second).Create() })
 
+	s.lag = s.MeasureLag()
 	report := s.drainUntilReady().Wait().WantExit(0).Report()
 	s.wantCostAsSeen(report, s.web, 3, 3)
 	s.wantCostAsSeen(report, db, 1, 1)
@@ -33,7 +36,7 @@ func TestADrainSaysWhatItCost(t *testing.T) {
 
 func TestARollCountsTheDowntimeThatLastsThroughCommand(t *testing.T) {
 	e := harness.New(t)
-	s := &scene{Env: e, old: e.Node("only")}
+	s := &scene{Env: e, old: e.Node("only"), lag: e.MeasureLag()}
 	s.web = e.Deployment("web", 2).On(s.old).Create()
 	s.history = e.WatchAvailability()
 

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -37,6 +38,8 @@ type scene struct {
 	// first is the name of web's first pod.
 	first   string
 	history *harness.Availability
+	// lag is set by the tests that compare times.
+	lag func() time.Duration
 }
 
 // option shapes web, or its surroundings, before it is created.

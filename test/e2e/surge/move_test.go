@@ -143,6 +143,10 @@ func TestMinReadySecondsIsHonoured(t *testing.T) {
 func TestMinReadySecondsRunsOnTheServersClock(t *testing.T) {
 	s := newScene(t, 1)
 	s.Kubectl("patch", "deployment", "web", "-p", `{"spec":{"minReadySeconds":500}}`).WantExit(0)
+	s.Eventually("the Deployment's status to follow", func() bool {
+		deployment := s.deployment()
+		return deployment.Status.ObservedGeneration == deployment.Generation
+	})
 	s.WithServerClock(time.Hour).Ops("drain", s.old, "--zero-downtime").WantExit(0)
 	s.web.WaitReadyOn(s.spare, 1)
 }

@@ -215,8 +215,8 @@ func TestABudgetOverSeveralStatefulSetsLosesOnePodAtATime(t *testing.T) {
 		return status.ExpectedPods == 2 && status.DisruptionsAllowed == 1
 	})
 	drain.WaitFor("2 healthy, 2 required")
-	e.Kubectl("delete", "resourcequota", "tight").WantExit(0)
 	harness.Equal(t, "pods on the node", len(e.Pods().On(old)), 2)
+	e.Kubectl("delete", "resourcequota", "tight").WantExit(0)
 	drain.Wait().WantExit(0)
 }
 

@@ -88,7 +88,8 @@ func TestListRequestsDoNotGrowWithTokens(t *testing.T) {
 	requests := func(more int) int {
 		for i := range more {
 			name := fmt.Sprintf("t%d-%d", more, i)
-			e.Add(&corev1.ServiceAccount{ObjectMeta: e.meta(name)}, e.legacySecret(name, name))
+			e.Add(&corev1.ServiceAccount{ObjectMeta: e.meta(name)})
+			e.addLegacy(e.legacySecret(name, name))
 		}
 		before := len(e.Requests())
 		e.list()
