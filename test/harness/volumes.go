@@ -34,7 +34,7 @@ func (e *Env) bind(claim string, mode corev1.PersistentVolumeAccessMode, spec co
 	spec.Capacity, spec.AccessModes = size, modes
 	e.Add(&corev1.PersistentVolume{ObjectMeta: named(volume), Spec: spec})
 	claims := e.Client.CoreV1().PersistentVolumeClaims(e.Namespace)
-	// The binder looks again only every 15 s at a claim that came before it knew the volume.
+	// The binder looks again only at its next sync at a claim that came before it knew the volume.
 	e.Eventually("volume "+volume+" to be available", func() bool {
 		current, err := e.Client.CoreV1().PersistentVolumes().Get(e.T.Context(), volume, metav1.GetOptions{})
 		e.Check(err)

@@ -79,6 +79,8 @@ func (s *Sandbox) startControllers(ctx context.Context) error {
 			"--flex-volume-plugin-dir="+s.path("volume-plugins"),
 			// The simulated kubelets send no heartbeats.
 			"--node-monitor-grace-period=1000h",
+			// The binder tries again after a conflict only at its next sync, by default in 15 s.
+			"--pvclaimbinder-sync-period=1s",
 		), s.options.ControllerManagerFlags...),
 		s.Program("kube-scheduler"): unthrottled(),
 		s.kwokPath: {
