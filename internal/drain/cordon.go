@@ -5,10 +5,14 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
 	"github.com/kubectl-ops/kubectl-ops/internal/cluster"
+	"github.com/kubectl-ops/kubectl-ops/internal/drain/plan"
 	"github.com/kubectl-ops/kubectl-ops/internal/marks"
 	"github.com/kubectl-ops/kubectl-ops/internal/report"
 )
@@ -16,23 +20,31 @@ import (
 // BindWindow is how long after a cordon a pod that was already being scheduled may still land.
 const BindWindow = 250 * time.Millisecond
 
-// cordonRecord is a cordon that the operation has written, or may have.
+// cordonRecord is a cordon that the operation has written, or may have. It belongs to whoever works
+// on its node, but for the waits, which other nodes read under the operation's lock.
 type cordonRecord struct {
+	// before is what the node had, and state what was sent.
 	before, state NodeState
 	// hold is nil if an earlier one does its job.
-	hold    *marks.Hold
+	hold *marks.Hold
+	// after is the node that the write returned, and nil if it failed or the node is gone.
+	after   *cluster.Node
 	written time.Time
-	// unmarked is set if the node took the cordon, but not the mark that records the hold.
-	unmarked bool
-	waits    cluster.PostDrainWaits
+	waits   cluster.PostDrainWaits
 }
 
-// notEmptyBefore is when a read first proves that no pod is about to land.
-func (c cordonRecord) notEmptyBefore() time.Time {
-	if c.before.Cordoned {
-		return time.Time{}
-	}
-	return c.written.Add(BindWindow)
+func (o *Operation) cordonOf(name string) *cordonRecord {
+	o.lock.Lock()
+	defer o.lock.Unlock()
+	o.cordons[name] = cmp.Or(o.cordons[name], &cordonRecord{})
+	return o.cordons[name]
+}
+
+// Forget drops what the operation knows of a node that is no longer in progress.
+func (o *Operation) Forget(name string) {
+	o.lock.Lock()
+	defer o.lock.Unlock()
+	delete(o.cordons, name)
 }
 
 // Cordon cordons the nodes of a plan, and plans again, since pods may have landed in between.
@@ -42,23 +54,21 @@ func (c cordonRecord) notEmptyBefore() time.Time {
 // The edit goes into the same write.
 func (o *Operation) Cordon(ctx context.Context, first PlanResult, edit func(*NodeState)) (PlanResult, error) {
 	second, err := o.cordonAndReplan(ctx, first, edit)
-	if err == nil {
-		return second, nil
-	}
-	if undoErr := o.rollBack(namesOf(first.Nodes)); undoErr != nil {
-		// Neither is wrapped, since a refusal or a 403 would say that nothing has changed.
-		return second, fmt.Errorf("%v; %v", err, undoErr)
+	if err != nil {
+		if undoErr := o.rollBack(first.Nodes); undoErr != nil {
+			// Neither is wrapped, since a refusal or a 403 would say that nothing has changed.
+			err = fmt.Errorf("%v; %v", err, undoErr)
+		}
 	}
 	return second, err
 }
 
 func (o *Operation) cordonAndReplan(ctx context.Context, first PlanResult, edit func(*NodeState)) (PlanResult, error) {
 	waits, taint := o.postDrainWaits(first), o.NoteTolerations(first)
-	nodes := make([]*cluster.Node, len(first.Nodes))
-	errs := inParallel(first.Nodes, func(i int, node *cluster.Node) (err error) {
-		nodes[i], err = o.cordonNode(ctx, node, drainEvent, func(state *NodeState) {
+	errs := inParallel(first.Nodes, func(node *cluster.Node) error {
+		err := o.cordonNode(ctx, node, "Drain", func(state *NodeState) {
 			state.SetWaits(waits[node.Name])
-			if o.settings.LeaveLoadBalancers > 0 {
+			if o.LeaveLoadBalancers > 0 {
 				state.Add(marks.ExcludeFromLoadBalancers)
 			}
 			if taint {
@@ -70,193 +80,205 @@ func (o *Operation) cordonAndReplan(ctx context.Context, first PlanResult, edit 
 			edit(state)
 		})
 		// kubectl drain needs no right to patch a node that is cordoned already.
-		onlyCordons := o.fence == nil && o.settings.Reason == "" && o.settings.LeaveLoadBalancers == 0
-		if isDenial(err) && node.Cordoned && onlyCordons {
-			o.Forget(node.Name)
-			nodes[i], err = node, nil
+		if isDenial(err) && node.Cordoned && o.fence == nil && o.Reason == "" && o.LeaveLoadBalancers == 0 {
+			*o.cordonOf(node.Name) = cordonRecord{after: node}
+			return nil
 		}
 		return err
 	})
 	if err := cmp.Or(errs...); err != nil {
 		return first, err
 	}
-	for i, node := range first.Nodes {
-		o.AnnounceCordon(node, nodes[i])
+	var nodes []*cluster.Node
+	for _, node := range first.Nodes {
+		if after := o.announceCordon(node); after != nil {
+			nodes = append(nodes, after)
+		}
 	}
-	if o.settings.DryRun.Active() {
+	if o.DryRun.Active() {
 		return first, nil
 	}
 
-	nodes = slices.DeleteFunc(nodes, func(node *cluster.Node) bool { return node == nil })
-	second, err := o.drainer.replan(ctx, first, nodes)
+	second, err := o.replan(ctx, first, nodes)
 	if err != nil {
 		return first, err
 	}
-	for name, waits := range o.postDrainWaits(second) {
-		o.updateCordon(name, func(cordon *cordonRecord) { cordon.waits = waits })
+	waits = o.postDrainWaits(second)
+	o.lock.Lock()
+	defer o.lock.Unlock()
+	for name := range waits {
+		o.cordons[name].waits = waits[name]
 	}
 	return second, second.Refusal()
 }
 
-// cordonNode returns nil if the node is gone.
-func (o *Operation) cordonNode(
-	ctx context.Context, node *cluster.Node, event eventReason, edit func(*NodeState),
-) (*cluster.Node, error) {
-	hold := o.NewHold()
-	cordoned, err := o.EditNode(ctx, node, func(state *NodeState) {
-		before := *state
-		added := state.Hold(hold)
+// cordonNode puts the operation's hold on the node. The command is the reason of the Event that records a --reason.
+func (o *Operation) cordonNode(ctx context.Context, node *cluster.Node, command string, edit func(*NodeState)) (err error) {
+	cordon, hold := o.cordonOf(node.Name), o.NewHold()
+	cordon.after, err = o.EditNode(ctx, node, func(state *NodeState) {
+		// After a lost reply, the cordon that the node shows is our own.
+		if cordon.before.Node == nil || !state.Cordoned || !state.Mark.SameDrain(cordon.state.Mark) {
+			cordon.before = *state
+		}
+		cordon.hold = nil
+		if state.Hold(hold) {
+			cordon.hold = &hold
+		}
 		edit(state)
-		o.updateCordon(node.Name, func(cordon *cordonRecord) {
-			// After a lost reply, the cordon that the node shows is our own.
-			if cordon.before.Node == nil || !before.Cordoned || !sameDrainMark(before, cordon.state) {
-				cordon.before = before
-			}
-			cordon.state, cordon.hold = *state, nil
-			if added {
-				cordon.hold = &hold
-			}
-		})
+		cordon.state = *state
 	})
 	if err != nil {
-		return nil, fmt.Errorf("cannot cordon node %s: %w", node.Name, err)
+		return fmt.Errorf("cannot cordon node %s: %w", node.Name, err)
 	}
-	o.updateCordon(node.Name, func(cordon *cordonRecord) {
-		cordon.written, cordon.unmarked = time.Now(), cordoned != nil && !sameDrainMark(StateOf(cordoned), cordon.state)
-	})
-	if cordoned != nil && hold.Reason != "" && !o.settings.DryRun.Active() {
-		o.drainer.recordReason(ctx, cordoned, hold, event)
+	cordon.written = time.Now()
+	if cordon.after != nil && hold.Reason != "" && !o.DryRun.Active() {
+		o.recordReason(ctx, node, hold, command)
 	}
-	return cordoned, nil
+	return nil
 }
 
-func sameDrainMark(a, b NodeState) bool {
-	return marks.Node{Drain: a.Mark.Drain}.Equal(marks.Node{Drain: b.Mark.Drain})
+// recordReason is best effort, since kubectl drain needs no right to create Events.
+func (o *Operation) recordReason(ctx context.Context, node *cluster.Node, hold marks.Hold, command string) {
+	now := metav1.Now()
+	event := &corev1.Event{
+		ObjectMeta:     metav1.ObjectMeta{Name: fmt.Sprintf("%.200s.%x", node.Name, now.UnixNano())},
+		InvolvedObject: corev1.ObjectReference{APIVersion: "v1", Kind: "Node", Name: node.Name, UID: node.UID},
+		Type:           corev1.EventTypeNormal,
+		Reason:         command,
+		Message:        fmt.Sprintf("%s started by %s: %s", command, hold.By, hold.Reason),
+		Source:         corev1.EventSource{Component: "kubectl-ops"},
+		FirstTimestamp: now,
+		LastTimestamp:  now,
+		Count:          1,
+	}
+	brief, cancel := context.WithTimeout(ctx, bestEffort)
+	defer cancel()
+	err := o.Client.Retry(brief, func() error {
+		_, err := o.Client.Core.Events(metav1.NamespaceDefault).Create(brief, event, metav1.CreateOptions{})
+		return err
+	})
+	if err != nil && !apierrors.IsAlreadyExists(err) && ctx.Err() == nil {
+		o.Warn(node.Name, "the reason is on node %s, but not in an Event: %v", node.Name, err)
+	}
 }
 
 // NewHold returns the operation's hold on a node that it cordons now.
 func (o *Operation) NewHold() marks.Hold {
 	return marks.Hold{
-		By: marks.Truncate(o.User()), Reason: marks.Truncate(o.settings.Reason),
-		Since:   o.drainer.Client.Now().UTC().Truncate(time.Millisecond),
-		ForRoll: o.fence != nil, UncordonOnFailure: o.settings.UncordonOnFailure && o.fence == nil,
+		By:                marks.Truncate(o.User()),
+		Reason:            marks.Truncate(o.Reason),
+		Since:             o.Client.Now().UTC().Truncate(time.Millisecond),
+		ForRoll:           o.fence != nil,
+		UncordonOnFailure: o.UncordonOnFailure && o.fence == nil,
 	}
+}
+
+// announceCordon reports what the cordon has made of a node, and returns that.
+func (o *Operation) announceCordon(before *cluster.Node) *cluster.Node {
+	kind, after := report.NodeCordoned, o.cordonOf(before.Name).after
+	if after == nil {
+		kind = report.NodeGone
+	} else if before.Cordoned {
+		kind = report.NodeAlreadyCordoned
+	}
+	o.announce(kind, before.Name)
+	return after
 }
 
 // NoteTolerations reports whether this plan or an earlier one evicts a pod that tolerates the
 // cordon. Every node that is cordoned from then on gets the DrainingTaint, since the scheduler
 // prefers an empty node.
 func (o *Operation) NoteTolerations(planned PlanResult) bool {
+	tolerant := planned.podsWhere(func(verdict plan.Verdict) bool {
+		return verdict.Action.Removes() && verdict.Replaced() && verdict.Pod.ToleratesCordon()
+	})
+	if len(tolerant) > 0 {
+		o.podsTolerateCordon.Store(true)
+	}
+	return o.podsTolerateCordon.Load()
+}
+
+// postDrainWaits says what each node must wait for once its pods are gone. A workload that is
+// short because of another node in progress must get back what it had before that one.
+func (o *Operation) postDrainWaits(planned PlanResult) map[string]cluster.PostDrainWaits {
+	index := cluster.NewIndex(planned.Observation.Snapshot)
 	o.lock.Lock()
 	defer o.lock.Unlock()
-	for _, verdicts := range planned.Verdicts {
-		for _, verdict := range verdicts {
-			if verdict.Action.Removes() && verdict.Replaced() && verdict.Pod.ToleratesCordon() {
-				o.podsTolerateCordon = true
+	byNode := map[string]cluster.PostDrainWaits{}
+	for _, node := range planned.Nodes {
+		waits := plan.PostDrainWaits(index, node, planned.Verdicts[node.Name], o.Options.Wait)
+		for workload := range waits.Ready {
+			for _, other := range o.cordons {
+				waits.Ready[workload] = max(waits.Ready[workload], other.waits.Ready[workload])
 			}
 		}
+		byNode[node.Name] = waits
 	}
-	return o.podsTolerateCordon
+	return byNode
 }
 
-// AnnounceCordon reports what a cordon made of a node.
-func (o *Operation) AnnounceCordon(before, after *cluster.Node) {
-	kind := report.NodeCordoned
-	if after == nil {
-		kind = report.NodeGone
-	} else if before.Cordoned {
-		kind = report.NodeAlreadyCordoned
-	}
-	o.drainer.Listen(report.Event{Kind: kind, Node: before.Name})
-}
-
-func (o *Operation) cordonOf(name string) (cordonRecord, bool) {
-	o.lock.Lock()
-	defer o.lock.Unlock()
-	cordon, ok := o.cordons[name]
-	return cordon, ok
-}
-
-func (o *Operation) updateCordon(name string, update func(*cordonRecord)) {
-	o.lock.Lock()
-	defer o.lock.Unlock()
-	cordon := o.cordons[name]
-	update(&cordon)
-	o.cordons[name] = cordon
-}
-
-// Forget drops what the operation knows of a node that is no longer in progress.
-func (o *Operation) Forget(name string) {
-	o.lock.Lock()
-	defer o.lock.Unlock()
-	delete(o.cordons, name)
-}
-
-// UndoCordon releases the hold that this operation placed on a node, and no other. It returns
-// the node as that leaves it, or nil if it is gone or was not touched.
-func (o *Operation) UndoCordon(ctx context.Context, name string) (*cluster.Node, error) {
-	return o.undo(ctx, name, cordonRecord.release)
-}
-
-// rollBack is UndoCordon for nodes whose pods are untouched. Each gets its earlier mark back, as
-// there is nothing to resume.
-func (o *Operation) rollBack(names []string) error {
+// rollBack undoes the cordons of nodes whose pods are untouched.
+func (o *Operation) rollBack(nodes []*cluster.Node) error {
 	ctx, cancel := o.UndoContext()
 	defer cancel()
-	return errors.Join(inParallel(names, func(_ int, name string) error {
-		_, err := o.undo(ctx, name, cordonRecord.restore)
+	return errors.Join(inParallel(nodes, func(node *cluster.Node) error {
+		_, err := o.undo(ctx, node.Name, (*cordonRecord).restore)
 		return err
 	})...)
 }
 
-func (o *Operation) undo(ctx context.Context, name string, edit func(cordonRecord, *NodeState)) (*cluster.Node, error) {
-	cordon, _ := o.cordonOf(name)
-	if cordon.before.Node == nil || o.settings.DryRun.Active() {
+// undo takes back the operation's cordon in one of two ways. It returns the node as that leaves
+// it, or nil if it is gone or was not touched.
+func (o *Operation) undo(ctx context.Context, name string, how func(*cordonRecord, *NodeState)) (*cluster.Node, error) {
+	cordon, uncordoned := o.cordonOf(name), false
+	if cordon.before.Node == nil || o.DryRun.Active() {
 		return nil, nil
 	}
-	uncordoned := false
 	node, err := o.editByName(ctx, name, func(state *NodeState) {
-		edit(cordon, state)
+		how(cordon, state)
 		uncordoned = uncordoned || state.Node.Cordoned && !state.Cordoned
 	})
 	switch {
 	case err != nil && cordon.before.Cordoned:
-		return nil, fmt.Errorf("node %s may keep this command's mark: %w", name, err)
+		err = fmt.Errorf("node %s may keep this command's mark: %w", name, err)
 	case err != nil:
-		return nil, fmt.Errorf("node %s may still be cordoned (%w); run: kubectl ops uncordon %s", name, err, name)
+		err = fmt.Errorf("node %s may still be cordoned (%w); run: kubectl ops uncordon %s", name, err, name)
 	case uncordoned && node != nil && !node.Cordoned:
-		o.drainer.Listen(report.Event{Kind: report.NodeUncordoned, Node: name})
+		o.announce(report.NodeUncordoned, name)
 	}
-	return node, nil
+	return node, err
 }
 
-func (c cordonRecord) release(state *NodeState) {
-	if c.unmarked && sameDrainMark(*state, c.before) {
+// release removes the hold that this operation placed, and no other.
+func (c *cordonRecord) release(state *NodeState) {
+	// The node may have taken the cordon, but not the mark that records the hold.
+	unmarked := c.after != nil && !c.after.Mark.SameDrain(c.state.Mark)
+	if unmarked && state.Mark.SameDrain(c.before.Mark) {
 		state.Cordoned = state.Cordoned && c.before.Cordoned
 	} else if c.hold != nil {
 		state.Release(c.hold.Equal)
 	}
-	if removeDrainKeys(state); !state.Cordoned {
+	removeDrainKeys(state)
+	if !state.Cordoned {
 		state.Mark.Drain, state.Mark.Roll = nil, c.before.Mark.Roll
 	}
 }
 
-func (c cordonRecord) restore(state *NodeState) {
-	if state.Cordoned && sameDrainMark(*state, c.state) {
+// restore gives the node its earlier mark back, as there is nothing to resume, unless someone has changed it.
+func (c *cordonRecord) restore(state *NodeState) {
+	if state.Cordoned && state.Mark.SameDrain(c.state.Mark) {
 		state.Cordoned, state.Mark = c.before.Cordoned, c.before.Mark
 	} else {
 		c.release(state)
 	}
 }
 
-// lastsForDrain reports whether a key is on a node only while it is being drained.
-func lastsForDrain(key marks.Key) bool {
-	return key == marks.DrainingTaint || slices.Contains(marks.Annotations(), key)
-}
+// drainKeys lists what is on a node only while it is being drained.
+func drainKeys() []marks.Key { return append(marks.Annotations(), marks.DrainingTaint) }
 
 // removeDrainKeys leaves those keys to a roll that has the node.
 func removeDrainKeys(state *NodeState) {
 	if holder := state.Mark.Holder; holder == nil || holder.Waiting {
-		state.Remove(append(marks.Annotations(), marks.DrainingTaint)...)
+		state.Remove(drainKeys()...)
 	}
 }

@@ -3,12 +3,18 @@
 package drain
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"sync/atomic"
+	"os/user"
+	"slices"
+	"sync"
+	"time"
 
-	"golang.org/x/sync/errgroup"
+	authenticationv1 "k8s.io/api/authentication/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/util/workqueue"
 
 	"github.com/kubectl-ops/kubectl-ops/internal/cluster"
 	"github.com/kubectl-ops/kubectl-ops/internal/drain/plan"
@@ -16,6 +22,9 @@ import (
 	"github.com/kubectl-ops/kubectl-ops/internal/observe"
 	"github.com/kubectl-ops/kubectl-ops/internal/report"
 )
+
+// bestEffort is all the time that a request gets if the drain can do without it.
+const bestEffort = 5 * time.Second
 
 // Drainer plans, drains and uncordons under one set of options.
 type Drainer struct {
@@ -26,7 +35,8 @@ type Drainer struct {
 	// DescribeWait words a wait, for the message of a failure.
 	DescribeWait func(*report.Wait) string
 
-	user atomic.Pointer[string]
+	askUser sync.Once
+	user    string
 }
 
 // New returns a drainer with the reader's client and options.
@@ -45,9 +55,39 @@ type (
 	NodeView  = observe.NodeView
 )
 
+// WhoAmI asks the server, once, and before Kubernetes 1.28 falls back on the local user.
+func (d *Drainer) WhoAmI(ctx context.Context) string {
+	d.askUser.Do(func() {
+		ctx, cancel := context.WithTimeout(ctx, bestEffort)
+		defer cancel()
+		review, err := kube.Fetch(ctx, d.Client, func() (*authenticationv1.SelfSubjectReview, error) {
+			reviews := d.Client.Authentication.SelfSubjectReviews()
+			return reviews.Create(ctx, &authenticationv1.SelfSubjectReview{}, metav1.CreateOptions{})
+		})
+		if err == nil {
+			d.user = review.Status.UserInfo.Username
+			return
+		}
+		local := "unknown"
+		if current, err := user.Current(); err == nil {
+			local = current.Username + " (local user)"
+		}
+		d.user = cmp.Or(d.Client.Config.Impersonate.UserName, local)
+	})
+	return d.user
+}
+
 // Warn reports something that changes no outcome. The node may be empty.
 func (d *Drainer) Warn(node, format string, args ...any) {
 	d.Listen(report.Event{Kind: report.Warned, Node: node, Text: fmt.Sprintf(format, args...)})
+}
+
+func (d *Drainer) announce(kind report.EventKind, node string) {
+	d.Listen(report.Event{Kind: kind, Node: node})
+}
+
+func (d *Drainer) announceFindings(findings ...report.Finding) {
+	d.Listen(report.Event{Kind: report.FindingsAdded, Findings: findings})
 }
 
 // FailureOutcome tells a deadline and a signal from any other failure under ctx.
@@ -69,36 +109,32 @@ func FailureReport(ctx context.Context, err error) report.Report {
 	return result
 }
 
-func namesOf(nodes []*cluster.Node) []string {
-	names := make([]string, len(nodes))
-	for i, node := range nodes {
-		names[i] = node.Name
-	}
-	return names
-}
-
 // RefusedError stops work before it has changed a node's pods.
 type RefusedError struct{ Cause error }
 
 func (e RefusedError) Error() string { return e.Cause.Error() }
 
 // IsRefused reports whether the error is a RefusedError.
-func IsRefused(err error) bool {
-	_, refused := errors.AsType[RefusedError](err)
-	return refused
+func IsRefused(err error) bool { return errors.As(err, &RefusedError{}) }
+
+func namesOf(nodes []*cluster.Node) (names []string) {
+	for _, node := range nodes {
+		names = append(names, node.Name)
+	}
+	return names
 }
 
-// inParallel calls write for every item, many at once, and returns each one's error.
-func inParallel[T any](items []T, write func(int, T) error) []error {
-	errs := make([]error, len(items))
-	var group errgroup.Group
-	group.SetLimit(concurrentWrites)
-	for i, item := range items {
-		group.Go(func() error {
-			errs[i] = write(i, item)
-			return nil
-		})
-	}
-	_ = group.Wait()
-	return errs
+// without returns a new list of the items that fail the test.
+func without[T any](items []T, test func(T) bool) []T {
+	return slices.DeleteFunc(slices.Clone(items), test)
+}
+
+// inParallel calls work for every item, many at once, and returns the results in the same order.
+func inParallel[T, Result any](items []T, work func(T) Result) []Result {
+	results := make([]Result, len(items))
+	// The work must report on each item, so it is not cut short by the caller's context.
+	workqueue.ParallelizeUntil(context.Background(), concurrentWrites, len(items), func(i int) {
+		results[i] = work(items[i])
+	})
+	return results
 }

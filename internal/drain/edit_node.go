@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/kubectl-ops/kubectl-ops/internal/cluster"
 	"github.com/kubectl-ops/kubectl-ops/internal/marks"
@@ -18,14 +19,14 @@ const editAttempts = 10
 // The result is nil if the node is gone or has been replaced.
 func (o *Operation) EditNode(ctx context.Context, node *cluster.Node, edit func(*NodeState)) (*cluster.Node, error) {
 	for attempt := 1; ; attempt++ {
-		edited, err := o.editOnce(ctx, o.drainer.Reader.Latest(node), edit)
+		edited, err := o.editOnce(ctx, o.Reader.Latest(node), edit)
 		if apierrors.IsNotFound(err) {
 			return nil, nil
 		}
 		if !apierrors.IsConflict(err) || attempt == editAttempts {
 			return edited, err
 		}
-		current, err := o.drainer.Reader.Node(ctx, node.Name)
+		current, err := o.Reader.Node(ctx, node.Name)
 		if current == nil || current.UID != node.UID {
 			return nil, err
 		}
@@ -35,7 +36,7 @@ func (o *Operation) EditNode(ctx context.Context, node *cluster.Node, edit func(
 
 // editByName is EditNode for a fresh copy.
 func (o *Operation) editByName(ctx context.Context, name string, edit func(*NodeState)) (*cluster.Node, error) {
-	node, err := o.drainer.Reader.Node(ctx, name)
+	node, err := o.Reader.Node(ctx, name)
 	if node == nil {
 		return nil, err
 	}
@@ -59,8 +60,8 @@ func (o *Operation) editOnce(ctx context.Context, node *cluster.Node, edit func(
 		state.Remove(marks.ExcludeFromLoadBalancers)
 	}
 	edited, err := o.patchWithoutRefusedKeys(ctx, state)
-	if !o.settings.DryRun.Active() {
-		o.drainer.Reader.Latest(edited)
+	if !o.DryRun.Active() {
+		o.Reader.Latest(edited)
 	}
 	return edited, err
 }
@@ -69,25 +70,21 @@ func (o *Operation) editOnce(ctx context.Context, node *cluster.Node, edit func(
 // refuses: they make a command safer or faster, but it can do its work without them.
 func (o *Operation) patchWithoutRefusedKeys(ctx context.Context, state NodeState) (*cluster.Node, error) {
 	o.lock.Lock()
-	state.Remove(slices.DeleteFunc(state.newKeys(), func(key marks.Key) bool { return !o.refusedKeys.Has(key) })...)
+	state.Remove(o.refusedKeys.Intersection(sets.New(state.newKeys()...)).UnsortedList()...)
 	o.lock.Unlock()
-	edited, refusal := o.drainer.patchNode(ctx, state, o.settings.DryRun)
+	edited, refusal := o.patchNode(ctx, state)
 	if !isDenial(refusal) {
 		return edited, refusal
 	}
 	taints, annotations := marks.Taints(), marks.Annotations()
 	for _, suspects := range [][]marks.Key{taints, annotations, slices.Concat(taints, annotations)} {
-		keys := slices.DeleteFunc(state.newKeys(), func(key marks.Key) bool { return !slices.Contains(suspects, key) })
-		if len(keys) == 0 {
-			continue
-		}
-		without := state
-		without.Remove(keys...)
-		if edited, err := o.drainer.patchNode(ctx, without, o.settings.DryRun); err == nil {
-			o.recordRefusal(keys, refusal)
-			return edited, nil
-		} else if !isDenial(err) {
-			return nil, err
+		keys := without(state.newKeys(), func(key marks.Key) bool { return !slices.Contains(suspects, key) })
+		if len(keys) > 0 {
+			lesser := state
+			lesser.Remove(keys...)
+			if edited, err := o.patchInstead(ctx, lesser, refusal, keys...); !isDenial(err) {
+				return edited, err
+			}
 		}
 	}
 	// A drain can do without its mark too, as kubectl does, but not without a label that was asked for.
@@ -95,11 +92,20 @@ func (o *Operation) patchWithoutRefusedKeys(ctx context.Context, state NodeState
 		slices.Contains(state.newKeys(), marks.ExcludeFromLoadBalancers) {
 		return nil, refusal
 	}
-	bare := StateOf(state.Node)
-	bare.Cordoned = state.Cordoned
-	edited, err := o.drainer.patchNode(ctx, bare, o.settings.DryRun)
-	if err == nil {
-		o.recordRefusal([]marks.Key{marks.NodeKey}, refusal)
+	state.Mark = StateOf(state.Node).Mark
+	return o.patchInstead(ctx, state, refusal, marks.NodeKey)
+}
+
+// patchInstead writes a state that lacks some keys. If that works, they were the cause of the refusal.
+func (o *Operation) patchInstead(
+	ctx context.Context, state NodeState, refusal error, keys ...marks.Key,
+) (*cluster.Node, error) {
+	edited, err := o.patchNode(ctx, state)
+	o.lock.Lock()
+	defer o.lock.Unlock()
+	if err == nil && !o.refusedKeys.HasAll(keys...) {
+		o.refusedKeys.Insert(keys...)
+		o.Warn("", "going on without %v on nodes: %v", keys, refusal)
 	}
 	return edited, err
 }
@@ -108,18 +114,9 @@ func isDenial(err error) bool {
 	return apierrors.IsForbidden(err) || apierrors.IsInvalid(err) || apierrors.IsBadRequest(err)
 }
 
-func (o *Operation) recordRefusal(keys []marks.Key, refusal error) {
-	o.lock.Lock()
-	defer o.lock.Unlock()
-	if !o.refusedKeys.HasAll(keys...) {
-		o.refusedKeys.Insert(keys...)
-		o.drainer.Warn("", "going on without %v on nodes: %v", keys, refusal)
-	}
-}
-
 // EditNodes is EditNode for many nodes at once. It returns each one's error.
 func (o *Operation) EditNodes(ctx context.Context, nodes []*cluster.Node, edit func(*NodeState)) []error {
-	return inParallel(nodes, func(_ int, node *cluster.Node) error {
+	return inParallel(nodes, func(node *cluster.Node) error {
 		_, err := o.EditNode(ctx, node, edit)
 		return err
 	})

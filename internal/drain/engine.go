@@ -24,16 +24,15 @@ const (
 	longestSleep = 25 * time.Millisecond
 )
 
-// Engine empties any number of nodes at once in one loop, which watches, answers and timers
+// engine empties any number of nodes at once in one loop, which watches, answers and timers
 // wake. All of its state belongs to that loop; other goroutines post changes to it.
-type Engine struct {
-	drainer *Drainer
+type engine struct {
+	*Operation
 	changes chan func()
+	stop    context.CancelFunc
 	stopped <-chan struct{}
 	// Deletes have slots of their own, so that evictions which hang in a webhook cannot delay them.
 	writes, deletes chan struct{}
-	// Stop ends the loop and its watches. No task may be in progress.
-	Stop context.CancelFunc
 
 	state *step.State
 	live  *observe.Live
@@ -42,44 +41,46 @@ type Engine struct {
 
 // runningTask is a task as the loop sees it.
 type runningTask struct {
-	// perform makes one request for the task, under the task's context.
-	perform  func(step.Action) step.Result
-	requests sync.WaitGroup
-	ended    chan step.Ending
+	// start begins a request for the task, under the task's context.
+	start func(step.Action)
+	ended chan step.Ending
 }
 
-// StartEngine starts the loop, which outlives ctx so that it can report on unfinished tasks.
-func (d *Drainer) StartEngine(ctx context.Context) *Engine {
-	loopCtx, stop := context.WithCancel(context.WithoutCancel(ctx))
-	e := &Engine{
-		drainer: d,
-		changes: make(chan func(), changeBacklog),
-		stopped: loopCtx.Done(),
-		writes:  make(chan struct{}, concurrentWrites),
-		deletes: make(chan struct{}, concurrentWrites),
-		Stop:    stop,
-		state:   step.New(d.Options),
-		tasks:   map[string]*runningTask{},
+// startEngine starts the loop, which outlives ctx so that it can report on unfinished tasks.
+func startEngine(ctx context.Context, o *Operation) *engine {
+	ctx, stop := context.WithCancel(context.WithoutCancel(ctx))
+	e := &engine{
+		Operation: o,
+		changes:   make(chan func(), changeBacklog),
+		stop:      stop,
+		stopped:   ctx.Done(),
+		writes:    make(chan struct{}, concurrentWrites),
+		deletes:   make(chan struct{}, concurrentWrites),
+		state:     step.New(o.Options),
+		tasks:     map[string]*runningTask{},
 	}
-	e.live = d.Reader.Live(e.post)
-	go e.loop(loopCtx)
+	e.live = o.Reader.Live(e.post)
+	go e.loop(ctx)
 	return e
 }
 
-// RunTask carries out a task, starting from an observation that includes its node. If the task
+// run carries out a task, starting from an observation that includes its node. If the task
 // ends early, the surges on the node are completed or undone.
-func (e *Engine) RunTask(ctx context.Context, task step.Task, seed observe.Observation) step.Ending {
-	undo, release := kube.WithGrace(ctx, kube.UndoTime)
-	defer release()
+func (e *engine) run(ctx context.Context, task step.Task, seed observe.Observation) (ending step.Ending) {
+	undoCtx, cancelUndo := kube.WithGrace(ctx, kube.UndoTime)
+	defer cancelUndo()
 	taskCtx, cancel := context.WithCancel(ctx)
-	defer cancel()
 	task.Deadline, _ = ctx.Deadline()
-	running := &runningTask{
-		ended:   make(chan step.Ending, 1),
-		perform: func(action step.Action) step.Result { return e.perform(taskCtx, action) },
+	var requests sync.WaitGroup
+	start := func(action step.Action) {
+		requests.Go(func() {
+			result := e.request(taskCtx, action)
+			e.post(func() { e.state.Record(result, time.Now()) })
+		})
 	}
+	ended := make(chan step.Ending, 1)
 	e.post(func() {
-		e.tasks[task.Node] = running
+		e.tasks[task.Node] = &runningTask{start, ended}
 		if task.OnlyWait {
 			e.live.Merge(seed)
 		} else {
@@ -88,52 +89,31 @@ func (e *Engine) RunTask(ctx context.Context, task step.Task, seed observe.Obser
 		e.state.Begin(task, time.Now())
 	})
 
-	var ending step.Ending
 	select {
-	case ending = <-running.ended:
+	case ending = <-ended:
 	case <-ctx.Done():
 		e.post(func() { e.end(task.Node, FailureOutcome(ctx), context.Cause(ctx).Error()) })
-		ending = <-running.ended
+		ending = <-ended
 	}
 	cancel()
-	running.requests.Wait()
+	requests.Wait()
 	if ending.Failure != nil {
-		ending.Report.Message += e.drainer.DescribeWait(ending.Failure)
+		ending.Report.Message += e.DescribeWait(ending.Failure)
 	}
 	if ending.Surged && ending.Report.Outcome != report.Gone {
-		e.drainer.finishTaskSurges(undo, &ending)
-	}
-	if !task.OnlyWait {
-		e.announce(ending.Report)
+		e.finishTaskSurges(undoCtx, &ending)
 	}
 	return ending
 }
 
-func (e *Engine) announce(result report.NodeReport) {
-	kind := report.NodeStopped
-	switch result.Outcome {
-	case report.Drained:
-		kind = report.NodeDrained
-	case report.Gone:
-		kind = report.NodeGone
-	default:
-	}
-	e.drainer.Listen(report.Event{Kind: kind, Node: result.Name, Report: result})
-}
-
-// EndAll ends every task in progress.
-func (e *Engine) EndAll(outcome report.Outcome, message string) {
-	e.post(func() { e.endAll(outcome, message) })
-}
-
-func (e *Engine) post(change func()) {
+func (e *engine) post(change func()) {
 	select {
 	case e.changes <- change:
 	case <-e.stopped:
 	}
 }
 
-func (e *Engine) loop(ctx context.Context) {
+func (e *engine) loop(ctx context.Context) {
 	var timer <-chan time.Time
 	for {
 		select {
@@ -155,7 +135,7 @@ func (e *Engine) loop(ctx context.Context) {
 	}
 }
 
-func (e *Engine) step(ctx context.Context) time.Time {
+func (e *engine) step(ctx context.Context) time.Time {
 	if err := e.live.Err(); err != nil {
 		e.endAll(report.Failed, err.Error())
 	}
@@ -166,14 +146,10 @@ func (e *Engine) step(ctx context.Context) time.Time {
 	decision := e.state.Step(e.live.Snapshot(), time.Now())
 	e.live.Watch(ctx, decision.WatchRequests)
 	for _, event := range decision.Events {
-		e.drainer.Listen(event)
+		e.Listen(event)
 	}
 	for _, action := range decision.Actions {
-		running := e.tasks[action.Node]
-		running.requests.Go(func() {
-			result := running.perform(action)
-			e.post(func() { e.state.Record(result, time.Now()) })
-		})
+		e.tasks[action.Node].start(action)
 	}
 	for _, ending := range decision.Endings {
 		e.deliver(ending)
@@ -181,7 +157,8 @@ func (e *Engine) step(ctx context.Context) time.Time {
 	return decision.Wake
 }
 
-func (e *Engine) perform(ctx context.Context, action step.Action) step.Result {
+// request performs an action once a slot is free.
+func (e *engine) request(ctx context.Context, action step.Action) step.Result {
 	slots := e.writes
 	if action.Verb == step.Delete {
 		slots = e.deletes
@@ -190,7 +167,7 @@ func (e *Engine) perform(ctx context.Context, action step.Action) step.Result {
 	case slots <- struct{}{}:
 		defer func() { <-slots }()
 		// A read that the deadline has cut short must not fail the node before it times out.
-		if result := e.drainer.perform(ctx, action, kube.DryRunNone); ctx.Err() == nil || action.Verb != step.Confirm {
+		if result := e.perform(ctx, action); ctx.Err() == nil || action.Verb != step.Confirm {
 			return result
 		}
 	case <-ctx.Done():
@@ -198,19 +175,19 @@ func (e *Engine) perform(ctx context.Context, action step.Action) step.Result {
 	return step.Result{Action: action, Answer: step.Outdated}
 }
 
-func (e *Engine) endAll(outcome report.Outcome, message string) {
+func (e *engine) endAll(outcome report.Outcome, message string) {
 	for node := range e.tasks {
 		e.end(node, outcome, message)
 	}
 }
 
-func (e *Engine) end(node string, outcome report.Outcome, message string) {
-	if ending, ok := e.state.End(node, outcome, message, time.Now()); ok {
-		e.deliver(ending)
+func (e *engine) end(node string, outcome report.Outcome, message string) {
+	if e.tasks[node] != nil {
+		e.deliver(e.state.End(node, outcome, message, time.Now()))
 	}
 }
 
-func (e *Engine) deliver(ending step.Ending) {
+func (e *engine) deliver(ending step.Ending) {
 	node := ending.Report.Name
 	e.tasks[node].ended <- ending
 	delete(e.tasks, node)

@@ -27,7 +27,7 @@ type engineTest struct {
 	t       *testing.T
 	server  *fakeapi.Server
 	drainer *Drainer
-	engine  *Engine
+	engine  *engine
 	pods    []*corev1.Pod
 
 	lock   sync.Mutex
@@ -48,9 +48,9 @@ func runEngineTest(t *testing.T, options plan.Options, replicas int32, test func
 			defer e.lock.Unlock()
 			e.events = append(e.events, event)
 		}, func(wait *report.Wait) string { return string(wait.Reason) })
-		e.engine = e.drainer.StartEngine(t.Context())
+		e.engine = e.drainer.NewOperation(t.Context(), Settings{}).engine
 		test(e)
-		e.engine.Stop()
+		e.engine.Close()
 		time.Sleep(time.Minute)
 		if open := e.server.OpenWatches(); open > 0 {
 			t.Errorf("%d watches outlive the engine", open)
@@ -80,7 +80,7 @@ func (e *engineTest) start(ctx context.Context) <-chan step.Ending {
 		PostDrainWaits: plan.PostDrainWaits(cluster.NewIndex(seen.Snapshot), node, verdicts, reader.Options.Wait),
 	}
 	ended := make(chan step.Ending, 1)
-	go func() { ended <- e.engine.RunTask(ctx, task, seen) }()
+	go func() { ended <- e.engine.run(ctx, task, seen) }()
 	return ended
 }
 
@@ -175,7 +175,7 @@ func TestEngineEndsWithItsNode(t *testing.T) {
 	for outcome, change := range map[report.Outcome]func(*engineTest){
 		report.Gone:    func(e *engineTest) { e.server.Delete(fakeapi.Node("a", true)) },
 		report.Failed:  func(e *engineTest) { e.server.Put(fakeapi.Node("a", false)) },
-		report.Skipped: func(e *engineTest) { e.engine.EndAll(report.Skipped, "stopped") },
+		report.Skipped: func(e *engineTest) { e.engine.post(func() { e.engine.endAll(report.Skipped, "stopped") }) },
 	} {
 		runEngineTest(t, plan.Options{}, 1, func(e *engineTest) {
 			e.onEviction(func(fakeapi.Request) error { return webhookDenial(400) })

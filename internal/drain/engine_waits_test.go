@@ -198,7 +198,7 @@ func TestTheCostHasEvenAnOutageBetweenTwoSteps(t *testing.T) {
 			})
 			e.want(e.start(e.t.Context()), report.Drained)
 			want := report.WorkloadCost{Namespace: "shop", Kind: "Deployment", Name: "web", Evictions: 1, ReadyBefore: 1, SecondsDown: report.Seconds(outage.Seconds())}
-			if got := e.engine.costs(); !slices.Equal(got, []report.WorkloadCost{want}) {
+			if got := e.engine.Workloads(); !slices.Equal(got, []report.WorkloadCost{want}) {
 				e.t.Errorf("got %+v, want %+v", got, want)
 			}
 		})

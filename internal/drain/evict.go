@@ -24,118 +24,108 @@ import (
 // the budget before it deletes the pod, and a cut in between blocks that budget for two minutes.
 const evictionGrace = 750 * time.Millisecond
 
-// preconditionFailedError means that a fresh read no longer shows what an action was decided on.
-type preconditionFailedError struct {
+// outdatedError means that a fresh read no longer shows what an action was decided on.
+type outdatedError struct {
 	what string
 	// closed is set if the replacement's node is.
 	closed *cluster.Node
 }
 
-func (e preconditionFailedError) Error() string { return e.what }
+func (e outdatedError) Error() string { return e.what }
 
 // perform makes an action's requests. Only a Confirm retries: the stepper paces the others.
-func (d *Drainer) perform(ctx context.Context, action step.Action, dryRun kube.DryRun) step.Result {
+func (o *Operation) perform(ctx context.Context, action step.Action) step.Result {
+	result := step.Result{Action: action}
 	var err error
 	switch action.Verb {
 	case step.Confirm:
-		return d.confirm(ctx, action)
+		o.confirm(ctx, &result)
 	case step.Evict, step.Delete:
-		err = d.remove(ctx, action, dryRun)
+		err = o.remove(ctx, action)
 	case step.Surge:
-		err = d.surge(ctx, action, dryRun)
+		err = o.surge(ctx, action)
 	case step.Restore:
-		err = d.restore(ctx, action.Pod, dryRun)
+		err = o.restore(ctx, action.Pod)
 	}
-	return d.resultOf(ctx, action, err)
+	if err != nil {
+		o.classify(ctx, &result, err)
+	}
+	return result
 }
 
-func (d *Drainer) confirm(ctx context.Context, action step.Action) step.Result {
-	result := step.Result{Action: action}
+func (o *Operation) confirm(ctx context.Context, result *step.Result) {
 	var reads errgroup.Group
 	reads.Go(func() (err error) {
-		result.FreshPods, err = d.Reader.PodsOn(ctx, action.Node)
+		result.FreshPods, err = o.Reader.PodsOn(ctx, result.Action.Node)
 		return err
 	})
 	reads.Go(func() (err error) {
-		result.FreshNode, err = d.Reader.Node(ctx, action.Node)
+		result.FreshNode, err = o.Reader.Node(ctx, result.Action.Node)
 		return err
 	})
 	if err := reads.Wait(); err != nil {
 		result.Answer, result.Message = step.Fatal, err.Error()
 	}
-	return result
 }
 
-func (d *Drainer) remove(ctx context.Context, action step.Action, dryRun kube.DryRun) error {
-	if err := d.recheck(ctx, action); err != nil {
+func (o *Operation) remove(ctx context.Context, action step.Action) error {
+	if err := cmp.Or(o.checkPreconditions(ctx, action), ctx.Err()); err != nil {
 		return err
 	}
 	pod := action.Pod
 	// The UID keeps a retry from hitting a StatefulSet's new pod of the same name.
 	options := &metav1.DeleteOptions{
-		GracePeriodSeconds: cmp.Or(action.GracePeriod, d.Options.GracePeriod),
+		GracePeriodSeconds: cmp.Or(action.GracePeriod, o.Options.GracePeriod),
 		Preconditions:      metav1.NewUIDPreconditions(string(pod.UID)),
-		DryRun:             dryRun.Options(),
+		DryRun:             o.DryRun.Options(),
 	}
-	rest := d.Client.Core.RESTClient()
-	request := rest.Delete().Namespace(pod.Namespace).Resource("pods").Name(pod.Name).Body(options)
+	rest := o.Client.Core.RESTClient()
+	request := rest.Delete().Body(options)
 	if action.Verb == step.Evict {
 		name := metav1.ObjectMeta{Namespace: pod.Namespace, Name: pod.Name}
 		// Webhooks see a dry run as real unless the URL says so too.
-		request = rest.Post().Namespace(pod.Namespace).Resource("pods").Name(pod.Name).SubResource("eviction").
-			VersionedParams(&metav1.CreateOptions{DryRun: dryRun.Options()}, scheme.ParameterCodec).
-			Body(&policyv1.Eviction{ObjectMeta: name, DeleteOptions: options})
+		request = rest.Post().SubResource("eviction").Body(&policyv1.Eviction{ObjectMeta: name, DeleteOptions: options}).
+			VersionedParams(&metav1.CreateOptions{DryRun: options.DryRun}, scheme.ParameterCodec)
 	}
-	if err := ctx.Err(); err != nil {
-		return err
-	}
-	graceful, release := kube.WithGrace(ctx, evictionGrace)
-	defer release()
+	ctx, cancel := kube.WithGrace(ctx, evictionGrace)
+	defer cancel()
 	// Left to itself, client-go silently waits through ten Retry-After pauses.
-	return request.MaxRetries(0).Do(graceful).Error()
+	return request.Namespace(pod.Namespace).Resource("pods").Name(pod.Name).MaxRetries(0).Do(ctx).Error()
 }
 
-// recheck confirms the readiness on which an eviction was decided, since a watch may lag. A role
-// that may not make these reads goes by the watch.
-func (d *Drainer) recheck(ctx context.Context, action step.Action) error {
-	seen := action.Rechecked()
+// checkPreconditions confirms the readiness on which an eviction was decided, since a watch may
+// lag. A role that may not make these reads goes by the watch.
+func (o *Operation) checkPreconditions(ctx context.Context, action step.Action) error {
+	seen, notAfter := action.Rechecked(), action.NotAfter
 	if seen == nil {
 		return nil
 	}
 	var reads errgroup.Group
 	reads.Go(func() error {
-		current, err := d.currentPod(ctx, seen)
+		current, err := o.currentPod(ctx, seen)
 		if err == nil && !action.StillValid(cluster.NewPod(current)) {
-			return preconditionFailedError{what: "the readiness of pod " + seen.Path() + " has changed"}
+			return outdatedError{what: "the readiness of pod " + seen.Path() + " has changed"}
 		}
 		return unlessForbidden(err)
 	})
-	notAfter := action.NotAfter
 	if action.RequireOpen {
 		reads.Go(func() error {
-			err := d.requireOpen(ctx, seen.Node)
+			object, err := o.Client.Core.Nodes().Get(ctx, seen.Node, metav1.GetOptions{})
 			notAfter = time.Now().Add(step.RecheckLimit)
-			return err
+			if err != nil {
+				return unlessForbidden(err)
+			}
+			if node := cluster.NewNode(object); node.Closed() != "" {
+				return outdatedError{"node " + node.Name + " is " + node.Closed(), node}
+			}
+			return nil
 		})
 	}
-	if err := reads.Wait(); err != nil {
-		return err
+	err := reads.Wait()
+	if err == nil && !notAfter.IsZero() && time.Now().After(notAfter) {
+		return outdatedError{what: "the read on which it was decided is too old"}
 	}
-	if !notAfter.IsZero() && time.Now().After(notAfter) {
-		return preconditionFailedError{what: "the read on which it was decided is too old"}
-	}
-	return nil
-}
-
-func (d *Drainer) requireOpen(ctx context.Context, name string) error {
-	object, err := d.Client.Core.Nodes().Get(ctx, name, metav1.GetOptions{})
-	if err != nil {
-		return unlessForbidden(err)
-	}
-	if node := cluster.NewNode(object); node.Closed() != "" {
-		return preconditionFailedError{what: "node " + name + " is " + node.Closed(), closed: node}
-	}
-	return nil
+	return err
 }
 
 func unlessForbidden(err error) error {
@@ -146,27 +136,25 @@ func unlessForbidden(err error) error {
 }
 
 // currentPod reads a pod afresh, and fails if only another of the same name is left.
-func (d *Drainer) currentPod(ctx context.Context, pod *cluster.Pod) (*corev1.Pod, error) {
-	current, err := d.Client.Core.Pods(pod.Namespace).Get(ctx, pod.Name, metav1.GetOptions{})
+func (o *Operation) currentPod(ctx context.Context, pod *cluster.Pod) (*corev1.Pod, error) {
+	current, err := o.Client.Core.Pods(pod.Namespace).Get(ctx, pod.Name, metav1.GetOptions{})
 	if apierrors.IsNotFound(err) || err == nil && current.UID != pod.UID {
-		return nil, preconditionFailedError{what: "pod " + pod.Path() + " is gone"}
+		return nil, outdatedError{what: "pod " + pod.Path() + " is gone"}
 	}
 	return current, err
 }
 
-func (d *Drainer) resultOf(ctx context.Context, action step.Action, err error) step.Result {
-	result := step.Result{Action: action}
-	if err == nil {
-		return result
-	}
+// classify sorts a failed request by what follows from it.
+func (o *Operation) classify(ctx context.Context, result *step.Result, err error) {
+	verb := result.Action.Verb
 	seconds, _ := apierrors.SuggestsClientDelay(err)
-	result.Message, result.RetryAfter = d.Client.Explain(err).Error(), time.Duration(seconds)*time.Second
-	change, outdated := errors.AsType[preconditionFailedError](err)
+	result.Message, result.RetryAfter = o.Client.Explain(err).Error(), time.Duration(seconds)*time.Second
+	change, outdated := errors.AsType[outdatedError](err)
 	webhook, byWebhook := refusingWebhook(err)
 	code, answered := kube.StatusCode(err)
 	budget, overBudget := apierrors.StatusCause(err, policyv1.DisruptionBudgetCause)
 	switch {
-	case byWebhook && action.Verb != step.Surge && action.Verb != step.Restore:
+	case byWebhook && verb != step.Surge && verb != step.Restore:
 		result.Answer, result.RefusedBy = step.Denied, webhook
 	case outdated || code == http.StatusNotFound || code == http.StatusConflict:
 		result.Answer, result.FreshNode = step.Outdated, change.closed
@@ -177,15 +165,14 @@ func (d *Drainer) resultOf(ctx context.Context, action step.Action, err error) s
 		result.Answer = step.BudgetsOverlap
 	case apierrors.HasStatusCause(err, corev1.NamespaceTerminatingCause):
 		result.Answer = step.NamespaceTerminating
-	case d.Client.Transient(err) || ctx.Err() != nil:
+	case o.Client.Transient(err) || ctx.Err() != nil:
 		result.Answer, result.Unreached = step.Unanswered, !answered || code > http.StatusInternalServerError
 	case !answered || code == http.StatusUnauthorized ||
-		code == http.StatusForbidden && d.denied(ctx, rightTo(action.Verb), action.Pod.Ref()):
+		code == http.StatusForbidden && o.denied(ctx, rightTo(verb), result.Action.Pod.Ref()):
 		result.Answer = step.Fatal
 	default:
 		result.Answer = step.Denied
 	}
-	return result
 }
 
 // refusingWebhook names the webhook that denied a request, or that could not be called. Only the

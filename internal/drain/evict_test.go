@@ -45,7 +45,7 @@ func TestAnswersToAnEviction(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			runEngineTest(t, plan.Options{}, 1, func(e *engineTest) {
 				e.onEviction(func(fakeapi.Request) error { return c.response })
-				result := e.drainer.perform(e.t.Context(), step.Action{Verb: step.Evict, Pod: cluster.NewPod(e.pods[0])}, kube.DryRunNone)
+				result := e.engine.perform(e.t.Context(), step.Action{Verb: step.Evict, Pod: cluster.NewPod(e.pods[0])})
 				if result.Answer != c.want {
 					e.t.Errorf("got answer %d (%s), want %d", result.Answer, result.Message, c.want)
 				}
@@ -57,7 +57,8 @@ func TestAnswersToAnEviction(t *testing.T) {
 
 func TestEvictionCarriesTheUIDTheGracePeriodAndTheDryRun(t *testing.T) {
 	runEngineTest(t, plan.Options{GracePeriod: new(int64(7))}, 1, func(e *engineTest) {
-		e.drainer.perform(e.t.Context(), step.Action{Verb: step.Evict, Pod: cluster.NewPod(e.pods[0])}, kube.DryRunServer)
+		e.engine.DryRun = kube.DryRunServer
+		e.engine.perform(e.t.Context(), step.Action{Verb: step.Evict, Pod: cluster.NewPod(e.pods[0])})
 		request := e.server.Requests("create", "pods/eviction")[0]
 		options := request.Object.(*policyv1.Eviction).DeleteOptions
 		if *options.Preconditions.UID != e.pods[0].UID || *options.GracePeriodSeconds != 7 || len(options.DryRun) == 0 || !request.DryRun() {

@@ -45,7 +45,7 @@ func (s *NodeState) Add(keys ...marks.Key) {
 
 // Remove takes off the node those of them that we put there.
 func (s *NodeState) Remove(keys ...marks.Key) {
-	s.Mark.Added = slices.DeleteFunc(slices.Clone(s.Mark.Added), sets.New(keys...).Has)
+	s.Mark.Added = without(s.Mark.Added, sets.New(keys...).Has)
 }
 
 // Hold cordons the node for a holder. It reports false if an earlier hold does that job: one that
@@ -87,12 +87,7 @@ func (s *NodeState) SetWaits(waits cluster.PostDrainWaits) {
 
 // newKeys lists what a write of the state would add to the node.
 func (s *NodeState) newKeys() []marks.Key {
-	return slices.DeleteFunc(slices.Clone(s.Mark.Added), s.Node.Has)
-}
-
-// droppedKeys lists what a write of the state would remove from the node.
-func (s *NodeState) droppedKeys() []marks.Key {
-	return slices.DeleteFunc(s.Node.Added(), func(key marks.Key) bool { return slices.Contains(s.Mark.Added, key) })
+	return without(s.Mark.Added, s.Node.Has)
 }
 
 type nodePatch struct {
@@ -104,29 +99,40 @@ type nodePatch struct {
 	} `json:"spec"`
 }
 
-// patchFor returns the merge patch that puts a node into the state, or nil if it is in it.
-// A mark of a later version is never part of it.
-func patchFor(state NodeState) *nodePatch {
+// patchNode puts a node into the state, in one write or none, unless it has changed since it was
+// read. A mark of a later version is never written to.
+func (o *Operation) patchNode(ctx context.Context, state NodeState) (*cluster.Node, error) {
 	node := state.Node
-	patch := &nodePatch{Metadata: metadataPatch{ResourceVersion: node.ResourceVersion}}
-	patch.Spec.Unschedulable = state.Cordoned
 	// A damaged mark is cleared with the cordon.
-	sameMark := state.Mark.Equal(StateOf(node).Mark) && (node.MarkErr == nil || state.Cordoned)
-	if sameMark || marks.IsLaterVersion(node.MarkErr) {
-		if state.Cordoned == node.Cordoned {
-			return nil
+	sameMark := state.Mark.Equal(StateOf(node).Mark) && (node.MarkErr == nil || state.Cordoned) ||
+		marks.IsLaterVersion(node.MarkErr)
+	if sameMark && state.Cordoned == node.Cordoned || o.DryRun == kube.DryRunClient {
+		return node, nil
+	}
+	var patch nodePatch
+	patch.Metadata.ResourceVersion, patch.Spec.Unschedulable = node.ResourceVersion, state.Cordoned
+	if !sameMark {
+		patch.Metadata.Labels = map[string]*string{}
+		patch.Metadata.Annotations = map[string]*string{marks.NodeKey: state.Mark.Annotation()}
+		for _, key := range state.newKeys() {
+			patch.set(node, key, new("true"))
 		}
-		return patch
+		for _, key := range without(node.Added(), sets.New(state.Mark.Added...).Has) {
+			patch.set(node, key, nil)
+		}
 	}
-	patch.Metadata.Labels = map[string]*string{}
-	patch.Metadata.Annotations = map[string]*string{marks.NodeKey: state.Mark.Annotation()}
-	for _, key := range state.newKeys() {
-		patch.set(node, key, new("true"))
+	body, err := json.Marshal(patch)
+	if err != nil {
+		return nil, err
 	}
-	for _, key := range state.droppedKeys() {
-		patch.set(node, key, nil)
+	patched, err := kube.Fetch(ctx, o.Client, func() (*corev1.Node, error) {
+		options := metav1.PatchOptions{DryRun: o.DryRun.Options(), FieldManager: marks.Manager}
+		return o.Client.Core.Nodes().Patch(ctx, node.Name, types.MergePatchType, body, options)
+	})
+	if err != nil {
+		return nil, err
 	}
-	return patch
+	return cluster.NewNode(patched), nil
 }
 
 // set adds a taint, label or annotation or, for a nil value, removes it.
@@ -138,32 +144,12 @@ func (p *nodePatch) set(node *cluster.Node, key marks.Key, value *string) {
 		p.Metadata.Annotations[string(key)] = value
 	default:
 		if p.Spec.Taints == nil {
-			p.Spec.Taints = append([]corev1.Taint{}, node.Taints...)
+			p.Spec.Taints = node.Taints
 		}
 		taint := corev1.Taint{Key: string(key), Effect: corev1.TaintEffectPreferNoSchedule}
-		p.Spec.Taints = slices.DeleteFunc(p.Spec.Taints, func(old corev1.Taint) bool { return old.Key == taint.Key })
+		p.Spec.Taints = without(p.Spec.Taints, func(old corev1.Taint) bool { return old.Key == taint.Key })
 		if value != nil {
 			p.Spec.Taints = append(p.Spec.Taints, taint)
 		}
 	}
-}
-
-// patchNode puts a node into the state, in one write or none, unless it has changed since it was read.
-func (d *Drainer) patchNode(ctx context.Context, state NodeState, dryRun kube.DryRun) (*cluster.Node, error) {
-	patch := patchFor(state)
-	if patch == nil || dryRun == kube.DryRunClient {
-		return state.Node, nil
-	}
-	body, err := json.Marshal(patch)
-	if err != nil {
-		return nil, err
-	}
-	patched, err := kube.Fetch(ctx, d.Client, func() (*corev1.Node, error) {
-		options := metav1.PatchOptions{DryRun: dryRun.Options(), FieldManager: marks.Manager}
-		return d.Client.Core.Nodes().Patch(ctx, state.Node.Name, types.MergePatchType, body, options)
-	})
-	if err != nil {
-		return nil, err
-	}
-	return cluster.NewNode(patched), nil
 }

@@ -5,12 +5,12 @@ import (
 	"errors"
 	"fmt"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/kubectl-ops/kubectl-ops/internal/cluster"
-	"github.com/kubectl-ops/kubectl-ops/internal/drain/plan"
 	"github.com/kubectl-ops/kubectl-ops/internal/drain/step"
 	"github.com/kubectl-ops/kubectl-ops/internal/kube"
 	"github.com/kubectl-ops/kubectl-ops/internal/marks"
@@ -36,25 +36,28 @@ func (s Settings) WithNodeTimeout(ctx context.Context) (context.Context, context
 	return context.WithTimeoutCause(ctx, s.NodeTimeout, fmt.Errorf("timed out after --node-timeout=%s", s.NodeTimeout))
 }
 
-// Operation is one command's work on nodes: Cordon, EvictPods and, on a failure, UndoCordon. A
-// drain cordons all of its nodes at once, and a roll one at a time. Its methods may be called
-// for different nodes at the same time.
+// Operation is one command's work on nodes: Cordon, EvictPods and, on a failure, an undo. A drain
+// cordons all of its nodes at once, and a roll one at a time. Its methods may be called for
+// different nodes at the same time.
 type Operation struct {
-	drainer  *Drainer
-	settings Settings
-	engine   *Engine
+	*Drainer
+	Settings
+	// User returns the name of whoever runs the command. The first call may cost a request.
+	User func() string
+
+	engine *engine
 	// fence is nil unless the operation is a roll's.
 	fence Fence
-	user  func() string
 	// undoCtx outlives a deadline or a signal by a few seconds.
 	undoCtx    context.Context
 	cancelUndo context.CancelFunc
 
-	lock    sync.Mutex
-	cordons map[string]cordonRecord
 	// podsTolerateCordon is set once a plan has had a pod to evict that could come back.
-	podsTolerateCordon bool
-	refusedKeys        sets.Set[marks.Key]
+	podsTolerateCordon atomic.Bool
+
+	lock        sync.Mutex
+	cordons     map[string]*cordonRecord
+	refusedKeys sets.Set[marks.Key]
 }
 
 // Fence returns an error if a roll may not write to the node.
@@ -62,30 +65,25 @@ type Fence func(context.Context, *cluster.Node) error
 
 // NewOperation starts an operation that ends with ctx. The caller must Close it.
 func (d *Drainer) NewOperation(ctx context.Context, settings Settings) *Operation {
-	o := &Operation{
-		drainer: d, settings: settings, engine: d.StartEngine(ctx),
-		user:    sync.OnceValue(func() string { return d.WhoAmI(ctx) }),
-		cordons: map[string]cordonRecord{}, refusedKeys: sets.New[marks.Key](),
-	}
-	o.undoCtx, o.cancelUndo = kube.WithGrace(ctx, kube.UndoTime)
-	return o
+	return d.NewRollOperation(ctx, settings, nil)
 }
 
 // NewRollOperation is NewOperation for a roll, all of whose writes to nodes pass the fence.
 func (d *Drainer) NewRollOperation(ctx context.Context, settings Settings, fence Fence) *Operation {
-	o := d.NewOperation(ctx, settings)
-	o.fence = fence
+	o := &Operation{
+		Drainer: d, Settings: settings, User: func() string { return d.WhoAmI(ctx) }, fence: fence,
+		cordons: map[string]*cordonRecord{}, refusedKeys: sets.Set[marks.Key]{},
+	}
+	o.undoCtx, o.cancelUndo = kube.WithGrace(ctx, kube.UndoTime)
+	o.engine = startEngine(ctx, o)
 	return o
 }
 
-// Close ends the operation's watches.
+// Close ends the operation's watches. No node may be in progress.
 func (o *Operation) Close() {
-	o.engine.Stop()
+	o.engine.stop()
 	o.cancelUndo()
 }
-
-// User returns the name of whoever runs the command.
-func (o *Operation) User() string { return o.user() }
 
 // UndoContext is for taking back our own changes. It lasts a few seconds, whether or not a
 // deadline or a signal has ended the command.
@@ -118,9 +116,8 @@ func (r NodeResult) Err() error {
 func (o *Operation) EvictPods(
 	ctx context.Context, planned PlanResult, node *cluster.Node, willUncordon bool,
 ) NodeResult {
-	cordon, _ := o.cordonOf(node.Name)
-	unfinished := o.waitForLoadBalancers(ctx, node, cordon)
-	ending := o.engine.RunTask(ctx, step.Task{
+	cordon := o.cordonOf(node.Name)
+	task := step.Task{
 		Node:           node.Name,
 		UID:            node.UID,
 		Together:       namesOf(planned.Nodes),
@@ -129,37 +126,44 @@ func (o *Operation) EvictPods(
 		NoRoom:         planned.Findings.About(report.NoRoom, report.PinnedToNode),
 		ScalesUp:       planned.options.ScalesUp(node),
 		PostDrainWaits: cordon.waits,
-		NotBefore:      cordon.notEmptyBefore(),
 		NodeReturns:    willUncordon,
-	}, planned.Observation)
+	}
+	if !cordon.before.Cordoned {
+		task.NotBefore = cordon.written.Add(BindWindow)
+	}
+	unfinished := o.awaitLoadBalancers(ctx, node, cordon.written)
+	ending := o.engine.run(ctx, task, planned.Observation)
 
-	result := NodeResult{Report: ending.Report, Findings: ending.Findings, Deferred: cluster.NewPostDrainWaits()}
+	result := NodeResult{ending.Report, ending.Findings, cluster.NewPostDrainWaits()}
+	kind := report.NodeStopped
+	if willUncordon {
+		for _, workload := range ending.Deferred {
+			result.Deferred.Ready[workload] = task.Ready[workload]
+		}
+	}
+	if outcome := ending.Report.Outcome; outcome == report.Gone {
+		kind, result.Deferred = report.NodeGone, cordon.waits
+	} else if outcome == report.Drained {
+		kind = report.NodeDrained
+	}
+	o.Listen(report.Event{Kind: kind, Node: node.Name, Report: ending.Report})
 	if unfinished != nil {
 		result.Report.Waits = []*report.Wait{unfinished}
-	}
-	if ending.Report.Outcome == report.Gone {
-		result.Deferred = cordon.waits
-	} else if willUncordon {
-		for _, workload := range ending.Deferred {
-			result.Deferred.Ready[workload] = cordon.waits.Ready[workload]
-		}
 	}
 	return result
 }
 
-// waitForLoadBalancers returns the wait if ctx ends during it.
-func (o *Operation) waitForLoadBalancers(ctx context.Context, node *cluster.Node, cordon cordonRecord) *report.Wait {
-	remaining := time.Until(cordon.written.Add(o.settings.LeaveLoadBalancers))
-	if remaining <= 0 {
-		return nil
+// awaitLoadBalancers returns the wait if ctx ends during it.
+func (o *Operation) awaitLoadBalancers(ctx context.Context, node *cluster.Node, labelled time.Time) *report.Wait {
+	if remaining := o.LeaveLoadBalancers - time.Since(labelled); remaining > 0 {
+		wait := report.NewWait(report.WaitLoadBalancers, node.Ref())
+		wait.Since, wait.Duration = labelled, o.LeaveLoadBalancers
+		o.Listen(report.Event{Kind: report.Waiting, Node: node.Name, Wait: wait})
+		if kube.Sleep(ctx, remaining) != nil {
+			return wait
+		}
 	}
-	wait := report.NewWait(report.WaitLoadBalancers, node.Ref())
-	wait.Since, wait.Duration = cordon.written, o.settings.LeaveLoadBalancers
-	o.drainer.Listen(report.Event{Kind: report.Waiting, Node: node.Name, Wait: wait})
-	if kube.Sleep(ctx, remaining) == nil {
-		return nil
-	}
-	return wait
+	return nil
 }
 
 // AwaitWorkloads waits until workloads that a node's drain deferred are ready. The plan is
@@ -173,44 +177,16 @@ func (o *Operation) AwaitWorkloads(
 	}
 	task := step.Task{Node: node, PostDrainWaits: waits, OnlyWait: true}
 	task.ScalesUp = planned.options.ScalesUp(seed.Nodes[node])
-	return NodeResult{Report: o.engine.RunTask(ctx, task, seed).Report}
-}
-
-// postDrainWaits says what each node must wait for once its pods are gone. A workload that is
-// short because of another node in progress must get back what it had before that one.
-func (o *Operation) postDrainWaits(planned PlanResult) map[string]cluster.PostDrainWaits {
-	index := cluster.NewIndex(planned.Observation.Snapshot)
-	o.lock.Lock()
-	defer o.lock.Unlock()
-	byNode := map[string]cluster.PostDrainWaits{}
-	for _, node := range planned.Nodes {
-		waits := plan.PostDrainWaits(index, node, planned.Verdicts[node.Name], planned.options.Wait)
-		for workload := range waits.Ready {
-			for _, other := range o.cordons {
-				waits.Ready[workload] = max(waits.Ready[workload], other.waits.Ready[workload])
-			}
-		}
-		byNode[node.Name] = waits
-	}
-	return byNode
+	return NodeResult{Report: o.engine.run(ctx, task, seed).Report}
 }
 
 // Workloads says what the operation has cost the workloads whose pods it evicted. It is nil unless
 // the operation waits for readiness, since it has then watched none. Call it before Close.
 func (o *Operation) Workloads() []report.WorkloadCost {
-	if !o.drainer.Options.Wait.Ready || o.settings.DryRun.Active() {
+	if !o.Options.Wait.Ready || o.DryRun.Active() {
 		return nil
 	}
-	return o.engine.costs()
-}
-
-func (e *Engine) costs() []report.WorkloadCost {
-	result := make(chan []report.WorkloadCost, 1)
-	e.post(func() { result <- e.live.Costs(e.state.Evictions()) })
-	select {
-	case costs := <-result:
-		return costs
-	case <-e.stopped:
-		return nil
-	}
+	e, costs := o.engine, make(chan []report.WorkloadCost)
+	e.post(func() { costs <- e.live.Costs(e.state.Evictions) })
+	return <-costs
 }

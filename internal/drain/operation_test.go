@@ -62,11 +62,11 @@ func TestCordonRecognisesItselfAfterALostReply(t *testing.T) {
 		stale := e.node("b")
 		// The second write starts from the same copy, as the retry of a write that was applied does.
 		for range 2 {
-			if _, err := o.cordonNode(e.t.Context(), stale, cordonEvent, func(*NodeState) {}); err != nil {
+			if err := o.cordonNode(e.t.Context(), stale, "Cordon", func(*NodeState) {}); err != nil {
 				e.t.Fatal(err)
 			}
 		}
-		if err := o.rollBack([]string{"b"}); err != nil || e.node("b").Cordoned || e.node("b").Mark.Drain != nil {
+		if err := o.rollBack([]*cluster.Node{stale}); err != nil || e.node("b").Cordoned || e.node("b").Mark.Drain != nil {
 			e.t.Errorf("the roll-back has left %+v, with error %v", e.node("b").Mark.Drain, err)
 		}
 	})

@@ -6,8 +6,6 @@ import (
 	"slices"
 	"sync"
 
-	"k8s.io/apimachinery/pkg/util/sets"
-
 	"github.com/kubectl-ops/kubectl-ops/internal/cluster"
 	"github.com/kubectl-ops/kubectl-ops/internal/drain/plan"
 	"github.com/kubectl-ops/kubectl-ops/internal/drain/step"
@@ -67,12 +65,11 @@ func (p PlanResult) inDrainOrder() []*cluster.Node {
 	return slices.Concat(first, middle, last)
 }
 
-// podsToSurge leaves out those that an earlier drain has surged, which take no more than an eviction.
-func (p PlanResult) podsToSurge() []*cluster.Pod {
-	var pods []*cluster.Pod
-	for _, verdicts := range p.Verdicts {
-		for _, verdict := range verdicts {
-			if verdict.Action == report.ActionSurge && verdict.Pod.Surge == nil {
+// podsWhere lists the pods, on all of the nodes, whose verdicts pass the test.
+func (p PlanResult) podsWhere(test func(plan.Verdict) bool) (pods []*cluster.Pod) {
+	for _, node := range p.Nodes {
+		for _, verdict := range p.Verdicts[node.Name] {
+			if test(verdict) {
 				pods = append(pods, verdict.Pod)
 			}
 		}
@@ -96,8 +93,8 @@ func (d *Drainer) PlanEachAlone(
 		return planned, err
 	}
 	// A surge that nobody asked for is done without, where the right to it is missing.
-	if denied := d.deniedNamespaces(ctx, rightTo(step.Surge), planned.podsToSurge()); len(denied) > 0 {
-		planned.Observation.Unpatchable = sets.New(denied...)
+	if denied := d.deniedNamespaces(ctx, rightTo(step.Surge), planned.podsWhere(isToBeSurged)); len(denied) > 0 {
+		planned.Observation.Unpatchable = denied
 		planned.Plan = plan.EachAlone(planned.Observation.Snapshot, namesOf(nodes), planned.options)
 	}
 	return planned, nil
@@ -119,14 +116,35 @@ func (p Planner) selectAndPlan(
 	return p.planNodes(ctx, nodes, depth, planner)
 }
 
+// planNodes reads what a plan needs, with what the cluster shows of an autoscaler, and makes the plan.
 func (p Planner) planNodes(
 	ctx context.Context, nodes []*cluster.Node, depth observe.Depth, planner planFunc,
 ) (PlanResult, error) {
-	observation, options, err := p.observe(ctx, nodes, depth)
+	options, names := p.Options, namesOf(nodes)
+	var asking sync.WaitGroup
+	if p.Server != nil && options.DetectScaleUp {
+		asking.Go(func() { options.ExpectScaleUp = p.Server.HasClusterAutoscaler(ctx) })
+	}
+	observation, err := p.Source.Read(ctx, nodes, depth)
+	asking.Wait()
 	if err != nil {
 		return PlanResult{}, err
 	}
-	planned := planner(observation.Snapshot, namesOf(nodes), options)
+	snapshot := observation.Snapshot
+	if p.Server != nil {
+		moving, stranded := plan.Moving(snapshot, names, options), false
+		if depth == observe.Nearby && !options.ExpectScaleUp {
+			asking.Go(func() { stranded = p.Server.NowhereToGo(ctx, lastPods(snapshot, moving, names), names) })
+		}
+		refused := p.Server.TryReplacements(ctx, snapshot, trials(snapshot, moving))
+		asking.Wait()
+		if stranded {
+			// The room check is worth its cost after all.
+			return p.planNodes(ctx, nodes, observe.Everything, planner)
+		}
+		snapshot.RefusedTemplates = refused
+	}
+	planned := planner(snapshot, names, options)
 	for _, warning := range planned.Warnings {
 		if p.Listen != nil {
 			p.Listen(report.Event{Kind: report.PlanWarned, Warning: warning})
@@ -135,40 +153,10 @@ func (p Planner) planNodes(
 	return PlanResult{planned, nodes, observation, options}, context.Cause(ctx)
 }
 
-// observe reads what a plan needs, and returns the options with what the cluster shows of an autoscaler.
-func (p Planner) observe(
-	ctx context.Context, nodes []*cluster.Node, depth observe.Depth,
-) (observe.Observation, plan.Options, error) {
-	options := p.Options
-	var asking sync.WaitGroup
-	if p.Server != nil && options.DetectScaleUp {
-		asking.Go(func() { options.ExpectScaleUp = p.Server.HasClusterAutoscaler(ctx) })
-	}
-	observation, err := p.Source.Read(ctx, nodes, depth)
-	asking.Wait()
-	if err != nil || p.Server == nil {
-		return observation, options, err
-	}
-
-	snapshot, names := observation.Snapshot, namesOf(nodes)
-	moving, stranded := plan.Moving(snapshot, names, options), false
-	if depth == observe.Nearby && !options.ExpectScaleUp {
-		asking.Go(func() { stranded = p.Server.NowhereToGo(ctx, lastPods(snapshot, moving, names), names) })
-	}
-	refused := p.Server.TryReplacements(ctx, snapshot, trials(snapshot, moving))
-	asking.Wait()
-	if stranded {
-		// The room check is worth its cost after all.
-		return p.observe(ctx, nodes, observe.Everything)
-	}
-	observation.RefusedTemplates = refused
-	return observation, options, nil
-}
-
 // lastPods keeps the pods whose workloads are not known to have a ready pod on a node that stays.
 func lastPods(snapshot *cluster.Snapshot, moving []*cluster.Pod, nodes []string) []*cluster.Pod {
 	index := cluster.NewIndex(snapshot)
-	return slices.DeleteFunc(slices.Clone(moving), func(pod *cluster.Pod) bool {
+	return without(moving, func(pod *cluster.Pod) bool {
 		workload := index.WorkloadOf(pod)
 		ready, _ := index.ReadyPods(workload)
 		return ready > cluster.Count(index.PodsOf(workload), func(other *cluster.Pod) bool {

@@ -53,47 +53,38 @@ func (p Planner) Plan(ctx context.Context, request PlanRequest) report.Report {
 	planned.Plan = planned.InNamespaces(request.Namespaces)
 	var input *report.Input
 	if p.FullStrength != nil {
-		workloads, err := p.planWorkloads(ctx, request.Namespaces)
+		planner := Planner{Source: p.FullStrength, Options: p.Options}
+		workloads, err := planner.selectAndPlan(ctx, Selection{}, observe.Everything, plan.EachAlone)
 		if err != nil {
 			return FailureReport(ctx, err)
 		}
-		planned.Findings = slices.Concat(planned.Findings, workloads.Findings).Merged()
-		input = &report.Input{Webhooks: workloadsByWebhook(workloads)}
+		input = planned.addWorkloads(workloads.InNamespaces(request.Namespaces))
 	}
 	result := planned.Report()
 	result.Input = input
-	holds := map[string][]report.Hold{}
-	for _, node := range planned.Nodes {
-		holds[node.Name] = report.HoldsOf(node)
-	}
-	for i := range result.Nodes {
-		result.Nodes[i].Holds = holds[result.Nodes[i].Name]
+	for i, node := range result.Nodes {
+		result.Nodes[i].Holds = report.HoldsOf(planned.Observation.Nodes[node.Name])
 	}
 	return withFailureIfNotChecked(result)
 }
 
-// planWorkloads returns findings that name no placeholder, neither a node nor a pod.
-func (p Planner) planWorkloads(ctx context.Context, namespaces []string) (plan.Plan, error) {
-	planner := Planner{Source: p.FullStrength, Options: p.Options}
-	planned, err := planner.selectAndPlan(ctx, Selection{}, observe.Everything, plan.EachAlone)
-	workloads := planned.InNamespaces(namespaces)
-	for i := range workloads.Findings {
-		workloads.Findings[i].Nodes, workloads.Findings[i].Pods = nil, nil
+// addWorkloads takes in the findings of a plan for placeholders, and names none of those, neither a
+// node nor a pod. The result stands in for the rows of the pods, which would name their webhooks.
+func (p *PlanResult) addWorkloads(workloads plan.Plan) *report.Input {
+	for _, finding := range workloads.Findings {
+		finding.Nodes, finding.Pods = nil, nil
+		p.Findings = append(p.Findings, finding)
 	}
-	return workloads, err
-}
-
-// workloadsByWebhook stands in for the rows of pods, which name their webhooks.
-func workloadsByWebhook(planned plan.Plan) map[string][]cluster.Ref {
+	p.Findings = p.Findings.Merged()
 	called := map[string][]cluster.Ref{}
-	for _, node := range slices.Sorted(maps.Keys(planned.Verdicts)) {
-		for _, verdict := range planned.Verdicts[node] {
+	for _, node := range slices.Sorted(maps.Keys(workloads.Verdicts)) {
+		for _, verdict := range workloads.Verdicts[node] {
 			for _, webhook := range verdict.Webhooks {
 				called[webhook] = append(called[webhook], verdict.Workload)
 			}
 		}
 	}
-	return called
+	return &report.Input{Webhooks: called}
 }
 
 // withFailureIfNotChecked keeps a gate from passing on what it could not see.

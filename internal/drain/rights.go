@@ -3,11 +3,12 @@ package drain
 import (
 	"context"
 	"maps"
-	"slices"
 
 	authorizationv1 "k8s.io/api/authorization/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/kubectl-ops/kubectl-ops/internal/cluster"
+	"github.com/kubectl-ops/kubectl-ops/internal/drain/plan"
 	"github.com/kubectl-ops/kubectl-ops/internal/drain/step"
 	"github.com/kubectl-ops/kubectl-ops/internal/report"
 )
@@ -28,42 +29,44 @@ func rightTo(verb step.Verb) report.Right {
 // CheckRights adds a finding for each right that the plan needs and the user lacks. The right
 // to cordon is checked only on request, since a real cordon finds that out and changes nothing.
 func (d *Drainer) CheckRights(ctx context.Context, planned *PlanResult, cordon bool) error {
-	podsByVerb := map[step.Verb][]*cluster.Pod{}
-	if d.Options.ZeroDowntime {
-		podsByVerb[step.Surge] = planned.podsToSurge()
-	}
 	for _, node := range planned.Nodes {
-		for _, verdict := range planned.Verdicts[node.Name] {
-			evicted := verdict.Action == report.ActionEvict || verdict.Action == report.ActionSurge
-			if evicted {
-				podsByVerb[step.Evict] = append(podsByVerb[step.Evict], verdict.Pod)
-			}
-			mayBeOverdue := d.Options.DeleteAfter > 0 && (evicted || verdict.Action == report.ActionWait)
-			if mayBeOverdue || verdict.Action == report.ActionDelete {
-				podsByVerb[step.Delete] = append(podsByVerb[step.Delete], verdict.Pod)
-			}
-		}
 		// The answer for all nodes is kept, and mostly spares a request for each.
-		if cordon && !node.Cordoned && d.denied(ctx, rightToCordon(), cluster.Ref{}) &&
-			d.denied(ctx, rightToCordon(), node.Ref()) {
-			planned.Findings = append(planned.Findings, missingRight(rightToCordon(), "").OnNodes(node.Name))
+		if right := rightToCordon(); cordon && !node.Cordoned && d.denied(ctx, right, cluster.Ref{}) &&
+			d.denied(ctx, right, node.Ref()) {
+			finding := report.NewFinding(report.Forbidden, "You may not cordon nodes", report.Grant(right))
+			planned.Findings = append(planned.Findings, finding.OnNodes(node.Name))
 		}
 	}
-	for verb, pods := range podsByVerb {
-		denied := d.deniedNamespaces(ctx, rightTo(verb), pods)
+	check := func(verb step.Verb, needs func(plan.Verdict) bool) {
+		right, pods := rightTo(verb), planned.podsWhere(needs)
+		denied := d.deniedNamespaces(ctx, right, pods)
 		for _, pod := range pods {
-			if slices.Contains(denied, pod.Namespace) {
-				finding := missingRight(rightTo(verb), pod.Namespace).OnPod(pod, cluster.Ref{})
-				planned.Findings = append(planned.Findings, finding)
+			if denied.Has(pod.Namespace) {
+				message := "You lack " + right.String() + " in namespace " + pod.Namespace
+				finding := report.NewFinding(report.Forbidden, message, report.Grant(right))
+				planned.Findings = append(planned.Findings, finding.OnPod(pod, cluster.Ref{}))
 			}
 		}
+	}
+	check(step.Evict, func(v plan.Verdict) bool { return v.Action == report.ActionEvict || v.Action == report.ActionSurge })
+	check(step.Delete, func(v plan.Verdict) bool {
+		mayBeOverdue := d.Options.DeleteAfter > 0 && (v.Action.Removes() || v.Action == report.ActionWait)
+		return mayBeOverdue || v.Action == report.ActionDelete
+	})
+	if d.Options.ZeroDowntime {
+		check(step.Surge, isToBeSurged)
 	}
 	planned.Findings = planned.Findings.Merged()
 	return context.Cause(ctx)
 }
 
-// deniedNamespaces lists the namespaces of these pods in which the user lacks the right.
-func (d *Drainer) deniedNamespaces(ctx context.Context, needed report.Right, pods []*cluster.Pod) []string {
+// isToBeSurged is false for a pod that an earlier drain has surged, which takes no more than an eviction.
+func isToBeSurged(verdict plan.Verdict) bool {
+	return verdict.Action == report.ActionSurge && verdict.Pod.Surge == nil
+}
+
+// deniedNamespaces returns the namespaces of these pods in which the user lacks the right.
+func (d *Drainer) deniedNamespaces(ctx context.Context, needed report.Right, pods []*cluster.Pod) sets.Set[string] {
 	if len(pods) == 0 || !d.denied(ctx, needed, cluster.Ref{}) {
 		return nil
 	}
@@ -72,19 +75,7 @@ func (d *Drainer) deniedNamespaces(ctx context.Context, needed report.Right, pod
 		samples[pod.Namespace] = pod.Ref()
 	}
 	maps.DeleteFunc(samples, func(_ string, pod cluster.Ref) bool { return !d.denied(ctx, needed, pod) })
-	return slices.Collect(maps.Keys(samples))
-}
-
-func missingRight(right report.Right, namespace string) report.Finding {
-	message := "You may not cordon nodes"
-	if namespace != "" {
-		message = "You lack " + right.String() + " in namespace " + namespace
-	}
-	return report.NewFinding(report.Forbidden, message, report.Grant(right))
-}
-
-func cordonForbidden(nodes []string, err error) report.Finding {
-	return report.NewFinding(report.Forbidden, err.Error(), report.Grant(rightToCordon())).OnNodes(nodes...)
+	return sets.KeySet(samples)
 }
 
 // denied is false where the server will not say: the request itself then decides.

@@ -8,11 +8,11 @@ import (
 	"slices"
 	"time"
 
-	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/util/retry"
+	"k8s.io/utils/ptr"
 
 	"github.com/kubectl-ops/kubectl-ops/internal/cluster"
 	"github.com/kubectl-ops/kubectl-ops/internal/drain/plan"
@@ -38,14 +38,13 @@ type metadataPatch struct {
 // surge takes a pod from its ReplicaSet, which then starts another. Without its hash label the
 // pod counts for no ReplicaSet, yet it stays in its Services and budgets. It must have a controller,
 // or another ReplicaSet could adopt and delete it, so the Deployment takes that place.
-func (d *Drainer) surge(ctx context.Context, action step.Action, dryRun kube.DryRun) error {
-	return d.editPod(ctx, action.Pod, func(current *corev1.Pod) error {
-		pod := cluster.NewPod(current)
+func (o *Operation) surge(ctx context.Context, action step.Action) error {
+	return o.editPod(ctx, action.Pod, func(current *corev1.Pod, pod *cluster.Pod) error {
 		if pod.Surge != nil {
 			return nil
 		}
 		if !pod.Live() || pod.Owner == nil || pod.Owner.UID != action.Pod.Owner.UID {
-			return preconditionFailedError{what: "it is no longer a running pod of its ReplicaSet"}
+			return outdatedError{what: "it is no longer a running pod of its ReplicaSet"}
 		}
 		mark := marks.Surge{
 			TemplateHash:  pod.Labels[cluster.TemplateHashLabel],
@@ -53,61 +52,60 @@ func (d *Drainer) surge(ctx context.Context, action step.Action, dryRun kube.Dry
 			ReplicaSetUID: pod.Owner.UID,
 			Ready:         action.Ready,
 			PodUID:        pod.UID,
-			Since:         d.Client.Now().UTC().Truncate(time.Second),
+			Since:         o.Client.Now().UTC().Truncate(time.Second),
 		}
 		deployment := cluster.Owner{Ref: action.Workload.Ref, UID: action.Workload.UID}
 		patch := controllerPatch(current, deployment, nil, mark.Annotation())
 		// A webhook could quietly put the label or the owner back.
-		preview, err := d.patchPod(ctx, current, patch, kube.DryRunServer)
+		preview, err := o.patchPod(ctx, current, patch, kube.DryRunServer)
 		if err != nil {
 			return err
 		}
 		if result := cluster.NewPod(preview); result.Surge == nil || result.Labels.Has(cluster.TemplateHashLabel) {
 			return errors.New("an admission webhook reverts the patch that would take it from its ReplicaSet")
 		}
-		if dryRun.Active() {
+		if o.DryRun.Active() {
 			return nil
 		}
 		patchCtx, cancel := kube.WithGrace(ctx, patchGrace)
 		defer cancel()
-		_, err = d.patchPod(patchCtx, current, patch, kube.DryRunNone)
+		_, err = o.patchPod(patchCtx, current, patch, kube.DryRunNone)
 		return err
 	})
 }
 
 // restore gives a surged pod back to its ReplicaSet, which then deletes a pod that is not ready.
-func (d *Drainer) restore(ctx context.Context, surged *cluster.Pod, dryRun kube.DryRun) error {
-	return d.editPod(ctx, surged, func(current *corev1.Pod) error {
-		pod := cluster.NewPod(current)
+func (o *Operation) restore(ctx context.Context, surged *cluster.Pod) error {
+	return o.editPod(ctx, surged, func(current *corev1.Pod, pod *cluster.Pod) error {
 		if !pod.Live() {
-			return preconditionFailedError{what: "it has ended"}
+			return outdatedError{what: "it has ended"}
 		}
-		if pod.Surge == nil || dryRun == kube.DryRunClient {
+		if pod.Surge == nil || o.DryRun == kube.DryRunClient {
 			return nil
 		}
-		_, err := d.patchPod(ctx, current, controllerPatch(current, *pod.Owner, &pod.Surge.TemplateHash, nil), dryRun)
+		_, err := o.patchPod(ctx, current, controllerPatch(current, *pod.Owner, &pod.Surge.TemplateHash, nil), o.DryRun)
 		return err
 	})
 }
 
 // editPod calls edit with a fresh copy of the pod until there is a definite answer, so an edit
 // whose reply was lost finds its own work on the next call.
-func (d *Drainer) editPod(ctx context.Context, pod *cluster.Pod, edit func(*corev1.Pod) error) error {
+func (o *Operation) editPod(ctx context.Context, pod *cluster.Pod, edit func(*corev1.Pod, *cluster.Pod) error) error {
 	return retry.RetryOnConflict(retry.DefaultRetry, func() error {
-		return d.Client.Retry(ctx, func() error {
-			current, err := d.currentPod(ctx, pod)
+		return o.Client.Retry(ctx, func() error {
+			current, err := o.currentPod(ctx, pod)
 			if err != nil {
 				return err
 			}
-			return edit(current)
+			return edit(current, cluster.NewPod(current))
 		})
 	})
 }
 
 // controllerPatch gives the pod another controller, and sets or removes its hash label and mark.
 func controllerPatch(pod *corev1.Pod, controller cluster.Owner, hash, mark *string) metadataPatch {
-	owners := slices.DeleteFunc(slices.Clone(pod.OwnerReferences), func(owner metav1.OwnerReference) bool {
-		return owner.Controller != nil && *owner.Controller
+	owners := without(pod.OwnerReferences, func(owner metav1.OwnerReference) bool {
+		return ptr.Deref(owner.Controller, false)
 	})
 	return metadataPatch{
 		ResourceVersion: pod.ResourceVersion,
@@ -115,7 +113,7 @@ func controllerPatch(pod *corev1.Pod, controller cluster.Owner, hash, mark *stri
 		Annotations:     map[string]*string{marks.SurgeKey: mark},
 		// blockOwnerDeletion is left out, since setting it can need a right on the owner.
 		OwnerReferences: append(owners, metav1.OwnerReference{
-			APIVersion: appsv1.SchemeGroupVersion.String(),
+			APIVersion: "apps/v1",
 			Kind:       string(controller.Kind),
 			Name:       controller.Name,
 			UID:        controller.UID,
@@ -124,7 +122,7 @@ func controllerPatch(pod *corev1.Pod, controller cluster.Owner, hash, mark *stri
 	}
 }
 
-func (d *Drainer) patchPod(
+func (o *Operation) patchPod(
 	ctx context.Context, pod *corev1.Pod, metadata metadataPatch, dryRun kube.DryRun,
 ) (*corev1.Pod, error) {
 	patch, err := json.Marshal(map[string]metadataPatch{"metadata": metadata})
@@ -132,7 +130,7 @@ func (d *Drainer) patchPod(
 		return nil, err
 	}
 	options := metav1.PatchOptions{DryRun: dryRun.Options()}
-	return d.Client.Core.Pods(pod.Namespace).Patch(ctx, pod.Name, types.MergePatchType, patch, options)
+	return o.Client.Core.Pods(pod.Namespace).Patch(ctx, pod.Name, types.MergePatchType, patch, options)
 }
 
 const (
@@ -141,60 +139,51 @@ const (
 	budgetRecheck = 100 * time.Millisecond
 )
 
-// finishedSurge is how one surge was ended. With err set, the pod still carries its mark.
-type finishedSurge struct {
-	pod     *cluster.Pod
-	evicted bool
-	err     error
-}
-
 // finishSurges ends every surge on a node without waiting for a replacement: by an eviction where
-// one is available, and else by a restore. It goes by the marks alone, whoever left them.
-func (d *Drainer) finishSurges(ctx context.Context, node string, dryRun kube.DryRun) ([]finishedSurge, error) {
-	snapshot, surged, err := d.Reader.Surges(ctx, node)
+// one is available, and else by a restore. It goes by the marks alone, whoever left them. It returns
+// the pods that are going, and a finding for each that still carries its mark.
+func (o *Operation) finishSurges(ctx context.Context, node string) (going []types.UID, left report.Findings, err error) {
+	snapshot, surged, err := o.Reader.Surges(ctx, node)
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
-	finished := make([]finishedSurge, len(surged))
-	inParallel(surged, func(i int, pod *cluster.Pod) error {
-		finished[i] = d.finishSurge(ctx, snapshot, pod, dryRun)
-		return nil
-	})
-	return finished, nil
+	snapshot.Taken = o.Client.Now()
+	for i, err := range inParallel(surged, func(pod *cluster.Pod) error { return o.finishSurge(ctx, snapshot, pod) }) {
+		if pod := surged[i]; errors.As(err, &outdatedError{}) {
+			going = append(going, pod.UID)
+		} else if err != nil {
+			message := fmt.Sprintf("%s was left serving outside its ReplicaSet: %v", pod.Ref(), err)
+			again := report.Do("once its Deployment has a ready replacement, drain the node again")
+			finding := report.NewFinding(report.LeftoverSurge, message, again, plan.UndoSurge(pod))
+			left = append(left, finding.OnPod(pod, cluster.Ref{}))
+		}
+	}
+	return going, left.Merged(), nil
 }
 
-func (d *Drainer) finishSurge(
-	ctx context.Context, snapshot *cluster.Snapshot, pod *cluster.Pod, dryRun kube.DryRun,
-) finishedSurge {
+// finishSurge returns nil if it has restored the pod, and an outdatedError if the pod is going.
+func (o *Operation) finishSurge(ctx context.Context, snapshot *cluster.Snapshot, pod *cluster.Pod) error {
 	if pod.MarkErr != nil {
-		return finishedSurge{pod: pod, err: pod.MarkErr}
+		return pod.MarkErr
 	}
-	status := step.SurgeStatusOf(snapshot, pod, d.Client.Now())
-	selected := d.Options.PodSelector == nil || d.Options.PodSelector.Matches(pod.Labels)
-	if status.Cover != nil && selected && d.evictSurged(ctx, pod, status.Cover, dryRun) {
-		d.Listen(report.PodEvent(report.PodEvicting, pod))
-		return finishedSurge{pod: pod, evicted: true}
-	}
-	if status.RestoreErr != nil {
-		return finishedSurge{pod: pod, err: status.RestoreErr}
-	}
-	err := d.restore(ctx, pod, dryRun)
-	if _, gone := errors.AsType[preconditionFailedError](err); gone {
-		return finishedSurge{pod: pod, evicted: true}
+	cover, err := step.JudgeSurge(snapshot, pod)
+	selected := o.Options.PodSelector == nil || o.Options.PodSelector.Matches(pod.Labels)
+	if cover != nil && selected && (o.DryRun == kube.DryRunClient || o.evictSurged(ctx, pod, cover)) {
+		o.Listen(report.PodEvent(report.PodEvicting, pod))
+		return outdatedError{what: "it is evicted"}
 	}
 	if err == nil {
-		d.Listen(report.PodEvent(report.PodRestored, pod))
+		err = o.restore(ctx, pod)
 	}
-	return finishedSurge{pod: pod, err: err}
+	if err == nil {
+		o.Listen(report.PodEvent(report.PodRestored, pod))
+	}
+	return err
 }
 
-func (d *Drainer) evictSurged(ctx context.Context, pod, cover *cluster.Pod, dryRun kube.DryRun) bool {
-	if dryRun == kube.DryRunClient {
-		return true
-	}
+func (o *Operation) evictSurged(ctx context.Context, pod, cover *cluster.Pod) bool {
 	for giveUp := time.Now().Add(budgetLag); ; {
-		action := step.Action{Verb: step.Evict, Pod: pod, Cover: cover, RequireOpen: true}
-		answer := d.perform(ctx, action, dryRun).Answer
+		answer := o.perform(ctx, step.Action{Verb: step.Evict, Pod: pod, Cover: cover, RequireOpen: true}).Answer
 		retriable := answer == step.OverBudget || answer == step.Unanswered
 		if !retriable || time.Now().After(giveUp) || kube.Sleep(ctx, budgetRecheck) != nil {
 			return answer.Removes()
@@ -203,27 +192,19 @@ func (d *Drainer) evictSurged(ctx context.Context, pod, cover *cluster.Pod, dryR
 }
 
 // finishTaskSurges finishes a task's surges, and writes the result into its report.
-func (d *Drainer) finishTaskSurges(ctx context.Context, ending *step.Ending) {
-	node := &ending.Report
-	finished, err := d.finishSurges(ctx, node.Name, kube.DryRunNone)
+func (o *Operation) finishTaskSurges(ctx context.Context, ending *step.Ending) {
+	node := ending.Report.Name
+	going, left, err := o.finishSurges(ctx, node)
 	if err != nil {
-		d.Warn(node.Name, "could not undo the surges on node %s: %v; run: kubectl ops uncordon %[1]s", node.Name, err)
+		o.Warn(node, "could not undo the surges on node %s: %v; run: kubectl ops uncordon %[1]s", node, err)
 	}
-	for _, surge := range finished {
-		i := slices.IndexFunc(node.Pods, func(pod report.PodReport) bool { return pod.UID == surge.pod.UID })
-		switch {
-		case surge.err != nil:
-			finding := surge.leftoverFinding()
-			ending.Findings = append(ending.Findings, finding)
-			d.Listen(report.Event{Kind: report.FindingsAdded, Findings: report.Findings{finding}})
-		case surge.evicted && i >= 0:
-			node.Pods[i].Outcome, node.Pods[i].Wait = report.PodUnconfirmed, report.NewWait(report.WaitTermination)
+	for _, finding := range left {
+		o.announceFindings(finding)
+	}
+	ending.Findings = append(ending.Findings, left...)
+	for i := range ending.Report.Pods {
+		if pod := &ending.Report.Pods[i]; slices.Contains(going, pod.UID) {
+			pod.Outcome, pod.Wait = report.PodUnconfirmed, report.NewWait(report.WaitTermination)
 		}
 	}
-}
-
-func (s finishedSurge) leftoverFinding() report.Finding {
-	message := fmt.Sprintf("%s was left serving outside its ReplicaSet: %v", s.pod.Ref(), s.err)
-	again := report.Do("once its Deployment has a ready replacement, drain the node again")
-	return report.NewFinding(report.LeftoverSurge, message, again, plan.UndoSurge(s.pod)).OnPod(s.pod, cluster.Ref{})
 }

@@ -1,10 +1,11 @@
 package marks
 
 import (
-	"fmt"
+	"cmp"
 	"slices"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/utils/ptr"
 )
 
@@ -66,13 +67,7 @@ type Claim struct {
 // ReadNode returns the mark among a node's annotations, which is empty if there is none.
 func ReadNode(annotations map[string]string) (Node, error) {
 	mark, err := decode[Node](annotations, NodeKey)
-	if mark == nil {
-		return Node{}, err
-	}
-	if problem := mark.problem(); problem != "" {
-		return Node{}, fmt.Errorf("annotation %s is damaged: %s", NodeKey, problem)
-	}
-	return *mark, nil
+	return ptr.Deref(mark, Node{}), err
 }
 
 func (n Node) problem() string {
@@ -80,11 +75,9 @@ func (n Node) problem() string {
 	switch {
 	case slices.ContainsFunc(drain.Ready, func(count ReadyCount) bool { return count.Pods < 0 }):
 		return "it counts fewer than no pods"
-	case slices.ContainsFunc(drain.Ready,
-		func(count ReadyCount) bool { return !isObjectName(count.Namespace, count.Name) }):
+	case slices.ContainsFunc(drain.Ready, func(c ReadyCount) bool { return !isObjectName(c.Namespace, c.Name) }):
 		return "it has an invalid name for a workload"
-	case slices.ContainsFunc(drain.Claims,
-		func(claim Claim) bool { return !isObjectName(claim.Namespace, claim.Name) }):
+	case slices.ContainsFunc(drain.Claims, func(c Claim) bool { return !isObjectName(c.Namespace, c.Name) }):
 		return "it has an invalid name for a claim"
 	case slices.ContainsFunc(roll.Daemons, Daemon.invalid):
 		return "it has an invalid name for a daemon"
@@ -124,3 +117,96 @@ func (n *Node) shorten() bool {
 
 // Equal reports whether two marks would be stored alike.
 func (n Node) Equal(other Node) bool { return ptr.Equal(n.Annotation(), other.Annotation()) }
+
+// SameDrain is Equal for the Drain alone.
+func (n Node) SameDrain(other Node) bool { return Node{Drain: n.Drain}.Equal(Node{Drain: other.Drain}) }
+
+// Hold is one party's reason to keep a node cordoned. The node opens when none is left.
+type Hold struct {
+	By     string    `json:"by,omitempty"`
+	Reason string    `json:"reason,omitempty"`
+	Since  time.Time `json:"since"`
+	// ForRoll is set on a roll's hold, which passes to the roll that next takes the node.
+	ForRoll bool `json:"forRoll,omitempty"`
+	// UncordonOnFailure is set if its command may yet release it, so that no other relies on it.
+	UncordonOnFailure bool `json:"uncordonOnFailure,omitempty"`
+}
+
+// Equal reports whether two holds would be stored alike.
+func (h Hold) Equal(other Hold) bool {
+	since := h.Since
+	h.Since = other.Since
+	return h == other && since.Equal(other.Since)
+}
+
+// Covers reports whether the hold makes another needless, as when a command is repeated.
+func (h Hold) Covers(other Hold) bool {
+	return h.By == other.By && (h.Reason == other.Reason || other.Reason == "") && !h.ForRoll && !h.UncordonOnFailure
+}
+
+// Holds lists the holds that our commands have placed, oldest first. The mark may be nil.
+func (d *Drain) Holds() []Hold {
+	switch {
+	case d == nil:
+		return nil
+	case len(d.StoredHolds) > 0:
+		return slices.Clone(d.StoredHolds)
+	case d.OwnCordon || d.By != "" || d.Reason != "":
+		return []Hold{{By: d.By, Reason: d.Reason, Since: d.Since, ForRoll: d.ForRoll}}
+	default:
+		return nil
+	}
+}
+
+// WithHolds returns the mark with these holds. Past the limit, it keeps the oldest ones and the newest.
+func (d Drain) WithHolds(holds []Hold) Drain {
+	if len(holds) > maxHolds {
+		holds = slices.Concat(holds[:maxHolds-1], holds[len(holds)-1:])
+	}
+	return Drain{OwnCordon: d.OwnCordon && len(holds) > 0, StoredHolds: holds, Ready: d.Ready, Claims: d.Claims}
+}
+
+// String says who holds a cordon, since when and why.
+func (h Hold) String() string {
+	text := cmp.Or(h.By, "someone")
+	if h.ForRoll {
+		text = "a roll of " + text
+	}
+	if !h.Since.IsZero() {
+		text += " since " + h.Since.UTC().Format(time.RFC3339)
+	}
+	if h.Reason != "" {
+		text += " (" + h.Reason + ")"
+	}
+	return text
+}
+
+// Key names a taint, label or annotation that we may put on a node.
+type Key string
+
+// The taints, whose effect is PreferNoSchedule.
+const (
+	// WaitingTaint steers pods away from a node that a roll has yet to drain.
+	WaitingTaint Key = "kubectl-ops/waiting"
+	// DrainingTaint steers away the pods that tolerate a cordon.
+	DrainingTaint Key = "kubectl-ops/draining"
+)
+
+// The label and the annotations, whose value is "true".
+const (
+	ExcludeFromLoadBalancers Key = corev1.LabelNodeExcludeBalancers
+	ScaleDownDisabled        Key = "cluster-autoscaler.kubernetes.io/scale-down-disabled"
+	DoNotDisrupt             Key = "karpenter.sh/do-not-disrupt"
+)
+
+// Taints lists the keys of our taints.
+func Taints() []Key { return []Key{WaitingTaint, DrainingTaint} }
+
+// Labels lists the keys of our labels.
+func Labels() []Key { return []Key{ExcludeFromLoadBalancers} }
+
+// Annotations lists the keys of the annotations that keep autoscalers from removing a node.
+func Annotations() []Key { return []Key{ScaleDownDisabled, DoNotDisrupt} }
+
+// OnNodeLabel marks the pods that run a roll's programs under --on-node, and the Jobs that own them.
+const OnNodeLabel = "kubectl-ops/on-node"

@@ -1,7 +1,6 @@
 package marks
 
 import (
-	"fmt"
 	"time"
 
 	"k8s.io/apimachinery/pkg/types"
@@ -28,17 +27,22 @@ type Surge struct {
 // ReadSurge returns the mark among a pod's annotations, or nil if there is none.
 func ReadSurge(annotations map[string]string) (*Surge, error) {
 	mark, err := decode[Surge](annotations, SurgeKey)
-	switch {
-	case mark == nil:
-		return nil, err
-	case mark.TemplateHash == "" || mark.ReplicaSet == "" || mark.ReplicaSetUID == "":
-		return nil, fmt.Errorf("annotation %s is damaged: it names no ReplicaSet", SurgeKey)
-	case len(validation.IsDNS1123Subdomain(mark.ReplicaSet))+len(validation.IsValidLabelValue(mark.TemplateHash)) > 0:
-		return nil, fmt.Errorf("annotation %s is damaged: it has an invalid name or hash for a ReplicaSet", SurgeKey)
+	if mark != nil {
+		// The pod can still be given back, and must not go without a replacement.
+		mark.Ready = max(mark.Ready, 1)
 	}
-	// The pod can still be given back, and must not go without a replacement.
-	mark.Ready = max(mark.Ready, 1)
-	return mark, nil
+	return mark, err
+}
+
+func (s Surge) problem() string {
+	switch {
+	case s.TemplateHash == "" || s.ReplicaSet == "" || s.ReplicaSetUID == "":
+		return "it names no ReplicaSet"
+	case len(validation.IsDNS1123Subdomain(s.ReplicaSet))+len(validation.IsValidLabelValue(s.TemplateHash)) > 0:
+		return "it has an invalid name or hash for a ReplicaSet"
+	default:
+		return ""
+	}
 }
 
 // ReadOrphanedSurge is ReadSurge for a pod with no controller. Its mark counts only if it was

@@ -6,6 +6,9 @@ import (
 	"github.com/kubectl-ops/kubectl-ops/internal/cluster"
 )
 
+// unansweredFor is how long a pod counts as evicted after an eviction that got no answer.
+const unansweredFor = 2 * time.Second
+
 // Verb is what an Action asks of the server.
 type Verb int
 
@@ -44,11 +47,9 @@ type Action struct {
 
 	// budget is the one that the eviction counts against, as it was seen then.
 	budget *cluster.Budget
-	// disruption is the eviction's entry in lastDisrupted.
-	disruption struct {
-		workload cluster.Ref
-		at       time.Time
-	}
+	// disrupts and sent are the eviction's entry in lastDisrupted.
+	disrupts cluster.Ref
+	sent     time.Time
 }
 
 // Rechecked returns the pod, if any, that must be read once more before an eviction.
@@ -109,38 +110,92 @@ type Result struct {
 	FreshPods []*cluster.Pod
 }
 
+// answer is a Result, and when it came. The zero value stands for none.
+type answer struct {
+	Result
+	at time.Time
+}
+
 // refuser identifies the budget or the webhook that refused an eviction.
 func (r Result) refuser() cluster.Ref {
 	switch {
 	case r.Answer == Denied:
 		return cluster.Ref{Kind: "Webhook", Name: r.RefusedBy}
-	case r.Answer == OverBudget && r.Action.budget != nil:
-		return r.Action.budget.Ref
-	case r.Answer == OverBudget:
-		return cluster.KindBudget.Named(r.Action.Pod.Namespace, r.RefusedBy)
-	default:
+	case r.Answer != OverBudget:
 		return cluster.Ref{}
+	case r.Action.budget != nil:
+		return r.Action.budget.Ref
+	default:
+		return cluster.KindBudget.Named(r.Action.Pod.Namespace, r.RefusedBy)
 	}
 }
 
 // Record takes in the result of an action.
 func (s *State) Record(result Result, now time.Time) {
-	action := result.Action
+	action, answered := result.Action, answer{result, now}
 	if action.Verb == Evict || action.Verb == Delete {
-		s.disruptions.recordAnswer(result, now)
+		s.recordRemoval(answered)
 	}
-	node := s.node(action.Node)
+	node := s.task(action.Node)
 	switch {
 	case node == nil:
 	case action.Verb == Confirm:
-		node.recordConfirmation(result, now)
+		node.confirming, node.confirmed, node.confirmAt = false, &result, now.Add(firstRetry)
 	case node.pods[action.Pod.UID] != nil:
-		pod := node.pods[action.Pod.UID]
-		earlier := pod.last
-		pod.record(result, now)
-		if pod.removalAccepted() {
-			delete(s.disruptions.refusals, earlier.refuser())
-			s.disruptions.countEviction(pod)
+		p := node.pods[action.Pod.UID]
+		earlier := p.last.refuser()
+		p.record(answered)
+		if p.removalAccepted() {
+			delete(s.refusals, earlier)
+			s.countEviction(p)
 		}
 	}
+}
+
+// recordRemoval notes what an eviction or a delete means for the pods of all nodes.
+func (s *State) recordRemoval(a answer) {
+	action := a.Action
+	switch a.Answer {
+	case Accepted, NamespaceTerminating:
+	case Unanswered:
+		s.evictedUntil[action.Pod.UID] = a.at.Add(unansweredFor)
+	case OverBudget, Denied:
+		s.refusals[a.refuser()] = refusals{s.refusals[a.refuser()].count + 1, a.at}
+		fallthrough
+	default:
+		delete(s.evictedUntil, action.Pod.UID)
+	}
+	if a.FreshNode != nil {
+		s.closed[a.FreshNode.Name] = a
+	}
+	// No replacement follows an eviction that was refused or called off, and none must be awaited.
+	if a.Answer != OverBudget && a.FreshNode == nil {
+		s.recordDisruption(action.disrupts, action.sent)
+	} else if s.lastDisrupted[action.disrupts].Equal(action.sent) {
+		s.lastDisrupted[action.disrupts] = s.lastAnswered[action.disrupts]
+	}
+	if action.budget != nil {
+		s.usage[action.budget.UID].record(a)
+	}
+}
+
+func (s *State) recordDisruption(workload cluster.Ref, at time.Time) {
+	for _, last := range []map[cluster.Ref]time.Time{s.lastDisrupted, s.lastAnswered} {
+		if at.After(last[workload]) {
+			last[workload] = at
+		}
+	}
+}
+
+func (s *State) countEviction(p *podState) {
+	if p.uncounted {
+		p.uncounted = false
+		s.Evictions[p.Workload]++
+	}
+}
+
+// evicted reports whether the pod must be taken as evicted, whatever the snapshot says.
+func (r *reconciler) evicted(pod *cluster.Pod) bool {
+	until, listed := r.evictedUntil[pod.UID]
+	return listed && (until.IsZero() || r.before(until))
 }

@@ -1,20 +1,35 @@
 package step
 
 import (
-	"slices"
-	"time"
-
 	"github.com/kubectl-ops/kubectl-ops/internal/cluster"
 	"github.com/kubectl-ops/kubectl-ops/internal/report"
 )
 
+func (r *reconciler) emit(event report.Event) { r.Events = append(r.Events, event) }
+
+func (r *reconciler) emitPod(kind report.EventKind, p *podState) {
+	r.emit(report.PodEvent(kind, p.Pod))
+}
+
+// emitVerdict is emitPod with the reason for the pod's action.
+func (r *reconciler) emitVerdict(kind report.EventKind, p *podState) {
+	event := report.PodEvent(kind, p.Pod)
+	event.ActionReason = p.ActionReason
+	r.emit(event)
+}
+
+// routine returns a wait that is part of any drain, and is reported only if the drain ends during it.
+func routine(reason report.WaitReason, objects ...cluster.Ref) *report.Wait {
+	return report.NewWait(reason, objects...).RoutineIf(true)
+}
+
 // withSince dates a new wait: from now, unless it continues an earlier one for the same reason
 // and object. A wait that has a date may be in an event, and is never modified.
-func withSince(wait *report.Wait, now time.Time, earlier ...*report.Wait) *report.Wait {
+func (r *reconciler) withSince(wait *report.Wait, earlier ...*report.Wait) *report.Wait {
 	if !wait.Since.IsZero() {
 		return wait
 	}
-	wait.Since = now
+	wait.Since = r.now
 	for _, other := range earlier {
 		if other != nil && other.Reason == wait.Reason && other.Object() == wait.Object() {
 			wait.Since = other.Since
@@ -23,63 +38,56 @@ func withSince(wait *report.Wait, now time.Time, earlier ...*report.Wait) *repor
 	return wait
 }
 
-func (n *nodeState) setWaits(waits []*report.Wait, now time.Time) {
+func (r *reconciler) setWaits(node *nodeState, waits ...*report.Wait) {
 	for _, wait := range waits {
-		withSince(wait, now, n.waits...)
+		r.withSince(wait, node.waits...)
 	}
-	n.waits = waits
+	node.waits = waits
 }
 
 // announce emits an event for each wait that is new or has changed, and for the count of pods.
 func (r *reconciler) announce(node *nodeState) {
-	var events []report.Event
+	var events []*report.Event
 	add := func(wait *report.Wait, pods ...cluster.Ref) {
-		if wait == nil || wait.Routine {
+		if wait.Routine {
 			return
 		}
-		if i := indexOfWait(events, wait); i >= 0 {
-			events[i].Pods = append(events[i].Pods, pods...)
+		if same := eventFor(wait, events); same != nil {
+			same.Pods = append(same.Pods, pods...)
 		} else {
-			events = append(events, report.Event{Kind: report.Waiting, Node: node.task.Node, Pods: pods, Wait: wait})
+			events = append(events, &report.Event{Kind: report.Waiting, Node: node.Node, Pods: pods, Wait: wait})
 		}
 	}
-	toGo := node.podsWhere(func(pod *podState) bool { return pod.outcome != report.PodUntouched })
-	done := len(toGo)
-	for _, pod := range toGo {
-		if pod.pending() {
-			done--
-			if pod.failure == nil {
-				add(pod.wait, pod.verdict.Pod.Ref())
-			}
+	progress := report.Event{Kind: report.Progressed, Node: node.Node}
+	for _, p := range filter(node.sortedPods(), (*podState).toGo) {
+		progress.Total++
+		if !p.pending() {
+			progress.Done++
+		} else if p.failure == nil {
+			add(p.wait, p.Pod.Ref())
 		}
 	}
 	for _, wait := range node.waits {
 		add(wait)
 	}
 	for _, event := range events {
-		if indexOfWait(node.announced, event.Wait) < 0 {
-			r.emit(event)
+		if eventFor(event.Wait, node.announced) == nil {
+			r.emit(*event)
 		}
 	}
-	first := firstOf(events)
-	changed := done != node.done || len(toGo) != node.total || !first.Wait.Same(firstOf(node.announced).Wait)
-	if changed && !node.task.OnlyWait {
-		node.done, node.total = done, len(toGo)
-		first.Kind, first.Node, first.Done, first.Total = report.Progressed, node.task.Node, node.done, node.total
-		r.emit(first)
+	if len(events) > 0 {
+		progress.Wait, progress.Pods = events[0].Wait, events[0].Pods
 	}
-	node.announced = events
+	last := node.progress
+	counted := last.Kind != "" && last.Done == progress.Done && last.Total == progress.Total
+	if !node.OnlyWait && (!counted || !last.Wait.Same(progress.Wait)) {
+		r.emit(progress)
+	}
+	node.announced, node.progress = events, progress
 }
 
-func firstOf(events []report.Event) report.Event {
-	if len(events) == 0 {
-		return report.Event{}
-	}
-	return events[0]
-}
-
-func indexOfWait(events []report.Event, wait *report.Wait) int {
-	return slices.IndexFunc(events, func(event report.Event) bool { return event.Wait.Same(wait) })
+func eventFor(wait *report.Wait, events []*report.Event) *report.Event {
+	return find(events, func(event *report.Event) bool { return event.Wait.Same(wait) })
 }
 
 type skippedWait struct {
@@ -90,8 +98,8 @@ type skippedWait struct {
 
 // skipWait warns, once, that something is not awaited.
 func (r *reconciler) skipWait(node string, wait *report.Wait) {
-	if key := (skippedWait{node, wait.Reason, wait.Object()}); !r.state.skipped.Has(key) {
-		r.state.skipped.Insert(key)
-		r.emit(report.Event{Kind: report.WaitSkipped, Node: node, Wait: withSince(wait, r.now)})
+	if key := (skippedWait{node, wait.Reason, wait.Object()}); !r.skipped[key] {
+		r.skipped[key] = true
+		r.emit(report.Event{Kind: report.WaitSkipped, Node: node, Wait: r.withSince(wait)})
 	}
 }

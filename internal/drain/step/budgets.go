@@ -9,7 +9,7 @@ import (
 )
 
 // retryInterval is the longest pause between two evictions that one budget or webhook is expected
-// to refuse, however many pods it holds.
+// to refuse, however many pods it keeps back.
 const retryInterval = 2500 * time.Millisecond
 
 // refusals counts what one budget or webhook has refused since it last let a pod go.
@@ -18,139 +18,183 @@ type refusals struct {
 	last  time.Time
 }
 
-func retryDue(r *reconciler, c *candidate) *report.Wait {
-	if c.pod.last.Answer == OverBudget {
-		c.node.watches.budgets = true
-	}
-	if !r.before(c.pod.retryAt) {
-		return nil
-	}
-	return r.lastAnswerWait(c.pod)
+// budgetUsage is what we have done to one resource version of a budget. The server's answer stays
+// the authority: this only saves requests.
+type budgetUsage struct {
+	version   string
+	evictions int
+	// refused is set if the server refused an eviction at this version.
+	refused bool
+	// inFlight is set during an eviction. Two at once would conflict on the budget's status, and
+	// the server sleeps for half a second before it retries the loser.
+	inFlight     bool
+	lastEviction time.Time
+	// expected is the most pods that the budget has expected, and replicas what each of its workloads
+	// that we drain adds to that. shortSince is zero unless it now lacks one's share.
+	expected   int
+	replicas   map[cluster.Ref]int
+	shortSince time.Time
 }
 
-func (r *reconciler) lastAnswerWait(pod *podState) *report.Wait {
-	switch last := pod.last; last.Answer {
-	case OverBudget:
-		if budgets := r.index.BudgetsOf(pod.verdict.Pod); len(budgets) == 1 {
-			return budgetWait(pod, budgets[0])
+func (s *State) usageOf(budget *cluster.Budget) *budgetUsage {
+	usage := s.usage[budget.UID]
+	if usage == nil {
+		usage = &budgetUsage{replicas: map[cluster.Ref]int{}}
+		s.usage[budget.UID] = usage
+	}
+	if usage.version != budget.ResourceVersion {
+		usage.version, usage.evictions, usage.refused = budget.ResourceVersion, 0, false
+	}
+	return usage
+}
+
+func (u *budgetUsage) record(a answer) {
+	unchanged := u.version == a.Action.budget.ResourceVersion
+	u.inFlight, u.refused = false, unchanged && a.Answer == OverBudget
+	if a.Answer == Accepted {
+		u.lastEviction = a.at
+		if unchanged {
+			u.evictions++
 		}
-		return report.NewWait(report.WaitBudget).WithDetails(last.Message)
+	}
+}
+
+// wouldRefuse reports whether the budget is expected to refuse the next eviction.
+func (s *State) wouldRefuse(budget *cluster.Budget) bool {
+	usage := s.usageOf(budget)
+	return usage.refused || !budget.Allows(usage.evictions+1)
+}
+
+// budgetOf returns the pod's budget, or nil unless it is seen to have exactly one.
+func (r *reconciler) budgetOf(p *podState) *cluster.Budget {
+	if budgets := r.BudgetsOf(p.Pod); len(budgets) == 1 {
+		return budgets[0]
+	}
+	return nil
+}
+
+func (r *reconciler) retryDue(p *podState) *report.Wait {
+	if p.last.Answer == OverBudget {
+		p.node.watchesBudgets = true
+	}
+	if !r.before(p.retryAt) {
+		return nil
+	}
+	return r.lastAnswerWait(p)
+}
+
+func (r *reconciler) lastAnswerWait(p *podState) *report.Wait {
+	switch p.last.Answer {
+	case OverBudget:
+		return r.budgetWait(p)
 	case Denied, BudgetsOverlap:
-		return report.NewWait(report.WaitAdmission).WithDetails(last.Message)
+		return p.answerWait(report.WaitAdmission)
 	case Unanswered:
-		return report.NewWait(report.WaitServer).WithDetails(last.Message).RoutineIf(pod.attempts < 3)
+		return p.answerWait(report.WaitServer).RoutineIf(p.attempts < 3)
 	default:
-		return pod.responseWait()
+		return p.responseWait()
 	}
 }
 
 // retryInTurn lets the pods that one budget or webhook has refused try again one at a time, the one
 // that has waited longest first.
-func retryInTurn(r *reconciler, c *candidate) *report.Wait {
-	pod, last := c.pod, c.pod.last
+func (r *reconciler) retryInTurn(p *podState) *report.Wait {
 	// Where the budget is watched, it is known whether the answer would be different now.
-	unwatched := c.action.budget == nil && last.Action.budget == nil
-	if last.Answer != Denied && (last.Answer != OverBudget || !c.budgetClosed && !unwatched) {
+	budget, overBudget := p.request.budget, p.last.Answer == OverBudget
+	blind := overBudget && budget == nil && p.last.Action.budget == nil
+	stillClosed := overBudget && budget != nil && r.wouldRefuse(budget)
+	if p.last.Answer != Denied && !blind && !stillClosed {
 		return nil
 	}
 	// A budget that cannot be seen may have lost sight of the StatefulSet whose pod has just gone.
-	departure := r.state.disruptions.lastDeparture[pod.verdict.Pod.Namespace]
-	blind := last.Answer == OverBudget && unwatched
-	if blind && pod.verdict.Class != report.ClassReplicaSet && r.before(departure.Add(reactionTime)) {
-		return r.lastAnswerWait(pod)
+	if blind && p.Class != report.ClassReplicaSet && !r.passed(r.lastDeparture[p.Pod.Namespace], reactionTime) {
+		return r.lastAnswerWait(p)
 	}
-	refuser := last.refuser()
-	refused := r.state.disruptions.refusals[refuser]
-	pod.awaitsTurn = true
-	if !r.before(refused.last.Add(min(firstRetry<<min(refused.count, 10), retryInterval))) {
-		ahead := r.otherPendingPod(pod, func(other *podState) bool {
-			earlier := other.awaitsTurn && other.answered.Before(pod.answered)
+	refuser := p.last.refuser()
+	refused := r.refusals[refuser]
+	p.awaitsTurn = true
+	if r.passed(refused.last, min(firstRetry<<min(refused.count, 10), retryInterval)) {
+		ahead := r.otherPendingPod(p, func(other *podState) bool {
+			earlier := other.awaitsTurn && other.last.at.Before(p.last.at)
 			return other.last.refuser() == refuser && (other.inFlight || earlier)
 		})
 		if ahead == nil {
 			return nil
 		}
-		// The pod ahead may turn out to be held by something else.
+		// The pod ahead may turn out to be kept back by something else.
 		r.before(r.now.Add(retryInterval))
 	}
-	return r.lastAnswerWait(pod)
+	return r.lastAnswerWait(p)
 }
 
-func withinBudget(r *reconciler, c *candidate) *report.Wait {
-	pod := c.pod.verdict.Pod
-	budgets := r.index.BudgetsOf(pod)
-	if c.pod.verdict.Action == report.ActionDelete || !pod.Budgeted() || len(budgets) != 1 {
+func (r *reconciler) withinBudget(p *podState) *report.Wait {
+	budget := r.budgetOf(p)
+	if p.Action == report.ActionDelete || !p.Pod.Budgeted() || budget == nil {
 		return nil
 	}
-	budget := budgets[0]
-	usage := r.state.disruptions.usageOf(budget)
-	r.noteReady(budget.Ref, budget.Status.Healthy)
-	if wait := r.awaitVanishedWorkload(c, budget, usage); wait != nil || !budget.Charges(pod, budget.Status) {
+	usage, status := r.usageOf(budget), budget.Status
+	r.noteReady(budget.Ref, status.Healthy)
+	if wait := r.awaitVanishedWorkload(p, budget); wait != nil || !budget.Charges(p.Pod, status) {
 		return wait
 	}
-	c.action.budget, c.budgetClosed = budget, !usage.allows(budget)
-	if !c.budgetClosed && !usage.inFlight {
-		return nil
-	}
-	lastTry := usage.lastEviction
-	refused := c.pod.last.Answer == OverBudget && c.pod.answered.After(lastTry)
-	if refused {
-		lastTry = c.pod.answered
-	}
+	p.request.budget = budget
+	refused := p.last.Answer == OverBudget && p.last.at.After(usage.lastEviction)
 	if !usage.inFlight {
-		c.node.watches.budgets = true
-		if !r.before(lastTry.Add(slowRetry)) {
+		if !r.wouldRefuse(budget) {
+			return nil
+		}
+		p.node.watchesBudgets = true
+		if r.passed(usage.lastEviction, slowRetry) && (!refused || r.passed(p.last.at, slowRetry)) {
 			return nil
 		}
 	}
 	switch {
-	case c.pod.last.Answer == Denied:
-		return r.lastAnswerWait(c.pod)
-	case !refused && budget.Status.Healthy > budget.Status.Desired:
+	case p.last.Answer == Denied:
+		return r.lastAnswerWait(p)
+	case !refused && status.Healthy > status.Desired:
 		// Its status has yet to show our own eviction.
-		return report.NewWait(report.WaitBudgetTurn, budget.Ref).RoutineIf(true)
+		return routine(report.WaitBudgetTurn, budget.Ref)
 	default:
-		return budgetWait(c.pod, budget)
+		return r.budgetWait(p)
 	}
 }
 
-// awaitVanishedWorkload holds a pod whose budget allows only because it has lost sight of a workload.
+// awaitVanishedWorkload keeps a pod whose budget allows only because it has lost sight of a workload.
 // A budget finds its workloads through their pods, so it expects none of one that is between two.
-func (r *reconciler) awaitVanishedWorkload(c *candidate, budget *cluster.Budget, usage *budgetUsage) *report.Wait {
-	own := c.pod.verdict.Workload
-	usage.replicas[own], _ = r.index.Workload(own).Replicas()
-	usage.expected = max(usage.expected, budget.Status.Expected)
+func (r *reconciler) awaitVanishedWorkload(p *podState, budget *cluster.Budget) *report.Wait {
+	usage, status := r.usageOf(budget), budget.Status
+	usage.replicas[p.Workload], _ = r.Workload(p.Workload).Replicas()
+	usage.expected = max(usage.expected, status.Expected)
 	short := false
-	if missing := usage.expected - budget.Status.Expected; missing > 0 && budget.NeedsScale() {
+	if missing := usage.expected - status.Expected; missing > 0 && budget.NeedsScale() {
 		for workload, replicas := range usage.replicas {
-			short = short || workload != own && replicas <= missing
+			short = short || workload != p.Workload && replicas <= missing
 		}
 	}
-	if r.heldFor(&usage.shortSince, short, replacementTimeout) {
+	if r.lasted(&usage.shortSince, short, replacementTimeout) {
 		// The workload was deleted or scaled down.
-		usage.expected, short = budget.Status.Expected, false
-	}
-	if !short {
+		usage.expected = status.Expected
 		return nil
 	}
 	desired := budget.DesiredOf(usage.expected)
-	if !c.pod.verdict.Pod.Ready() || budget.Status.Healthy-usage.evictions > desired {
+	if !short || !p.Pod.Ready() || status.Healthy-usage.evictions > desired {
 		return nil
 	}
-	wait := report.NewWait(report.WaitBudget, budget.Ref).WithDetails(budget.Rule())
-	return wait.WithCounts(budget.Status.Healthy, desired)
+	return report.NewWait(report.WaitBudget, budget.Ref).WithDetails(budget.Rule()).WithCounts(status.Healthy, desired)
 }
 
-func budgetWait(pod *podState, budget *cluster.Budget) *report.Wait {
-	reason := report.WaitBudget
+func (r *reconciler) budgetWait(p *podState) *report.Wait {
+	budget, reason := r.budgetOf(p), report.WaitBudget
 	switch {
+	case budget == nil:
+		return p.answerWait(reason)
 	case budget.Status.Broken != "":
 		return report.NewWait(report.WaitBudgetBroken, budget.Ref).WithDetails(budget.Status.Broken)
 	case !budget.Current:
 		return report.NewWait(report.WaitBudgetStale, budget.Ref)
-	case pod.last.Answer == OverBudget && slices.Contains(budget.Charged, pod.verdict.Pod.Name):
+	case p.last.Answer == OverBudget && slices.Contains(budget.Charged, p.Pod.Name):
 		reason = report.WaitBudgetDisruptedPod
 	}
-	wait := report.NewWait(reason, budget.Ref).WithDetails(budget.Rule())
-	return wait.WithCounts(budget.Status.Healthy, budget.Status.Desired)
+	status := budget.Status
+	return report.NewWait(reason, budget.Ref).WithDetails(budget.Rule()).WithCounts(status.Healthy, status.Desired)
 }

@@ -37,11 +37,11 @@ type otherPods struct {
 
 // otherPods adds to cluster.Cover what only this command knows: the pods that it has surged or
 // evicted, and those whose eviction a webhook has denied, since their operator may restart them.
-func (r *reconciler) otherPods(task Task, pod *cluster.Pod, workload cluster.Ref) otherPods {
+func (r *reconciler) otherPods(task *nodeState, pod *cluster.Pod) (others otherPods) {
+	workload := r.WorkloadOf(pod)
 	// Budgets ignore minReadySeconds, so we keep it, and add the second that timestamps round off.
-	minReady := r.index.Workload(workload).MinReady()
-	var others otherPods
-	for _, other := range r.index.PodsOf(workload) {
+	minReady := r.Workload(workload).MinReady()
+	for _, other := range r.PodsOf(workload) {
 		if other.UID == pod.UID || other.CoverOn(nil) == cluster.NoCover || r.leaves(other) {
 			continue
 		}
@@ -68,8 +68,8 @@ func (r *reconciler) otherPods(task Task, pod *cluster.Pod, workload cluster.Ref
 
 // leaves goes by our own record, since the snapshot may lag behind it.
 func (r *reconciler) leaves(pod *cluster.Pod) bool {
-	if node := r.state.node(pod.Node); node != nil {
-		if state := node.pods[pod.UID]; state != nil && (state.surge.stage == surged || state.last.Answer == Denied) {
+	if node := r.task(pod.Node); node != nil {
+		if p := node.pods[pod.UID]; p != nil && (p.surge.active || p.last.Answer == Denied) {
 			return true
 		}
 	}
@@ -78,25 +78,24 @@ func (r *reconciler) leaves(pod *cluster.Pod) bool {
 
 // nodeNamed returns nil for a node of which nothing is known.
 func (r *reconciler) nodeNamed(name string) *cluster.Node {
-	node := r.index.AllNodes[name]
-	if node == nil && len(r.index.AllNodes) > 0 {
+	node := r.AllNodes[name]
+	if node == nil && len(r.AllNodes) > 0 {
 		return &cluster.Node{Name: name, Terminating: true}
 	}
-	read, found := r.state.disruptions.closed[name]
-	if found && (node == nil || node.Closed() == "") && r.before(read.at.Add(closedMemory)) {
-		return read.node
+	if read := r.closed[name]; (node == nil || node.Closed() == "") && !r.passed(read.at, closedMemory) {
+		return read.FreshNode
 	}
 	return node
 }
 
 // awaitsCommand reports whether our own roll has emptied the node, and so is about to take it down.
 func (r *reconciler) awaitsCommand(node *cluster.Node) bool {
-	return node.InRollPhase(marks.PhaseDrain) && r.state.drained.Has(node.UID)
+	return node.InRollPhase(marks.PhaseDrain) && r.drained[node.UID]
 }
 
 // rollReturnsRoom reports whether a roll has a node out that it will soon open again.
 func (r *reconciler) rollReturnsRoom() bool {
-	for _, node := range r.index.AllNodes {
+	for _, node := range r.AllNodes {
 		if r.awaitsCommand(node) || node.InRollPhase(marks.PhaseCommand, marks.PhaseReady) {
 			return true
 		}
@@ -105,46 +104,46 @@ func (r *reconciler) rollReturnsRoom() bool {
 }
 
 // drainsAlone reports whether the evictions on a node are ours to order.
-func (r *reconciler) drainsAlone(task Task, name string) bool {
+func (r *reconciler) drainsAlone(task *nodeState, name string) bool {
 	if node := r.nodeNamed(name); name != task.Node && node != nil && len(node.Mark.Drain.Holds()) > 1 {
 		return false
 	}
-	return r.state.node(name) != nil || slices.Contains(task.Together, name)
+	return r.task(name) != nil || slices.Contains(task.Together, name)
 }
 
 // relyOn lets an eviction go ahead on pods that cover. One of them is read once more, with its node,
 // unless several cover and a Risk may be taken. Every command cordons before it reads, so of two
 // that rely on each other's pods, one sees the other's cordon.
-func (r *reconciler) relyOn(c *candidate, covering []*cluster.Pod) {
-	c.pod.keptSince = time.Time{}
+func (r *reconciler) relyOn(p *podState, covering []*cluster.Pod) {
+	p.keptSince = time.Time{}
 	if len(covering) == 1 || r.options.ZeroDowntime {
-		c.action.Cover = covering[0]
-		c.action.RequireOpen = !r.drainsAlone(c.node.task, covering[0].Node)
+		p.request.Cover = covering[0]
+		p.request.RequireOpen = !r.drainsAlone(p.node, covering[0].Node)
 	}
 }
 
 // evictInTurn is the last resort: an eviction on a pod that another command is to evict. The order of
 // the two nodes' names says whose turn it is, so no circle of commands can all be in turn.
-func (r *reconciler) evictInTurn(c *candidate, others []*cluster.Pod) *report.Wait {
-	turn := r.index.Taken.Truncate(turnInterval)
+func (r *reconciler) evictInTurn(p *podState, others []*cluster.Pod) *report.Wait {
+	turn := r.Taken.Truncate(turnInterval)
 	ascending := turn.Equal(turn.Truncate(2 * turnInterval))
-	i := slices.IndexFunc(others, func(other *cluster.Pod) bool { return ascending == (c.node.task.Node < other.Node) })
+	cover := find(others, func(other *cluster.Pod) bool { return ascending == (p.node.Node < other.Node) })
 	// The other command may have read this node just before its cordon, and have an eviction in flight.
-	justCordoned := r.now.Sub(c.node.started) < turnInterval
-	if i >= 0 && !justCordoned && r.index.Taken.Sub(turn) < turnLength {
-		c.action.Cover, c.action.NotAfter = others[i], r.now.Add(RecheckLimit)
+	justCordoned := r.now.Sub(p.node.started) < turnInterval
+	if cover != nil && !justCordoned && r.Taken.Sub(turn) < turnLength {
+		p.request.Cover, p.request.NotAfter = cover, r.now.Add(RecheckLimit)
 		return nil
 	}
-	r.before(r.now.Add(turn.Add(turnInterval).Sub(r.index.Taken)))
-	return report.NewWait(report.WaitOtherDrain, c.pod.verdict.Workload, cluster.KindNode.Named("", others[0].Node))
+	r.before(r.now.Add(turn.Add(turnInterval).Sub(r.Taken)))
+	return report.NewWait(report.WaitOtherDrain, p.Workload, cluster.KindNode.Named("", others[0].Node))
 }
 
 // wanted caps a count of pods at what the pod's workload asks for. A Deployment that is deleted
 // with --cascade=orphan wants none, but leaves a ReplicaSet that does.
-func (r *reconciler) wanted(pod *cluster.Pod, workload cluster.Ref, pods int) int {
-	wanted := r.index.Workload(workload).Wanted(pods)
+func (r *reconciler) wanted(pod *cluster.Pod, pods int) int {
+	wanted := r.Workload(r.WorkloadOf(pod)).Wanted(pods)
 	if wanted == 0 && pod.Owner != nil && pod.Owner.Is(cluster.KindReplicaSet) && !r.replicaSetRetired(pod) {
-		return r.index.Workload(pod.Owner.Ref).Wanted(pods)
+		return r.Workload(pod.Owner.Ref).Wanted(pods)
 	}
 	return wanted
 }

@@ -1,7 +1,12 @@
 package step
 
 import (
+	"cmp"
+	"math"
+	"slices"
 	"time"
+
+	"k8s.io/utils/ptr"
 
 	"github.com/kubectl-ops/kubectl-ops/internal/cluster"
 	"github.com/kubectl-ops/kubectl-ops/internal/drain/plan"
@@ -13,160 +18,209 @@ const (
 	slowStop = 10 * time.Second
 	// overlapAttempts is how often a pod that has more than one budget is tried.
 	overlapAttempts = 3
+	// stopMargin is left between the end of a grace period and the deadline, for the kubelet to kill
+	// the containers and report that.
+	stopMargin = 5 * time.Second
 )
 
-// candidate is a pod that is being considered for eviction. The gates fill in its action.
-type candidate struct {
-	node       *nodeState
-	pod        *podState
-	action     Action
-	protection plan.Protection
-	// budgetClosed is set if the pod's budget is watched, and is expected to refuse.
-	budgetClosed bool
-}
-
 // A gate says what a pod must wait for, or returns nil to let it through.
-type gate func(*reconciler, *candidate) *report.Wait
+type gate func(*podState) *report.Wait
 
-func gates() []gate {
+func (r *reconciler) gates() []gate {
 	return []gate{
-		notFailed,
+		r.notFailed,
 		notLeftToFinish,
-		notAlreadyLeaving,
-		retryDue,
-		inEvictionOrder,
-		workloadWatched,
-		afterWorkloadsThatMove,
-		protected,
-		withinBudget,
-		retryInTurn,
-		proxiesFollowed,
+		r.notAlreadyLeaving,
+		r.retryDue,
+		r.inEvictionOrder,
+		r.workloadWatched,
+		r.afterWorkloadsThatMove,
+		r.protected,
+		r.withinBudget,
+		r.retryInTurn,
+		r.proxiesFollowed,
 	}
 }
 
 // tryRemove removes the pod if every gate lets it through, and returns what it then waits for.
-func (r *reconciler) tryRemove(node *nodeState, pod *podState) *report.Wait {
-	verdict := &pod.verdict
-	c := &candidate{node: node, pod: pod, action: Action{Verb: Evict, Node: node.task.Node, Pod: verdict.Pod}}
-	c.protection = node.task.Protections.Of(*verdict, r.options)
-	pod.awaitsTurn = false
-	for _, check := range gates() {
-		if wait := check(r, c); wait != nil && wait.Reason == report.WaitBudget {
-			return r.withScaleUp(wait, verdict.Workload)
+func (r *reconciler) tryRemove(p *podState) *report.Wait {
+	p.request = Action{disrupts: p.Workload, sent: r.now}
+	p.protection, p.awaitsTurn = p.node.Protections.Of(p.Verdict, &r.options), false
+	for _, check := range r.gates() {
+		if wait := check(p); wait != nil && wait.Reason == report.WaitBudget {
+			return r.withScaleUp(wait, p.Workload)
 		} else if wait != nil {
 			return wait
 		}
 	}
-	c.action.GracePeriod = r.gracePeriod(node, verdict.Pod)
-	if grace := r.options.GracePeriod; grace != nil && *grace == 0 && !verdict.Pod.Finished() {
+	p.request.GracePeriod = r.gracePeriod(p)
+	if grace := r.options.GracePeriod; grace != nil && *grace == 0 && !p.Pod.Finished() {
 		r.skipWait("", report.NewWait(report.SkippedTermination))
 	}
-	if verdict.Action == report.ActionDelete {
-		c.action.Verb = Delete
-	} else if pod.attempts == 0 {
-		r.emit(report.PodEvent(report.PodEvicting, verdict.Pod))
+	if p.Action == report.ActionDelete {
+		p.request.Verb = Delete
+	} else if p.attempts == 0 {
+		r.emitPod(report.PodEvicting, p)
 	}
-	if verdict.Action == report.ActionSurge && pod.surge.stage != surged {
-		why := report.ActionReason("needed no surge after all")
-		if !pod.surge.obstacle.None() {
-			why = report.ActionReason(pod.surge.obstacle.String())
-		}
-		*verdict = verdict.With(report.ActionEvict, why)
+	if p.Action == report.ActionSurge && !p.surge.active {
+		why := cmp.Or(p.surge.obstacle.String(), "needed no surge after all")
+		p.Verdict = p.With(report.ActionEvict, report.ActionReason(why))
 	}
-	pod.attempts++
-	if count := node.returns[verdict.Workload]; count != nil {
-		count.evicted, count.mayReturn = true, count.mayReturn || r.index.MayReturn(verdict.Pod)
+	p.attempts++
+	p.awaitsTurn = false
+	p.uncounted = p.uncounted || r.awaitsReplacement(p)
+	if count := p.node.returns[p.Workload]; count != nil {
+		count.evicted, count.mayReturn = true, count.mayReturn || r.MayReturn(p.Pod)
 	}
-	pod.awaitsTurn = false
-	pod.uncounted = pod.uncounted || r.options.Wait.Ready && r.awaitsReplacement(pod)
-	r.state.disruptions.recordRequest(&c.action, verdict.Workload, r.now)
-	return r.send(pod, c.action)
+	r.evictedUntil[p.Pod.UID], r.lastDisrupted[p.Workload] = time.Time{}, r.now
+	if budget := p.request.budget; budget != nil {
+		r.usageOf(budget).inFlight = true
+	}
+	return r.send(p, p.request)
 }
 
-func (r *reconciler) send(pod *podState, action Action) *report.Wait {
-	pod.inFlight = true
-	r.decision.Actions = append(r.decision.Actions, action)
-	return pod.responseWait()
+func (r *reconciler) send(p *podState, action Action) *report.Wait {
+	action.Node, action.Pod, p.inFlight = p.node.Node, p.Pod, true
+	r.Actions = append(r.Actions, action)
+	return p.responseWait()
 }
 
-func notFailed(r *reconciler, c *candidate) *report.Wait {
+func (r *reconciler) notFailed(p *podState) *report.Wait {
 	// An operator that swaps one budget for another makes them overlap for a moment only.
-	if pod := c.pod; pod.overlaps >= overlapAttempts && r.options.DeleteAfter == 0 && !pod.inFlight {
-		pod.failure = report.NewWait(report.WaitCannotRemove).WithDetails(pod.last.Message)
+	if p.overlaps >= overlapAttempts && r.options.DeleteAfter == 0 && !p.inFlight {
+		p.failure = p.answerWait(report.WaitCannotRemove)
 	}
-	return c.pod.failure
+	return p.failure
 }
 
-func notLeftToFinish(_ *reconciler, c *candidate) *report.Wait {
-	if c.pod.verdict.Action != report.ActionWait {
+func notLeftToFinish(p *podState) *report.Wait {
+	if p.Action != report.ActionWait {
 		return nil
 	}
-	return &report.Wait{Reason: report.WaitCompletion, ActionReason: c.pod.verdict.ActionReason}
+	return &report.Wait{Reason: report.WaitCompletion, ActionReason: p.ActionReason}
 }
 
-func notAlreadyLeaving(r *reconciler, c *candidate) *report.Wait {
-	pod, node := c.pod.verdict.Pod, r.index.Nodes[c.node.task.Node]
+func (r *reconciler) notAlreadyLeaving(p *podState) *report.Wait {
+	pod, node := p.Pod, r.Nodes[p.node.Node]
 	// A pod that someone else deleted still gets one request, which carries --grace-period.
-	leaving := c.pod.removalAccepted() || pod.Terminating() && !c.pod.answered.IsZero()
+	leaving := p.removalAccepted() || pod.Terminating() && !p.last.at.IsZero()
 	switch {
-	case c.pod.inFlight:
-		return c.pod.responseWait()
+	case p.inFlight:
+		return p.responseWait()
 	case !leaving:
 		return nil
-	case !pod.Terminating() && c.pod.last.Answer == NamespaceTerminating:
+	case !pod.Terminating() && p.last.Answer == NamespaceTerminating:
 		return report.NewWait(report.WaitNamespaceDeletion, cluster.KindNamespace.Named("", pod.Namespace))
 	case len(pod.HeldBy()) > 0:
 		return report.NewWait(report.WaitFinalizer).WithDetails(pod.HeldBy()...)
 	case !node.Ready():
 		return report.NewWait(report.WaitNodeNotReady, node.Ref()).WithDetails(node.Trouble)
 	default:
-		inTime := r.before(c.pod.answered.Add(slowStop))
+		inTime := !r.passed(p.last.at, slowStop)
 		return report.NewWait(report.WaitTermination).WithDetails(pod.Finalizers...).RoutineIf(inTime)
 	}
 }
 
-// stopMargin is left between the end of a grace period and the deadline, for the kubelet to kill
-// the containers and report that.
-const stopMargin = 5 * time.Second
+// setRank works out which of a node's pods may go now.
+func (r *reconciler) setRank(node *nodeState, pending []*podState) {
+	node.rank, node.detach = 0, nil
+	if node.unclassified || len(pending) == 0 {
+		return
+	}
+	overdue := r.overdue(node.started)
+	// No pod stops on a dead node, and once --delete-after has passed there is no time to wait for it.
+	awaitsStop := !overdue && r.Nodes[node.Node].Ready()
+	node.rank = math.MaxInt
+	for _, p := range pending {
+		if awaitsStop || p.stays() && p.Action.Removes() {
+			node.rank = min(node.rank, r.options.Rank(r.Index, p.Pod))
+		}
+	}
+	if node.rank > 0 && r.options.Wait.Volumes && !overdue {
+		node.detach = cmp.Or(r.attachedVolumes(node)...)
+	}
+}
+
+func (r *reconciler) inEvictionOrder(p *podState) *report.Wait {
+	switch pod := p.Pod; {
+	case !pod.Live() || p.attempts > 0:
+		return nil
+	case r.options.Rank(r.Index, pod) <= p.node.rank:
+		return p.node.detach
+	case r.Workload(p.Workload).PerNode() || pod.HotplugsDisk():
+		return routine(report.WaitEvictionOrder, p.Workload)
+	case pod.Critical():
+		return routine(report.WaitEvictionOrder)
+	default:
+		selector := r.options.EvictLast[r.options.EvictLastStep(pod)]
+		return routine(report.WaitEvictionOrder).WithDetails(selector.String())
+	}
+}
+
+// afterWorkloadsThatMove keeps a pod whose replacement has no room until the protected workloads
+// have moved. It could take the room that the plan gave to them, and they may need it to start.
+func (r *reconciler) afterWorkloadsThatMove(p *podState) *report.Wait {
+	if !p.node.NoRoom.Has(p.Workload) || !p.Serves() || p.attempts > 0 || p.overdue || r.awaitsMove(p) {
+		return nil
+	}
+	other := r.otherPendingPod(p, func(other *podState) bool {
+		return slices.Contains(p.node.Together, other.Pod.Node) && r.awaitsMove(other)
+	})
+	if other == nil {
+		return nil
+	}
+	return routine(report.WaitOtherWorkload, other.Workload)
+}
+
+// awaitsMove reports whether a protected pod's workload is yet to be ready on another node, and can be.
+func (r *reconciler) awaitsMove(p *podState) bool {
+	protected := p.node.Protections.Of(p.Verdict, &r.options).Method != plan.None
+	moved := func(other *cluster.Pod) bool { return other.Serving() && !r.drainsAlone(p.node, other.Node) }
+	return protected && p.Serves() && p.Action.Removes() && r.inEvictionOrder(p) == nil &&
+		!r.lacksRoom(p.node, p.Workload) && !slices.ContainsFunc(r.PodsOf(p.Workload), moved)
+}
+
+// workloadWatched keeps a pod until its workload is watched. Otherwise its replacement could not
+// be told from the pods that were there before, and a short outage could go unseen.
+func (r *reconciler) workloadWatched(p *podState) *report.Wait {
+	if r.awaitsReplacement(p) {
+		if wait := r.watchPods(p.node, p.Workload); !p.overdue {
+			return wait
+		}
+	}
+	return nil
+}
 
 // overdue reports whether --delete-after has passed since the moment.
 func (r *reconciler) overdue(since time.Time) bool {
-	return r.options.DeleteAfter > 0 && !r.before(since.Add(r.options.DeleteAfter))
+	return r.options.DeleteAfter > 0 && r.passed(since, r.options.DeleteAfter)
 }
 
-// deleteIfOverdue turns the eviction of a pod that is still held, or the wait for it, into a delete.
-func (r *reconciler) deleteIfOverdue(pod *podState) {
-	current := pod.verdict.Pod
-	going := pod.verdict.Action == report.ActionDelete || current.Terminating() || pod.removalAccepted()
-	if going || pod.failure != nil || !r.overdue(pod.started) {
+// deleteIfOverdue turns the eviction of a pod that is still kept back, or the wait for it, into a delete.
+func (r *reconciler) deleteIfOverdue(p *podState) {
+	going := p.Action == report.ActionDelete || p.Pod.Terminating() || p.removalAccepted()
+	if going || p.failure != nil || !r.overdue(p.started) {
 		return
 	}
-	options := *r.options
+	options := r.options
 	options.DisableEviction, options.Wait = true, plan.Waits{}
 	// A pod that was only to be waited for may need --force or --delete-emptydir-data.
-	verdict := plan.Classify(r.index.Snapshot, current, options, r.index.Taken)
-	if verdict.Action != report.ActionDelete {
-		return
+	if verdict := plan.Classify(r.Snapshot, p.Pod, options, r.Taken); verdict.Action == report.ActionDelete {
+		p.Verdict, p.overdue = verdict, true
+		p.ActionReason = "still held after --delete-after, so deleted past budgets and webhooks"
+		// An eviction in flight may hang in a webhook, so its answer is not awaited.
+		p.inFlight, p.last, p.retryAt = false, answer{}, time.Time{}
+		r.emitVerdict(report.PodOverdue, p)
 	}
-	const why = "still held after --delete-after, so deleted past budgets and webhooks"
-	pod.verdict, pod.overdue = verdict.With(report.ActionDelete, why), true
-	// An eviction in flight may hang in a webhook, so its answer is not awaited.
-	pod.inFlight, pod.last, pod.answered, pod.retryAt = false, Result{}, time.Time{}, time.Time{}
-	r.emitVerdict(report.PodOverdue, pod.verdict)
 }
 
 // gracePeriod is nil unless --delete-after cuts the pod's grace period to fit the deadline. It is
 // never 0, which would remove the pod without waiting for its kubelet.
-func (r *reconciler) gracePeriod(node *nodeState, pod *cluster.Pod) *int64 {
-	if r.options.DeleteAfter == 0 || node.task.Deadline.IsZero() {
+func (r *reconciler) gracePeriod(p *podState) *int64 {
+	wanted := ptr.Deref(r.options.GracePeriod, int64(p.Pod.GracePeriod.Seconds()))
+	left := max(1, int64(p.node.Deadline.Sub(r.now.Add(stopMargin)).Seconds()))
+	if r.options.DeleteAfter == 0 || p.node.Deadline.IsZero() || left >= wanted {
 		return nil
 	}
-	wanted := int64(pod.GracePeriod.Seconds())
-	if r.options.GracePeriod != nil {
-		wanted = *r.options.GracePeriod
-	}
-	if left := max(1, int64((node.task.Deadline.Sub(r.now) - stopMargin).Seconds())); left < wanted {
-		return &left
-	}
-	return nil
+	return &left
 }

@@ -11,27 +11,32 @@ import (
 const (
 	firstRetry = 100 * time.Millisecond
 	// slowRetry is the least pause between evictions of one pod that we expect to be refused. They are still made,
-	// because some operators release a pod only when they see one.
+	// because some operators let a pod go only when they see one.
 	slowRetry = 5 * time.Second
 )
 
 // podState is the progress of one pod's removal.
 type podState struct {
-	// verdict holds the latest copy of the pod that was seen.
-	verdict plan.Verdict
-	started time.Time
+	// The Verdict holds the latest copy of the pod that was seen.
+	plan.Verdict
+	node           *nodeState
+	started, ended time.Time
 	// outcome is empty while the node waits for the pod.
 	outcome report.PodOutcome
-	ended   time.Time
 	wait    *report.Wait
+	// failure says why the pod will not leave.
+	failure *report.Wait
+	// events are emitted in the next step.
+	events []report.EventKind
 
+	// request is the removal that the gates are considering, and that they fill in.
+	request  Action
 	inFlight bool
 	attempts int
 	// last is the answer to the latest attempt at removal.
-	last     Result
-	answered time.Time
-	retryAt  time.Time
-	// awaitsTurn is set if only the retries of other pods hold this one back.
+	last    answer
+	retryAt time.Time
+	// awaitsTurn is set if only the retries of other pods keep this one back.
 	awaitsTurn bool
 	// overlaps counts the answers in a row that found more than one budget.
 	overlaps int
@@ -40,188 +45,199 @@ type podState struct {
 	// uncounted is set from the first attempt until the pod is counted among its workload's evictions.
 	uncounted bool
 	movedTo   string
+
+	protection plan.Protection
 	// served is set once the pod has been seen ready. A probe that fails after that may pass again.
 	served bool
-	// keptSince is zero unless the pod lacks another that covers for it.
-	keptSince time.Time
-	// conceded is set once a finding has told that it goes without one.
+	// conceded is set once a finding has told that it goes without another pod that covers for it.
 	conceded bool
-	// These say since when its workload has wanted no pods, and since when it has had no other.
-	unwantedSince, aloneSince time.Time
-
-	surge surge
-	// events are emitted in the next step.
-	events []report.EventKind
-
-	// failure says why the pod will not leave. fatal is set if no other pod will either.
-	failure *report.Wait
-	fatal   bool
+	// These say since when it has lacked such a pod, its workload has wanted no pods, and has had no other.
+	keptSince, unwantedSince, aloneSince time.Time
+	surge                                surge
 }
 
-func (s *podState) pending() bool { return s.outcome == "" }
+func (p *podState) pending() bool { return p.outcome == "" }
 
-func (s *podState) surging() bool { return s.surge.stage == surged || s.surge.marked && s.inFlight }
+func (p *podState) toGo() bool { return p.outcome != report.PodUntouched }
 
-func (s *podState) removalAccepted() bool {
-	return !s.answered.IsZero() && s.last.Answer.Removes()
+func (p *podState) removalAccepted() bool { return !p.last.at.IsZero() && p.last.Answer.Removes() }
+
+// stays reports whether the pod is still to go, and the server has yet to agree.
+func (p *podState) stays() bool { return p.pending() && !p.removalAccepted() }
+
+// budgetRank uses a budget first for the pods whose replacements will open it again.
+func (p *podState) budgetRank() int {
+	switch {
+	case !p.Pod.Serving():
+		return 0
+	case p.surge.active:
+		return 1
+	case p.Replaced():
+		return 2
+	default:
+		return 3
+	}
 }
 
 // responseWait keeps the last refusal during a retry, so that it is announced only once.
-func (s *podState) responseWait() *report.Wait {
-	if s.wait != nil && !s.wait.Routine {
-		return s.wait
+func (p *podState) responseWait() *report.Wait {
+	if p.wait != nil && !p.wait.Routine {
+		return p.wait
 	}
-	return report.NewWait(report.WaitResponse).RoutineIf(true)
+	return routine(report.WaitResponse)
 }
 
-func (s *podState) record(result Result, now time.Time) {
-	if s.overdue && result.Action.Verb == Evict {
+// answerWait is a wait that quotes the server's last answer.
+func (p *podState) answerWait(reason report.WaitReason) *report.Wait {
+	return report.NewWait(reason).WithDetails(p.last.Message)
+}
+
+func (p *podState) record(a answer) {
+	verb := a.Action.Verb
+	if p.overdue && verb == Evict {
 		return
 	}
-	s.inFlight = false
-	if verb := result.Action.Verb; verb == Surge || verb == Restore {
-		s.recordSurge(result, now)
+	p.inFlight = false
+	if verb == Surge || verb == Restore {
+		p.recordSurge(a)
 		return
 	}
-	s.last, s.answered = result, now
-	backoff := firstRetry << min(s.attempts-1, 10)
-	s.overlaps++
-	if result.Answer != BudgetsOverlap {
-		s.overlaps = 0
+	p.last = a
+	p.overlaps++
+	if a.Answer != BudgetsOverlap {
+		p.overlaps = 0
 	}
-	switch result.Answer {
+	backoff := firstRetry << min(p.attempts-1, 10)
+	switch a.Answer {
 	// The gates pace the attempts under a budget.
 	case Accepted, NamespaceTerminating, OverBudget:
 	case Fatal:
-		s.failure, s.fatal = report.NewWait(report.WaitCannotRemove).WithDetails(result.Message), true
+		p.failure = p.answerWait(report.WaitCannotRemove)
 	case Denied, BudgetsOverlap:
-		s.retryAt = now.Add(max(min(10*backoff, slowRetry), result.RetryAfter))
+		backoff *= 10
+		fallthrough
 	case Outdated, Unanswered:
-		s.retryAt = now.Add(max(min(backoff, slowRetry), result.RetryAfter))
+		p.retryAt = a.at.Add(max(min(backoff, slowRetry), a.RetryAfter))
 	}
 }
 
-func (s *podState) report() report.PodReport {
-	result := s.verdict.Report()
-	result.MovedTo = s.movedTo
+// report describes the pod once its node has ended with this outcome.
+func (p *podState) report(nodeOutcome report.Outcome) report.PodReport {
+	result := p.Report()
+	result.MovedTo = p.movedTo
 	switch {
-	case s.outcome == report.PodUntouched:
-	case !s.pending():
-		result.Outcome, result.Seconds = s.outcome, report.SecondsOf(s.ended.Sub(s.started))
-	case s.verdict.Action == report.ActionRefuse:
-		result.Wait = s.wait
-	case !s.verdict.Pod.Terminating() && (s.inFlight || s.removalAccepted() || s.last.Answer == Unanswered):
-		result.Outcome, result.Wait = report.PodUnconfirmed, s.wait
+	case !p.toGo():
+	case !p.pending():
+		result.Outcome, result.Seconds = p.outcome, report.SecondsOf(p.ended.Sub(p.started))
+	case nodeOutcome == report.Gone:
+		result.Outcome = report.PodUnconfirmed
+	case p.Action == report.ActionRefuse:
+		result.Wait = p.wait
+	case !p.Pod.Terminating() && (p.inFlight || p.removalAccepted() || p.last.Answer == Unanswered):
+		result.Outcome, result.Wait = report.PodUnconfirmed, p.wait
 	default:
-		result.Outcome, result.Wait = report.PodRemaining, s.wait
+		result.Outcome, result.Wait = report.PodRemaining, p.wait
 	}
 	return result
 }
 
 func (n *nodeState) addPod(verdict plan.Verdict, now time.Time) *podState {
-	pod := &podState{verdict: verdict, started: now, served: verdict.Pod.Ready()}
-	pod.surge.planned = verdict.Action == report.ActionSurge
-	n.pods[verdict.Pod.UID] = pod
-	pod.surge.observe(verdict.Pod.Surge)
-	if verdict.Action == report.ActionSkip {
-		pod.outcome = report.PodUntouched
+	p := &podState{Verdict: verdict, node: n, started: now, served: verdict.Pod.Ready()}
+	n.pods[p.Pod.UID] = p
+	p.surge.planned = p.Action == report.ActionSurge
+	p.surge.observe(nil, p.Pod.Surge)
+	if p.Action == report.ActionSkip {
+		p.outcome = report.PodUntouched
 	} else {
-		n.countPod(verdict.Workload)
+		n.countPod(p.Workload)
 	}
-	return pod
+	return p
 }
 
 // observePods follows pods by UID, so that a successor of the same name is another pod.
 func (r *reconciler) observePods(node *nodeState) {
-	for _, pod := range node.podsWhere((*podState).pending) {
-		r.observePod(node, pod)
-	}
-	node.unclassified = 0
-	for _, pod := range r.index.PodsOn(node.task.Node) {
-		switch {
-		case node.pods[pod.UID] != nil && !r.newlySelected(node.pods[pod.UID], pod):
-		case pod.Owner != nil && pod.Owner.Readable() && !r.index.Controllers[pod.Owner.Ref].Tried():
-			node.unclassified++
-			r.decision.WatchRequests.OwnersOf = append(r.decision.WatchRequests.OwnersOf, pod)
-		default:
-			r.limitReturns(node, node.addPod(r.classify(pod), r.now))
+	for _, p := range filter(node.sortedPods(), (*podState).pending) {
+		for _, kind := range p.events {
+			r.emitPod(kind, p)
+		}
+		p.events = nil
+		if current := r.Pods[p.Pod.UID]; current != nil {
+			r.observePod(p, current)
+		} else {
+			r.recordDeparture(p)
 		}
 	}
-}
-
-func (r *reconciler) classify(pod *cluster.Pod) plan.Verdict {
-	return plan.Classify(r.index.Snapshot, pod, *r.options, r.index.Taken)
+	node.unclassified = false
+	for _, pod := range r.PodsOn(node.Node) {
+		switch known := node.pods[pod.UID]; {
+		case known != nil && !r.newlySelected(known, pod):
+		case pod.Owner != nil && pod.Owner.Readable() && !r.Controllers[pod.Owner.Ref].Tried():
+			node.unclassified = true
+			r.WatchRequests.OwnersOf = append(r.WatchRequests.OwnersOf, pod)
+		default:
+			r.limitReturns(node.addPod(plan.Classify(r.Snapshot, pod, r.options, r.Taken), r.now))
+		}
+	}
 }
 
 // newlySelected reports whether a pod that --pod-selector left out has come to match it.
 func (r *reconciler) newlySelected(known *podState, current *cluster.Pod) bool {
 	selector := r.options.PodSelector
 	return selector != nil && !known.pending() &&
-		!selector.Matches(known.verdict.Pod.Labels) && selector.Matches(current.Labels)
+		!selector.Matches(known.Pod.Labels) && selector.Matches(current.Labels)
 }
 
-func (r *reconciler) observePod(node *nodeState, pod *podState) {
-	verdict := &pod.verdict
-	for _, kind := range pod.events {
-		r.emit(report.PodEvent(kind, verdict.Pod))
-	}
-	pod.events = nil
-
-	current := r.index.Pods[verdict.Pod.UID]
-	if current == nil {
-		r.recordDeparture(node, pod)
-		return
-	}
-	changed := current != verdict.Pod
-	if current.Finished() && !verdict.Pod.Finished() && !pod.removalAccepted() {
-		// Whatever refused its eviction, such as a live migration, is over.
-		pod.last, pod.answered, pod.retryAt = Result{}, time.Time{}, time.Time{}
-	}
+func (r *reconciler) observePod(p *podState, current *cluster.Pod) {
+	earlier := p.Pod
 	// Deleting an owner with --cascade=orphan moves its pods to another workload.
-	verdict.Pod, verdict.Workload = current, r.index.WorkloadOf(current)
-	pod.served = pod.served || current.Ready()
-	pod.surge.observe(current.Surge)
+	p.Pod, p.Workload = current, r.WorkloadOf(current)
+	p.served = p.served || current.Ready()
+	p.surge.observe(earlier.Surge, current.Surge)
+	if current.Finished() && !earlier.Finished() && !p.removalAccepted() {
+		// Whatever refused its eviction, such as a live migration, is over.
+		p.last, p.retryAt = answer{}, time.Time{}
+	}
 	// The verdict depends on labels, annotations and owners, and on how long the pod has been terminating.
 	stuck := current.Terminating() && r.options.SkipWaitForDelete > 0 &&
-		!r.beforeOnServer(plan.SkipTime(current, *r.options))
-	untouched := current.Live() && !pod.surge.marked && !pod.inFlight && !pod.removalAccepted() && !pod.overdue
-	if verdict.Action == report.ActionWait || stuck || changed && untouched {
-		latest := r.classify(current)
+		!r.beforeOnServer(plan.SkipTime(current, r.options))
+	untouched := current.Live() && !p.surge.marked && !p.inFlight && !p.removalAccepted() && !p.overdue
+	if p.Action == report.ActionWait || stuck || current != earlier && untouched {
+		latest := plan.Classify(r.Snapshot, current, r.options, r.Taken)
 		// The plan may have left it to finish because of its Job's other pods, which Classify does not see.
-		settled := verdict.ActionReason == plan.LeftToFinish && latest.Action != report.ActionSkip
-		if !settled && (!latest.Action.Removes() || !verdict.Action.Removes()) {
-			*verdict = latest
+		settled := p.ActionReason == plan.LeftToFinish && latest.Action != report.ActionSkip
+		if !settled && (!latest.Action.Removes() || !p.Action.Removes()) {
+			p.Verdict = latest
 		}
 	}
 	switch {
-	case verdict.Action == report.ActionSkip:
-		pod.outcome = report.PodUntouched
-		r.emitVerdict(report.PodLeft, *verdict)
-	case verdict.Action == report.ActionWait && current.Finished():
-		pod.outcome, pod.ended = report.PodFinished, r.now
+	case p.Action == report.ActionSkip:
+		p.outcome = report.PodUntouched
+		r.emitVerdict(report.PodLeft, p)
+	case p.Action == report.ActionWait && current.Finished():
+		p.outcome, p.ended = report.PodFinished, r.now
 	default:
-		r.deleteIfOverdue(pod)
+		r.deleteIfOverdue(p)
 	}
-	if verdict.Action == report.ActionWait && !current.ProtectedUntil.IsZero() {
+	if p.Action == report.ActionWait && !current.ProtectedUntil.IsZero() {
 		// The pod is judged again when its annotation runs out.
 		r.beforeOnServer(current.ProtectedUntil)
 	}
 }
 
-func (r *reconciler) recordDeparture(node *nodeState, pod *podState) {
-	verdict := pod.verdict
-	pod.outcome, pod.ended = report.PodGone, r.now
-	r.state.disruptions.countEviction(pod)
-	r.state.disruptions.lastDeparture[verdict.Pod.Namespace] = r.now
+func (r *reconciler) recordDeparture(p *podState) {
+	p.outcome, p.ended = report.PodGone, r.now
+	r.countEviction(p)
+	r.lastDeparture[p.Pod.Namespace] = r.now
 	switch {
-	case verdict.Action == report.ActionWait:
-		pod.outcome = report.PodFinished
-	case pod.attempts > 0 && verdict.Action == report.ActionDelete:
-		r.emit(report.PodEvent(report.PodDeleted, verdict.Pod))
-	case pod.attempts > 0:
-		r.emit(report.PodEvent(report.PodEvicted, verdict.Pod))
+	case p.Action == report.ActionWait:
+		p.outcome = report.PodFinished
+	case p.attempts == 0:
+	case p.Action == report.ActionDelete:
+		r.emitPod(report.PodDeleted, p)
+	default:
+		r.emitPod(report.PodEvicted, p)
 	}
-	if count := node.returns[verdict.Workload]; count != nil && count.mayReturn {
-		count.lastGone = pod
+	if count := p.node.returns[p.Workload]; count != nil && count.mayReturn {
+		count.lastGone = p
 	}
 }

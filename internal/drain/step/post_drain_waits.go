@@ -31,9 +31,7 @@ func (r *reconciler) postDrainWaits(node *nodeState, empty bool) []*report.Wait 
 		node.emptied = time.Time{}
 		return nil
 	}
-	if node.emptied.IsZero() {
-		node.emptied = r.now
-	}
+	node.emptied = cmp.Or(node.emptied, r.now)
 	waits := r.unscheduledReplacements(node)
 	if r.options.Wait.Ready {
 		waits = append(waits, r.unreadyWorkloads(node)...)
@@ -41,7 +39,7 @@ func (r *reconciler) postDrainWaits(node *nodeState, empty bool) []*report.Wait 
 	if r.options.Wait.Volumes {
 		waits = append(waits, r.attachedVolumes(node)...)
 	}
-	if node.task.NodeReturns && len(node.deferred) > 0 {
+	if node.NodeReturns && len(node.deferred) > 0 {
 		waits = slices.DeleteFunc(waits, func(wait *report.Wait) bool { return r.deferDependent(node, wait) })
 	}
 	return waits
@@ -50,8 +48,8 @@ func (r *reconciler) postDrainWaits(node *nodeState, empty bool) []*report.Wait 
 func (r *reconciler) unreadyWorkloads(node *nodeState) []*report.Wait {
 	var waits []*report.Wait
 	node.deferred = nil
-	for _, workload := range sortedRefs(node.task.PostDrainWaits.Ready) {
-		target := r.index.Workload(workload).Wanted(node.task.PostDrainWaits.Ready[workload])
+	for _, workload := range sortedRefs(node.Ready) {
+		target := r.Workload(workload).Wanted(node.Ready[workload])
 		if target == 0 {
 			continue
 		}
@@ -61,12 +59,12 @@ func (r *reconciler) unreadyWorkloads(node *nodeState) []*report.Wait {
 		}
 		switch ready := r.readyPods(workload); {
 		case ready >= target || r.disruptedSinceRecovery(node, workload):
-		case r.mayStayPending(node.task, workload) && r.lacksRoom(node, workload):
+		case r.mayStayPending(node, workload) && r.lacksRoom(node, workload):
 			node.deferred = append(node.deferred, workload)
 		case r.startsNoReplacement(node, workload):
 			skipped := report.NewWait(report.SkippedReplacement, workload)
 			skipped.Duration = ownerTimeout
-			r.skipWait(node.task.Node, skipped)
+			r.skipWait(node.Node, skipped)
 		default:
 			waits = append(waits, r.replacementWait(report.WaitWorkloadReady, workload).WithCounts(ready, target))
 		}
@@ -75,7 +73,7 @@ func (r *reconciler) unreadyWorkloads(node *nodeState) []*report.Wait {
 }
 
 // mayStayPending reports whether a workload's lack of room was accepted, or ends with the cordon.
-func (r *reconciler) mayStayPending(task Task, workload cluster.Ref) bool {
+func (r *reconciler) mayStayPending(task *nodeState, workload cluster.Ref) bool {
 	accepted := r.options.Accept.Cover(report.NoRoom, workload) || r.options.Accept.Cover(report.PinnedToNode, workload)
 	protection, lowered := task.Protections[workload]
 	downAnyway := r.options.ZeroDowntime && lowered && protection.Method == plan.None && task.NoRoom.Has(workload)
@@ -87,16 +85,16 @@ func (r *reconciler) mayStayPending(task Task, workload cluster.Ref) bool {
 func (r *reconciler) deferDependent(node *nodeState, wait *report.Wait) bool {
 	switch {
 	case wait.Reason == report.WaitWorkloadReady:
-		controller := r.index.Workload(wait.Object()).Controller()
-		if (controller == nil || controller.Failure == "") && r.before(node.emptied.Add(dependentPodTimeout)) {
+		controller := r.Workload(wait.Object()).Controller()
+		if (controller == nil || controller.Failure == "") && !r.passed(node.emptied, dependentPodTimeout) {
 			return false
 		}
 		node.deferred = append(node.deferred, wait.Object())
 		return true
 	// An attacher that reports an error is running.
 	case wait.Reason == report.WaitVolumeDetach && len(wait.Details) == 0 &&
-		!r.before(node.emptied.Add(dependentVolumeTimeout)):
-		r.skipWait(node.task.Node, report.NewWait(report.SkippedDetachWithoutDriver, node.deferred[0]))
+		r.passed(node.emptied, dependentVolumeTimeout):
+		r.skipWait(node.Node, report.NewWait(report.SkippedDetachWithoutDriver, node.deferred[0]))
 		return true
 	default:
 		return false
@@ -105,35 +103,34 @@ func (r *reconciler) deferDependent(node *nodeState, wait *report.Wait) bool {
 
 // attachedVolumes waits for the volumes of the node's evicted pods, unless a pod that is still there uses them.
 func (r *reconciler) attachedVolumes(node *nodeState) []*report.Wait {
-	current, held := r.index.Nodes[node.task.Node], r.heldVolumes(node.task.Node)
-	var awaited []*cluster.Claim
-	for _, ref := range sortedRefs(node.task.PostDrainWaits.Claims) {
-		claim := r.index.Claims[ref].Object
-		if claim != nil && claim.Volume != "" && !held.Has(r.volumeID(claim.Volume)) {
-			awaited = append(awaited, claim)
+	current, mounted := r.Nodes[node.Node], r.mountedVolumes(node.Node)
+	attachments := map[string]*cluster.Attachment{}
+	for _, attachment := range r.Attachments {
+		if attachment.Node == node.Node && !attachment.Failed {
+			attachments[r.volumeID(attachment.Volume)] = attachment
 		}
 	}
-	if len(awaited) == 0 {
-		return nil
-	}
-	node.watches.attachments = true
-	attachments := r.attachmentsOn(current.Name)
 	var waits []*report.Wait
-	for _, claim := range awaited {
+	for _, ref := range sortedRefs(node.Claims) {
+		claim := r.Claims[ref].Object
+		if claim == nil || claim.Volume == "" || mounted.Has(r.volumeID(claim.Volume)) {
+			continue
+		}
+		node.watchesAttachments = true
 		volume, id := cluster.KindVolume.Named("", claim.Volume), r.volumeID(claim.Volume)
 		// A volume shows in only one of the two places while it is being detached, or if it has no attacher.
 		switch wait := report.NewWait(report.WaitVolumeDetach, volume, claim.Ref); {
-		case r.index.Attachments == nil && r.index.AttachmentsErr == nil:
+		case r.Attachments == nil && r.AttachmentsErr == nil:
 			return []*report.Wait{wait.RoutineIf(true)}
 		case attachments[id] != nil:
 			waits = append(waits, wait.WithDetails(attachments[id].Trouble))
 		case slices.Contains(current.Attached, id):
 			waits = append(waits, wait)
-		case r.index.Volumes[volume].Err != nil && r.index.AttachmentsErr != nil && len(current.Attached) > len(held):
+		case r.Volumes[volume].Err != nil && r.AttachmentsErr != nil && len(current.Attached) > len(mounted):
 			waits = append(waits, report.NewWait(report.WaitVolumeDetach))
 		}
 	}
-	if len(waits) > 0 && !canUnmount(current) && (node.task.NodeReturns || r.options.SkipWaitForDelete > 0) {
+	if len(waits) > 0 && !canUnmount(current) && (node.NodeReturns || r.options.SkipWaitForDelete > 0) {
 		r.skipWait(current.Name, report.NewWait(report.SkippedDetachFromDeadNode, current.Ref()))
 		return nil
 	}
@@ -142,33 +139,23 @@ func (r *reconciler) attachedVolumes(node *nodeState) []*report.Wait {
 
 // volumeID is the same for PersistentVolumes that name one CSI volume, which is attached only once.
 func (r *reconciler) volumeID(name string) string {
-	if volume := r.index.Volumes[cluster.KindVolume.Named("", name)].Object; volume != nil {
+	if volume := r.Volumes[cluster.KindVolume.Named("", name)].Object; volume != nil {
 		return cmp.Or(volume.AttachedName, name)
 	}
 	return name
 }
 
-// heldVolumes lists the volumes of the pods on the node. One that is terminating still has them mounted.
-func (r *reconciler) heldVolumes(node string) sets.Set[string] {
-	held := sets.New[string]()
-	for _, pod := range r.index.PodsOn(node) {
+// mountedVolumes lists the volumes of the pods on the node. One that is terminating still has them mounted.
+func (r *reconciler) mountedVolumes(node string) sets.Set[string] {
+	mounted := sets.New[string]()
+	for _, pod := range r.PodsOn(node) {
 		for _, ref := range pod.ClaimRefs() {
-			if claim := r.index.Claims[ref].Object; claim != nil && claim.Volume != "" && !pod.Finished() {
-				held.Insert(r.volumeID(claim.Volume))
+			if claim := r.Claims[ref].Object; claim != nil && claim.Volume != "" && !pod.Finished() {
+				mounted.Insert(r.volumeID(claim.Volume))
 			}
 		}
 	}
-	return held
-}
-
-func (r *reconciler) attachmentsOn(node string) map[string]*cluster.Attachment {
-	byVolume := map[string]*cluster.Attachment{}
-	for _, attachment := range r.index.Attachments {
-		if attachment.Node == node && !attachment.Failed {
-			byVolume[r.volumeID(attachment.Volume)] = attachment
-		}
-	}
-	return byVolume
+	return mounted
 }
 
 // canUnmount reports whether a detach can begin. That takes the kubelet's word that the volume is

@@ -47,7 +47,7 @@ func TestDrainIsSafeInAnyOrderAndFinishesWhenItCan(t *testing.T) {
 		cmd.runToRest()
 		for _, node := range c.leaving {
 			if drainable && cmd.outcomes[node] != report.Drained {
-				ending, _ := cmd.state.End(node, report.TimedOut, "", c.now)
+				ending := cmd.state.End(node, report.TimedOut, "", c.now)
 				t.Fatalf("node %s could be drained, but was not: %+v", node, ending.Report)
 			}
 		}

@@ -17,110 +17,113 @@ const replacementTimeout = time.Minute
 
 // protected is the gate that carries out a workload's Protection. It keeps a pod until another
 // covers for it, and starts and ends the surges.
-func protected(r *reconciler, c *candidate) *report.Wait {
-	pod, workload := c.pod.verdict.Pod, c.pod.verdict.Workload
-	isSurged := c.pod.surge.stage == surged && c.pod.verdict.Action != report.ActionDelete
-	nothingToAwait := !c.pod.verdict.Replaced() && (c.protection.Patience > 0 || !c.pod.served)
-	if !pod.Live() || c.pod.overdue || !isSurged && (c.protection.Method == plan.None || nothingToAwait) {
+func (r *reconciler) protected(p *podState) *report.Wait {
+	surged := p.surge.active && p.Action != report.ActionDelete
+	nothingToAwait := !p.Replaced() && (p.protection.Patience > 0 || !p.served)
+	if !p.Pod.Live() || p.overdue || !surged && (p.protection.Method == plan.None || nothingToAwait) {
 		return nil
 	}
-	if wait := r.watchCover(c.node, workload); wait != nil {
-		return wait
+	// The nodes decide which pods cover. Their watch lasts as long as the command.
+	r.WatchRequests.Nodes = true
+	if r.watchPods(p.node, p.Workload) != nil || r.AllNodes == nil {
+		return routine(report.WaitPodList, p.Workload)
 	}
-	others := r.otherPods(c.node.task, pod, workload)
-	if isSurged {
-		return r.awaitSurge(c, others)
+	others := r.otherPods(p.node, p.Pod)
+	if surged {
+		return r.awaitSurge(p, others)
 	}
-	if !c.pod.served {
-		c.action.WhileUnready = true
+	if !p.served {
+		p.request.WhileUnready = true
 		return nil
 	}
 	// A workload that wants no pods deletes this one itself. If it is being deleted with
 	// --cascade=orphan, it lets go of the pod instead, which is then judged anew.
-	unwanted := r.wanted(pod, workload, 1) == 0
-	if r.heldFor(&c.pod.unwantedSince, unwanted, ownerTimeout) {
+	unwanted := r.wanted(p.Pod, 1) == 0
+	if r.lasted(&p.unwantedSince, unwanted, ownerTimeout) {
 		return nil
 	}
-	switch sibling := r.otherSurge(c.pod); {
+	// One surge at a time keeps the cost at one extra pod, and keeps a sibling from using the
+	// disruption that the extra pod allows.
+	sibling := r.otherPendingPod(p, func(other *podState) bool {
+		return other.Workload == p.Workload && other.surging()
+	})
+	switch {
 	case unwanted:
-		return report.NewWait(report.WaitOwnerDeletion, workload).RoutineIf(true)
+		return routine(report.WaitOwnerDeletion, p.Workload)
 	case sibling != nil:
-		return report.NewWait(report.WaitOtherSurge, sibling.verdict.Pod.Ref()).RoutineIf(true)
-	case c.pod.surge.obstacle.Kind == cluster.ReplacementNotReady:
-		return fail(c, c.pod.surge.obstacle)
+		return routine(report.WaitOtherSurge, sibling.Pod.Ref())
+	case p.surge.obstacle.Kind == cluster.ReplacementNotReady:
+		return p.fail(p.surge.obstacle)
 	case len(others.covering) > 0:
-		r.relyOn(c, others.covering)
-		return r.surgeForBudget(c, others.available+others.notYetAvailable)
+		r.relyOn(p, others.covering)
+		return r.surgeForBudget(p, others.available+others.notYetAvailable)
 	case others.notYetAvailable > 0:
-		return report.NewWait(report.WaitMinReadySeconds, workload)
-	case r.expectsReplacement(c.pod):
-		return r.keep(c, others, r.replacementWait(report.WaitAnotherReadyPod, workload))
+		return report.NewWait(report.WaitMinReadySeconds, p.Workload)
+	case r.expectsReplacement(p):
+		return r.keep(p, others, r.replacementWait(report.WaitAnotherReadyPod, p.Workload))
 	default:
-		return r.removeLastPod(c, others)
+		return r.removeLastPod(p, others)
 	}
 }
 
 // expectsReplacement reports whether we have lately evicted a sibling of the pod.
-func (r *reconciler) expectsReplacement(pod *podState) bool {
-	workload := pod.verdict.Workload
-	disrupted := r.state.disruptions.lastDisrupted[workload]
-	ownAttempt := pod.surge.marked || disrupted.Equal(pod.last.Action.disruption.at)
-	return !ownAttempt && r.wanted(pod.verdict.Pod, workload, 2) > 1 && r.before(disrupted.Add(replacementTimeout))
+func (r *reconciler) expectsReplacement(p *podState) bool {
+	disrupted := r.lastDisrupted[p.Workload]
+	ownAttempt := p.surge.marked || disrupted.Equal(p.last.Action.sent)
+	return !ownAttempt && r.wanted(p.Pod, 2) > 1 && !r.passed(disrupted, replacementTimeout)
 }
 
 // removeLastPod decides about a pod for which no other covers, and none is on its way by our doing.
-func (r *reconciler) removeLastPod(c *candidate, others otherPods) *report.Wait {
-	decision := r.decideSurge(c, 0)
+func (r *reconciler) removeLastPod(p *podState, others otherPods) *report.Wait {
+	decision := r.decideSurge(p, 0)
 	if decision.Surges() {
-		return r.beginSurge(c, 1)
+		return r.beginSurge(p, 1)
 	}
 	if len(others.inTurn) > 0 {
-		return r.evictInTurn(c, others.inTurn)
+		return r.evictInTurn(p, others.inTurn)
 	}
-	if wait := r.awaitQuota(c); wait != nil {
+	if wait := r.awaitQuota(p); wait != nil {
 		return wait
 	}
 	passes := decision.Obstacle.Kind == cluster.RolloutUnderWay || decision.Obstacle.Kind == cluster.ReplicaFailure
-	if r.isOnlyReplica(c.pod) && !passes {
-		return r.concede(c, decision.Obstacle)
+	if r.isOnlyReplica(p) && !passes {
+		return r.concede(p, decision.Obstacle)
 	}
-	wait := report.NewWait(report.WaitLastReadyPod, c.pod.verdict.Workload).WithObstacle(decision.Obstacle)
-	return r.keep(c, others, wait)
+	wait := report.NewWait(report.WaitLastReadyPod, p.Workload).WithObstacle(decision.Obstacle)
+	return r.keep(p, others, wait)
 }
 
 // isOnlyReplica reports whether the pod's workload is never going to have another.
-func (r *reconciler) isOnlyReplica(pod *podState) bool {
-	workload := pod.verdict.Workload
-	if _, scaled := r.index.Workload(workload).Replicas(); scaled || workload.Scalable() {
-		return r.wanted(pod.verdict.Pod, workload, 2) < 2
+func (r *reconciler) isOnlyReplica(p *podState) bool {
+	if _, scaled := r.Workload(p.Workload).Replicas(); scaled || p.Workload.Scalable() {
+		return r.wanted(p.Pod, 2) < 2
 	}
-	alone := cluster.Count(r.index.PodsOf(workload), func(other *cluster.Pod) bool { return !other.Finished() }) < 2
-	return r.heldFor(&pod.aloneSince, alone, ownerTimeout) || workload.Is(cluster.KindPod)
+	alone := cluster.Count(r.PodsOf(p.Workload), func(other *cluster.Pod) bool { return !other.Finished() }) < 2
+	return r.lasted(&p.aloneSince, alone, ownerTimeout) || p.Workload.Is(cluster.KindPod)
 }
 
-// keep holds a pod that lacks cover, for as long as its protection says.
-func (r *reconciler) keep(c *candidate, others otherPods, wait *report.Wait) *report.Wait {
-	workload := r.index.Workload(c.pod.verdict.Workload)
-	c.pod.keptSince = cmp.Or(c.pod.keptSince, r.now)
-	keptFor := func(duration time.Duration) bool { return !r.before(c.pod.keptSince.Add(duration)) }
-	starting := slices.ContainsFunc(r.index.PodsOf(workload.Ref), func(other *cluster.Pod) bool {
-		return other.UID != c.pod.verdict.Pod.UID && other.Live() && !other.Ready() && other.Node != ""
+// keep returns the wait of a pod that lacks cover, for as long as its protection says.
+func (r *reconciler) keep(p *podState, others otherPods, wait *report.Wait) *report.Wait {
+	workload, patience := p.Workload, p.protection.Patience
+	p.keptSince = cmp.Or(p.keptSince, r.now)
+	starting := slices.ContainsFunc(r.PodsOf(workload), func(other *cluster.Pod) bool {
+		return other.UID != p.Pod.UID && other.Live() && !other.Ready() && other.Node != ""
 	})
-	lacksRoom := !starting && r.lacksRoom(c.node, workload.Ref)
+	lacksRoom := !starting && r.lacksRoom(p.node, workload)
 	// The node waits for the replacements of its own evictions in any case.
-	ownDoing := !r.state.disruptions.lastDisrupted[workload.Ref].Before(c.node.started)
-	switch deadline := workload.ProgressDeadline(); {
+	ownDoing := !r.lastDisrupted[workload].Before(p.node.started)
+	switch deadline := r.Workload(workload).ProgressDeadline(); {
 	// The pod itself may be what keeps its replacement out.
-	case c.protection.Patience > 0 && (lacksRoom || keptFor(min(c.protection.Patience, deadline))):
+	case patience > 0 && (lacksRoom || r.passed(p.keptSince, min(patience, deadline))):
 		return nil
-	case lacksRoom && !c.protection.Required && r.noRoomToCome(c) && keptFor(replacementTimeout):
-		trouble := r.unschedulablePod(workload.Ref).Trouble
-		return r.concede(c, cluster.SurgeObstacle{Kind: cluster.ReplacementNotScheduled, Detail: trouble})
-	case wait.Reason == report.WaitLastReadyPod && !ownDoing && keptFor(deadline) && !r.rollReturnsRoom():
-		return r.concede(c, wait.Obstacle)
-	case others.closed != nil && r.startingPod(workload.Ref) == nil:
+	case lacksRoom && !p.protection.Required && r.noRoomToCome(p) && r.passed(p.keptSince, replacementTimeout):
+		trouble := r.unschedulablePod(workload).Trouble
+		return r.concede(p, cluster.SurgeObstacle{Kind: cluster.ReplacementNotScheduled, Detail: trouble})
+	case wait.Reason == report.WaitLastReadyPod && !ownDoing && r.passed(p.keptSince, deadline) && !r.rollReturnsRoom():
+		return r.concede(p, wait.Obstacle)
+	case others.closed != nil && r.startingPod(workload) == nil:
 		how := cmp.Or(others.closed.Closed(), "tainted")
-		return report.NewWait(report.WaitMaintenance, workload.Ref, others.closed.Ref()).WithDetails(how)
+		return report.NewWait(report.WaitMaintenance, workload, others.closed.Ref()).WithDetails(how)
 	default:
 		return wait
 	}
@@ -128,33 +131,33 @@ func (r *reconciler) keep(c *candidate, others otherPods, wait *report.Wait) *re
 
 // noRoomToCome reports whether it is of no use to wait for room. A surge that the plan promised is
 // given up early only on an autoscaler's word.
-func (r *reconciler) noRoomToCome(c *candidate) bool {
-	event := r.index.ScaleUps[r.unschedulablePod(c.pod.verdict.Workload).UID].Object
+func (r *reconciler) noRoomToCome(p *podState) bool {
+	event := r.ScaleUps[r.unschedulablePod(p.Workload).UID].Object
 	declined := event != nil && event.Declined()
-	return (declined || !c.pod.surge.planned && !c.node.task.ScalesUp) && !r.rollReturnsRoom()
+	return (declined || !p.surge.planned && !p.node.ScalesUp) && !r.rollReturnsRoom()
 }
 
 // concede ends the protection of a workload that turns out to be beyond it: with a Risk, as the plan
 // would have, unless it is required or the eviction would do no good.
-func (r *reconciler) concede(c *candidate, obstacle cluster.SurgeObstacle) *report.Wait {
+func (r *reconciler) concede(p *podState, obstacle cluster.SurgeObstacle) *report.Wait {
 	// An eviction frees the pod's share of a quota, but changes no other verdict of admission.
 	neverReplaced := obstacle.Kind == cluster.ReplacementNotCreated &&
 		!strings.Contains(obstacle.Detail, "exceeded quota")
-	heldByBudget := c.pod.surge.planned && r.index.DecideSurge(c.pod.verdict.Pod, 1).Need == cluster.SurgeForBudget
+	heldByBudget := p.surge.planned && r.DecideSurge(p.Pod, 1).Need == cluster.SurgeForBudget
 	switch {
-	case c.protection.Patience > 0:
-	case c.protection.Required || neverReplaced || heldByBudget:
-		return fail(c, obstacle)
-	case !c.pod.conceded:
-		c.pod.conceded = true
-		finding := plan.LateDowntime(c.pod.verdict, obstacle)
-		c.node.findings = append(c.node.findings, finding)
+	case p.protection.Patience > 0:
+	case p.protection.Required || neverReplaced || heldByBudget:
+		return p.fail(obstacle)
+	case !p.conceded:
+		p.conceded = true
+		finding := plan.LateDowntime(p.Verdict, obstacle)
+		p.node.findings = append(p.node.findings, finding)
 		r.emit(report.Event{Kind: report.FindingsAdded, Findings: report.Findings{finding}})
 	}
 	return nil
 }
 
-func fail(c *candidate, obstacle cluster.SurgeObstacle) *report.Wait {
-	c.pod.failure = report.NewWait(report.WaitSurgeFailed, c.pod.verdict.Workload).WithObstacle(obstacle)
-	return c.pod.failure
+func (p *podState) fail(obstacle cluster.SurgeObstacle) *report.Wait {
+	p.failure = report.NewWait(report.WaitSurgeFailed, p.Workload).WithObstacle(obstacle)
+	return p.failure
 }

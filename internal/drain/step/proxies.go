@@ -22,7 +22,7 @@ type readiness struct {
 }
 
 func (r *reconciler) noteReady(ref cluster.Ref, count int) {
-	state, known := r.state.readiness[ref]
+	state, known := r.readiness[ref]
 	if known && count > state.count {
 		if !r.now.Before(state.settled) {
 			state.rising = r.now
@@ -33,20 +33,20 @@ func (r *reconciler) noteReady(ref cluster.Ref, count int) {
 		}
 	}
 	state.count = count
-	r.state.readiness[ref] = state
+	r.readiness[ref] = state
 }
 
 // proxiesFollowed is the gate that holds a pod that takes traffic just after another has turned ready.
-func proxiesFollowed(r *reconciler, c *candidate) *report.Wait {
-	pod := c.pod.verdict.Pod
-	settling := func(ref cluster.Ref) bool { return r.before(r.state.readiness[ref].settled) }
-	recent := settling(c.pod.verdict.Workload) || c.action.budget != nil && settling(c.action.budget.Ref)
-	if !recent || !pod.Serving() || c.pod.overdue {
+func (r *reconciler) proxiesFollowed(p *podState) *report.Wait {
+	pod := p.Pod
+	settling := func(ref cluster.Ref) bool { return r.before(r.readiness[ref].settled) }
+	recent := settling(p.Workload) || p.request.budget != nil && settling(p.request.budget.Ref)
+	if !recent || !pod.Serving() || p.overdue {
 		return nil
 	}
-	r.decision.WatchRequests.ServicesIn = append(r.decision.WatchRequests.ServicesIn, pod.Namespace)
+	r.WatchRequests.ServicesIn = append(r.WatchRequests.ServicesIn, pod.Namespace)
 	// Where the Services cannot be read, any pod may take traffic.
-	services := r.index.ServicesIn[pod.Namespace]
+	services := r.ServicesIn[pod.Namespace]
 	selects := func(service *cluster.Service) bool { return service.Selects(pod) }
 	if services.Object != nil && services.Err == nil && !slices.ContainsFunc(*services.Object, selects) {
 		return nil

@@ -1,6 +1,7 @@
 package step
 
 import (
+	"cmp"
 	"fmt"
 	"time"
 
@@ -36,31 +37,28 @@ func (n *nodeState) countPod(workload cluster.Ref) {
 }
 
 // limitReturns gives up on a new pod whose workload has come back too often.
-func (r *reconciler) limitReturns(node *nodeState, pod *podState) {
-	count := node.returns[pod.verdict.Workload]
-	if !pod.verdict.Action.Removes() || count.returned <= returnsPerPod*count.original {
+func (r *reconciler) limitReturns(p *podState) {
+	if count := p.node.returns[p.Workload]; !p.Action.Removes() || count.returned <= returnsPerPod*count.original {
 		return
 	}
-	if r.reportReturn(node, pod, fmt.Sprintf("came back to the node after each of %d evictions", returnsPerPod+1)) {
-		pod.verdict = pod.verdict.With(report.ActionSkip, "keeps coming back, which is accepted")
-		pod.outcome = report.PodUntouched
-	} else {
-		pod.failure = r.returnFailure(report.WaitReturnsToNode, pod)
+	how := fmt.Sprintf("came back to the node after each of %d evictions", returnsPerPod+1)
+	p.failure = r.reportReturn(p, report.WaitReturnsToNode, how)
+	if p.failure == nil {
+		p.Verdict, p.outcome = p.With(report.ActionSkip, "keeps coming back, which is accepted"), report.PodUntouched
 	}
 }
 
-func (r *reconciler) returnFailure(reason report.WaitReason, pod *podState) *report.Wait {
-	fixes := plan.Returns(r.index.Snapshot, pod.verdict, "").Fixes
-	return &report.Wait{Reason: reason, Objects: []cluster.Ref{pod.verdict.Workload}, Fixes: fixes}
-}
-
-// reportReturn records that a workload cannot be kept off the node, and stops waiting for it.
-func (r *reconciler) reportReturn(node *nodeState, pod *podState, how string) (accepted bool) {
-	finding := r.options.Accept.Apply(plan.Returns(r.index.Snapshot, pod.verdict, how))
-	node.findings = append(node.findings, finding)
-	count := node.returns[pod.verdict.Workload]
+// reportReturn records that a workload cannot be kept off the node, and stops waiting for it. It
+// returns the failure, or nil if that is accepted.
+func (r *reconciler) reportReturn(p *podState, reason report.WaitReason, how string) *report.Wait {
+	finding := r.options.Accept.Apply(plan.Returns(r.Snapshot, p.Verdict, how))
+	p.node.findings = append(p.node.findings, finding)
+	count := p.node.returns[p.Workload]
 	count.mayReturn, count.lastGone = false, nil
-	return finding.Accepted
+	if finding.Accepted {
+		return nil
+	}
+	return &report.Wait{Reason: reason, Objects: []cluster.Ref{p.Workload}, Fixes: finding.Fixes}
 }
 
 // unscheduledReplacements waits for the replacements that could be scheduled to the node again.
@@ -71,26 +69,25 @@ func (r *reconciler) unscheduledReplacements(node *nodeState) []*report.Wait {
 		if lastGone == nil || r.scheduledElsewhere(node, workload) {
 			continue
 		}
-		owner := r.index.OwnerOf(lastGone.verdict.Pod)
-		if r.before(lastGone.ended.Add(returnWindow)) {
-			waits = append(waits, report.NewWait(report.WaitScheduling, workload).RoutineIf(true))
-		} else if owner != nil && workload.Is(cluster.KindJob) && owner.TemplateNode == node.task.Node {
+		owner := r.OwnerOf(lastGone.Pod)
+		if !r.passed(lastGone.ended, returnWindow) {
+			waits = append(waits, routine(report.WaitScheduling, workload))
+		} else if owner != nil && workload.Is(cluster.KindJob) && owner.TemplateNode == node.Node {
 			// A Job backs off for ten seconds or more before it replaces a pod.
-			if !r.reportReturn(node, lastGone, "names the node in its template, and will come back") {
-				node.failure = r.returnFailure(report.WaitJobReturnsToNode, lastGone)
-			}
+			const how = "names the node in its template, and will come back"
+			node.failure = cmp.Or(r.reportReturn(lastGone, report.WaitJobReturnsToNode, how), node.failure)
 		}
 	}
 	return waits
 }
 
 func (r *reconciler) scheduledElsewhere(node *nodeState, workload cluster.Ref) bool {
-	replicas, known := r.index.Workload(workload).Replicas()
+	replicas, known := r.Workload(workload).Replicas()
 	if !known || r.watchPods(node, workload) != nil {
 		return false
 	}
 	elsewhere := func(pod *cluster.Pod) bool {
-		return pod.Live() && pod.Node != "" && pod.Node != node.task.Node && !r.evicted(pod)
+		return pod.Live() && pod.Node != "" && pod.Node != node.Node && !r.evicted(pod)
 	}
-	return cluster.Count(r.index.PodsOf(workload), elsewhere) >= replicas
+	return cluster.Count(r.PodsOf(workload), elsewhere) >= replicas
 }

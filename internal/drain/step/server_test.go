@@ -137,12 +137,12 @@ func (cmd *command) checkBudget(evicted *pod) {
 func (cmd *command) finishSurges() {
 	snapshot := cmd.fresh()
 	for _, p := range cmd.podsWhere(func(p *pod) bool { return p.mark != nil && !p.terminating }) {
-		status := step.SurgeStatusOf(snapshot, p.seen, cmd.now)
-		if status.RestoreErr != nil {
-			cmd.t.Fatalf("pod %s cannot be given back: %s", p.name, status.RestoreErr)
+		cover, err := step.JudgeSurge(snapshot, p.seen)
+		if err != nil {
+			cmd.t.Fatalf("pod %s cannot be given back: %s", p.name, err)
 		}
 		r := &request{Result: step.Result{Action: step.Action{Verb: step.Evict, Pod: p.seen}}}
-		if status.Cover == nil || cmd.write(r) != step.Accepted {
+		if cover == nil || cmd.write(r) != step.Accepted {
 			r.Action.Verb = step.Restore
 			cmd.write(r)
 		}

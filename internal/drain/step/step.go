@@ -16,26 +16,51 @@ import (
 )
 
 // State is what one command remembers between steps. All nodes share it, so that what one node's
-// evictions take from a budget or a workload is known to the others.
+// evictions take from a budget or a workload is known to the others, before a watch shows it.
 type State struct {
-	options     plan.Options
-	nodes       []*nodeState
-	disruptions disruptions
+	// Evictions says how many pods each watched workload has lost to this command.
+	Evictions map[cluster.Ref]int
+
+	options plan.Options
+	tasks   []*nodeState
+	// evictedUntil holds the pods that we are removing or have removed. The time is zero, or when
+	// one whose eviction got no answer counts as staying again.
+	evictedUntil map[types.UID]time.Time
+	// lastDisrupted is when we last evicted or surged a pod of each workload. lastAnswered leaves
+	// out the evictions in flight.
+	lastDisrupted, lastAnswered map[cluster.Ref]time.Time
+	// lastDeparture is when a pod of each namespace was last seen to go.
+	lastDeparture map[string]time.Time
+	usage         map[types.UID]*budgetUsage
+	refusals      map[cluster.Ref]refusals
+	// closed holds the nodes that were found closed when a pod on them was about to be relied on.
+	closed map[string]answer
 	// readiness follows the ready pods of workloads and budgets, for the proxies' sake.
 	readiness map[cluster.Ref]readiness
 	// drained holds the nodes whose tasks have succeeded.
-	drained sets.Set[types.UID]
+	drained map[types.UID]bool
 	// matched holds the new pods that are some pod's movedTo.
-	matched sets.Set[types.UID]
+	matched map[types.UID]bool
 	// skipped holds the waits that were given up, each of which is announced once.
-	skipped sets.Set[skippedWait]
+	skipped map[skippedWait]bool
 }
 
 // New returns the state of a command that has drained nothing yet.
 func New(options plan.Options) *State {
 	return &State{
-		options: options, disruptions: newDisruptions(), readiness: map[cluster.Ref]readiness{},
-		drained: sets.New[types.UID](), matched: sets.New[types.UID](), skipped: sets.New[skippedWait](),
+		Evictions:     map[cluster.Ref]int{},
+		options:       options,
+		evictedUntil:  map[types.UID]time.Time{},
+		lastDisrupted: map[cluster.Ref]time.Time{},
+		lastAnswered:  map[cluster.Ref]time.Time{},
+		lastDeparture: map[string]time.Time{},
+		usage:         map[types.UID]*budgetUsage{},
+		refusals:      map[cluster.Ref]refusals{},
+		closed:        map[string]answer{},
+		readiness:     map[cluster.Ref]readiness{},
+		drained:       map[types.UID]bool{},
+		matched:       map[types.UID]bool{},
+		skipped:       map[skippedWait]bool{},
 	}
 }
 
@@ -49,8 +74,8 @@ type Task struct {
 	Planned     []plan.Verdict
 	Protections plan.Protections
 	// NoRoom holds the workloads for whose replacements the plan saw no room.
-	NoRoom         sets.Set[cluster.Ref]
-	PostDrainWaits cluster.PostDrainWaits
+	NoRoom sets.Set[cluster.Ref]
+	cluster.PostDrainWaits
 	// ScalesUp is set if an autoscaler is expected to add nodes for Pending replacements.
 	ScalesUp bool
 	// NotBefore is the earliest time at which the task may succeed.
@@ -88,90 +113,89 @@ type Decision struct {
 
 // reconciler holds the inputs and the growing result of one Step.
 type reconciler struct {
-	state    *State
-	options  *plan.Options
-	index    *cluster.Index
-	now      time.Time
-	decision Decision
-}
-
-func (s *State) newReconciler(snapshot *cluster.Snapshot, now time.Time) *reconciler {
-	return &reconciler{state: s, options: &s.options, index: cluster.NewIndex(snapshot), now: now}
+	*State
+	*cluster.Index
+	now time.Time
+	Decision
 }
 
 // Begin adds a task. A node can have only one at a time.
 func (s *State) Begin(task Task, now time.Time) {
-	s.drained.Delete(task.UID)
-	s.nodes = append(s.nodes, newNodeState(task, now))
+	node := &nodeState{
+		Task:         task,
+		started:      now,
+		pods:         map[types.UID]*podState{},
+		returns:      map[cluster.Ref]*returnCount{},
+		replacements: map[cluster.Ref]*replacements{},
+		watched:      sets.Set[cluster.Ref]{},
+	}
+	for _, verdict := range task.Planned {
+		node.addPod(verdict, now)
+	}
+	delete(s.drained, task.UID)
+	s.tasks = append(s.tasks, node)
 }
 
 // Step brings every task up to date with the snapshot and decides what to do. The time is by our
 // own clock, and the snapshot's Taken is the same moment by the server's.
 func (s *State) Step(snapshot *cluster.Snapshot, now time.Time) Decision {
-	r := s.newReconciler(snapshot, now)
-	for _, node := range s.nodes {
+	r := &reconciler{State: s, Index: cluster.NewIndex(snapshot), now: now}
+	for _, node := range s.tasks {
 		r.observeReplacements(node)
 		r.watchScaleUps(node)
 	}
-	for _, node := range slices.Clone(s.nodes) {
+	for _, node := range slices.Clone(s.tasks) {
 		if outcome, message := r.reconcileNode(node); outcome != "" {
-			ending, _ := s.End(node.task.Node, outcome, message, now)
-			r.decision.Endings = append(r.decision.Endings, ending)
+			r.Endings = append(r.Endings, s.End(node.Node, outcome, message, now))
 		}
 	}
-	for _, node := range s.nodes {
-		node.watches.addTo(&r.decision.WatchRequests)
+	requests := &r.WatchRequests
+	for _, node := range s.tasks {
+		requests.Workloads = append(requests.Workloads, node.watched.UnsortedList()...)
+		requests.Budgets = requests.Budgets || node.watchesBudgets
+		requests.Attachments = requests.Attachments || node.watchesAttachments
 	}
-	return r.decision
+	return r.Decision
 }
 
-// End ends a node's task where it stands, if it has not ended yet.
-func (s *State) End(name string, outcome report.Outcome, message string, now time.Time) (Ending, bool) {
-	node := s.node(name)
-	if node == nil {
-		return Ending{}, false
+// End ends the task that a node has in progress, where it stands.
+func (s *State) End(name string, outcome report.Outcome, message string, now time.Time) Ending {
+	node := s.task(name)
+	s.tasks = slices.DeleteFunc(s.tasks, func(other *nodeState) bool { return other == node })
+	if outcome == report.Drained && !node.OnlyWait {
+		s.drained[node.UID] = true
 	}
-	s.nodes = slices.DeleteFunc(s.nodes, func(other *nodeState) bool { return other == node })
-	if outcome == report.Drained && !node.task.OnlyWait {
-		s.drained.Insert(node.task.UID)
+	ending := Ending{Findings: node.findings, Failure: node.failure, Deferred: node.deferred}
+	ending.Report = report.NodeReport{
+		Name: name, Outcome: outcome, Message: message,
+		Seconds: report.SecondsOf(now.Sub(node.started)), Pods: []report.PodReport{},
 	}
-	return node.ending(outcome, message, now), true
+	for _, p := range node.sortedPods() {
+		ending.Report.Pods = append(ending.Report.Pods, p.report(outcome))
+		ending.Surged = ending.Surged || p.surge.marked && p.outcome != report.PodGone
+	}
+	if outcome.Unsuccessful() {
+		ending.Report.Waits = node.waits
+	}
+	return ending
 }
 
-// Evictions says how many pods each watched workload has lost to this command.
-func (s *State) Evictions() map[cluster.Ref]int { return s.disruptions.evictions }
-
-func (s *State) node(name string) *nodeState {
-	if i := slices.IndexFunc(s.nodes, func(node *nodeState) bool { return node.task.Node == name }); i >= 0 {
-		return s.nodes[i]
-	}
-	return nil
+// task returns nil for a node that is not in progress.
+func (s *State) task(name string) *nodeState {
+	return find(s.tasks, func(node *nodeState) bool { return node.Node == name })
 }
 
 // before reports whether it is still before the moment, and if so asks to be woken then.
 func (r *reconciler) before(moment time.Time) bool {
-	if !r.now.Before(moment) {
-		return false
+	if r.now.Before(moment) && (r.Wake.IsZero() || moment.Before(r.Wake)) {
+		r.Wake = moment
 	}
-	if r.decision.Wake.IsZero() || moment.Before(r.decision.Wake) {
-		r.decision.Wake = moment
-	}
-	return true
-}
-
-// heldFor reports whether a condition has held for a length of time. It keeps in since when that began.
-func (r *reconciler) heldFor(since *time.Time, holds bool, duration time.Duration) bool {
-	if !holds {
-		*since = time.Time{}
-		return false
-	}
-	*since = cmp.Or(*since, r.now)
-	return !r.before(since.Add(duration))
+	return r.now.Before(moment)
 }
 
 // beforeOnServer is before for a time that comes from the cluster.
 func (r *reconciler) beforeOnServer(moment time.Time) bool {
-	skew := r.index.Taken.Sub(r.now)
+	skew := r.Taken.Sub(r.now)
 	if skew < -time.Second {
 		// The server's clock is known only from Date headers, which are in whole seconds.
 		skew -= time.Second
@@ -179,10 +203,35 @@ func (r *reconciler) beforeOnServer(moment time.Time) bool {
 	return r.before(moment.Add(-skew))
 }
 
-func (r *reconciler) emit(event report.Event) { r.decision.Events = append(r.decision.Events, event) }
+// passed reports whether a length of time has gone by since a moment, and else asks to be woken when it has.
+func (r *reconciler) passed(since time.Time, duration time.Duration) bool {
+	return !r.before(since.Add(duration))
+}
 
-func (r *reconciler) emitVerdict(kind report.EventKind, verdict plan.Verdict) {
-	event := report.PodEvent(kind, verdict.Pod)
-	event.ActionReason = verdict.ActionReason
-	r.emit(event)
+// lasted reports whether a condition has been true for a length of time. It keeps in since when that began.
+func (r *reconciler) lasted(since *time.Time, condition bool, duration time.Duration) bool {
+	if !condition {
+		*since = time.Time{}
+		return false
+	}
+	*since = cmp.Or(*since, r.now)
+	return r.passed(*since, duration)
+}
+
+// find returns the first item that passes the test, or nil.
+func find[T any](items []*T, test func(*T) bool) *T {
+	if i := slices.IndexFunc(items, test); i >= 0 {
+		return items[i]
+	}
+	return nil
+}
+
+// filter returns a new list of the items that pass the test.
+func filter[T any](items []T, test func(T) bool) (kept []T) {
+	for _, item := range items {
+		if test(item) {
+			kept = append(kept, item)
+		}
+	}
+	return kept
 }

@@ -1,0 +1,121 @@
+package drain
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
+	"github.com/kubectl-ops/kubectl-ops/internal/cluster"
+	"github.com/kubectl-ops/kubectl-ops/internal/drain/plan"
+	"github.com/kubectl-ops/kubectl-ops/internal/kube"
+	"github.com/kubectl-ops/kubectl-ops/internal/marks"
+	"github.com/kubectl-ops/kubectl-ops/internal/report"
+)
+
+// Cordon puts a hold on each node, and evicts nothing. A failure on one node does not stop the others.
+func (d *Drainer) Cordon(ctx context.Context, selection Selection, settings Settings) report.Report {
+	nodes, err := d.Reader.Select(ctx, selection)
+	if err != nil {
+		return FailureReport(ctx, err)
+	}
+	o := d.NewOperation(ctx, settings)
+	defer o.Close()
+	errs := inParallel(nodes, func(node *cluster.Node) error {
+		return o.cordonNode(ctx, node, "Cordon", func(state *NodeState) { state.SetWaits(state.Node.PostDrainWaits()) })
+	})
+
+	summary, success := report.New(), o.unlessDryRun(report.Cordoned)
+	for i, node := range nodes {
+		result := report.NodeReport{Name: node.Name, Outcome: report.Gone}
+		if errs[i] != nil {
+			result.Outcome, result.Message = FailureOutcome(ctx), errs[i].Error()
+		} else if after := o.announceCordon(node); after != nil {
+			result.Outcome, result.Cordoned = success, after.Cordoned
+			d.warnOfUnreadableMark(node)
+		}
+		summary.Update(result, nil)
+	}
+	summary.Conclude(success)
+	return summary
+}
+
+// Uncordon releases all holds on the nodes, removes all that we put on them, and finishes the surges that a killed
+// drain left. A failure on one node does not stop the others.
+func (d *Drainer) Uncordon(ctx context.Context, selection Selection, dryRun kube.DryRun) report.Report {
+	nodes, err := d.Reader.Select(ctx, selection)
+	if err != nil {
+		return FailureReport(ctx, err)
+	}
+	o := d.NewOperation(ctx, Settings{DryRun: dryRun})
+	defer o.Close()
+	summary, success := report.New(), o.unlessDryRun(report.Uncordoned)
+	for _, node := range nodes {
+		// Surges are finished first: on an open node, a pending replacement would land beside its pod.
+		_, leftovers, surgeErr := o.finishSurges(ctx, node.Name)
+		if apierrors.IsForbidden(surgeErr) {
+			d.Warn(node.Name, "did not look for surges that a drain may have left: %v", surgeErr)
+			surgeErr = nil
+		}
+		result := report.NodeReport{Name: node.Name, Outcome: success}
+		switch gone, err := o.uncordon(ctx, node); {
+		case err != nil || surgeErr != nil:
+			result.Outcome, result.Message, leftovers = FailureOutcome(ctx), cmp.Or(err, surgeErr).Error(), nil
+		case len(leftovers) > 0:
+			result.Outcome, result.Message = report.Failed, "a surge could be neither finished nor undone"
+			d.announceFindings(leftovers...)
+		case gone:
+			result.Outcome = report.Gone
+		}
+		summary.Update(result, leftovers)
+	}
+	summary.Conclude(success)
+	return summary
+}
+
+// uncordon opens the node, and says what that took from other people and from rolls.
+func (o *Operation) uncordon(ctx context.Context, node *cluster.Node) (gone bool, err error) {
+	after, err := o.EditNode(ctx, node, func(state *NodeState) {
+		// After a lost reply the node is open already, and no longer shows what it had.
+		if state.Cordoned {
+			node = state.Node
+		}
+		state.Cordoned, state.Mark = false, marks.Node{}
+		if progress := state.Node.Mark.Roll; progress.IsDone() {
+			state.Mark.Roll = progress
+		}
+	})
+	if err != nil {
+		return false, fmt.Errorf("cannot lift the cordon: %w", err)
+	}
+	kind := report.NodeAlreadyUncordoned
+	if after == nil {
+		kind = report.NodeGone
+	} else if node.Cordoned {
+		kind = report.NodeUncordoned
+	}
+	o.announce(kind, node.Name)
+	o.warnOfUnreadableMark(node)
+	// The user's name costs a request, so it is asked for only if there is a hold.
+	if others := without(node.Holds(), func(hold marks.Hold) bool { return hold.By == o.User() }); len(others) > 0 {
+		o.Listen(report.Event{Kind: report.HoldsReleased, Node: node.Name, Holds: others})
+	}
+	if progress := node.Mark.Roll; progress != nil && !progress.IsDone() {
+		o.Listen(report.Event{Kind: report.ProgressForgotten, Node: node.Name, Progress: progress})
+	}
+	return after == nil, nil
+}
+
+func (s Settings) unlessDryRun(outcome report.Outcome) report.Outcome {
+	if s.DryRun.Active() {
+		return report.Planned
+	}
+	return outcome
+}
+
+func (d *Drainer) warnOfUnreadableMark(node *cluster.Node) {
+	if node.MarkErr != nil {
+		d.announceFindings(plan.UnreadableMark(node))
+	}
+}
