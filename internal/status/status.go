@@ -10,13 +10,16 @@ import (
 	"time"
 
 	"golang.org/x/sync/errgroup"
-	corev1 "k8s.io/api/core/v1"
+	coordinationv1 "k8s.io/api/coordination/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/kubectl-ops/kubectl-ops/internal/cluster"
 	"github.com/kubectl-ops/kubectl-ops/internal/kube"
+	"github.com/kubectl-ops/kubectl-ops/internal/marks"
 	"github.com/kubectl-ops/kubectl-ops/internal/observe"
 	"github.com/kubectl-ops/kubectl-ops/internal/report"
 )
@@ -43,31 +46,29 @@ type Reader struct {
 }
 
 // Read returns the status now.
-func (r *Reader) Read(ctx context.Context) (report.MaintenanceStatus, error) {
+func (r *Reader) Read(ctx context.Context) (status report.MaintenanceStatus, err error) {
 	nodes, err := r.selectNodes(ctx)
 	if err != nil {
-		return report.MaintenanceStatus{}, err
+		return status, err
 	}
-	surged, err := r.surgedPods(ctx)
+	// A surged pod can outlast its node's mark. It lacks the label of a built-in controller, which nearly all have.
+	unlabelled, err := r.podQuery("", "!pod-template-hash,!controller-revision-hash,!job-name").List(ctx)
 	if err := r.tolerate(err, "pods"); err != nil {
-		return report.MaintenanceStatus{}, err
+		return status, err
 	}
-	current := view{
-		nodes: slices.DeleteFunc(nodes, func(node *cluster.Node) bool { return !needsAttention(node, surged) }),
-	}
+	nodes = podsByNode{}.with(unlabelled.Items).listed(slices.Values(nodes))
+	var current view
 	group, ctx := errgroup.WithContext(ctx)
 	group.Go(func() (err error) {
-		current.leases, err = r.readLeases(ctx, current.nodes)
+		current.leases, err = r.readLeases(ctx, nodes)
 		return err
 	})
 	group.Go(func() (err error) {
-		current.pods, err = r.readPods(ctx, current.nodes)
+		current.pods, err = r.readPods(ctx, nodes)
 		return r.tolerate(err, "pods")
 	})
-	if err := group.Wait(); err != nil {
-		return report.MaintenanceStatus{}, err
-	}
-	return current.status(r.Client.Now(), r.OlderThan), nil
+	err = group.Wait()
+	return current.status(nodes, r.Client.Now(), r.OlderThan), err
 }
 
 func (r *Reader) selectNodes(ctx context.Context) ([]*cluster.Node, error) {
@@ -79,50 +80,36 @@ func (r *Reader) selectNodes(ctx context.Context) ([]*cluster.Node, error) {
 
 // tolerate lets the status go on without a resource that may not be read.
 func (r *Reader) tolerate(err error, resource string) error {
-	if err != nil && !apierrors.IsForbidden(err) {
-		return fmt.Errorf("cannot read %s: %w", resource, err)
-	}
-	if err != nil {
+	if apierrors.IsForbidden(err) {
 		if _, told := r.forbidden.LoadOrStore(resource, true); !told {
 			r.OnForbidden(resource)
 		}
+	} else if err != nil {
+		return fmt.Errorf("cannot read %s: %w", resource, err)
 	}
 	return nil
 }
 
 // podQuery selects the pods on one node or, without a name, on all.
-func (r *Reader) podQuery(node string) kube.Query[pod] {
-	selection := kube.Selection{PageSize: r.PageSize}
+func (r *Reader) podQuery(node, labels string) kube.Query[pod] {
+	selection := kube.Selection{Labels: labels, PageSize: r.PageSize}
 	if node != "" {
 		selection.Fields = fields.OneTermEqualSelector("spec.nodeName", node).String()
 	}
-	return kube.NewQuery(r.Client, r.Client.Core.Pods(corev1.NamespaceAll), selection, newPod)
-}
-
-// surgedPods lists the pods that may be surged, on any node: one can outlast its node's mark. It
-// leaves out those that have the label of a built-in controller, which is nearly all.
-func (r *Reader) surgedPods(ctx context.Context) (podsByNode, error) {
-	selection := kube.Selection{PageSize: r.PageSize, Labels: "!pod-template-hash,!controller-revision-hash,!job-name"}
-	listing, err := kube.NewQuery(r.Client, r.Client.Core.Pods(corev1.NamespaceAll), selection, newPod).List(ctx)
-	pods := podsByNode{}
-	pods.add(listing.Items)
-	return pods, err
+	return kube.NewQuery(r.Client, r.Client.Core.Pods(metav1.NamespaceAll), selection, newPod)
 }
 
 func (r *Reader) readPods(ctx context.Context, nodes []*cluster.Node) (podsByNode, error) {
-	names := []string{""}
-	if len(nodes) <= manyNodes {
-		names = nil
-		for _, node := range nodes {
-			names = append(names, node.Name)
-		}
+	if len(nodes) > manyNodes {
+		// A node without a name stands for all.
+		nodes = []*cluster.Node{{}}
 	}
-	lists := make([][]pod, len(names))
+	lists := make([][]pod, len(nodes))
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(concurrentReads)
-	for i, name := range names {
+	for i, node := range nodes {
 		group.Go(func() error {
-			listing, err := r.podQuery(name).List(ctx)
+			listing, err := r.podQuery(node.Name, "").List(ctx)
 			lists[i] = listing.Items
 			return err
 		})
@@ -130,7 +117,41 @@ func (r *Reader) readPods(ctx context.Context, nodes []*cluster.Node) (podsByNod
 	if err := group.Wait(); err != nil {
 		return nil, err
 	}
-	pods := podsByNode{}
-	pods.add(slices.Concat(lists...))
-	return pods, nil
+	return podsByNode{}.with(slices.Concat(lists...)), nil
+}
+
+// readLeases returns the Leases of rolls by NAMESPACE/NAME. One that may not be read has no entry.
+func (r *Reader) readLeases(ctx context.Context, nodes []*cluster.Node) (map[string]lease, error) {
+	api, selection := r.Client.Coordination, kube.Selection{Labels: marks.LeaseLabel, PageSize: r.PageSize}
+	// A role may allow no more than to get the Lease by name.
+	listing, err := kube.NewQuery(r.Client, api.Leases(metav1.NamespaceAll), selection, newLease).List(ctx)
+	if err != nil && !apierrors.IsForbidden(err) {
+		return nil, r.tolerate(err, "leases")
+	}
+	leases, named := map[string]lease{}, sets.New(r.Lease)
+	for _, found := range listing.Items {
+		leases[found.Lease] = found
+	}
+	for _, node := range nodes {
+		if holder := node.Mark.Holder; holder != nil {
+			named.Insert(holder.LeaseName())
+		}
+	}
+	for name := range named {
+		key := name.String()
+		if _, listed := leases[key]; listed {
+			continue
+		}
+		object, err := kube.Fetch(ctx, r.Client, func() (*coordinationv1.Lease, error) {
+			return api.Leases(name.Namespace).Get(ctx, name.Name, metav1.GetOptions{})
+		})
+		if err == nil {
+			leases[key] = newLease(object)
+		} else if apierrors.IsNotFound(err) {
+			leases[key] = lease{}
+		} else if err := r.tolerate(err, "leases"); err != nil {
+			return nil, err
+		}
+	}
+	return leases, nil
 }

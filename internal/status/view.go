@@ -2,12 +2,16 @@ package status
 
 import (
 	"cmp"
+	"iter"
 	"maps"
 	"slices"
 	"time"
 
+	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/utils/ptr"
 
 	"github.com/kubectl-ops/kubectl-ops/internal/cluster"
 	"github.com/kubectl-ops/kubectl-ops/internal/marks"
@@ -36,56 +40,76 @@ func newPod(object *corev1.Pod) pod {
 
 type podsByNode map[string]map[types.UID]pod
 
-func (p podsByNode) add(pods []pod) {
+// with adds the pods, and returns the same map.
+func (p podsByNode) with(pods []pod) podsByNode {
 	for _, added := range pods {
-		if added.node == "" {
-			continue
-		}
 		if p[added.node] == nil {
 			p[added.node] = map[types.UID]pod{}
 		}
 		p[added.node][added.uid] = added
 	}
+	return p
 }
 
-// needsAttention is false for the mark of a finished roll, which stays on purpose.
-func needsAttention(node *cluster.Node, pods podsByNode) bool {
-	for _, p := range pods[node.Name] {
-		if p.surged != "" {
-			return true
-		}
+// lease is a roll's Lease. The zero value is one that does not exist.
+type lease struct {
+	report.RollStatus
+	expires time.Time
+}
+
+func newLease(object *coordinationv1.Lease) (kept lease) {
+	spec := object.Spec
+	kept.Lease, kept.Holder = object.Namespace+"/"+object.Name, ptr.Deref(spec.HolderIdentity, "")
+	kept.Since = ptr.Deref(spec.AcquireTime, metav1.MicroTime{}).UTC()
+	_, kept.Stopping = object.Annotations[marks.StopKey]
+	if spec.RenewTime != nil && kept.Holder != "" {
+		kept.expires = spec.RenewTime.Add(time.Duration(ptr.Deref(spec.LeaseDurationSeconds, 0)) * time.Second)
 	}
-	mark := node.Mark
-	return node.Cordoned || node.MarkErr != nil || mark.Drain != nil || mark.Holder != nil || len(node.Added()) > 0 ||
-		mark.Roll != nil && mark.Roll.Phase != marks.PhaseDone
+	run, _ := marks.ReadRun(object.Annotations)
+	if run != nil && (kept.Holder == "" || run.AcquireTime.Equal(kept.Since)) {
+		kept.RunID, kept.Progress = run.RunID, run.Progress
+	}
+	return kept
 }
 
-// view is what has been read.
+// view is what has been read besides the nodes.
 type view struct {
-	// nodes holds only those that need attention.
-	nodes []*cluster.Node
 	// pods is nil if they may not be read.
 	pods   podsByNode
 	leases map[string]lease
 }
 
-func (v view) status(now time.Time, olderThan time.Duration) report.MaintenanceStatus {
+// needsAttention is false for the mark of a finished roll, which stays on purpose.
+func (p podsByNode) needsAttention(node *cluster.Node) bool {
+	mark := node.Mark
+	return node.Cordoned || node.MarkErr != nil || mark.Drain != nil || mark.Holder != nil ||
+		mark.Roll != nil && !mark.Roll.IsDone() || len(p.leftovers(node)) > 0
+}
+
+// listed returns the nodes that need attention, by name.
+func (p podsByNode) listed(nodes iter.Seq[*cluster.Node]) []*cluster.Node {
+	listed := slices.DeleteFunc(slices.Collect(nodes), func(node *cluster.Node) bool { return !p.needsAttention(node) })
+	slices.SortFunc(listed, func(a, b *cluster.Node) int { return cmp.Compare(a.Name, b.Name) })
+	return listed
+}
+
+func (v view) status(nodes []*cluster.Node, now time.Time, olderThan time.Duration) report.MaintenanceStatus {
 	status := report.MaintenanceStatus{Nodes: []report.NodeStatus{}, Rolls: []report.RollStatus{}, Now: now}
 	for _, name := range slices.Sorted(maps.Keys(v.leases)) {
-		if roll := v.leases[name].RollStatus; v.leases[name].held(now) {
-			status.Rolls = append(status.Rolls, roll)
+		if roll := v.leases[name]; roll.expires.After(now) {
+			status.Rolls = append(status.Rolls, roll.RollStatus)
 		} else if roll.RunID != "" && roll.Progress.Left > 0 {
 			roll.Progress.Waits = nil
-			status.StoppedRolls = append(status.StoppedRolls, roll)
+			status.StoppedRolls = append(status.StoppedRolls, roll.RollStatus)
 		}
 	}
-	for _, node := range v.nodes {
-		// A node of unknown age stays, so that an audit does not pass on what it cannot tell.
-		if listed := v.nodeStatus(node, now); olderThan == 0 || now.Sub(listed.Since) >= olderThan {
-			status.Nodes = append(status.Nodes, listed)
+	for _, node := range nodes {
+		// A node of unknown age stays, so that an audit does not pass on what it cannot tell. The pods
+		// are newer than the choice of nodes, and may no longer have the surge that one was chosen for.
+		if (olderThan == 0 || now.Sub(listedSince(node)) >= olderThan) && v.pods.needsAttention(node) {
+			status.Nodes = append(status.Nodes, v.nodeStatus(node, now))
 		}
 	}
-	slices.SortFunc(status.Nodes, func(a, b report.NodeStatus) int { return cmp.Compare(a.Name, b.Name) })
 	return status
 }
 
@@ -105,32 +129,31 @@ func (v view) nodeStatus(node *cluster.Node, now time.Time) report.NodeStatus {
 			}
 		}
 	}
-	runID, running := v.runningRoll(node.Mark.Holder, now)
-	switch roll := node.Mark.Roll; {
-	case running && node.Mark.Holder.Waiting:
-		status.Roll = &report.RollProgress{RunID: runID, Phase: report.PhaseWaiting, Running: true}
-	case roll != nil && roll.Phase != marks.PhaseDone:
-		status.Roll = &report.RollProgress{
-			RunID: roll.RunID, Phase: roll.Phase, Message: roll.Message, Running: running,
-		}
+	holder := ptr.Deref(node.Mark.Holder, marks.Holder{})
+	// A holder whose Lease may not be read gets the benefit of the doubt.
+	found, readable := v.leases[holder.Lease]
+	running := holder.Lease != "" && (!readable || found.expires.After(now) && found.Since.Equal(holder.AcquireTime))
+	if running && holder.Waiting {
+		status.Roll = &report.RollProgress{RunID: found.RunID, Phase: report.PhaseWaiting, Running: true}
+	} else if roll := node.Mark.Roll; roll != nil && !roll.IsDone() {
+		status.Roll = &report.RollProgress{RunID: roll.RunID, Phase: roll.Phase, Message: roll.Message, Running: running}
 	}
-	if !running {
-		status.Leftovers = v.leftovers(node, status)
+	if running {
+		return status
 	}
+	status.Leftovers = append(status.Leftovers, v.pods.leftovers(node)...)
+	// The mark itself counts only where it describes nothing else, as after kubectl uncordon.
+	if node.MarkErr != nil || len(status.Leftovers) == 0 && !node.Cordoned && status.Roll == nil {
+		status.Leftovers = append(status.Leftovers, report.Leftover{Kind: report.LeftoverAnnotation, Name: marks.NodeKey})
+	}
+	slices.SortFunc(status.Leftovers, func(a, b report.Leftover) int {
+		return cmp.Or(cmp.Compare(a.Kind, b.Kind), cmp.Compare(a.Name, b.Name))
+	})
 	return status
 }
 
-// runningRoll gives a holder whose Lease may not be read the benefit of the doubt.
-func (v view) runningRoll(holder *marks.Holder, now time.Time) (runID string, running bool) {
-	if holder == nil {
-		return "", false
-	}
-	found, readable := v.leases[holder.Lease]
-	return found.RunID, !readable || found.held(now) && found.Since.Equal(holder.AcquireTime)
-}
-
-func (v view) leftovers(node *cluster.Node, status report.NodeStatus) []report.Leftover {
-	leftovers := []report.Leftover{}
+// leftovers lists what we have put on the node, and its surged pods.
+func (p podsByNode) leftovers(node *cluster.Node) (leftovers []report.Leftover) {
 	for _, key := range node.Added() {
 		kind := report.LeftoverAnnotation
 		if slices.Contains(marks.Taints(), key) {
@@ -140,40 +163,34 @@ func (v view) leftovers(node *cluster.Node, status report.NodeStatus) []report.L
 		}
 		leftovers = append(leftovers, report.Leftover{Kind: kind, Name: string(key)})
 	}
-	for _, p := range v.pods[node.Name] {
-		if p.surged != "" {
-			leftovers = append(leftovers, report.Leftover{Kind: report.LeftoverPod, Name: p.surged})
+	for _, pod := range p[node.Name] {
+		if pod.surged != "" {
+			leftovers = append(leftovers, report.Leftover{Kind: report.LeftoverPod, Name: pod.surged})
 		}
 	}
-	// The mark itself counts only where it describes nothing else, as after kubectl uncordon.
-	if node.MarkErr != nil || len(leftovers) == 0 && !status.Cordoned && status.Roll == nil {
-		leftovers = append(leftovers, report.Leftover{Kind: report.LeftoverAnnotation, Name: marks.NodeKey})
-	}
-	slices.SortFunc(leftovers, func(a, b report.Leftover) int {
-		return cmp.Or(cmp.Compare(a.Kind, b.Kind), cmp.Compare(a.Name, b.Name))
-	})
 	return leftovers
 }
 
 // listedSince is the earliest of the times that the node records, or zero if it has none.
-func listedSince(node *cluster.Node) time.Time {
-	var times []time.Time
-	for _, hold := range slices.Concat(node.Holds(), node.Mark.Drain.Holds()) {
-		times = append(times, hold.Since)
-	}
-	// A cordon by another program has only the time of that program's latest write.
-	if mark := node.Mark.Drain; mark == nil || !mark.OwnCordon {
-		for _, taint := range node.Taints {
-			if taint.Key == corev1.TaintNodeUnschedulable && taint.TimeAdded != nil {
-				times = append(times, taint.TimeAdded.Time)
-			}
+func listedSince(node *cluster.Node) (since time.Time) {
+	consider := func(moment time.Time) {
+		if since.IsZero() || !moment.IsZero() && moment.Before(since) {
+			since = moment.UTC()
 		}
 	}
-	if holder := node.Mark.Holder; holder != nil && !node.Cordoned {
-		times = append(times, holder.AcquireTime)
+	mark := node.Mark
+	for _, hold := range append(node.Holds(), mark.Drain.Holds()...) {
+		consider(hold.Since)
 	}
-	if times = slices.DeleteFunc(times, time.Time.IsZero); len(times) == 0 {
-		return time.Time{}
+	// A cordon by another program has only the time of that program's latest write.
+	for _, taint := range node.Taints {
+		if taint.Key == corev1.TaintNodeUnschedulable && taint.TimeAdded != nil &&
+			(mark.Drain == nil || !mark.Drain.OwnCordon) {
+			consider(taint.TimeAdded.Time)
+		}
 	}
-	return slices.MinFunc(times, time.Time.Compare).UTC()
+	if mark.Holder != nil && !node.Cordoned {
+		consider(mark.Holder.AcquireTime)
+	}
+	return since
 }

@@ -14,6 +14,7 @@ import (
 
 	"github.com/kubectl-ops/kubectl-ops/internal/cluster"
 	"github.com/kubectl-ops/kubectl-ops/internal/kube"
+	"github.com/kubectl-ops/kubectl-ops/internal/observe"
 	"github.com/kubectl-ops/kubectl-ops/internal/report"
 )
 
@@ -35,9 +36,25 @@ func (r *Reader) Watch(ctx context.Context, show func(report.MaintenanceStatus) 
 		}
 	}
 	w := &watcher{Reader: r, changed: make(chan struct{}, 1)}
+	selection, onlyNode := kube.Selection{PageSize: r.PageSize}, ""
+	if r.Nodes.Selector != nil {
+		selection.Labels = r.Nodes.Selector.String()
+	} else if len(r.Nodes.Names) == 1 {
+		onlyNode = r.Nodes.Names[0]
+		selection.Fields = fields.OneTermEqualSelector("metadata.name", onlyNode).String()
+	}
 	group, ctx := errgroup.WithContext(ctx)
-	group.Go(func() error { return w.followNodes(ctx) })
-	group.Go(func() error { return w.followPods(ctx) })
+	group.Go(func() error {
+		err := kube.NewQuery(r.Client, r.Client.Core.Nodes(), selection, cluster.NewNode).Follow(ctx, "", w.applyNodes)
+		return fmt.Errorf("cannot read nodes: %w", err)
+	})
+	group.Go(func() error {
+		err := r.tolerate(r.podQuery(onlyNode, "").Follow(ctx, "", w.applyPods), "pods")
+		if err == nil {
+			w.update("", func() { w.pods, w.podsRead = nil, true })
+		}
+		return err
+	})
 	group.Go(func() error { return w.showChanges(ctx, show) })
 	return group.Wait()
 }
@@ -47,17 +64,21 @@ type watcher struct {
 	changed chan struct{}
 
 	lock sync.Mutex
+	pods podsByNode
 	// nodes holds those that are selected, and is nil until the first list.
 	nodes    map[string]*cluster.Node
-	pods     podsByNode
 	podsRead bool
 }
 
-// update makes a change, which reports whether the status may differ now.
-func (w *watcher) update(change func() bool) {
+// update makes a change to one node or its pods or, without a name, to all. Only a node that is or
+// was listed matters to the status.
+func (w *watcher) update(node string, change func()) {
 	w.lock.Lock()
 	defer w.lock.Unlock()
-	if change() {
+	matters := func() bool { return node == "" || w.nodes[node] != nil && w.pods.needsAttention(w.nodes[node]) }
+	mattered := matters()
+	change()
+	if mattered || matters() {
 		select {
 		case w.changed <- struct{}{}:
 		default:
@@ -65,74 +86,29 @@ func (w *watcher) update(change func() bool) {
 	}
 }
 
-// onlyNode is empty unless exactly one node is named, to which the watches can then be narrowed.
-func (w *watcher) onlyNode() string {
-	if len(w.Nodes.Names) != 1 {
-		return ""
+func (w *watcher) applyNodes(update kube.Update[*cluster.Node]) {
+	nameOf := func(node *cluster.Node) string { return node.Name }
+	// The server has applied any selector, and a node that has lost its label must still be removed.
+	selection := observe.Selection{Names: w.Nodes.Names, Exclude: w.Nodes.Exclude}
+	update.Items = slices.DeleteFunc(update.Items, func(node *cluster.Node) bool { return !selection.Matches(node) })
+	apply := func() { kube.Apply(&w.nodes, update, nameOf) }
+	if update.Change == kube.Replaced {
+		w.update("", apply)
+	} else if len(update.Items) > 0 {
+		w.update(update.Items[0].Name, apply)
 	}
-	return w.Nodes.Names[0]
 }
 
-func (w *watcher) followNodes(ctx context.Context) error {
-	selection := kube.Selection{PageSize: w.PageSize}
-	if w.Nodes.Selector != nil {
-		selection.Labels = w.Nodes.Selector.String()
-	} else if name := w.onlyNode(); name != "" {
-		selection.Fields = fields.OneTermEqualSelector("metadata.name", name).String()
+func (w *watcher) applyPods(update kube.Update[pod]) {
+	switch pods := update.Items; {
+	case update.Change == kube.Replaced:
+		w.update("", func() { w.pods, w.podsRead = podsByNode{}.with(pods), true })
+	case update.Change == kube.Interrupted || pods[0].node == "":
+	case update.Change == kube.Removed:
+		w.update(pods[0].node, func() { delete(w.pods[pods[0].node], pods[0].uid) })
+	default:
+		w.update(pods[0].node, func() { w.pods.with(pods) })
 	}
-	err := kube.NewQuery(w.Client, w.Client.Core.Nodes(), selection, cluster.NewNode).Follow(ctx, "", func(update kube.Update[*cluster.Node]) {
-		w.update(func() (changed bool) {
-			if update.Change == kube.Replaced {
-				w.nodes, changed = map[string]*cluster.Node{}, true
-			}
-			for _, node := range update.Items {
-				changed = changed || w.listed(node.Name)
-				delete(w.nodes, node.Name)
-				if update.Change != kube.Removed && w.selects(node.Name) {
-					w.nodes[node.Name] = node
-					changed = changed || w.listed(node.Name)
-				}
-			}
-			return changed
-		})
-	})
-	return fmt.Errorf("cannot read nodes: %w", err)
-}
-
-func (w *watcher) listed(name string) bool {
-	return w.nodes[name] != nil && needsAttention(w.nodes[name], w.pods)
-}
-
-func (w *watcher) selects(node string) bool {
-	return (len(w.Nodes.Names) == 0 || slices.Contains(w.Nodes.Names, node)) && !slices.Contains(w.Nodes.Exclude, node)
-}
-
-func (w *watcher) followPods(ctx context.Context) error {
-	err := w.podQuery(w.onlyNode()).Follow(ctx, "", func(update kube.Update[pod]) {
-		w.update(func() bool {
-			switch update.Change {
-			case kube.Replaced:
-				w.pods, w.podsRead = podsByNode{}, true
-				w.pods.add(update.Items)
-				return true
-			case kube.Changed:
-				w.pods.add(update.Items)
-			case kube.Removed:
-				delete(w.pods[update.Items[0].node], update.Items[0].uid)
-			default:
-				return false
-			}
-			return w.listed(update.Items[0].node)
-		})
-	})
-	if err := w.tolerate(err, "pods"); err != nil {
-		return err
-	}
-	w.update(func() bool {
-		w.pods, w.podsRead = nil, true
-		return true
-	})
-	return nil
 }
 
 func (w *watcher) showChanges(ctx context.Context, show func(report.MaintenanceStatus) error) error {
@@ -144,16 +120,20 @@ func (w *watcher) showChanges(ctx context.Context, show func(report.MaintenanceS
 		case <-ctx.Done():
 			return context.Cause(ctx)
 		}
-		current, ready := w.view()
+		w.lock.Lock()
+		nodes, ready := w.pods.listed(maps.Values(w.nodes)), w.nodes != nil && w.podsRead
+		w.lock.Unlock()
 		if !ready {
 			continue
 		}
 		// The Leases are read after the nodes, so that a roll that has a node is seen to be running.
-		var err error
-		if current.leases, err = w.readLeases(ctx, current.nodes); err != nil {
+		leases, err := w.readLeases(ctx, nodes)
+		if err != nil {
 			return err
 		}
-		status := current.status(w.Client.Now(), w.OlderThan)
+		w.lock.Lock()
+		status := view{w.pods, leases}.status(nodes, w.Client.Now(), w.OlderThan)
+		w.lock.Unlock()
 		if !reflect.DeepEqual(status.Nodes, shown.Nodes) || !reflect.DeepEqual(status.Rolls, shown.Rolls) {
 			if err := show(status); err != nil {
 				return err
@@ -164,20 +144,4 @@ func (w *watcher) showChanges(ctx context.Context, show func(report.MaintenanceS
 			return err
 		}
 	}
-}
-
-// view copies what has been seen, once nodes and pods have both been listed.
-func (w *watcher) view() (current view, ready bool) {
-	w.lock.Lock()
-	defer w.lock.Unlock()
-	current.nodes = slices.DeleteFunc(slices.Collect(maps.Values(w.nodes)), func(node *cluster.Node) bool {
-		return !w.listed(node.Name)
-	})
-	if w.pods != nil {
-		current.pods = podsByNode{}
-		for _, node := range current.nodes {
-			current.pods[node.Name] = maps.Clone(w.pods[node.Name])
-		}
-	}
-	return current, w.nodes != nil && w.podsRead
 }
