@@ -73,7 +73,7 @@ func (q Query[T]) Follow(ctx context.Context, resourceVersion string, report fun
 				report(Update[T]{Change: Interrupted, Err: q.client.Explain(err)})
 			}
 			polling = !transient && (apierrors.IsForbidden(err) || apierrors.IsMethodNotSupported(err))
-			if polling && q.noPolling {
+			if polling && q.NoPolling {
 				return err
 			}
 			pause = retryDelay(err, &backoff)

@@ -29,19 +29,15 @@ type Selection struct {
 
 // Query is a set of objects that can be listed or followed, each reduced to a T.
 type Query[T any] struct {
-	client    *Client
-	selection Selection
-	list      func(context.Context, metav1.ListOptions) (runtime.Object, error)
-	watch     func(context.Context, metav1.ListOptions) (watch.Interface, error)
-	reduce    func(runtime.Object) (T, error)
-	// noPolling makes Follow fail where watching is forbidden.
-	noPolling bool
-}
+	Selection
+	// NoPolling makes Follow fail where watching is forbidden. It is for a set that is too large
+	// to list again and again.
+	NoPolling bool
 
-// WithoutPolling is for a set that is too large to list again and again.
-func (q Query[T]) WithoutPolling() Query[T] {
-	q.noPolling = true
-	return q
+	client *Client
+	list   func(context.Context, metav1.ListOptions) (runtime.Object, error)
+	watch  func(context.Context, metav1.ListOptions) (watch.Interface, error)
+	reduce func(runtime.Object) (T, error)
 }
 
 // NewQuery selects objects of a resource. Only what keep returns outlives a page, so a large
@@ -50,8 +46,8 @@ func NewQuery[List, Object runtime.Object, T any](
 	client *Client, resource Resource[List], selection Selection, keep func(Object) T,
 ) Query[T] {
 	return Query[T]{
+		Selection: selection,
 		client:    client,
-		selection: selection,
 		list: func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
 			return resource.List(ctx, options)
 		},
@@ -82,7 +78,7 @@ func (q Query[T]) List(ctx context.Context) (Listing[T], error) {
 	for restarts := 0; ; {
 		err := q.readPage(ctx, &listing)
 		switch {
-		case isExpired(err) && restarts < listRestarts:
+		case (apierrors.IsResourceExpired(err) || apierrors.IsGone(err)) && restarts < listRestarts:
 			listing = Listing[T]{}
 			restarts++
 		case err != nil:
@@ -102,7 +98,7 @@ func (q Query[T]) FirstPage(ctx context.Context) (Listing[T], error) {
 
 func (q Query[T]) readPage(ctx context.Context, listing *Listing[T]) error {
 	options := q.options()
-	options.Limit, options.Continue = q.selection.PageSize, listing.next
+	options.Limit, options.Continue = q.PageSize, listing.next
 	page, err := Fetch(ctx, q.client, func() (runtime.Object, error) { return q.list(ctx, options) })
 	if err != nil {
 		return err
@@ -120,9 +116,5 @@ func (q Query[T]) readPage(ctx context.Context, listing *Listing[T]) error {
 }
 
 func (q Query[T]) options() metav1.ListOptions {
-	return metav1.ListOptions{LabelSelector: q.selection.Labels, FieldSelector: q.selection.Fields}
-}
-
-func isExpired(err error) bool {
-	return apierrors.IsResourceExpired(err) || apierrors.IsGone(err)
+	return metav1.ListOptions{LabelSelector: q.Labels, FieldSelector: q.Fields}
 }

@@ -77,9 +77,6 @@ func (t *refusalTransport) RoundTrip(request *http.Request) (*http.Response, err
 	return response, nil
 }
 
-// WrappedRoundTripper lets client-go find the transport below.
-func (t *refusalTransport) WrappedRoundTripper() http.RoundTripper { return t.next }
-
 func (t *refusalTransport) mayRecover(asked permission) bool {
 	t.allowed.CompareAndSwap(asked, time.Time{}, time.Now())
 	since, worked := t.allowed.Load(asked)

@@ -80,7 +80,8 @@ func (c *Client) Retry(ctx context.Context, request func() error) error {
 	started := time.Now()
 	for attempt := 1; ; attempt++ {
 		err := request()
-		if _, hung := errors.AsType[hungPluginError](err); err != nil && ctx.Err() != nil && !hung {
+		// A plugin that hangs is named, since that is why the time ran out.
+		if err != nil && ctx.Err() != nil && !isCredentialFailure(err) {
 			return context.Cause(ctx)
 		}
 		if err == nil && attempt > 1 {
@@ -129,3 +130,46 @@ func retryDelay(err error, backoff *wait.Backoff) time.Duration {
 	seconds, _ := apierrors.SuggestsClientDelay(err)
 	return max(backoff.Step(), time.Duration(seconds)*time.Second)
 }
+
+type explainedError struct {
+	text  string
+	cause error
+}
+
+func (e explainedError) Error() string { return e.text }
+func (e explainedError) Unwrap() error { return e.cause }
+
+// Explain rewords a failure to reach or log in to the server so that it says what to do.
+// The result wraps err; other errors are returned as they are.
+func (c *Client) Explain(err error) error {
+	if _, done := errors.AsType[explainedError](err); done || c.Config == nil {
+		return err
+	}
+	server := c.Config.Host
+	if address, parseErr := url.Parse(server); parseErr == nil {
+		server = address.Redacted()
+	}
+	explained := func(format string, args ...any) error { return explainedError{fmt.Sprintf(format, args...), err} }
+	failure, noResponse := errors.AsType[*url.Error](err)
+	_, untrusted := errors.AsType[*tls.CertificateVerificationError](err)
+	switch {
+	case apierrors.IsUnauthorized(err):
+		return explained("the server at %s rejected the credentials; log in again, or check the kubeconfig's user",
+			server)
+	case !noResponse:
+		return err
+	case isCredentialFailure(err):
+		return explained("%v; check the kubeconfig's credential plugin", failure.Err)
+	case untrusted:
+		return explained("cannot trust the server at %s: %v; check the kubeconfig's certificate authority", server,
+			failure.Err)
+	default:
+		return explained("cannot reach the server at %s: %v; check the kubeconfig's context and the network", server,
+			failure.Err)
+	}
+}
+
+// credentialFailure is how client-go words the errors of an exec plugin, which have no type.
+const credentialFailure = "getting credentials: "
+
+func isCredentialFailure(err error) bool { return strings.Contains(err.Error(), credentialFailure) }

@@ -38,15 +38,13 @@ func (silenceError) Error() string { return "the connection to the server went s
 // a VPN or a load balancer has failed. The operating system would take a quarter of an hour.
 type silenceDetector struct {
 	next   http.RoundTripper
+	client *Client
 	dialer *connrotation.Dialer
-	// onSilence is called once until the server next answers.
-	onSilence func(error)
-	reported  atomic.Bool
-
-	lock sync.Mutex
+	// reported is set from a silence until the server next answers.
+	reported atomic.Bool
 	// timeouts holds, by method and path, a longer http1Timeout for a request that has run into
 	// it. A slow answer looks like silence, and must get through in the end.
-	timeouts map[string]time.Duration
+	timeouts sync.Map
 }
 
 // wrap is a transport.WrapperFunc. It gets the transport below all handling of credentials.
@@ -71,7 +69,10 @@ func (d *silenceDetector) WrappedRoundTripper() http.RoundTripper { return d.nex
 
 func (d *silenceDetector) RoundTrip(request *http.Request) (*http.Response, error) {
 	key, sent := request.Method+request.URL.Path, time.Now()
-	timeout := d.timeout(key)
+	timeout := http1Timeout
+	if longer, found := d.timeouts.Load(key); found {
+		timeout = longer.(time.Duration)
+	}
 	ctx, cancel := context.WithCancelCause(request.Context())
 	timer := time.AfterFunc(slowestAnswer, func() { cancel(silenceError{}) })
 	defer timer.Stop()
@@ -87,14 +88,14 @@ func (d *silenceDetector) RoundTrip(request *http.Request) (*http.Response, erro
 		if !isSilent(ctx, err) {
 			return nil, err
 		}
-		d.setTimeout(key, min(2*timeout, slowestAnswer))
+		d.timeouts.Store(key, min(2*timeout, slowestAnswer))
 		// Requests in flight are left alone, since this one may only have been slow.
 		utilnet.CloseIdleConnectionsFor(d.next)
 		return nil, d.report()
 	}
 	d.reported.Store(false)
 	if time.Since(sent) < http1Timeout {
-		d.setTimeout(key, http1Timeout)
+		d.timeouts.Delete(key)
 	}
 	body := &timedBody{
 		body: response.Body, detector: d, ctx: ctx, cancel: cancel,
@@ -117,24 +118,10 @@ func isSilent(ctx context.Context, err error) bool {
 
 func (d *silenceDetector) report() error {
 	if !d.reported.Swap(true) {
-		d.onSilence(silenceError{})
+		d.client.health.silences.Add(1)
+		d.client.reportOutage(silenceError{})
 	}
 	return silenceError{}
-}
-
-func (d *silenceDetector) timeout(key string) time.Duration {
-	d.lock.Lock()
-	defer d.lock.Unlock()
-	return max(d.timeouts[key], http1Timeout)
-}
-
-func (d *silenceDetector) setTimeout(key string, timeout time.Duration) {
-	d.lock.Lock()
-	defer d.lock.Unlock()
-	d.timeouts[key] = timeout
-	if timeout == http1Timeout {
-		delete(d.timeouts, key)
-	}
 }
 
 // timedBody is a response's body on which no read may take longer than the timeout.

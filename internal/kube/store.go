@@ -22,6 +22,12 @@ func Apply[Set ~map[Key]T, Key comparable, T any](set *Set, update Update[T], ke
 	}
 }
 
+// ByKey files each item under its key.
+func ByKey[Key comparable, T any](items []T, keyOf func(T) Key) (set map[Key]T) {
+	Apply(&set, Update[T]{Change: Replaced, Items: items}, keyOf)
+	return set
+}
+
 // Store holds the objects of a followed Query, for any number of readers and followers.
 type Store[Key comparable, T any] struct {
 	keyOf func(T) Key

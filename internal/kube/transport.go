@@ -8,31 +8,14 @@ import (
 	"net/http/httptrace"
 	"sync/atomic"
 	"time"
-
-	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 )
 
 // deadlineTransport sits outside client-go's credential handling. An exec plugin ignores
 // contexts, so this is the only place where a deadline can be kept while one hangs.
 type deadlineTransport struct {
-	next    http.RoundTripper
-	timeout time.Duration
-	health  *serverHealth
-	// plugin is the kubeconfig's credential plugin, if it has one.
-	plugin *clientcmdapi.ExecConfig
+	next   http.RoundTripper
+	client *Client
 }
-
-// hungPluginError is a first request that ended while it still waited for its credentials.
-type hungPluginError struct {
-	command string
-	cause   error
-}
-
-func (e hungPluginError) Error() string {
-	return fmt.Sprintf("getting credentials: %s has not answered: %v", e.command, e.cause)
-}
-
-func (e hungPluginError) Unwrap() error { return e.cause }
 
 type requestTimeoutError struct{ after time.Duration }
 
@@ -68,28 +51,31 @@ func (t *deadlineTransport) RoundTrip(request *http.Request) (*http.Response, er
 	case <-ctx.Done():
 		result.err = ctx.Err()
 	}
-	if result.err != nil {
-		defer release()
-		if ctx.Err() != nil && t.plugin != nil && !hasCredentials.Load() && !t.health.answered.Load() {
-			return nil, hungPluginError{t.plugin.Command, context.Cause(ctx)}
-		}
-		if ctx.Err() != nil {
-			return nil, context.Cause(ctx)
-		}
-		t.health.recordFailure(result.err)
-		return nil, result.err
+	health, plugin := &t.client.health, t.client.Config.ExecProvider
+	if result.err == nil {
+		health.recordResponse(result.response)
+		health.recordClockSkew(sent, result.response)
+		result.response.Body = releasingBody{result.response.Body, release}
+		return result.response, nil
 	}
-	t.health.recordResponse(result.response)
-	t.health.recordClockSkew(sent, result.response)
-	result.response.Body = releasingBody{result.response.Body, release}
-	return result.response, nil
+	defer release()
+	switch cause := context.Cause(ctx); {
+	case cause == nil:
+		health.recordFailure(result.err)
+		return nil, result.err
+	case plugin != nil && !hasCredentials.Load() && !health.answered.Load():
+		return nil, fmt.Errorf("%s%s has not answered: %w", credentialFailure, plugin.Command, cause)
+	default:
+		return nil, cause
+	}
 }
 
 func (t *deadlineTransport) limit(request *http.Request) (context.Context, context.CancelFunc) {
-	if t.timeout == 0 || isWatch(request) {
+	timeout := t.client.Config.Timeout
+	if timeout == 0 || isWatch(request) {
 		return request.Context(), func() {}
 	}
-	return context.WithTimeoutCause(request.Context(), t.timeout, requestTimeoutError{t.timeout})
+	return context.WithTimeoutCause(request.Context(), timeout, requestTimeoutError{timeout})
 }
 
 func isWatch(request *http.Request) bool { return request.URL.Query().Get("watch") == "true" }

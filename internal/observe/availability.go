@@ -23,13 +23,15 @@ type availability struct {
 	incomplete bool
 }
 
+func (a *availability) isDown() bool { return !a.downSince.IsZero() }
+
 // note follows a change in ready. A workload that wants no pods is not down.
 func (a *availability) note(workload cluster.Workload, at time.Time) {
 	a.lowest = min(a.lowest, len(a.ready))
 	switch down := len(a.ready) == 0 && workload.Wanted(a.before) > 0; {
-	case down && a.downSince.IsZero():
+	case down && !a.isDown():
 		a.downSince = at
-	case !down && !a.downSince.IsZero():
+	case !down && a.isDown():
 		a.down, a.downSince = a.down+at.Sub(a.downSince), time.Time{}
 	}
 }
@@ -64,14 +66,13 @@ func (l *Live) countChange(followed *followedScope, pod *cluster.Pod, at time.Ti
 }
 
 // workloadsDown lists those whose outage has yet to be seen to end.
-func (l *Live) workloadsDown() []cluster.Ref {
-	var down []cluster.Ref
+func (l *Live) workloadsDown() (down []cluster.Ref) {
 	for workload, history := range l.availability {
-		if history.downSince.IsZero() {
-			continue
+		if history.isDown() {
+			// It may have been scaled to zero since.
+			history.note(l.snapshot.Workload(workload), time.Now())
 		}
-		history.note(l.snapshot.Workload(workload), time.Now())
-		if !history.downSince.IsZero() {
+		if history.isDown() {
 			down = append(down, workload)
 		}
 	}
@@ -84,7 +85,7 @@ func (l *Live) Costs(evictions map[cluster.Ref]int) []report.WorkloadCost {
 	costs := []report.WorkloadCost{}
 	workloads := sets.KeySet(evictions)
 	for workload, history := range l.availability {
-		if history.down > 0 || !history.downSince.IsZero() {
+		if history.down > 0 || history.isDown() {
 			workloads.Insert(workload)
 		}
 	}
@@ -96,7 +97,7 @@ func (l *Live) Costs(evictions map[cluster.Ref]int) []report.WorkloadCost {
 		if history := l.availability[workload]; history != nil {
 			cost.ReadyBefore, cost.LowestReady, cost.Incomplete = history.before, history.lowest, history.incomplete
 			down := history.down
-			cost.StillDown = !history.downSince.IsZero()
+			cost.StillDown = history.isDown()
 			if cost.StillDown {
 				down += time.Since(history.downSince)
 			}

@@ -2,15 +2,27 @@ package observe
 
 import (
 	"context"
+	"slices"
+	"strings"
 	"sync"
+
+	"k8s.io/apimachinery/pkg/runtime"
 
 	"github.com/kubectl-ops/kubectl-ops/internal/cluster"
 	"github.com/kubectl-ops/kubectl-ops/internal/kube"
 )
 
-// largeRoll is the share of a cluster's nodes, as one in this many, from which one list of all pods
-// and owners is cheaper than reading each node's own.
-const largeRoll = 10
+const (
+	// largeRoll is the share of a cluster's nodes, as one in this many, from which one list of all pods
+	// and owners is cheaper than reading each node's own.
+	largeRoll = 10
+	// fewObjects are cheaper to get one by one than to look for in a page.
+	fewObjects = 3
+	// manyObjects are cheaper to list in full, however large the cluster.
+	manyObjects = 200
+	// probePage is the size of the one page that is tried in between.
+	probePage = 250
+)
 
 // cache holds what the nodes of a roll would each read again.
 type cache struct {
@@ -18,11 +30,18 @@ type cache struct {
 	ctx context.Context
 	// large is set if a read of only some objects is worth a store of all.
 	large bool
-	// stores has a *kube.Store for each storeKey, from the first read that is worth it.
+	// stores has a *kube.Store for each kind, from the first read that is worth it.
 	stores sync.Map
 }
 
-type storeKey[T any] struct{ kind cluster.Kind }
+// named is an object that a store can file.
+type named interface{ Path() string }
+
+// namedPointer is a named *T.
+type namedPointer[T any] interface {
+	*T
+	named
+}
 
 // CacheReads has each kind that is read as a whole listed only once, and then watched until ctx ends.
 // If the command takes a large share of all nodes, that goes for pods, owners and volumes too. It
@@ -36,46 +55,31 @@ func (r *Reader) uncached() *Reader {
 	return &Reader{Client: r.Client, Objects: r.Objects, Options: r.Options, PageSize: r.PageSize}
 }
 
-// resource is the objects of a kind that a cache may hold, each reduced to a T.
-type resource[T any] struct {
-	cache *cache
-	kind  cluster.Kind
-	refOf func(T) cluster.Ref
-	query func(namespace string, selection kube.Selection) kube.Query[T]
-}
-
-func resourceOf[Type, T any, Object apiObject[Type]](
-	r *Reader, reduce func(Object) T, refOf func(T) cluster.Ref,
-) resource[T] {
-	query := func(namespace string, selection kube.Selection) kube.Query[T] {
-		return queryOf(r, namespace, selection, reduce)
-	}
-	return resource[T]{r.cache, cluster.Kind(collectionOf[Type, Object]("").Kind), refOf, query}
-}
-
-// store is nil if there is none, and a read of the whole kind or of a part of it is not worth one.
-func (s resource[T]) store(whole bool) *kube.Store[cluster.Ref, T] {
-	if s.cache == nil {
+// storeOf is nil if the kind has no store, and a read of the whole kind or of a part of it is not worth one.
+func storeOf[Object runtime.Object, T named](
+	r *Reader, kind cluster.Kind, whole bool, reduce func(Object) T,
+) *kube.Store[string, T] {
+	if r.cache == nil {
 		return nil
 	}
-	stored, started := s.cache.stores.Load(storeKey[T]{s.kind})
-	if !started && (whole || s.cache.large) {
-		store := kube.NewStore(s.refOf)
-		if stored, started = s.cache.stores.LoadOrStore(storeKey[T]{s.kind}, store); !started {
-			go func() {
-				store.End(s.query("", kube.Selection{}).WithoutPolling().Follow(s.cache.ctx, "", store.Apply))
-			}()
+	if whole || r.cache.large {
+		store := kube.NewStore(T.Path)
+		if _, started := r.cache.stores.LoadOrStore(kind, store); !started {
+			all := newQuery(r, kind.All(), reduce)
+			all.NoPolling = true
+			go func() { store.End(all.Follow(r.cache.ctx, "", store.Apply)) }()
 		}
 	}
-	store, _ := stored.(*kube.Store[cluster.Ref, T])
+	stored, _ := r.cache.stores.Load(kind)
+	store, _ := stored.(*kube.Store[string, T])
 	return store
 }
 
-// cached calls use, or reports false if the server must be asked instead. Whatever has stopped a store
+// fromStore calls use, or reports false if the server must be asked instead. Whatever has stopped a store
 // then shows in the server's answer.
-func (s resource[T]) cached(ctx context.Context, whole bool, use func(kube.View[cluster.Ref, T])) (served bool) {
-	if store := s.store(whole); store != nil {
-		_ = store.Await(ctx, func(view kube.View[cluster.Ref, T]) bool {
+func fromStore[T any](ctx context.Context, store *kube.Store[string, T], use func(kube.View[string, T])) (served bool) {
+	if store != nil {
+		_ = store.Await(ctx, func(view kube.View[string, T]) bool {
 			served = view.Current
 			if served {
 				use(view)
@@ -86,36 +90,92 @@ func (s resource[T]) cached(ctx context.Context, whole bool, use func(kube.View[
 	return served
 }
 
-// query is some objects of a resource, from its store if that is current, and else from the server.
-type query[T any] struct {
-	resource[T]
-	namespace string
-	selection kube.Selection
-	// matches picks the same objects from the store.
+// cachedQuery is a Query that a store answers while it is current.
+type cachedQuery[T any] struct {
+	kube.Query[T]
+	store *kube.Store[string, T]
+	// matches picks the Query's objects from the store.
 	matches func(T) bool
 }
 
-// in selects the objects of a namespace, or of all if that is empty.
-func (s resource[T]) in(namespace string) query[T] {
-	inNamespace := func(item T) bool { return namespace == "" || s.refOf(item).Namespace == namespace }
-	return query[T]{s, namespace, kube.Selection{}, inNamespace}
+// newCachedQuery is newQuery through the cache. An object that is named is always read afresh.
+func newCachedQuery[Object runtime.Object, T named](r *Reader, in cluster.Ref, reduce func(Object) T) cachedQuery[T] {
+	q := cachedQuery[T]{Query: newQuery(r, in, reduce)}
+	if in.Name == "" {
+		q.store = storeOf(r, in.Kind, in.Namespace == "", reduce)
+		q.matches = func(item T) bool { return in.Namespace == "" || strings.HasPrefix(item.Path(), in.Namespace+"/") }
+	}
+	return q
 }
 
-func (q query[T]) whole() bool { return q.namespace == "" && q.selection == kube.Selection{} }
-
-func (q query[T]) List(ctx context.Context) (listing kube.Listing[T], err error) {
-	if q.cached(ctx, q.whole(), func(view kube.View[cluster.Ref, T]) { listing.Items = view.Matching(q.matches) }) {
+func (q cachedQuery[T]) List(ctx context.Context) (listing kube.Listing[T], err error) {
+	if fromStore(ctx, q.store, func(view kube.View[string, T]) { listing.Items = view.Matching(q.matches) }) {
 		return listing, nil
 	}
-	return q.query(q.namespace, q.selection).List(ctx)
+	return q.Query.List(ctx)
 }
 
-func (q query[T]) Follow(ctx context.Context, resourceVersion string, report func(kube.Update[T])) error {
-	if q.cached(ctx, q.whole(), func(kube.View[cluster.Ref, T]) {}) {
-		if err := q.store(false).Follow(ctx, q.matches, report); ctx.Err() != nil {
+func (q cachedQuery[T]) Follow(ctx context.Context, resourceVersion string, report func(kube.Update[T])) error {
+	if fromStore(ctx, q.store, func(kube.View[string, T]) {}) {
+		if err := q.store.Follow(ctx, q.matches, report); ctx.Err() != nil {
 			return err
 		}
 		resourceVersion = ""
 	}
-	return q.query(q.namespace, q.selection).Follow(ctx, resourceVersion, report)
+	return q.Query.Follow(ctx, resourceVersion, report)
+}
+
+// readByName returns a Reading for each of some objects of one kind, with as few requests as it can.
+func readByName[Object runtime.Object, T any, Item namedPointer[T]](
+	ctx context.Context, r *Reader, refs []cluster.Ref, reduce func(Object) Item,
+) map[cluster.Ref]cluster.Reading[T] {
+	if len(refs) == 0 {
+		return nil
+	}
+	readings, missing := make(map[cluster.Ref]cluster.Reading[T], len(refs)), refs
+	take := func(found map[string]Item, complete bool) {
+		missing = nil
+		for _, ref := range refs {
+			if item := found[ref.Path()]; item != nil || complete {
+				readings[ref] = cluster.Reading[T]{Object: item, Absent: item == nil}
+			} else {
+				missing = append(missing, ref)
+			}
+		}
+	}
+
+	// An object that the store lacks may have been created a moment ago.
+	store := storeOf(r, refs[0].Kind, false, reduce)
+	served := fromStore(ctx, store, func(view kube.View[string, Item]) { take(view.Objects, false) })
+	if !served && len(refs) > fewObjects {
+		query := newQuery(r, refs[0].Kind.Named(sharedNamespace(refs), ""), reduce)
+		list := query.List
+		if len(refs) <= manyObjects {
+			query.PageSize = probePage
+			list = query.FirstPage
+		}
+		// A failure is ignored, since a role may allow only get.
+		if listing, err := list(ctx); err == nil {
+			take(kube.ByKey(listing.Items, Item.Path), listing.Complete())
+		}
+	}
+
+	var lock sync.Mutex
+	each(slices.Values(missing), func(ref cluster.Ref) {
+		reading := get(ctx, r, ref, reduce)
+		lock.Lock()
+		defer lock.Unlock()
+		readings[ref] = reading
+	})
+	return readings
+}
+
+// sharedNamespace is empty, for all namespaces, unless the refs have just one.
+func sharedNamespace(refs []cluster.Ref) string {
+	for _, ref := range refs {
+		if ref.Namespace != refs[0].Namespace {
+			return ""
+		}
+	}
+	return refs[0].Namespace
 }

@@ -2,11 +2,11 @@ package observe
 
 import (
 	"context"
-	"fmt"
 	"maps"
 	"slices"
 	"time"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 
@@ -17,50 +17,51 @@ import (
 // freshFor is how long an observation's pods may be acted on without listing them again.
 const freshFor = time.Second
 
-// Live is a snapshot that watches keep current. It belongs to one goroutine: the watches hand
-// their changes to post, which must run them there.
+// Live is a snapshot that watches keep current. It belongs to one goroutine, the loop.
 type Live struct {
-	reader   *Reader
-	post     func(change func())
+	reader *Reader
+	// inLoop has a change run in the loop.
+	inLoop   func(change func())
 	snapshot *cluster.Snapshot
-	nodes    map[string]*followedNode
-	// scopes are filed under their keys, and in scopeOf under each workload that they cover.
-	scopes, scopeOf map[cluster.Ref]*followedScope
-	availability    map[cluster.Ref]*availability
+	nodes    map[string]*followedScope
+	// scopes are filed under the keys of their watches, and scopeOf has that key for each workload.
+	scopes       map[cluster.Ref]*followedScope
+	scopeOf      map[cluster.Ref]cluster.Ref
+	availability map[cluster.Ref]*availability
 	// shared holds the watches that another node may need too, and single those of one object.
 	shared, single watchSet
-	// referencesRequested holds the pods whose owners are being read.
-	referencesRequested map[types.UID]*cluster.Pod
+	// referencesBegun holds the pods whose owners are being read.
+	referencesBegun podSet
 	// synced holds the kinds, each in one namespace or in all, whose first list has arrived.
 	synced sets.Set[cluster.Ref]
 	err    error
 }
 
-// podSet is nil until its first list arrives.
 type podSet map[types.UID]*cluster.Pod
 
-type followedNode struct{ pods podSet }
+func podUID(pod *cluster.Pod) types.UID { return pod.UID }
 
 type followedScope struct {
 	scope
+	// pods is nil until the first list arrives.
 	pods podSet
 }
 
-// Live starts an empty view.
-func (r *Reader) Live(post func(change func())) *Live {
+// Live starts an empty view. Its watches hand their changes to inLoop.
+func (r *Reader) Live(inLoop func(change func())) *Live {
 	snapshot := cluster.NewSnapshot(time.Now())
 	snapshot.ScaleUps = map[types.UID]cluster.Reading[cluster.ScaleUpEvent]{}
 	snapshot.ServicesIn = map[string]cluster.Reading[[]*cluster.Service]{}
 	return &Live{
 		reader:       r,
-		post:         post,
+		inLoop:       inLoop,
 		snapshot:     snapshot,
-		nodes:        map[string]*followedNode{},
+		nodes:        map[string]*followedScope{},
 		scopes:       map[cluster.Ref]*followedScope{},
-		scopeOf:      map[cluster.Ref]*followedScope{},
+		scopeOf:      map[cluster.Ref]cluster.Ref{},
 		availability: map[cluster.Ref]*availability{},
-		shared:       watchSet{post: post, watches: map[cluster.Ref]*watch{}},
-		single:       watchSet{post: post, watches: map[cluster.Ref]*watch{}},
+		shared:       watchSet{},
+		single:       watchSet{},
 		synced:       sets.New[cluster.Ref](),
 	}
 }
@@ -68,53 +69,67 @@ func (r *Reader) Live(post func(change func())) *Live {
 // Err is set once pods can no longer be followed, as when credentials expire.
 func (l *Live) Err() error { return l.err }
 
+// post has the loop make a change, unless the watch whose context this is has ended by then.
+func (l *Live) post(ctx context.Context, change func()) {
+	l.inLoop(func() {
+		if ctx.Err() == nil {
+			change()
+		}
+	})
+}
+
+// posted returns a function that posts each call of apply.
+func posted[T any](ctx context.Context, l *Live, apply func(T)) func(T) {
+	return func(value T) { l.post(ctx, func() { apply(value) }) }
+}
+
 // AddNode follows a node and its pods until ctx ends, starting from what was observed.
 func (l *Live) AddNode(ctx context.Context, name string, seed Observation) {
 	l.Merge(seed)
-	followed, node := &followedNode{}, seed.Nodes[name]
+	followed, node := &followedScope{scope: scope{node: name}}, seed.Nodes[name]
 	l.nodes[name], l.snapshot.Nodes[name] = followed, node
+	setNode := posted(ctx, l, func(current *cluster.Node) {
+		if l.nodes[name] == followed {
+			l.snapshot.Nodes[name] = current
+		}
+	})
 
-	setNode := func(current *cluster.Node) {
-		l.post(func() {
-			if l.nodes[name] == followed {
-				l.snapshot.Nodes[name] = current
-			}
-		})
-	}
-	version := seed.podVersions[name]
-	fresh := version != "" && seed.Age() < freshFor
-	if fresh {
-		followed.pods = podSet{}
+	// version is empty if the pods must be listed again.
+	var version string
+	if seed.podVersions[name] != "" && seed.Age() < freshFor {
+		version, followed.pods = seed.podVersions[name], podSet{}
 		for uid, pod := range seed.Pods {
 			if pod.Node == name {
 				followed.pods[uid] = pod
 			}
 		}
 	}
-	if !fresh {
-		version = ""
-	}
 	if cache := l.reader.nodeCache; cache != nil {
 		l.snapshot.Nodes[name], _, _ = cache.Get(name)
-		go l.followPodsOn(ctx, name, version, followed)
+		go l.followPods(ctx, followed, version)
 		isIt := func(other *cluster.Node) bool { return other.Name == name }
 		go cache.store.Follow(ctx, isIt, statesTo(setNode)) //nolint:errcheck // the roll meets the same error
 		return
 	}
 	go func() {
-		if !fresh {
+		if version == "" {
 			// The node comes first: it may have been uncordoned or replaced while it waited its turn.
-			var err error
-			if node, err = l.reader.Node(ctx, name); err != nil {
-				l.fail(ctx, err)
+			current, err := l.reader.Node(ctx, name)
+			if err != nil {
+				l.post(ctx, func() { l.err = err })
 				return
 			}
+			node = current
 			setNode(node)
 		}
-		if node != nil {
-			go l.followPodsOn(ctx, name, version, followed)
-			// The fresh read at the end makes up for a node that cannot be followed.
-			_ = l.reader.FollowNode(ctx, node, setNode)
+		if node == nil {
+			return
+		}
+		go l.followPods(ctx, followed, version)
+		// The fresh read at the end makes up for a node that cannot be followed.
+		err := newQuery(l.reader, node.Ref(), cluster.NewNode).Follow(ctx, node.ResourceVersion, statesTo(setNode))
+		if apierrors.IsForbidden(err) && kube.Sleep(ctx, nodePollInterval) == nil {
+			_ = l.reader.pollNodes(ctx, []string{name}, statesTo(setNode))
 		}
 	}()
 }
@@ -132,7 +147,7 @@ func (l *Live) Merge(seed Observation) {
 			l.snapshot.Controllers[ref] = reading
 		}
 	}
-	if !l.synced.Has(cluster.KindBudget.Named("", "")) {
+	if !l.synced.Has(cluster.KindBudget.All()) {
 		maps.Copy(l.snapshot.Budgets, seed.Budgets)
 	}
 	maps.Copy(l.snapshot.Claims, seed.Claims)
@@ -147,19 +162,30 @@ func (l *Live) Merge(seed Observation) {
 	}
 }
 
-func (l *Live) followPodsOn(ctx context.Context, node, version string, followed *followedNode) {
-	err := l.reader.podsOnQuery(node).Follow(ctx, version, func(update kube.Update[*cluster.Pod]) {
-		l.post(func() { kube.Apply(&followed.pods, update, podUID) })
+// followPods keeps a scope's pods, and the availability of the workloads that it covers, up to date.
+func (l *Live) followPods(ctx context.Context, followed *followedScope, version string) {
+	err := l.reader.podQuery(followed.scope).Follow(ctx, version, func(update kube.Update[*cluster.Pod]) {
+		at := time.Now()
+		l.post(ctx, func() {
+			listed := followed.pods != nil
+			kube.Apply(&followed.pods, update, podUID)
+			switch update.Change {
+			case kube.Changed, kube.Removed:
+				l.countChange(followed, update.Items[0], at)
+				return
+			case kube.Replaced:
+				l.countReady(followed.covers, followed.pods, at)
+			case kube.Interrupted:
+			}
+			// A second list follows a break in the watch, or takes its place where watching is forbidden.
+			if listed {
+				for workload := range followed.covers {
+					l.availability[workload].incomplete = true
+				}
+			}
+		})
 	})
-	l.fail(ctx, fmt.Errorf("cannot follow the pods on node %s: %w", node, err))
-}
-
-func podUID(pod *cluster.Pod) types.UID { return pod.UID }
-
-func (l *Live) fail(ctx context.Context, err error) {
-	if ctx.Err() == nil {
-		l.post(func() { l.err = err })
-	}
+	l.post(ctx, func() { l.err = followed.failure("follow", err) })
 }
 
 // Snapshot returns the present view, which is valid until the next change is run. A deleted
@@ -171,7 +197,7 @@ func (l *Live) Snapshot() *cluster.Snapshot {
 	clear(snapshot.Listed)
 	for name, followed := range l.nodes {
 		if followed.pods != nil {
-			snapshot.Listed.Insert(cluster.KindNode.Named("", name))
+			snapshot.Listed.Insert(nodeRef(name))
 			maps.Copy(snapshot.Pods, followed.pods)
 		}
 	}
@@ -181,8 +207,7 @@ func (l *Live) Snapshot() *cluster.Snapshot {
 			maps.Copy(snapshot.Listed, followed.covers)
 		}
 		for uid, pod := range followed.pods {
-			if !snapshot.Listed.Has(cluster.KindNode.Named("", pod.Node)) &&
-				followed.covers.Has(snapshot.WorkloadOf(pod)) {
+			if !snapshot.Listed.Has(nodeRef(pod.Node)) && followed.covers.Has(snapshot.WorkloadOf(pod)) {
 				snapshot.Pods[uid] = pod
 			}
 		}

@@ -13,19 +13,12 @@ import (
 	"github.com/kubectl-ops/kubectl-ops/internal/kube"
 )
 
-const (
-	// nodePollInterval applies to a role that may get nodes but not list them.
-	nodePollInterval = 2 * time.Second
-	// maxWatchLag is how long Sync waits for the watch, before it has the nodes listed again.
-	maxWatchLag = 2 * time.Second
-)
+// maxWatchLag is how long Sync waits for the watch, before it has the nodes listed again.
+const maxWatchLag = 2 * time.Second
 
 // NodeCache follows all nodes for the length of a roll. A role that may not list nodes has the
 // named ones polled instead.
 type NodeCache struct {
-	reader *Reader
-	names  []string
-
 	store *kube.Store[string, *cluster.Node]
 
 	// The rest is used only within the store's Read and Await.
@@ -51,55 +44,39 @@ type NodeView struct {
 // FollowNodes starts a cache that ends with ctx, and that Latest keeps abreast of our own writes.
 // It must not be called while the Reader is in use.
 func (r *Reader) FollowNodes(ctx context.Context, names []string) *NodeCache {
-	c := &NodeCache{reader: r, names: names, store: kube.NewStore(nodeName), relist: func() {}}
+	c := &NodeCache{store: kube.NewStore((*cluster.Node).Path), relist: func() {}}
 	r.nodeCache = c
-	go func() { c.store.End(fmt.Errorf("cannot follow nodes: %w", c.run(ctx))) }()
+	go func() { c.store.End(fmt.Errorf("cannot follow nodes: %w", c.run(ctx, r, names))) }()
 	return c
 }
 
-func nodeName(node *cluster.Node) string { return node.Name }
-
-func (c *NodeCache) run(ctx context.Context) error {
-	follow := c.reader.nodeQuery(kube.Selection{}).Follow
+func (c *NodeCache) run(ctx context.Context, r *Reader, names []string) (err error) {
 	for {
 		untilRelist, relist := context.WithCancel(ctx)
 		var written string
 		c.store.Read(func(storedNodes) { c.relist, written = relist, c.written })
-		err := follow(untilRelist, "", func(update kube.Update[*cluster.Node]) { c.apply(update, written) })
+		report := func(update nodeUpdate) { c.apply(update, written) }
+		if c.namedOnly {
+			err = r.pollNodes(untilRelist, names, report)
+		} else {
+			err = newQuery(r, cluster.KindNode.All(), cluster.NewNode).Follow(untilRelist, "", report)
+		}
 		relisting := untilRelist.Err() != nil && ctx.Err() == nil
 		relist()
 		switch {
 		case relisting:
-			c.store.Apply(kube.Update[*cluster.Node]{Change: kube.Interrupted})
-		case apierrors.IsForbidden(err) && len(c.names) > 0 && !c.namedOnly:
+			report(nodeUpdate{Change: kube.Interrupted})
+		case apierrors.IsForbidden(err) && len(names) > 0 && !c.namedOnly:
 			c.store.Read(func(storedNodes) { c.namedOnly = true })
-			follow = c.poll
 		default:
-			return err
-		}
-	}
-}
-
-func (c *NodeCache) poll(ctx context.Context, _ string, apply func(kube.Update[*cluster.Node])) error {
-	for {
-		nodes, err := c.reader.namedNodes(ctx, Selection{Names: c.names, IgnoreNotFound: true})
-		switch {
-		case err == nil:
-			apply(kube.Update[*cluster.Node]{Change: kube.Replaced, Items: nodes})
-		case !c.reader.Client.Transient(err):
-			return err
-		default:
-			apply(kube.Update[*cluster.Node]{Change: kube.Interrupted})
-		}
-		if err := kube.Sleep(ctx, nodePollInterval); err != nil {
 			return err
 		}
 	}
 }
 
 // apply takes in an update. Any list was begun after the write with the given version.
-func (c *NodeCache) apply(update kube.Update[*cluster.Node], written string) {
-	c.store.ApplyFunc(func(stored storedNodes) kube.Update[*cluster.Node] {
+func (c *NodeCache) apply(update nodeUpdate, written string) {
+	c.store.ApplyFunc(func(stored storedNodes) nodeUpdate {
 		if update.Change == kube.Replaced {
 			c.followed = laterVersion(c.followed, written)
 		}

@@ -2,19 +2,21 @@ package observe
 
 import (
 	"context"
-	"fmt"
+	"maps"
 	"slices"
 	"sync"
 	"time"
 
+	appsv1 "k8s.io/api/apps/v1"
 	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/fields"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/utils/ptr"
 
 	"github.com/kubectl-ops/kubectl-ops/internal/cluster"
 	"github.com/kubectl-ops/kubectl-ops/internal/kube"
+	"github.com/kubectl-ops/kubectl-ops/internal/marks"
 )
 
 // NodeHealth is what shows, beside the Node itself, whether a node can run pods.
@@ -45,22 +47,8 @@ type HealthWatch struct {
 func (r *Reader) WatchHealth(ctx context.Context, node string) *HealthWatch {
 	ctx, stop := context.WithCancel(ctx)
 	w := &HealthWatch{Changed: make(chan struct{}, 1), Stop: stop}
-	go func() {
-		err := r.daemonQuery(node).Follow(ctx, "", func(update kube.Update[cluster.DaemonPod]) {
-			w.update(ctx, func() { w.health.applyToDaemons(update) })
-		})
-		w.update(ctx, func() { w.err = fmt.Errorf("cannot follow the pods on node %s: %w", node, err) })
-	}()
-	go func() {
-		named := kube.Selection{Fields: fields.OneTermEqualSelector("metadata.name", node).String()}
-		leases := kube.NewQuery(r.Client, r.Client.Coordination.Leases(corev1.NamespaceNodeLease), named, newNodeLease)
-		err := leases.Follow(ctx, "", func(update kube.Update[cluster.NodeLease]) {
-			w.update(ctx, func() { w.health.applyToLease(update) })
-		})
-		w.update(ctx, func() {
-			w.health.Lease, w.health.LeaseErr, w.health.leaseListed = cluster.NodeLease{}, err, true
-		})
-	}()
+	go w.followDaemons(ctx, r, node)
+	go w.followLease(ctx, r, node)
 	return w
 }
 
@@ -83,33 +71,28 @@ func (w *HealthWatch) update(ctx context.Context, change func()) {
 	}
 }
 
-func (h *NodeHealth) applyToDaemons(update kube.Update[cluster.DaemonPod]) {
-	switch update.Change {
-	case kube.Replaced:
-		h.Daemons, h.daemonsListed = sortedDaemons(update.Items), true
-	case kube.Changed, kube.Removed:
-		pod := update.Items[0]
-		isSame := func(other cluster.DaemonPod) bool { return other.Pod.UID == pod.Pod.UID }
-		h.Daemons = slices.DeleteFunc(slices.Clone(h.Daemons), isSame)
-		if update.Change == kube.Changed {
-			h.Daemons = sortedDaemons(append(h.Daemons, pod))
-		}
-	case kube.Interrupted:
-	}
+func (w *HealthWatch) followDaemons(ctx context.Context, r *Reader, node string) {
+	var pods map[types.UID]cluster.DaemonPod
+	err := r.daemonQuery(node).Follow(ctx, "", func(update kube.Update[cluster.DaemonPod]) {
+		kube.Apply(&pods, update, func(pod cluster.DaemonPod) types.UID { return pod.Pod.UID })
+		daemons := sortedDaemons(slices.Collect(maps.Values(pods)))
+		w.update(ctx, func() { w.health.Daemons, w.health.daemonsListed = daemons, pods != nil })
+	})
+	w.update(ctx, func() { w.err = scope{node: node}.failure("follow", err) })
 }
 
-func (h *NodeHealth) applyToLease(update kube.Update[cluster.NodeLease]) {
-	switch {
-	case update.Change == kube.Interrupted:
-		return
-	case update.Change == kube.Removed || len(update.Items) == 0:
-		h.Lease = cluster.NodeLease{}
-	case h.leaseListed:
-		h.Lease = h.Lease.Update(update.Items[0])
-	default:
-		h.Lease = update.Items[0]
-	}
-	h.leaseListed = true
+func (w *HealthWatch) followLease(ctx context.Context, r *Reader, node string) {
+	h := &w.health
+	query := newQuery(r, cluster.KindLease.Named(corev1.NamespaceNodeLease, node), newNodeLease)
+	err := query.Follow(ctx, "", statesTo(func(lease cluster.NodeLease) {
+		w.update(ctx, func() {
+			if h.leaseListed && !lease.Seen.IsZero() {
+				lease = h.Lease.Update(lease)
+			}
+			h.Lease, h.leaseListed = lease, true
+		})
+	}))
+	w.update(ctx, func() { h.Lease, h.LeaseErr, h.leaseListed = cluster.NodeLease{}, err, true })
 }
 
 func newNodeLease(lease *coordinationv1.Lease) cluster.NodeLease {
@@ -118,4 +101,34 @@ func newNodeLease(lease *coordinationv1.Lease) cluster.NodeLease {
 		Duration:  time.Duration(ptr.Deref(lease.Spec.LeaseDurationSeconds, 0)) * time.Second,
 		Seen:      time.Now(),
 	}
+}
+
+// DaemonsOn reads a node's DaemonSet and mirror pods afresh.
+func (r *Reader) DaemonsOn(ctx context.Context, node string) ([]cluster.DaemonPod, error) {
+	listing, err := r.daemonQuery(node).List(ctx)
+	return sortedDaemons(listing.Items), scope{node: node}.failure("list", err)
+}
+
+func (r *Reader) daemonQuery(node string) kube.Query[cluster.DaemonPod] {
+	query := newQuery(r, cluster.KindPod.All(), cluster.NewDaemonPod)
+	query.Fields = fieldIs("spec.nodeName", node)
+	return query
+}
+
+// sortedDaemons drops the other pods.
+func sortedDaemons(pods []cluster.DaemonPod) []cluster.DaemonPod {
+	pods = slices.DeleteFunc(pods, func(pod cluster.DaemonPod) bool { return pod.Daemon.Name == "" })
+	slices.SortFunc(pods, func(a, b cluster.DaemonPod) int { return a.Pod.Compare(b.Pod) })
+	return pods
+}
+
+// DaemonSetLacksPods reports whether the DaemonSet exists, and has yet to start a pod on some node.
+func (r *Reader) DaemonSetLacksPods(ctx context.Context, daemon marks.Daemon) (bool, error) {
+	lacks := get(ctx, r, cluster.KindDaemonSet.Named(daemon.Namespace, daemon.Name), func(set *appsv1.DaemonSet) *bool {
+		status := set.Status
+		behind := status.ObservedGeneration < set.Generation ||
+			status.CurrentNumberScheduled < status.DesiredNumberScheduled
+		return new(behind && set.DeletionTimestamp == nil)
+	})
+	return ptr.Deref(lacks.Object, false), lacks.Err
 }

@@ -1,19 +1,24 @@
 package observe
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"slices"
+	"strconv"
 	"strings"
+	"time"
 
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/kubectl-ops/kubectl-ops/internal/cluster"
 	"github.com/kubectl-ops/kubectl-ops/internal/kube"
 )
+
+// nodePollInterval applies to a role that may get nodes but not list them.
+const nodePollInterval = 2 * time.Second
 
 // Selection picks nodes by Names or by Selector; with neither, it picks all.
 type Selection struct {
@@ -71,11 +76,11 @@ func (r *Reader) UnknownExcluded(ctx context.Context, selection Selection) []str
 }
 
 func (r *Reader) matchingNodes(ctx context.Context, selection Selection) ([]*cluster.Node, error) {
-	var matching kube.Selection
+	query := newQuery(r, cluster.KindNode.All(), cluster.NewNode)
 	if selection.Selector != nil {
-		matching.Labels = selection.Selector.String()
+		query.Labels = selection.Selector.String()
 	}
-	listing, err := r.nodeQuery(matching).List(ctx)
+	listing, err := query.List(ctx)
 	if err != nil {
 		return nil, fmt.Errorf("cannot list nodes: %w", err)
 	}
@@ -85,14 +90,14 @@ func (r *Reader) matchingNodes(ctx context.Context, selection Selection) ([]*clu
 
 func (r *Reader) namedNodes(ctx context.Context, selection Selection) ([]*cluster.Node, error) {
 	var refs []cluster.Ref
+	skipped := sets.New(selection.Exclude...)
 	for _, name := range selection.Names {
-		if ref := cluster.KindNode.Named("", name); !slices.Contains(refs, ref) &&
-			!slices.Contains(selection.Exclude, name) {
-			refs = append(refs, ref)
+		if !skipped.Has(name) {
+			refs = append(refs, nodeRef(name))
+			skipped.Insert(name)
 		}
 	}
-	readings, err := r.nodeGetter().read(ctx, sets.New(refs...))
-	// A reading's own error says more than that the command was ended, so it comes first.
+	readings := readByName(ctx, r.uncached(), refs, cluster.NewNode)
 	var nodes []*cluster.Node
 	var missing []string
 	for _, ref := range refs {
@@ -100,13 +105,10 @@ func (r *Reader) namedNodes(ctx context.Context, selection Selection) ([]*cluste
 		case reading.Err != nil:
 			return nil, fmt.Errorf("cannot read node %s: %w", ref.Name, reading.Err)
 		case reading.Absent:
-			missing = append(missing, fmt.Sprintf("%q", ref.Name))
+			missing = append(missing, strconv.Quote(ref.Name))
 		default:
 			nodes = append(nodes, reading.Object)
 		}
-	}
-	if err != nil {
-		return nil, err
 	}
 	if len(missing) > 0 && !selection.IgnoreNotFound {
 		return nil, fmt.Errorf("node %s not found; see kubectl get nodes, or pass --ignore-not-found",
@@ -115,47 +117,43 @@ func (r *Reader) namedNodes(ctx context.Context, selection Selection) ([]*cluste
 	return nodes, nil
 }
 
-func (r *Reader) nodeGetter() getter[cluster.Node] { return getterOf(r.uncached(), cluster.NewNode) }
+func nodeRef(name string) cluster.Ref { return cluster.KindNode.Named("", name) }
 
 // Node reads a node afresh, and returns nil if there is none.
 func (r *Reader) Node(ctx context.Context, name string) (*cluster.Node, error) {
-	node, err := r.nodeGetter().get(ctx, cluster.KindNode.Named("", name))
-	if apierrors.IsNotFound(err) {
-		return nil, nil
-	} else if err != nil {
-		return nil, fmt.Errorf("cannot read node %s: %w", name, err)
-	}
-	return node, nil
+	nodes, err := r.namedNodes(ctx, Selection{Names: []string{name}, IgnoreNotFound: true})
+	return cmp.Or(nodes...), err
 }
 
-// FollowNode reports each state of a node after the given one, and nil when it is deleted,
-// until ctx ends or the node can no longer be read.
-func (r *Reader) FollowNode(ctx context.Context, node *cluster.Node, report func(*cluster.Node)) error {
-	err := r.nodeQuery(onlyNamed(node.Name)).Follow(ctx, node.ResourceVersion, statesTo(report))
-	if !apierrors.IsForbidden(err) {
-		return err
-	}
+type nodeUpdate = kube.Update[*cluster.Node]
+
+// pollNodes is Follow for a role that may get nodes but not list them.
+func (r *Reader) pollNodes(ctx context.Context, names []string, report func(nodeUpdate)) error {
 	for {
+		nodes, err := r.namedNodes(ctx, Selection{Names: names, IgnoreNotFound: true})
+		switch {
+		case err == nil:
+			report(nodeUpdate{Change: kube.Replaced, Items: nodes})
+		case r.Client.Transient(err):
+			report(nodeUpdate{Change: kube.Interrupted})
+		default:
+			return err
+		}
 		if err := kube.Sleep(ctx, nodePollInterval); err != nil {
 			return err
 		}
-		current, err := r.Node(ctx, node.Name)
-		if err != nil {
-			return err
-		}
-		report(current)
 	}
 }
 
-// statesTo reports the updates of one node as its states, and nil once it is gone.
-func statesTo(report func(*cluster.Node)) func(kube.Update[*cluster.Node]) {
-	return func(update kube.Update[*cluster.Node]) {
-		switch {
-		case update.Change == kube.Interrupted:
-		case update.Change == kube.Removed || len(update.Items) == 0:
-			report(nil)
-		default:
-			report(update.Items[0])
+// statesTo reports the updates of one object as its states, and the zero value while there is none.
+func statesTo[T any](report func(T)) func(kube.Update[T]) {
+	return func(update kube.Update[T]) {
+		var state T
+		if update.Change != kube.Removed && len(update.Items) > 0 {
+			state = update.Items[0]
+		}
+		if update.Change != kube.Interrupted {
+			report(state)
 		}
 	}
 }

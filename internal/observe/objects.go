@@ -2,65 +2,46 @@ package observe
 
 import (
 	"context"
-	"path"
 	"time"
 
-	"k8s.io/apimachinery/pkg/api/meta"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/wait"
 	apiwatch "k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/kubernetes/scheme"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/util/retry"
 
+	"github.com/kubectl-ops/kubectl-ops/internal/cluster"
 	"github.com/kubectl-ops/kubectl-ops/internal/kube"
 )
 
 // Objects answers the reads of a plan, as an API server does. Server is one, and package offline has the other.
 type Objects interface {
-	Get(ctx context.Context, in Collection, name string) (runtime.Object, error)
-	// List returns one page.
-	List(ctx context.Context, in Collection, options metav1.ListOptions) (runtime.Object, error)
+	Get(ctx context.Context, ref cluster.Ref) (runtime.Object, error)
+	// List returns one page of the objects of a built-in kind. An empty namespace or name stands for all.
+	List(ctx context.Context, in cluster.Ref, options metav1.ListOptions) (runtime.Object, error)
 	// Document returns the JSON at a path of an API group that is not built in.
 	Document(ctx context.Context, path string) ([]byte, error)
-}
-
-// Collection is the objects of a built-in kind in one namespace or, without one, in all.
-type Collection struct {
-	schema.GroupVersionKind
-	Namespace string
-}
-
-// Resource is the plural by which the server and RBAC know the kind.
-func (c Collection) Resource() string {
-	plural, _ := meta.UnsafeGuessKindToResource(c.GroupVersionKind) // it is right for all that we read
-	return plural.Resource
 }
 
 // Server reads Objects from a cluster.
 type Server struct{ Client *kube.Client }
 
-func (s Server) request(in Collection) *rest.Request {
-	prefix := path.Join("/apis", in.Group, in.Version)
-	if in.Group == "" {
-		prefix = "/api/v1"
-	}
-	request := s.Client.Core.RESTClient().Get().AbsPath(prefix)
-	return request.NamespaceIfScoped(in.Namespace, in.Namespace != "").Resource(in.Resource())
-}
-
 // Get implements Objects.
-func (s Server) Get(ctx context.Context, in Collection, name string) (runtime.Object, error) {
-	object, _ := scheme.Scheme.New(in.GroupVersionKind)
-	return object, s.request(in).Name(name).Do(ctx).Into(object)
+func (s Server) Get(ctx context.Context, ref cluster.Ref) (runtime.Object, error) {
+	object, _ := scheme.Scheme.New(ref.Kind.GroupVersionKind()) // the kind is built in
+	return object, s.request(ref).Name(ref.Name).Do(ctx).Into(object)
 }
 
 // List implements Objects.
-func (s Server) List(ctx context.Context, in Collection, options metav1.ListOptions) (runtime.Object, error) {
-	list, _ := scheme.Scheme.New(in.GroupVersion().WithKind(in.Kind + "List"))
-	return list, s.request(in).VersionedParams(&options, scheme.ParameterCodec).Do(ctx).Into(list)
+func (s Server) List(ctx context.Context, in cluster.Ref, options metav1.ListOptions) (runtime.Object, error) {
+	kind := in.Kind.GroupVersionKind()
+	kind.Kind += "List"
+	list, _ := scheme.Scheme.New(kind)
+	return list, s.selecting(in, options).Do(ctx).Into(list)
 }
 
 // Document gives up within a second: an aggregated API that is down answers 503 for as long as it
@@ -75,6 +56,23 @@ func (s Server) Document(ctx context.Context, path string) (body []byte, err err
 	return body, err
 }
 
+func (s Server) request(in cluster.Ref) *rest.Request {
+	request := s.Client.Core.RESTClient().Get()
+	if in.Group != "" {
+		request.AbsPath("/apis", in.Group, "v1")
+	}
+	return request.NamespaceIfScoped(in.Namespace, in.Namespace != "").Resource(in.Kind.Resource())
+}
+
+func (s Server) selecting(in cluster.Ref, options metav1.ListOptions) *rest.Request {
+	if in.Name != "" {
+		options.FieldSelector = fieldIs(metav1.ObjectNameField, in.Name)
+	}
+	return s.request(in).VersionedParams(&options, scheme.ParameterCodec)
+}
+
+func fieldIs(field, value string) string { return fields.OneTermEqualSelector(field, value).String() }
+
 func (r *Reader) objects() Objects {
 	if r.Objects != nil {
 		return r.Objects
@@ -82,39 +80,38 @@ func (r *Reader) objects() Objects {
 	return Server{r.Client}
 }
 
-// endpoint is a Collection as a kube.Resource. Only a server is watched.
-type endpoint struct {
+// collection is the kube.Resource of some Objects. Only a server is watched.
+type collection struct {
 	reader *Reader
-	in     Collection
+	in     cluster.Ref
 }
 
-func (e endpoint) List(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
-	return e.reader.objects().List(ctx, e.in, options)
+func (c collection) List(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
+	return c.reader.objects().List(ctx, c.in, options)
 }
 
-func (e endpoint) Watch(ctx context.Context, options metav1.ListOptions) (apiwatch.Interface, error) {
+func (c collection) Watch(ctx context.Context, options metav1.ListOptions) (apiwatch.Interface, error) {
 	options.Watch = true
-	return Server{e.reader.Client}.request(e.in).VersionedParams(&options, scheme.ParameterCodec).Watch(ctx)
+	return Server{c.reader.Client}.selecting(c.in, options).Watch(ctx)
 }
 
-// apiObject is a pointer to a built-in type, such as *corev1.Pod.
-type apiObject[Type any] interface {
-	*Type
-	runtime.Object
-	metav1.Object
+// newQuery selects objects as Objects.List does, and never asks the cache.
+func newQuery[Object runtime.Object, T any](r *Reader, in cluster.Ref, reduce func(Object) T) kube.Query[T] {
+	return kube.NewQuery(r.Client, collection{r, in}, kube.Selection{PageSize: r.PageSize}, reduce)
 }
 
-func collectionOf[Type any, Object apiObject[Type]](namespace string) Collection {
-	kinds, _, _ := scheme.Scheme.ObjectKinds(Object(new(Type)))
-	return Collection{kinds[0], namespace}
-}
-
-// queryOf selects objects of the kind that reduce takes, in pages.
-func queryOf[Type, T any, Object apiObject[Type]](
-	r *Reader, namespace string, selection kube.Selection, reduce func(Object) T,
-) kube.Query[T] {
-	if selection.PageSize == 0 {
-		selection.PageSize = r.PageSize
+// get reads one object, and never asks the cache.
+func get[Object runtime.Object, T any, Item ~*T](
+	ctx context.Context, r *Reader, ref cluster.Ref, reduce func(Object) Item,
+) (reading cluster.Reading[T]) {
+	object, err := kube.Fetch(ctx, r.Client, func() (runtime.Object, error) { return r.objects().Get(ctx, ref) })
+	switch {
+	case err == nil:
+		reading.Object = reduce(object.(Object))
+	case apierrors.IsNotFound(err):
+		reading.Absent = true
+	default:
+		reading.Err = err
 	}
-	return kube.NewQuery(r.Client, endpoint{r, collectionOf[Type, Object](namespace)}, selection, reduce)
+	return reading
 }

@@ -5,17 +5,17 @@ package observe
 import (
 	"cmp"
 	"context"
-	"fmt"
+	"iter"
 	"maps"
 	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
 
-	"golang.org/x/sync/errgroup"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/client-go/util/workqueue"
 
 	"github.com/kubectl-ops/kubectl-ops/internal/cluster"
 	"github.com/kubectl-ops/kubectl-ops/internal/drain/plan"
@@ -41,13 +41,19 @@ type Reader struct {
 	Options  plan.Options
 	PageSize int64
 
-	// cache is nil unless CacheReads has been called.
-	cache  *cache
-	memory memory
-	// ahead waits for the reads that ReadAhead has started.
-	ahead atomic.Pointer[func() (*collector, error)]
-	// nodeCache is nil unless FollowNodes has been called.
+	// cache is nil unless CacheReads has been called, and nodeCache unless FollowNodes has.
+	cache     *cache
 	nodeCache *NodeCache
+	// ahead has the reads that ReadAhead has started.
+	ahead atomic.Pointer[collector]
+
+	// The rest is kept from one read to the next, because it seldom changes.
+
+	// customKinds has a customKind for each schema.GroupKind that has been looked up.
+	customKinds        sync.Map
+	lastWebhooks       atomic.Pointer[webhookList]
+	autoscaler, denied recent[bool]
+	trials             recent[error]
 }
 
 // Depth says how much of the cluster a read takes in.
@@ -73,199 +79,165 @@ type Observation struct {
 // Age is how long ago the read of the nodes' pods began.
 func (o Observation) Age() time.Duration { return time.Since(o.started) }
 
-// collector builds an Observation out of concurrent reads.
-type collector struct {
-	*Reader
-	Observation
-	lock sync.Mutex
-}
-
-func (r *collector) update(change func()) {
-	r.lock.Lock()
-	defer r.lock.Unlock()
-	change()
-}
-
 // Read observes the nodes. Only their pods are essential: anything else that cannot be read
 // is recorded as such in the snapshot.
 func (r *Reader) Read(ctx context.Context, nodes []*cluster.Node, depth Depth) (Observation, error) {
-	ahead := r.ahead.Swap(nil)
+	c, names := r.ahead.Swap(nil), namesOf(nodes)
 	if len(nodes) == 0 {
-		return r.newCollector().Observation, nil
+		return r.newCollector(ctx).result()
 	}
-	if ahead == nil {
-		ahead = new(func() (*collector, error) { return r.begin(ctx, namesOf(nodes), depth) })
+	if c == nil {
+		c = r.begin(ctx, names, depth)
 	}
-	read, err := (*ahead)()
-	if err == nil && depth == Nearby {
-		err = read.podsOn(ctx, slices.DeleteFunc(namesOf(nodes), sets.KeySet(read.podVersions).Has))
+	c.reads.Wait()
+	if depth == Nearby {
+		c.podsOn(slices.DeleteFunc(names, sets.KeySet(c.podVersions).Has))
 	}
-	if err != nil {
-		return Observation{}, err
-	}
-	return read.complete(ctx, nodes)
+	return c.complete(nodes)
 }
 
 // ReadAhead starts the reads that need not wait for Select, which saves a round trip. The next Read
-// takes them over, and must be for the same selection and depth.
+// takes them over, and must be for the same context, selection and depth.
 func (r *Reader) ReadAhead(ctx context.Context, selection Selection, depth Depth) {
-	names := sets.New(selection.Names...).Delete(selection.Exclude...).UnsortedList()
-	ahead := sync.OnceValues(func() (*collector, error) { return r.begin(ctx, names, depth) })
-	r.ahead.Store(&ahead)
-	go ahead() //nolint:errcheck // Read returns it
+	r.ahead.Store(r.begin(ctx, sets.New(selection.Names...).Delete(selection.Exclude...).UnsortedList(), depth))
 	go r.mayCreatePods(ctx, "")
 	if r.Options.DetectScaleUp {
 		go r.HasClusterAutoscaler(ctx)
 	}
 }
 
-// begin makes the reads that depend on no other.
-func (r *Reader) begin(ctx context.Context, nodes []string, depth Depth) (*collector, error) {
-	read := r.newCollector()
-	reads := []func(context.Context) error{read.budgets, read.webhooks}
-	if depth == Everything {
-		read.Whole = true
-		reads = append(reads, read.allNodes, read.allPods)
-	} else {
-		reads = append(reads, func(ctx context.Context) error { return read.podsOn(ctx, nodes) })
-	}
-	return read, sideBySide(ctx, reads...)
+// Reread reads the nodes' pods again, and reads only what the earlier observation lacks.
+func (r *Reader) Reread(ctx context.Context, earlier Observation, nodes []*cluster.Node) (Observation, error) {
+	c, names := r.newCollector(ctx), sets.New(namesOf(nodes)...)
+	c.Snapshot = earlier.Clone()
+	maps.DeleteFunc(c.Pods, func(_ types.UID, pod *cluster.Pod) bool { return names.Has(pod.Node) })
+	c.podsOn(namesOf(nodes))
+	return c.complete(nodes)
 }
 
-func (r *Reader) newCollector() *collector {
-	return &collector{
-		Reader: r, Observation: Observation{cluster.NewSnapshot(r.Client.Now()), map[string]string{}, time.Now()},
-	}
-}
-
-func namesOf(nodes []*cluster.Node) []string {
-	names := make([]string, len(nodes))
-	for i, node := range nodes {
-		names[i] = node.Name
+func namesOf(nodes []*cluster.Node) (names []string) {
+	for _, node := range nodes {
+		names = append(names, node.Name)
 	}
 	return names
 }
 
-// Reread reads the nodes' pods again, and reads only what the earlier observation lacks.
-func (r *Reader) Reread(ctx context.Context, earlier Observation, nodes []*cluster.Node) (Observation, error) {
-	read := r.newCollector()
-	read.Snapshot = earlier.Clone()
-	for _, node := range nodes {
-		read.podVersions[node.Name] = ""
+// collector builds one Observation out of concurrent reads. Once one of them fails, the rest do nothing.
+type collector struct {
+	*Reader
+	Observation
+	ctx    context.Context
+	cancel context.CancelFunc
+	// reads run side by side, since each round trip to a distant server shows.
+	reads sync.WaitGroup
+
+	// lock guards err, and the parts of the Observation to which several reads write.
+	lock sync.Mutex
+	err  error
+}
+
+func (r *Reader) newCollector(ctx context.Context) *collector {
+	ctx, cancel := context.WithCancel(ctx)
+	empty := Observation{cluster.NewSnapshot(r.Client.Now()), map[string]string{}, time.Now()}
+	return &collector{Reader: r, Observation: empty, ctx: ctx, cancel: cancel}
+}
+
+// begin starts the reads that depend on no other.
+func (r *Reader) begin(ctx context.Context, nodes []string, depth Depth) *collector {
+	c := r.newCollector(ctx)
+	c.reads.Go(c.budgets)
+	c.reads.Go(c.webhooks)
+	if depth == Everything {
+		c.reads.Go(c.allNodes)
+		c.reads.Go(func() { c.podsIn(scope{}) })
+	} else {
+		c.reads.Go(func() { c.podsOn(nodes) })
 	}
-	maps.DeleteFunc(read.Pods, func(_ types.UID, pod *cluster.Pod) bool {
-		_, relisted := read.podVersions[pod.Node]
-		return relisted
-	})
-	if err := read.podsOn(ctx, namesOf(nodes)); err != nil {
-		return Observation{}, err
-	}
-	return read.complete(ctx, nodes)
+	return c
 }
 
 // complete reads what the nodes' pods refer to.
-func (r *collector) complete(ctx context.Context, nodes []*cluster.Node) (Observation, error) {
+func (c *collector) complete(nodes []*cluster.Node) (Observation, error) {
 	// Only now has the server shown its clock.
-	r.Taken = r.Client.Now()
-	index := cluster.NewIndex(r.Snapshot)
+	c.Taken = c.Client.Now()
+	index := cluster.NewIndex(c.Snapshot)
 	var pods []*cluster.Pod
 	for _, node := range nodes {
-		r.Nodes[node.Name] = node
-		r.Listed.Insert(node.Ref())
+		c.Nodes[node.Name] = node
+		c.Listed.Insert(node.Ref())
 		pods = append(pods, index.PodsOn(node.Name)...)
 	}
-	// Reads that run side by side write to different parts of the snapshot.
-	err := sideBySide(ctx,
-		func(ctx context.Context) error { return r.ownersOf(ctx, pods, r.awaitedWorkloads(nodes)) },
-		func(ctx context.Context) error { return r.storage(ctx, nodes, pods) },
-		func(ctx context.Context) error {
-			return cmp.Or(r.budgetMembers(ctx, index, pods), r.webhookBackends(ctx, pods), r.namespaces(ctx, pods))
-		})
-	if err == nil {
-		err = cmp.Or(r.ownersOfMembers(ctx, pods), r.workloadPods(ctx, pods), r.operatorPods(ctx, index, pods),
-			r.hashSelectors(ctx, pods))
-	}
-	return r.Observation, err
+	c.reads.Go(func() { c.ownersOf(pods, c.awaitedWorkloads(nodes)...) })
+	c.reads.Go(func() { c.storage(nodes, pods) })
+	c.budgetMembers(index, pods)
+	c.webhookBackends(pods)
+	c.namespaces(pods)
+	c.reads.Wait()
+
+	c.ownersOfMembers(pods)
+	c.workloadPods(pods)
+	c.operatorPods(index, pods)
+	c.hashSelectors(pods)
+	return c.result()
 }
 
-func (r *collector) allNodes(ctx context.Context) error {
-	if r.nodeCache != nil {
-		if view, err := r.nodeCache.Sync(ctx); err == nil && !view.NamedOnly {
-			r.update(func() { r.Nodes = view.Nodes })
-			return nil
+// result ends the collector.
+func (c *collector) result() (Observation, error) {
+	defer c.cancel()
+	return c.Observation, cmp.Or(c.err, context.Cause(c.ctx))
+}
+
+func (c *collector) allNodes() {
+	if c.nodeCache != nil {
+		if view, err := c.nodeCache.Sync(c.ctx); err == nil && !view.NamedOnly {
+			c.Nodes, c.Whole = view.Nodes, true
+			return
 		}
 	}
-	listing, err := r.nodeQuery(kube.Selection{}).List(ctx)
-	r.update(func() {
-		r.Whole = err == nil
-		for _, node := range listing.Items {
-			r.Nodes[node.Name] = node
+	listing, err := newQuery(c.Reader, cluster.KindNode.All(), cluster.NewNode).List(c.ctx)
+	c.Nodes, c.Whole = kube.ByKey(listing.Items, (*cluster.Node).Path), err == nil
+	c.tolerate(err, "nodes", cluster.CheckRoom)
+}
+
+func (c *collector) budgets() {
+	if !c.Options.DisableEviction {
+		listing, err := newCachedQuery(c.Reader, cluster.KindBudget.All(), cluster.NewBudget).List(c.ctx)
+		c.Budgets = kube.ByKey(listing.Items, budgetRef)
+		c.tolerate(err, "poddisruptionbudgets", cluster.CheckBudgets)
+	}
+}
+
+func budgetRef(budget *cluster.Budget) cluster.Ref { return budget.Ref }
+
+func (c *collector) update(change func()) {
+	c.lock.Lock()
+	defer c.lock.Unlock()
+	change()
+}
+
+// noCheck is the check of a read that only refines a plan.
+const noCheck cluster.Check = ""
+
+// tolerate records the failure of a read that is not essential, as a gap if a check depends on it.
+func (c *collector) tolerate(err error, resource string, check cluster.Check) {
+	c.lock.Lock()
+	defer c.lock.Unlock()
+	switch {
+	case err == nil:
+	case c.ctx.Err() != nil:
+		// The whole command is ending, and the read's error says more than the context's.
+		c.err = cmp.Or(c.err, err)
+	case check == noCheck:
+		if apierrors.IsForbidden(err) {
+			c.Forbidden = append(c.Forbidden, resource)
 		}
-	})
-	return r.tolerate(ctx, err, "nodes", cluster.CheckRoom)
-}
-
-func (r *collector) allPods(ctx context.Context) error {
-	listing, err := r.pods().in("").List(ctx)
-	if err != nil {
-		return fmt.Errorf("cannot list pods: %w", err)
+	case !slices.ContainsFunc(c.Gaps, func(gap cluster.Gap) bool { return gap.Resource == resource }):
+		c.Gaps = append(c.Gaps, cluster.Gap{Resource: resource, Check: check, Err: err})
 	}
-	r.addPods(listing.Items)
-	return nil
 }
 
-func (r *collector) podsOn(ctx context.Context, nodes []string) error {
-	return each(ctx, nodes, func(ctx context.Context, node string) error {
-		listing, err := r.listPodsOn(ctx, node)
-		r.addPods(listing.Items)
-		r.update(func() { r.podVersions[node] = listing.ResourceVersion })
-		return err
-	})
-}
-
-func (r *collector) addPods(pods []*cluster.Pod) {
-	r.update(func() {
-		for _, pod := range pods {
-			r.Pods[pod.UID] = pod
-		}
-	})
-}
-
-// tolerate records a failed read as a gap, unless the whole command is ending.
-func (r *collector) tolerate(ctx context.Context, err error, resource string, check cluster.Check) error {
-	if err == nil || ctx.Err() != nil {
-		return err
-	}
-	r.update(func() {
-		if !slices.ContainsFunc(r.Gaps, func(gap cluster.Gap) bool { return gap.Resource == resource }) {
-			r.Gaps = append(r.Gaps, cluster.Gap{Resource: resource, Check: check, Err: err})
-		}
-	})
-	return nil
-}
-
-// doWithout lets a read fail that only refines a plan, unless the whole command is ending.
-func (r *collector) doWithout(ctx context.Context, err error, resource string) error {
-	if ctx.Err() != nil {
-		return err
-	}
-	if apierrors.IsForbidden(err) {
-		r.update(func() { r.Forbidden = append(r.Forbidden, resource) })
-	}
-	return nil
-}
-
-// each runs read on every item, a few at a time, until one fails.
-func each[T any](ctx context.Context, items []T, read func(context.Context, T) error) error {
-	group, ctx := errgroup.WithContext(ctx)
-	group.SetLimit(concurrentReads)
-	for _, item := range items {
-		group.Go(func() error { return read(ctx, item) })
-	}
-	return group.Wait()
-}
-
-// sideBySide makes independent reads at once, since each round trip to a distant server shows.
-func sideBySide(ctx context.Context, reads ...func(context.Context) error) error {
-	return each(ctx, reads, func(ctx context.Context, read func(context.Context) error) error { return read(ctx) })
+// each runs read on every item, a few at a time.
+func each[T any](items iter.Seq[T], read func(T)) {
+	all := slices.Collect(items)
+	workqueue.ParallelizeUntil(context.Background(), concurrentReads, len(all), func(i int) { read(all[i]) })
 }

@@ -1,8 +1,8 @@
 package observe
 
 import (
+	"cmp"
 	"context"
-	"fmt"
 	"maps"
 	"slices"
 	"time"
@@ -14,135 +14,117 @@ import (
 	"github.com/kubectl-ops/kubectl-ops/internal/kube"
 )
 
-// ownerPollInterval is how often an owner that is awaited, and not watched, is read again.
-const ownerPollInterval = 5 * time.Second
+const (
+	// ownerPollInterval is how often an owner that is awaited, and not watched, is read again.
+	ownerPollInterval = 5 * time.Second
+	// idleWatches is how many watches are kept open after their need, since a roll's next node often
+	// has the same workloads as the last.
+	idleWatches = 8
+)
 
 // Watch starts the requested reads and watches, and ends those that are no longer requested.
 // Nothing is watched before it matters, so a simple drain stays at a handful of requests.
 func (l *Live) Watch(ctx context.Context, requests cluster.WatchRequests) {
-	l.followWorkloads(ctx, sets.New(requests.Workloads...).Insert(l.workloadsDown()...))
+	l.watchWorkloads(ctx, sets.New(requests.Workloads...).Insert(l.workloadsDown()...))
 	l.readReferences(ctx, requests.OwnersOf)
 	if requests.Budgets {
-		l.followBudgets(ctx)
+		l.shared.need(ctx, cluster.KindBudget.All(), l.followBudgets)
 	}
 	if requests.Attachments {
-		l.followAttachments(ctx)
+		l.shared.need(ctx, cluster.KindAttachment.All(), l.followAttachments)
 	}
 	// A list of all nodes costs too much to repeat, so that watch lasts as long as the command.
 	if requests.Nodes || l.snapshot.AllNodes != nil {
-		l.followAllNodes(ctx)
+		l.shared.need(ctx, cluster.KindNode.All(), l.followAllNodes)
 	}
 	for _, namespace := range requests.ServicesIn {
 		l.readServices(ctx, namespace)
 	}
 	for _, owner := range requests.Owners {
-		l.pollOwner(ctx, owner)
+		if l.snapshot.Controllers[owner].Object != nil && !l.watched(owner) {
+			l.single.need(ctx, owner, l.pollOwner)
+		}
 	}
 	for _, pod := range requests.EventsOf {
-		l.followScaleUp(ctx, pod)
+		l.single.need(ctx, cluster.KindEvent.Named(pod.Namespace, string(pod.UID)), l.followScaleUp)
 	}
-	l.shared.sweep(idleWatches)
-	l.single.sweep(0)
+	l.shared.sweep(idleWatches, l.forget)
+	l.single.sweep(0, l.forget)
 }
 
-func (l *Live) followWorkloads(ctx context.Context, workloads sets.Set[cluster.Ref]) {
+// forget drops what a watch that has ended would leave stale.
+func (l *Live) forget(key cluster.Ref) {
+	l.synced.Delete(key)
+	switch {
+	case key.Is(cluster.KindPod):
+		for workload := range l.scopes[key].covers {
+			delete(l.scopeOf, workload)
+		}
+		delete(l.scopes, key)
+	case key.Is(cluster.KindAttachment):
+		l.snapshot.Attachments, l.snapshot.AttachmentsErr = nil, nil
+	case key.Is(cluster.KindEvent):
+		delete(l.snapshot.ScaleUps, types.UID(key.Name))
+	}
+}
+
+func (l *Live) watchWorkloads(ctx context.Context, workloads sets.Set[cluster.Ref]) {
 	var uncovered []cluster.Ref
 	for workload := range workloads {
-		if followed := l.scopeOf[workload]; followed != nil {
-			l.shared.keep(followed.key())
+		if key, covered := l.scopeOf[workload]; covered {
+			l.shared[key].idle = 0
 		} else {
 			uncovered = append(uncovered, workload)
 		}
 		if workload.Scalable() {
-			l.followControllers(ctx, workload.Kind.Named(workload.Namespace, ""))
+			l.shared.need(ctx, workload.Kind.Named(workload.Namespace, ""), l.followControllers)
 		}
 		if workload.Is(cluster.KindDeployment) {
-			l.followControllers(ctx, cluster.KindReplicaSet.Named(workload.Namespace, ""))
+			l.shared.need(ctx, cluster.KindReplicaSet.Named(workload.Namespace, ""), l.followControllers)
 		}
 	}
 	for _, s := range workloadScopes(l.snapshot, uncovered) {
-		l.followScope(ctx, s)
+		l.watchScope(ctx, s)
 	}
 }
 
-func (s scope) key() cluster.Ref { return cluster.KindPod.Named(s.namespace, s.labels) }
-
-// followScope shares one watch among the workloads that have the same selector, or none.
-func (l *Live) followScope(ctx context.Context, s scope) {
-	followed := l.scopes[s.key()]
-	if followed == nil {
-		followed = &followedScope{scope: s}
-		l.scopes[s.key()] = followed
-	}
+// watchScope shares one watch among the workloads that have the same selector, or none.
+func (l *Live) watchScope(ctx context.Context, s scope) {
+	key := cluster.KindPod.Named(s.namespace, s.labels)
+	followed := cmp.Or(l.scopes[key], &followedScope{scope: s})
+	l.scopes[key] = followed
 	for workload := range s.covers {
 		followed.covers.Insert(workload)
-		l.scopeOf[workload] = followed
+		l.scopeOf[workload] = key
 	}
 	if followed.pods != nil {
 		l.countReady(s.covers, followed.pods, time.Now())
 		// No event will wake the loop for pods that are listed already.
-		go l.post(func() {})
+		go l.post(ctx, func() {})
 	}
-	l.shared.need(ctx, s.key(), func(ctx context.Context, post func(func())) {
-		err := l.reader.scopeQuery(s).Follow(ctx, "", func(update kube.Update[*cluster.Pod]) {
-			at := time.Now()
-			post(func() { l.applyScope(followed, update, at) })
-		})
-		post(func() { l.err = fmt.Errorf("cannot follow the pods in namespace %s: %w", s.namespace, err) })
-	}, func() {
-		delete(l.scopes, s.key())
-		for workload := range followed.covers {
-			delete(l.scopeOf, workload)
-		}
-	})
-}
-
-func (l *Live) applyScope(followed *followedScope, update kube.Update[*cluster.Pod], at time.Time) {
-	listed := followed.pods != nil
-	kube.Apply(&followed.pods, update, podUID)
-	switch update.Change {
-	case kube.Changed, kube.Removed:
-		l.countChange(followed, update.Items[0], at)
-		return
-	case kube.Replaced:
-		l.countReady(followed.covers, followed.pods, at)
-	case kube.Interrupted:
-	}
-	// A second list follows a break in the watch, or takes its place where watching is forbidden.
-	if listed {
-		for workload := range followed.covers {
-			l.availability[workload].incomplete = true
-		}
-	}
+	l.shared.need(ctx, key, func(ctx context.Context, _ cluster.Ref) { l.followPods(ctx, followed, "") })
 }
 
 // followControllers follows one kind in one namespace. Where that is forbidden, what was read
 // at the start is kept.
-func (l *Live) followControllers(ctx context.Context, all cluster.Ref) {
-	l.shared.need(ctx, all, func(ctx context.Context, post func(func())) {
-		query := l.reader.controllerGetters()[all.Kind].in(all.Namespace)
-		_ = query.Follow(ctx, "", func(update kube.Update[named[cluster.Controller]]) {
-			post(func() { l.applyControllers(all, update) })
-		})
-	}, func() { l.synced.Delete(all) })
-}
-
-func (l *Live) applyControllers(all cluster.Ref, update kube.Update[named[cluster.Controller]]) {
-	known, absent := l.snapshot.Controllers, cluster.Reading[cluster.Controller]{Absent: true}
-	if update.Change == kube.Replaced {
-		l.synced.Insert(all)
-		for ref := range known {
-			if ref.Is(all.Kind) && ref.Namespace == all.Namespace {
-				known[ref] = absent
+func (l *Live) followControllers(ctx context.Context, in cluster.Ref) {
+	known, query := l.snapshot.Controllers, newCachedQuery(l.reader, in, newController)
+	_ = query.Follow(ctx, "", posted(ctx, l, func(update kube.Update[*cluster.Controller]) {
+		if update.Change == kube.Replaced {
+			l.synced.Insert(in)
+			for ref := range known {
+				if ref.Is(in.Kind) && ref.Namespace == in.Namespace {
+					known[ref] = ownerReading{Absent: true}
+				}
 			}
 		}
-	}
-	for _, item := range update.Items {
-		known[item.Ref] = cluster.Reading[cluster.Controller]{Object: item.object}
-		if update.Change == kube.Removed {
-			known[item.Ref] = absent
+		for _, controller := range update.Items {
+			known[controller.Ref] = ownerReading{Object: controller}
+			if update.Change == kube.Removed {
+				known[controller.Ref] = ownerReading{Absent: true}
+			}
 		}
-	}
+	}))
 }
 
 // watched reports whether a watch keeps the controller current.
@@ -152,186 +134,122 @@ func (l *Live) watched(controller cluster.Ref) bool {
 }
 
 // pollOwner is for a custom resource, and for a role that may get owners but not list them.
-func (l *Live) pollOwner(ctx context.Context, ref cluster.Ref) {
-	controller := l.snapshot.Controllers[ref].Object
-	if controller == nil || l.watched(ref) {
-		return
+func (l *Live) pollOwner(ctx context.Context, owner cluster.Ref) {
+	for kube.Sleep(ctx, ownerPollInterval) == nil {
+		c := l.reader.newCollector(ctx)
+		c.ownersOf(nil, owner)
+		c.cancel()
+		if reading := c.Controllers[owner]; reading.Object != nil || reading.Absent {
+			l.post(ctx, func() { l.snapshot.Controllers[owner] = reading })
+		}
 	}
-	l.single.need(ctx, ref, func(ctx context.Context, post func(func())) {
-		for kube.Sleep(ctx, ownerPollInterval) == nil {
-			if reading := l.reader.rereadOwner(ctx, controller); reading.Object != nil || reading.Absent {
-				post(func() { l.snapshot.Controllers[ref] = reading })
+}
+
+func (l *Live) followBudgets(ctx context.Context, all cluster.Ref) {
+	report := posted(ctx, l, func(update kube.Update[*cluster.Budget]) {
+		l.synced.Insert(all)
+		kube.Apply(&l.snapshot.Budgets, update, budgetRef)
+	})
+	_ = newCachedQuery(l.reader, all, cluster.NewBudget).Follow(ctx, "", report)
+	// Numbers that can no longer change would hold pods back for ever; the server will decide.
+	report(kube.Update[*cluster.Budget]{Change: kube.Replaced})
+}
+
+func (l *Live) followAttachments(ctx context.Context, all cluster.Ref) {
+	query := newCachedQuery(l.reader, all, cluster.NewAttachment)
+	err := query.Follow(ctx, "", posted(ctx, l, func(update kube.Update[*cluster.Attachment]) {
+		kube.Apply(&l.snapshot.Attachments, update, (*cluster.Attachment).Path)
+	}))
+	l.post(ctx, func() { l.snapshot.Attachments, l.snapshot.AttachmentsErr = nil, err })
+}
+
+func (l *Live) followAllNodes(ctx context.Context, all cluster.Ref) {
+	report := posted(ctx, l, func(update nodeUpdate) { kube.Apply(&l.snapshot.AllNodes, update, (*cluster.Node).Path) })
+	if cache := l.reader.nodeCache; cache != nil && cache.hasAll() {
+		_ = cache.store.Follow(ctx, func(*cluster.Node) bool { return true }, report)
+	} else {
+		_ = newQuery(l.reader, all, cluster.NewNode).Follow(ctx, "", report)
+	}
+	// The read before each eviction makes up for nodes that cannot be listed.
+	report(nodeUpdate{Change: kube.Replaced})
+}
+
+// followScaleUp keeps the latest of an autoscaler's Events on the pod whose UID is the key's name.
+func (l *Live) followScaleUp(ctx context.Context, key cluster.Ref) {
+	type reading = cluster.Reading[cluster.ScaleUpEvent]
+	known, pod := l.snapshot.ScaleUps, types.UID(key.Name)
+	query := newQuery(l.reader, key.Kind.Named(key.Namespace, ""), cluster.NewScaleUpEvent)
+	query.Fields = fieldIs("involvedObject.uid", key.Name)
+	err := query.Follow(ctx, "", posted(ctx, l, func(update kube.Update[*cluster.ScaleUpEvent]) {
+		for _, event := range update.Items {
+			if latest := known[pod].Object; event != nil && (latest == nil || !event.Time.Before(latest.Time)) {
+				known[pod] = reading{Object: event}
 			}
 		}
-	}, func() {})
-}
-
-func (l *Live) followBudgets(ctx context.Context) {
-	all := cluster.KindBudget.Named("", "")
-	l.shared.need(ctx, all, func(ctx context.Context, post func(func())) {
-		_ = l.reader.allBudgets().Follow(ctx, "", func(update kube.Update[*cluster.Budget]) {
-			post(func() {
-				l.synced.Insert(all)
-				kube.Apply(&l.snapshot.Budgets, update, budgetRef)
-			})
-		})
-		// Numbers that can no longer change would hold pods back for ever; the server will decide.
-		post(func() {
-			l.synced.Insert(all)
-			clear(l.snapshot.Budgets)
-		})
-	}, func() { l.synced.Delete(all) })
-}
-
-func (l *Live) followAttachments(ctx context.Context) {
-	l.shared.need(ctx, cluster.KindVolume.Named("", ""), func(ctx context.Context, post func(func())) {
-		refOf := func(attachment *cluster.Attachment) cluster.Ref { return cluster.Ref{Name: attachment.Name} }
-		all := resourceOf(l.reader, cluster.NewAttachment, refOf).in("")
-		err := all.Follow(ctx, "", func(update kube.Update[*cluster.Attachment]) {
-			post(func() {
-				kube.Apply(&l.snapshot.Attachments, update, func(attachment *cluster.Attachment) string {
-					return attachment.Name
-				})
-			})
-		})
-		post(func() { l.snapshot.Attachments, l.snapshot.AttachmentsErr = nil, err })
-	}, func() { l.snapshot.Attachments, l.snapshot.AttachmentsErr = nil, nil })
-}
-
-func (l *Live) followAllNodes(ctx context.Context) {
-	l.shared.need(ctx, cluster.KindNode.Named("", ""), func(ctx context.Context, post func(func())) {
-		report := func(update kube.Update[*cluster.Node]) {
-			post(func() { kube.Apply(&l.snapshot.AllNodes, update, nodeName) })
-		}
-		if cache := l.reader.nodeCache; cache != nil && cache.hasAll() {
-			_ = cache.store.Follow(ctx, func(*cluster.Node) bool { return true }, report)
-		} else {
-			_ = l.reader.nodeQuery(kube.Selection{}).Follow(ctx, "", report)
-		}
-		// The read before each eviction makes up for nodes that cannot be listed.
-		post(func() { l.snapshot.AllNodes = map[string]*cluster.Node{} })
-	}, func() { l.snapshot.AllNodes = nil })
+	}))
+	l.post(ctx, func() { known[pod] = reading{Err: err} })
 }
 
 // readServices lists a namespace's Services, once.
 func (l *Live) readServices(ctx context.Context, namespace string) {
+	type reading = cluster.Reading[[]*cluster.Service]
 	if _, begun := l.snapshot.ServicesIn[namespace]; begun {
 		return
 	}
-	l.snapshot.ServicesIn[namespace] = cluster.Reading[[]*cluster.Service]{}
+	l.snapshot.ServicesIn[namespace] = reading{}
 	go func() {
-		listing, err := queryOf(l.reader, namespace, kube.Selection{}, cluster.NewService).List(ctx)
-		l.post(func() {
-			l.snapshot.ServicesIn[namespace] = cluster.Reading[[]*cluster.Service]{Object: &listing.Items, Err: err}
-		})
+		listing, err := newQuery(l.reader, cluster.KindService.Named(namespace, ""), cluster.NewService).List(ctx)
+		l.post(ctx, func() { l.snapshot.ServicesIn[namespace] = reading{Object: &listing.Items, Err: err} })
 	}()
-}
-
-// followScaleUp keeps the latest of an autoscaler's Events on a pod.
-func (l *Live) followScaleUp(ctx context.Context, pod *cluster.Pod) {
-	key := cluster.KindPod.Named(pod.Namespace, string(pod.UID))
-	l.single.need(ctx, key, func(ctx context.Context, post func(func())) {
-		query := queryOf(l.reader, pod.Namespace, withField("involvedObject.uid", string(pod.UID)),
-			cluster.NewScaleUpEvent)
-		var latest *cluster.ScaleUpEvent
-		err := query.Follow(ctx, "", func(update kube.Update[*cluster.ScaleUpEvent]) {
-			for _, event := range update.Items {
-				if event != nil && (latest == nil || !event.Time.Before(latest.Time)) {
-					latest = event
-					post(func() { l.snapshot.ScaleUps[pod.UID] = cluster.Reading[cluster.ScaleUpEvent]{Object: event} })
-				}
-			}
-		})
-		post(func() { l.snapshot.ScaleUps[pod.UID] = cluster.Reading[cluster.ScaleUpEvent]{Err: err} })
-	}, func() { delete(l.snapshot.ScaleUps, pod.UID) })
 }
 
 // readReferences reads the owners and claims of pods that landed after the plan was made.
 func (l *Live) readReferences(ctx context.Context, pods []*cluster.Pod) {
-	requested := l.referencesRequested
-	l.referencesRequested = map[types.UID]*cluster.Pod{}
-	for _, pod := range pods {
-		l.referencesRequested[pod.UID] = pod
-	}
-	pods = slices.DeleteFunc(slices.Collect(maps.Values(l.referencesRequested)), func(pod *cluster.Pod) bool {
-		return requested[pod.UID] != nil
-	})
+	begun := l.referencesBegun
+	l.referencesBegun = kube.ByKey(pods, podUID)
+	pods = slices.DeleteFunc(slices.Clone(pods), func(pod *cluster.Pod) bool { return begun[pod.UID] != nil })
 	if len(pods) == 0 {
 		return
 	}
 	go func() {
-		read := l.reader.newCollector()
-		if read.ownersOf(ctx, pods, nil) == nil && read.storage(ctx, nil, pods) == nil {
-			l.post(func() { l.Merge(read.Observation) })
-		}
+		c := l.reader.newCollector(ctx)
+		c.ownersOf(pods)
+		c.storage(nil, pods)
+		c.cancel()
+		l.post(ctx, func() { l.Merge(c.Observation) })
 	}()
 }
 
-func (r *Reader) rereadOwner(ctx context.Context, controller *cluster.Controller) cluster.Reading[cluster.Controller] {
-	read := r.newCollector()
-	// A failure leaves the reading untried.
-	_ = read.ownersOf(ctx, nil, []cluster.Ref{controller.Ref})
-	return read.Controllers[controller.Ref]
-}
-
-// idleWatches is how many watches are kept open after their need, since a roll's next node often
-// has the same workloads as the last.
-const idleWatches = 8
-
 // watchSet holds the watches in progress. A key names what is watched.
-type watchSet struct {
-	post    func(change func())
-	watches map[cluster.Ref]*watch
-	// round counts the calls of sweep.
-	round int
-}
+type watchSet map[cluster.Ref]*watch
 
 type watch struct {
 	cancel context.CancelFunc
-	// forget drops what the watch has delivered.
-	forget func()
-	// needed is the last round in which it was.
-	needed int
+	// idle counts the sweeps since it was last needed.
+	idle int
 }
 
-// need keeps a watch for this round. If it is not running, follow starts it in a goroutine, with a
-// post that drops the changes that arrive after its end.
-func (s *watchSet) need(
-	ctx context.Context, key cluster.Ref, follow func(ctx context.Context, post func(func())), forget func(),
-) {
-	if s.keep(key) {
-		return
+// need keeps a watch through the next sweep. If it is not running, it calls follow in a goroutine.
+func (s watchSet) need(ctx context.Context, key cluster.Ref, follow func(context.Context, cluster.Ref)) {
+	if s[key] == nil {
+		ctx, cancel := context.WithCancel(ctx)
+		s[key] = &watch{cancel: cancel}
+		go follow(ctx, key)
 	}
-	ctx, cancel := context.WithCancel(ctx)
-	s.watches[key] = &watch{cancel: cancel, forget: forget, needed: s.round}
-	go follow(ctx, func(change func()) {
-		s.post(func() {
-			if ctx.Err() == nil {
-				change()
-			}
-		})
-	})
+	s[key].idle = 0
 }
 
-// keep is need for a watch that may be running already, and reports whether it is.
-func (s *watchSet) keep(key cluster.Ref) bool {
-	running := s.watches[key]
-	if running != nil {
-		running.needed = s.round
+// sweep ends the watches that were not needed since the last sweep, but for the spare that were needed last.
+func (s watchSet) sweep(spare int, forget func(cluster.Ref)) {
+	for _, key := range slices.SortedFunc(maps.Keys(s), func(a, b cluster.Ref) int { return s[a].idle - s[b].idle }) {
+		if s[key].idle > 0 {
+			spare--
+		}
+		s[key].idle++
+		if spare < 0 {
+			s[key].cancel()
+			delete(s, key)
+			forget(key)
+		}
 	}
-	return running != nil
-}
-
-// sweep ends the round, and the watches that it did not need but for the spare that were needed last.
-func (s *watchSet) sweep(spare int) {
-	idle := slices.DeleteFunc(slices.Collect(maps.Keys(s.watches)), func(key cluster.Ref) bool {
-		return s.watches[key].needed == s.round
-	})
-	slices.SortFunc(idle, func(a, b cluster.Ref) int { return s.watches[b].needed - s.watches[a].needed })
-	for _, key := range idle[min(spare, len(idle)):] {
-		s.watches[key].cancel()
-		s.watches[key].forget()
-		delete(s.watches, key)
-	}
-	s.round++
 }

@@ -1,78 +1,79 @@
 package observe
 
 import (
-	"context"
+	"cmp"
 	"maps"
 	"slices"
+	"sync"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/kubectl-ops/kubectl-ops/internal/cluster"
-	"github.com/kubectl-ops/kubectl-ops/internal/kube"
 )
 
-// webhooks lists the admission webhooks. They stay nil if no validating one could be read.
-func (r *collector) webhooks(ctx context.Context) error {
-	if known := r.memory.freshWebhooks(); known != nil {
-		r.Webhooks = known
+// webhookList is one list of the webhooks, which the nodes of a roll share while it is recent.
+type webhookList struct {
+	items []*cluster.Webhook
+	read  time.Time
+}
+
+// webhooks lists the admission webhooks. They stay nil if the validating ones could not be read.
+func (c *collector) webhooks() {
+	if last := c.lastWebhooks.Load(); last != nil && time.Since(last.read) <= recentFor {
+		c.Webhooks = last.items
+		return
+	}
+	var mutating []*cluster.Webhook
+	var listing sync.WaitGroup
+	listing.Go(func() { mutating = listWebhooks(c, cluster.KindMutatingWebhooks, cluster.FromMutatingWebhooks) })
+	c.Webhooks = listWebhooks(c, cluster.KindValidatingWebhooks, cluster.FromValidatingWebhooks)
+	listing.Wait()
+	if c.Webhooks != nil {
+		c.Webhooks = append(c.Webhooks, mutating...)
+		c.lastWebhooks.Store(&webhookList{c.Webhooks, time.Now()})
+	}
+}
+
+// listWebhooks returns nil only after a failure.
+func listWebhooks[Object runtime.Object](
+	c *collector, kind cluster.Kind, reduce func(Object) []*cluster.Webhook,
+) []*cluster.Webhook {
+	listing, err := newQuery(c.Reader, kind.All(), reduce).List(c.ctx)
+	if err != nil {
+		c.tolerate(err, kind.Resource(), noCheck)
 		return nil
 	}
-	const validating, mutating = "validatingwebhookconfigurations", "mutatingwebhookconfigurations"
-	queries := map[string]kube.Query[[]*cluster.Webhook]{
-		validating: queryOf(r.Reader, "", kube.Selection{}, cluster.FromValidatingWebhooks),
-		mutating:   queryOf(r.Reader, "", kube.Selection{}, cluster.FromMutatingWebhooks),
-	}
-	found := map[string][]*cluster.Webhook{}
-	err := each(ctx, []string{validating, mutating}, func(ctx context.Context, resource string) error {
-		listing, err := queries[resource].List(ctx)
-		if err == nil {
-			r.update(func() { found[resource] = slices.Concat(listing.Items...) })
-		}
-		return r.doWithout(ctx, err, resource)
-	})
-	if _, read := found[validating]; read {
-		r.Webhooks = append([]*cluster.Webhook{}, slices.Concat(found[validating], found[mutating])...)
-		r.memory.setWebhooks(r.Webhooks)
-	}
-	return err
+	return append([]*cluster.Webhook{}, slices.Concat(listing.Items...)...)
 }
 
 // webhookBackends reads the Services of the fail-closed webhooks that could have a backend among
 // these pods, and all backends of those that do.
-func (r *collector) webhookBackends(ctx context.Context, pods []*cluster.Pod) error {
+func (c *collector) webhookBackends(pods []*cluster.Pod) {
 	namespaces, wanted := namespacesOf(pods), sets.New[cluster.Ref]()
-	for _, webhook := range r.Webhooks {
-		_, read := r.Services[webhook.Service]
+	for _, webhook := range c.Webhooks {
+		_, read := c.Services[webhook.Service]
 		if webhook.FailsClosed && namespaces.Has(webhook.Service.Namespace) && !read {
 			wanted.Insert(webhook.Service)
 		}
 	}
-	err := each(ctx, wanted.UnsortedList(), func(ctx context.Context, ref cluster.Ref) error {
-		listing, err := queryOf(r.Reader, ref.Namespace, onlyNamed(ref.Name), cluster.NewService).List(ctx)
-		r.update(func() {
-			r.Services[ref] = nil
-			for _, service := range listing.Items {
-				r.Services[service.Ref] = service
-			}
-		})
-		return r.doWithout(ctx, err, "services")
+	each(maps.Keys(wanted), func(ref cluster.Ref) {
+		// The roles in deploy/rbac may list Services and namespaces, but not get them.
+		listing, err := newQuery(c.Reader, ref, cluster.NewService).List(c.ctx)
+		c.tolerate(err, "services", noCheck)
+		c.update(func() { c.Services[ref] = cmp.Or(listing.Items...) })
 	})
-	if err != nil {
-		return err
-	}
 	selectors := map[cluster.Ref]labels.Selector{}
-	for service := range maps.Values(r.Services) {
-		if service != nil && !r.HasPodsOf(service.Ref) && slices.ContainsFunc(pods, service.Selects) {
-			selectors[service.Ref] = service.Selector
+	for ref, service := range c.Services {
+		if service != nil && !c.HasPodsOf(ref) && slices.ContainsFunc(pods, service.Selects) {
+			selectors[ref] = service.Selector
 		}
 	}
-	return r.podsInScopes(ctx, scopesFor(selectors))
+	c.podsIn(scopesFor(selectors)...)
 }
-
-// onlyNamed reads one object by a list, since the roles in deploy/rbac have no get for its kind.
-func onlyNamed(name string) kube.Selection { return withField("metadata.name", name) }
 
 func namespacesOf(pods []*cluster.Pod) sets.Set[string] {
 	namespaces := sets.New[string]()
@@ -84,10 +85,10 @@ func namespacesOf(pods []*cluster.Pod) sets.Set[string] {
 
 // namespacesForWebhooks lists the namespaces whose labels decide whether a webhook is called for
 // the eviction of one of these pods, or for the replacement of its own backend.
-func (r *collector) namespacesForWebhooks(pods []*cluster.Pod) sets.Set[string] {
+func (c *collector) namespacesForWebhooks(pods []*cluster.Pod) sets.Set[string] {
 	wanted := sets.New[string]()
-	for _, webhook := range r.Webhooks {
-		switch service := r.Services[webhook.Service]; {
+	for _, webhook := range c.Webhooks {
+		switch service := c.Services[webhook.Service]; {
 		case !webhook.NeedsNamespaceLabels():
 		case webhook.OnEvictions:
 			return namespacesOf(pods)
@@ -99,42 +100,42 @@ func (r *collector) namespacesForWebhooks(pods []*cluster.Pod) sets.Set[string] 
 }
 
 // namespaces reads their labels, if some pod's affinity or a webhook selects on them.
-func (r *collector) namespaces(ctx context.Context, pods []*cluster.Pod) error {
-	wanted := r.namespacesForWebhooks(pods).Difference(sets.KeySet(r.Namespaces))
-	namespaces := getterOf(r.Reader, labelsOf)
-	all := namespaces.in("").List
+func (c *collector) namespaces(pods []*cluster.Pod) {
+	wanted := c.namespacesForWebhooks(pods).Difference(sets.KeySet(c.Namespaces))
 	switch {
-	case !r.Whole:
-		return each(ctx, wanted.UnsortedList(), func(ctx context.Context, name string) error {
-			return r.doWithout(ctx, r.listNamespaces(ctx, namespaces.query("", onlyNamed(name)).List), "namespaces")
-		})
-	case r.Namespaces == nil && slices.ContainsFunc(slices.Collect(maps.Values(r.Pods)), selectsNamespaces):
-		return r.tolerate(ctx, r.listNamespaces(ctx, all), "namespaces", cluster.CheckNamespaceAffinity)
+	case !c.Whole:
+		each(maps.Keys(wanted), func(name string) { c.listNamespaces(name, noCheck) })
+	case c.Namespaces == nil && slices.ContainsFunc(slices.Collect(maps.Values(c.Pods)), selectsNamespaces):
+		c.listNamespaces("", cluster.CheckNamespaceAffinity)
 	case len(wanted) > 0:
-		return r.doWithout(ctx, r.listNamespaces(ctx, all), "namespaces")
-	default:
-		return nil
+		c.listNamespaces("", noCheck)
 	}
-}
-
-func labelsOf(namespace *corev1.Namespace) *labels.Set { return new(labels.Set(namespace.Labels)) }
-
-func (r *collector) listNamespaces(
-	ctx context.Context, list func(context.Context) (kube.Listing[named[labels.Set]], error),
-) error {
-	listing, err := list(ctx)
-	if err != nil {
-		return err
-	}
-	r.update(func() {
-		if r.Namespaces == nil {
-			r.Namespaces = map[string]labels.Set{}
-		}
-		for _, namespace := range listing.Items {
-			r.Namespaces[namespace.Name] = *namespace.object
-		}
-	})
-	return nil
 }
 
 func selectsNamespaces(pod *cluster.Pod) bool { return pod.Requirements.SelectsNamespaces() }
+
+// listNamespaces reads the one that is named, or all.
+func (c *collector) listNamespaces(name string, check cluster.Check) {
+	listing, err := newCachedQuery(c.Reader, cluster.KindNamespace.Named("", name), newNamespace).List(c.ctx)
+	if err != nil {
+		c.tolerate(err, "namespaces", check)
+		return
+	}
+	c.lock.Lock()
+	defer c.lock.Unlock()
+	if c.Namespaces == nil {
+		c.Namespaces = map[string]labels.Set{}
+	}
+	for _, namespace := range listing.Items {
+		c.Namespaces[namespace.Name] = namespace.labels
+	}
+}
+
+type namespace struct {
+	cluster.Ref
+	labels labels.Set
+}
+
+func newNamespace(object *corev1.Namespace) namespace {
+	return namespace{cluster.Ref{Name: object.Name}, object.Labels}
+}

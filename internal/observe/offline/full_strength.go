@@ -3,7 +3,7 @@ package offline
 import (
 	"cmp"
 	"fmt"
-	"maps"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -35,8 +35,7 @@ const (
 
 // workload is an object that has pods, or is one.
 type workload struct {
-	kind     kind
-	object   object
+	object
 	template *corev1.PodTemplateSpec
 	// replicas points into the object, and to nil if that leaves the number out.
 	replicas **int32
@@ -45,25 +44,24 @@ type workload struct {
 }
 
 // workloadOf leaves out DaemonSets, whose pods depend on the nodes and are not evicted.
-func workloadOf(k kind, o object) (workload, bool) {
+func workloadOf(o object) (workload, bool) {
 	switch o := o.(type) {
 	case *appsv1.Deployment:
-		return workload{k, o, &o.Spec.Template, &o.Spec.Replicas, o.Status.Replicas > 0}, true
+		return workload{o, &o.Spec.Template, &o.Spec.Replicas, o.Status.Replicas > 0}, true
 	case *appsv1.StatefulSet:
-		return workload{k, o, &o.Spec.Template, &o.Spec.Replicas, o.Status.Replicas > 0}, true
+		return workload{o, &o.Spec.Template, &o.Spec.Replicas, o.Status.Replicas > 0}, true
 	case *appsv1.ReplicaSet:
-		return workload{k, o, &o.Spec.Template, &o.Spec.Replicas, o.Status.Replicas > 0}, deploymentOf(o) == ""
+		return workload{o, &o.Spec.Template, &o.Spec.Replicas, o.Status.Replicas > 0}, deploymentOf(o) == ""
 	case *corev1.ReplicationController:
-		return workload{k, o, o.Spec.Template, &o.Spec.Replicas, o.Status.Replicas > 0}, o.Spec.Template != nil
+		return workload{o, o.Spec.Template, &o.Spec.Replicas, o.Status.Replicas > 0}, o.Spec.Template != nil
 	case *batchv1.Job:
 		ended := o.Status.StartTime != nil && o.Status.Active == 0
-		return workload{k, o, &o.Spec.Template, &o.Spec.Parallelism, o.Status.Active > 0}, !ended
+		return workload{o, &o.Spec.Template, &o.Spec.Parallelism, o.Status.Active > 0}, !ended
 	case *batchv1.CronJob:
-		job := &batchv1.Job{ObjectMeta: o.ObjectMeta, Spec: o.Spec.JobTemplate.Spec}
-		return workloadOf(kindOf(jobs), job)
+		return workloadOf(&batchv1.Job{ObjectMeta: o.ObjectMeta, Spec: o.Spec.JobTemplate.Spec})
 	case *corev1.Pod:
 		template := &corev1.PodTemplateSpec{ObjectMeta: o.ObjectMeta, Spec: o.Spec}
-		return workload{k, o, template, new(*int32), false}, o.Spec.NodeName == ""
+		return workload{o, template, new(*int32), false}, o.Spec.NodeName == ""
 	default:
 		return workload{}, false
 	}
@@ -79,7 +77,7 @@ func deploymentOf(set *appsv1.ReplicaSet) string {
 // workloadsWithoutPods finds the workloads that are to be judged at full strength. One that a
 // cluster runs no pods for, such as an idle CronJob, is not among them if the input is a dump
 // with that cluster's pods.
-func (in *Input) workloadsWithoutPods() ([]workload, error) {
+func (in *Input) workloadsWithoutPods() []workload {
 	withPods := in.podOwners.Clone()
 	for owner := range in.podOwners {
 		if i := strings.LastIndex(owner.Name, "-"); i > 0 && owner.Is(cluster.KindReplicaSet) {
@@ -87,44 +85,35 @@ func (in *Input) workloadsWithoutPods() ([]workload, error) {
 		}
 	}
 	var found []workload
-	for _, k := range in.kinds {
-		for _, at := range in.store.addresses(k.resource) {
-			isManifest := in.manifests.Has(at)
-			if k.resource == pods && !isManifest {
+	for _, kind := range kinds() {
+		for _, ref := range in.store.refs(kind) {
+			isManifest := in.manifests.Has(ref)
+			if kind == cluster.KindPod && !isManifest {
 				continue
 			}
-			o, err := in.store.get(k, at)
-			if err != nil {
-				return nil, err
+			o := in.store.get(ref)
+			if set, isSet := o.(*appsv1.ReplicaSet); isSet && withPods.Has(ref) {
+				withPods.Insert(cluster.KindDeployment.Named(ref.Namespace, deploymentOf(set)))
 			}
-			if set, isSet := o.(*appsv1.ReplicaSet); isSet && withPods.Has(k.refOf(o)) {
-				withPods.Insert(cluster.KindDeployment.Named(set.Namespace, deploymentOf(set)))
-			}
-			w, ok := workloadOf(k, o)
-			if ok && (isManifest || !in.saved && (w.running || len(in.podNodes) == 0)) {
+			if w, ok := workloadOf(o); ok && (isManifest || !in.saved && (w.running || len(in.podNodes) == 0)) {
 				found = append(found, w)
 			}
 		}
 	}
-	var without []workload
-	for _, w := range found {
-		if !withPods.Has(w.kind.refOf(w.object)) {
-			without = append(without, w)
-		}
-	}
-	return without, nil
+	return slices.DeleteFunc(found, func(w workload) bool { return withPods.Has(refOf(w.object)) })
 }
 
-// atFullStrength returns a store in which each workload has all of its pods, ready. The first pod
-// of each is alone on a placeholder node, and it returns the names of those nodes.
-func (in *Input) atFullStrength(workloads []workload) (*store, []string, error) {
-	autoscaled, err := in.autoscalers()
-	if err != nil {
-		return nil, nil, err
+// bringToFullStrength gives each workload all of its pods, ready. The first pod of each is alone on
+// a placeholder node that is to be drained.
+func (s *source) bringToFullStrength(workloads []workload) error {
+	autoscaled := map[cluster.Ref]autoscalingv1.HorizontalPodAutoscalerSpec{}
+	for ref, o := range s.store.all(cluster.KindAutoscaler) {
+		spec := o.(*autoscalingv1.HorizontalPodAutoscaler).Spec
+		autoscaled[cluster.Kind(spec.ScaleTargetRef.Kind).Named(ref.Namespace, spec.ScaleTargetRef.Name)] = spec
 	}
 	var total, size int
 	for _, w := range workloads {
-		ref, replicas := w.kind.refOf(w.object), ptr.Deref(*w.replicas, 1)
+		ref, replicas := refOf(w.object), ptr.Deref(*w.replicas, 1)
 		if bounds, found := autoscaled[ref]; found {
 			replicas = max(min(replicas, cmp.Or(bounds.MaxReplicas, replicas)), ptr.Deref(bounds.MinReplicas, 1))
 		}
@@ -135,108 +124,79 @@ func (in *Input) atFullStrength(workloads []workload) (*store, []string, error) 
 		size += int(replicas) * (sample.Size() + labelBytes*len(sample.Labels))
 		switch {
 		case replicas < 0:
-			return nil, nil, fmt.Errorf("%s has a negative number of replicas", ref)
+			return fmt.Errorf("%s has a negative number of replicas", ref)
 		case total > maxReplicas || size > maxPodBytes:
-			return nil, nil, fmt.Errorf("with the %d replicas of %s, the workloads are over the limit of %d pods, "+
+			return fmt.Errorf("with the %d replicas of %s, the workloads are over the limit of %d pods, "+
 				"or of %d MiB for their names and labels", replicas, ref, maxReplicas, maxPodBytes>>20)
 		}
 	}
-	full := in.store.clone()
-	drained := make([]string, len(workloads))
 	for i, w := range workloads {
-		drained[i] = drainedNodePrefix + strconv.Itoa(i)
-		if err := full.addPods(w, int(**w.replicas), drained[i]); err != nil {
-			return nil, nil, err
-		}
+		s.drained = append(s.drained, drainedNodePrefix+strconv.Itoa(i))
+		s.store.addPods(w, s.drained[i])
 	}
-	return full, drained, cmp.Or(full.addPlaceholderNodes(drained...), full.addPlaceholderNodes(otherNode))
-}
-
-// autoscalers finds the HorizontalPodAutoscaler of each workload that has one.
-func (in *Input) autoscalers() (map[cluster.Ref]autoscalingv1.HorizontalPodAutoscalerSpec, error) {
-	specs := map[cluster.Ref]autoscalingv1.HorizontalPodAutoscalerSpec{}
-	return specs, in.store.each(kindOf(autoscalers), func(o object) error {
-		spec := o.(*autoscalingv1.HorizontalPodAutoscaler).Spec
-		specs[cluster.Kind(spec.ScaleTargetRef.Kind).Named(o.GetNamespace(), spec.ScaleTargetRef.Name)] = spec
-		return nil
-	})
+	s.store.addPlaceholderNodes(append(s.drained, otherNode)...)
+	return nil
 }
 
 // addPods does what the workload's controller, the scheduler and the kubelets would.
-func (s *store) addPods(w workload, replicas int, firstNode string) error {
-	if err := s.put(w.kind, w.object); err != nil {
-		return err
-	}
+func (s *store) addPods(w workload, firstNode string) {
+	s.put(w.object)
 	if deployment, isDeployment := w.object.(*appsv1.Deployment); isDeployment {
 		template := deployment.Spec.Template
 		template.Labels = labels.Merge(template.Labels, labels.Set{cluster.TemplateHashLabel: placeholderHash})
-		set := &appsv1.ReplicaSet{
-			ObjectMeta: w.child(placeholderHash), Spec: appsv1.ReplicaSetSpec{
-				Replicas: *w.replicas, Selector: deployment.Spec.Selector, Template: template,
-			},
-		}
-		return s.addPods(workload{kind: kindOf(replicaSets), object: set, template: &template}, replicas, firstNode)
+		spec := appsv1.ReplicaSetSpec{Replicas: *w.replicas, Selector: deployment.Spec.Selector, Template: template}
+		w, _ = workloadOf(&appsv1.ReplicaSet{ObjectMeta: w.child(placeholderHash), Spec: spec})
+		s.put(w.object)
 	}
-	podKind := kindOf(pods)
-	for i := range replicas {
+	running := corev1.PodStatus{
+		Phase: corev1.PodRunning, StartTime: new(metav1.Now()),
+		Conditions: []corev1.PodCondition{{Type: corev1.PodReady, Status: corev1.ConditionTrue}},
+	}
+	for i := range int(**w.replicas) {
 		// Of the pods that stay, only their number matters, and a template may be large.
-		pod := &corev1.Pod{ObjectMeta: w.child(strconv.Itoa(i)), Spec: corev1.PodSpec{NodeName: otherNode}}
-		pod.Labels = w.podLabels(pod.Name, i)
+		pod := &corev1.Pod{ObjectMeta: w.child(strconv.Itoa(i)), Status: running}
+		pod.Labels, pod.Spec.NodeName = w.podLabels(pod.Name, i), otherNode
 		if i == 0 {
 			pod.Annotations, pod.Spec = w.template.Annotations, w.template.Spec
 			pod.Spec.NodeName = firstNode
 		}
-		if w.kind.resource == pods {
+		if _, isBare := w.object.(*corev1.Pod); isBare {
 			pod.ObjectMeta = w.template.ObjectMeta
 		}
-		now := metav1.Now()
-		pod.Status = corev1.PodStatus{
-			Phase: corev1.PodRunning, StartTime: &now, Conditions: []corev1.PodCondition{
-				{Type: corev1.PodReady, Status: corev1.ConditionTrue},
-			},
-		}
-		if err := s.put(podKind, pod); err != nil {
-			return err
-		}
+		s.put(pod)
 	}
-	return nil
 }
 
 // child is the metadata of an object that the workload controls. Its name has the workload's
 // kind in it, since workloads of two kinds may share a name.
 func (w workload) child(suffix string) metav1.ObjectMeta {
-	name := w.object.GetName() + "-" + suffix
-	if w.kind.Kind != string(cluster.KindDeployment) && w.kind.Kind != string(cluster.KindStatefulSet) {
-		name = w.object.GetName() + "-" + strings.ToLower(w.kind.Kind) + "-" + suffix
+	ref := refOf(w.object)
+	if !ref.Is(cluster.KindDeployment, cluster.KindStatefulSet) {
+		ref.Name += "-" + strings.ToLower(string(ref.Kind))
 	}
 	return metav1.ObjectMeta{
-		Namespace: w.object.GetNamespace(), Name: name, UID: w.object.GetUID() + types.UID("/"+suffix),
-		OwnerReferences: []metav1.OwnerReference{*metav1.NewControllerRef(w.object, w.kind.GroupVersionKind)},
+		Namespace: ref.Namespace, Name: ref.Name + "-" + suffix, UID: w.GetUID() + types.UID("/"+suffix),
+		OwnerReferences: []metav1.OwnerReference{*metav1.NewControllerRef(w, ref.Kind.GroupVersionKind())},
 	}
 }
 
 // podLabels adds the labels that controllers add, on which a budget may select.
 func (w workload) podLabels(pod string, index int) labels.Set {
-	set := labels.Set{}
-	switch cluster.Kind(w.kind.Kind) {
-	case cluster.KindStatefulSet:
-		set = labels.Set{appsv1.StatefulSetPodNameLabel: pod, appsv1.PodIndexLabel: strconv.Itoa(index)}
-	case cluster.KindJob:
-		set = labels.Set{batchv1.JobNameLabel: w.object.GetName(), "job-name": w.object.GetName()}
+	var added labels.Set
+	switch w.object.(type) {
+	case *appsv1.StatefulSet:
+		added = labels.Set{appsv1.StatefulSetPodNameLabel: pod, appsv1.PodIndexLabel: strconv.Itoa(index)}
+	case *batchv1.Job:
+		added = labels.Set{batchv1.JobNameLabel: w.GetName(), "job-name": w.GetName()}
 	}
-	maps.Copy(set, w.template.Labels)
-	return set
+	return labels.Merge(added, w.template.Labels)
 }
 
 // addPlaceholderNodes adds ready nodes of which nothing else is known.
-func (s *store) addPlaceholderNodes(names ...string) error {
-	nodeKind := kindOf(nodes)
+func (s *store) addPlaceholderNodes(names ...string) {
 	for _, name := range names {
 		node := &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: name, UID: types.UID(name)}}
 		node.Status.Conditions = []corev1.NodeCondition{{Type: corev1.NodeReady, Status: corev1.ConditionTrue}}
-		if err := s.put(nodeKind, node); err != nil {
-			return err
-		}
+		s.put(node)
 	}
-	return nil
 }

@@ -16,7 +16,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/intstr"
@@ -25,20 +24,18 @@ import (
 	"k8s.io/client-go/kubernetes/scheme"
 
 	"github.com/kubectl-ops/kubectl-ops/internal/cluster"
-	"github.com/kubectl-ops/kubectl-ops/internal/report"
 )
 
 // Input is the objects of some files.
 type Input struct {
 	store  *store
-	kinds  kindList
 	custom customResources
 	// saved is set if a file came from --save, and so says for itself what it has all of.
 	saved bool
 	// objects counts those of skipped kinds too.
 	objects int
 	// manifests are the objects that no server has seen, which shows in their lack of a UID.
-	manifests sets.Set[address]
+	manifests sets.Set[cluster.Ref]
 	// dumped is set if there is any other object.
 	dumped bool
 	// podNodes, podOwners and ownerKinds are what the pods refer to.
@@ -56,7 +53,7 @@ type Input struct {
 // kubectl apply would.
 func Load(ctx context.Context, paths []string, stdin io.Reader) (*Input, error) {
 	input := &Input{
-		store: newStore(), kinds: kinds(), manifests: sets.New[address](),
+		store: newStore(), manifests: sets.New[cluster.Ref](),
 		custom:   customResources{map[schema.GroupKind]definition{}, map[schema.GroupKind][]json.RawMessage{}},
 		podNodes: sets.New[string](), podOwners: sets.New[cluster.Ref](), ownerKinds: sets.New[schema.GroupKind](),
 	}
@@ -130,56 +127,58 @@ func (in *Input) addList(members map[string]json.RawMessage) error {
 // assumeComplete takes a namespace that has some objects of a kind to have them all, since that
 // is how kubectl get lists them.
 func (in *Input) assumeComplete() {
-	for _, k := range in.kinds {
-		if k.unreferenced {
-			in.store.complete.Insert(k.resource)
+	for _, kind := range kinds() {
+		if isUnreferenced(kind.All()) {
+			in.store.complete.Insert(kind.Resource())
 		}
-		for at := range in.store.objects[k.resource] {
-			in.store.complete.Insert(address{resource: at.resource, namespace: at.namespace}.String())
+		for ref := range in.store.objects[kind] {
+			in.store.complete.Insert(addressOf(kind.Named(ref.Namespace, "")))
 		}
 	}
 }
 
 func (in *Input) addObject(typed metav1.TypeMeta, text json.RawMessage) error {
 	found := typed.GroupVersionKind()
-	k, read := in.kinds.named(found.GroupKind())
+	kind := kindNamed(found)
 	if typed.Kind == "" || typed.APIVersion == "" {
 		var header struct{ Metadata, Spec json.RawMessage }
 		if json.Unmarshal(text, &header) == nil && header.Spec != nil &&
-			(read || header.Metadata != nil && typed.APIVersion != "") {
+			(kind != "" || header.Metadata != nil && typed.APIVersion != "") {
 			return errors.New("it needs both an apiVersion and a kind")
 		}
 		return foreignError{}
 	}
 	in.objects++
-	if !read && slices.Contains([]string{"apps/v1", "policy/v1"}, typed.APIVersion) &&
-		!scheme.Scheme.Recognizes(found) {
-		return fmt.Errorf("%s has no kind %q", typed.APIVersion, typed.Kind)
-	} else if !read {
+	if kind == "" {
+		if (typed.APIVersion == "apps/v1" || typed.APIVersion == "policy/v1") && !scheme.Scheme.Recognizes(found) {
+			return fmt.Errorf("%s has no kind %q", typed.APIVersion, typed.Kind)
+		}
 		return in.custom.add(found.GroupKind(), text)
 	}
 	// Three bytes of input can decode to a struct of hundreds.
 	if bytes.Count(text, []byte("{")) > maxParts {
-		return fmt.Errorf("a %s is over the limit of %d nested objects", k.Kind, maxParts)
+		return fmt.Errorf("a %s is over the limit of %d nested objects", kind, maxParts)
 	}
 	if hasTinyNumber(text) {
-		return fmt.Errorf("a %s has a number whose exponent is over the limit of %d digits", k.Kind, maxExponentDigits)
+		return fmt.Errorf("a %s has a number whose exponent is over the limit of %d digits", kind, maxExponentDigits)
 	}
-	o := k.new()
+	o, served := newObject(kind), kind.GroupVersionKind()
 	err := utiljson.Unmarshal(text, o)
 	o.SetName(cmp.Or(o.GetName(), o.GetGenerateName()))
 	switch {
-	case !k.decodes(found):
+	// Every version of a HorizontalPodAutoscaler has the bounds of its replicas in the same place.
+	case found != served && (kind != cluster.KindAutoscaler || found.GroupKind() != served.GroupKind()):
 		//nolint:staticcheck // a proper noun
 		err = fmt.Errorf("Kubernetes does not serve it as %s %s; use %s %s",
-			typed.APIVersion, typed.Kind, k.GroupVersion(), k.Kind)
+			typed.APIVersion, typed.Kind, served.GroupVersion(), kind)
 	case err == nil && !isHelmTest(o):
-		err = cmp.Or(validate(o), in.add(k, o))
+		err = validate(o)
+		in.add(o)
 	}
 	if err != nil && o.GetName() == "" {
-		return fmt.Errorf("a %s: %w", k.Kind, err)
+		return fmt.Errorf("a %s: %w", kind, err)
 	} else if err != nil {
-		return fmt.Errorf("%s %q: %w", k.Kind, o.GetName(), err)
+		return fmt.Errorf("%s %q: %w", kind, o.GetName(), err)
 	}
 	return nil
 }
@@ -231,40 +230,36 @@ func validate(o object) error {
 	return nil
 }
 
-func (in *Input) add(k kind, o object) error {
-	if k.clusterScoped {
+func (in *Input) add(o object) {
+	if isClusterScoped(refOf(o)) {
 		o.SetNamespace("")
 	} else if o.GetNamespace() == "" {
 		o.SetNamespace(metav1.NamespaceDefault)
 		in.withoutNamespace++
 	}
-	if k.resource == namespaces {
-		o.SetLabels(labels.Merge(o.GetLabels(), labels.Set{corev1.LabelMetadataName: o.GetName()}))
+	switch o := o.(type) {
+	case *corev1.Namespace:
+		metav1.SetMetaDataLabel(&o.ObjectMeta, corev1.LabelMetadataName, o.Name)
+	case *corev1.Pod:
+		in.notePod(o)
 	}
-	at := k.addressOf(o)
-	earlier, err := in.store.get(k, at)
-	if err != nil {
-		return err
-	}
-	if o.GetUID() == "" {
-		in.manifests.Insert(at)
-		o.SetUID(types.UID(at.String()))
-		// A manifest that follows a dump updates the object, whose pods still name its UID.
-		if earlier != nil {
-			o.SetUID(earlier.GetUID())
-		}
-	} else {
+	ref := refOf(o)
+	earlier := in.store.objects[ref.Kind][ref]
+	switch {
+	case o.GetUID() != "":
 		in.dumped = true
+	case earlier != nil:
+		// A manifest that follows a dump updates the object, whose pods still name its UID.
+		in.manifests.Insert(ref)
+		o.SetUID(in.store.get(ref).GetUID())
+	default:
+		in.manifests.Insert(ref)
+		o.SetUID(types.UID(addressOf(ref)))
 	}
-	if pod, isPod := o.(*corev1.Pod); isPod {
-		in.notePod(pod)
+	in.store.put(o)
+	if earlier != nil && !bytes.Equal(earlier, in.store.objects[ref.Kind][ref]) {
+		in.replaced = append(in.replaced, ref)
 	}
-	before := in.store.objects[k.resource][at]
-	err = in.store.put(k, o)
-	if earlier != nil && !bytes.Equal(before, in.store.objects[k.resource][at]) {
-		in.replaced = append(in.replaced, k.refOf(o))
-	}
-	return err
 }
 
 func (in *Input) notePod(pod *corev1.Pod) {
@@ -275,27 +270,4 @@ func (in *Input) notePod(pod *corev1.Pod) {
 		in.podOwners.Insert(cluster.Kind(owner.Kind).Named(pod.Namespace, owner.Name))
 		in.ownerKinds.Insert(schema.FromAPIVersionAndKind(owner.APIVersion, owner.Kind).GroupKind())
 	}
-}
-
-func (k kind) refOf(o object) cluster.Ref {
-	return cluster.Ref{Group: k.Group, Kind: cluster.Kind(k.Kind), Namespace: o.GetNamespace(), Name: o.GetName()}
-}
-
-// summary says what was read, and what was assumed on the way.
-func (in *Input) summary() report.Input {
-	summary := report.Input{
-		Nodes: len(in.store.objects[nodes]), Pods: len(in.store.objects[pods]), Replaced: in.replaced,
-	}
-	summary.Skipped = in.skipped
-	named := sets.New[string]()
-	for _, objects := range in.store.objects {
-		for at := range objects {
-			named.Insert(at.namespace)
-		}
-	}
-	summary.Namespaces = sets.List(named.Delete(""))
-	if len(summary.Namespaces) > 1 {
-		summary.WithoutNamespace = in.withoutNamespace
-	}
-	return summary
 }

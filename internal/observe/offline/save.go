@@ -16,6 +16,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/sets"
 
+	"github.com/kubectl-ops/kubectl-ops/internal/cluster"
 	"github.com/kubectl-ops/kubectl-ops/internal/observe"
 )
 
@@ -42,34 +43,33 @@ type Recording struct {
 func Record(from observe.Objects) *Recording { return &Recording{from: from, store: newStore()} }
 
 // Get implements observe.Objects.
-func (r *Recording) Get(ctx context.Context, in observe.Collection, name string) (runtime.Object, error) {
-	o, err := r.from.Get(ctx, in, name)
+func (r *Recording) Get(ctx context.Context, ref cluster.Ref) (runtime.Object, error) {
+	o, err := r.from.Get(ctx, ref)
 	r.lock.Lock()
 	defer r.lock.Unlock()
 	if err == nil {
-		return o, r.store.put(kindOf(in.Resource()), o.(object))
+		r.store.put(o.(object))
 	} else if apierrors.IsNotFound(err) {
-		r.store.complete.Insert(address{in.Resource(), in.Namespace, name}.String())
+		r.store.complete.Insert(addressOf(ref))
 	}
-	return nil, err
+	return o, err
 }
 
 // List implements observe.Objects.
-func (r *Recording) List(
-	ctx context.Context, in observe.Collection, options metav1.ListOptions,
-) (runtime.Object, error) {
+func (r *Recording) List(ctx context.Context, in cluster.Ref, options metav1.ListOptions) (runtime.Object, error) {
 	page, err := r.from.List(ctx, in, options)
 	if err != nil {
 		return nil, err
 	}
 	r.lock.Lock()
 	defer r.lock.Unlock()
-	at, known := listed(in, options)
-	if known && options.LabelSelector == "" && page.(metav1.ListInterface).GetContinue() == "" {
-		r.store.complete.Insert(at.String())
+	if options.FieldSelector == "" && options.LabelSelector == "" && page.(metav1.ListInterface).GetContinue() == "" {
+		r.store.complete.Insert(addressOf(in))
 	}
-	k := kindOf(at.resource)
-	return page, meta.EachListItem(page, func(item runtime.Object) error { return r.store.put(k, item.(object)) })
+	return page, meta.EachListItem(page, func(item runtime.Object) error {
+		r.store.put(item.(object))
+		return nil
+	})
 }
 
 // Document implements observe.Objects.
@@ -102,23 +102,19 @@ func (s *store) list() ([]byte, error) {
 		return nil, err
 	}
 	list, separator := fmt.Appendf(nil, `{"apiVersion":"v1","kind":"List",%q:%s,"items":[`, savedKey, header), "\n"
-	for _, k := range kinds() {
-		err := s.each(k, func(o object) error {
-			o.GetObjectKind().SetGroupVersionKind(k.GroupVersionKind)
-			if string(o.GetUID()) == k.addressOf(o).String() {
+	for _, kind := range kinds() {
+		for ref, o := range s.all(kind) {
+			o.GetObjectKind().SetGroupVersionKind(kind.GroupVersionKind())
+			if string(o.GetUID()) == addressOf(ref) {
 				o.SetUID("") // a manifest stays one
 			}
 			fields, err := runtime.DefaultUnstructuredConverter.ToUnstructured(o)
 			if err != nil {
-				return err
+				return nil, err
 			}
 			redact(fields)
-			item, err := json.Marshal(fields)
+			item, _ := json.Marshal(fields) // they are JSON's own types
 			list, separator = append(append(list, separator...), item...), ",\n"
-			return err
-		})
-		if err != nil {
-			return nil, err
 		}
 	}
 	return append(list, "\n]}\n"...), nil

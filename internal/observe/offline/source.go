@@ -3,135 +3,31 @@ package offline
 import (
 	"context"
 	"errors"
-	"fmt"
-	"maps"
 	"slices"
+	"strconv"
+	"sync"
 
-	policyv1 "k8s.io/api/policy/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/kubectl-ops/kubectl-ops/internal/cluster"
 	"github.com/kubectl-ops/kubectl-ops/internal/drain/plan"
 	"github.com/kubectl-ops/kubectl-ops/internal/kube"
 	"github.com/kubectl-ops/kubectl-ops/internal/observe"
-	"github.com/kubectl-ops/kubectl-ops/internal/report"
 )
 
-const (
-	// pageSize bounds how many objects are decoded at once.
-	pageSize = 500
-	// maxOverlaps bounds the pairs of a pod and a second budget, which grow with the square of the input.
-	maxOverlaps = 500_000
-)
+// pageSize bounds how many objects are decoded at once.
+const pageSize = 500
 
-// Judge is a plan from a source. fullStrength is nil, or has the workloads without pods on placeholder nodes.
-type Judge func(source, fullStrength observe.Source) report.Report
-
-// Report has the input judged, and adds to the report what the input had and lacked.
-func (in *Input) Report(options plan.Options, judge Judge) (report.Report, error) {
-	summary := in.summary()
-	workloads, err := in.workloadsWithoutPods()
-	if err != nil {
-		return report.Report{}, err
-	}
-	summary.Workloads = len(workloads)
-	dump, err := in.dumpSource(options, len(workloads) > 0)
-	if err != nil {
-		return report.Report{}, err
-	}
-	var fullStrength observe.Source
-	sources := []*source{dump}
-	if len(workloads) > 0 {
-		full, drained, err := in.atFullStrength(workloads)
-		if err == nil {
-			summary.UnusedBudgets, err = in.unusedBudgets(full)
-		}
-		if err != nil {
-			return report.Report{}, err
-		}
-		manifests := (&source{dumped: in.dumped, store: full, drained: drained}).open(options)
-		fullStrength, sources = manifests, append(sources, manifests)
-	}
-
-	result := judge(dump, fullStrength)
-	if result.Input != nil {
-		summary.Webhooks = result.Input.Webhooks
-	}
-	summary.Missing, result.Input = in.missing(sources, len(workloads) > 0), &summary
-	return result, nil
-}
-
-// dumpSource has the input as it is, except that pods get placeholders if it has no nodes at all.
-func (in *Input) dumpSource(options plan.Options, hasWorkloads bool) (*source, error) {
-	dump := &source{dumped: in.dumped, store: in.store, hasWorkloads: hasWorkloads}
-	if len(in.store.objects[nodes]) == 0 && len(in.podNodes) > 0 {
-		dump.store, dump.lacksNodes = in.store.clone(), true
-		if err := dump.store.addPlaceholderNodes(in.podNodes.UnsortedList()...); err != nil {
-			return nil, err
-		}
-	}
-	return dump.open(options), nil
-}
-
-// missing lists the resources that a plan has asked for, and that may have been left out of the input.
-func (in *Input) missing(sources []*source, hasWorkloads bool) []string {
-	missing := sets.New[string]()
-	for _, s := range sources {
-		for resource := range s.files.asked {
-			// An application's manifests are not expected to have what belongs to the whole cluster.
-			expected := in.dumped || !kindOf(resource).clusterScoped
-			if expected && !in.saved && len(in.store.objects[resource]) == 0 {
-				missing.Insert(resource)
-			}
-		}
-	}
-	if len(in.custom.definitions) > 0 {
-		missing.Delete(definitions)
-	}
-	// These two are told in other ways.
-	if missing.Delete(nodes); hasWorkloads {
-		missing.Delete(pods)
-	}
-	return sets.List(missing)
-}
-
-// unusedBudgets finds the budgets among the manifests that select no pod, even at full strength.
-func (in *Input) unusedBudgets(full *store) ([]cluster.Ref, error) {
-	snapshot := cluster.NewSnapshot(metav1.Now().Time)
-	budgetKind := kindOf(budgets)
-	err := full.each(budgetKind, func(o object) error {
-		if in.manifests.Has(budgetKind.addressOf(o)) {
-			budget := cluster.NewBudget(o.(*policyv1.PodDisruptionBudget))
-			snapshot.Budgets[budget.Ref] = budget
-		}
-		return nil
-	})
-	if err != nil || len(snapshot.Budgets) == 0 {
-		return nil, err
-	}
-	index, unused := cluster.NewIndex(snapshot), sets.KeySet(snapshot.Budgets)
-	overlaps := 0
-	err = full.each(kindOf(pods), func(pod object) error {
-		selecting := index.BudgetsOf(&cluster.Pod{Namespace: pod.GetNamespace(), Labels: pod.GetLabels()})
-		for _, budget := range selecting {
-			unused.Delete(budget.Ref)
-		}
-		overlaps += max(0, len(selecting)-1)
-		if overlaps > maxOverlaps {
-			return fmt.Errorf("%d budgets select the same pods in namespace %s, which is too many to judge; "+
-				"a pod with more than one cannot be evicted", len(selecting), pod.GetNamespace())
-		}
-		return nil
-	})
-	return slices.SortedFunc(maps.Keys(unused), cluster.Ref.Compare), err
-}
-
-// source is an observe.Source on a store.
+// source is an observe.Source on a store, and the observe.Objects that its Reader reads.
 type source struct {
-	store *store
-	// dumped is false if the input has only manifests.
-	dumped bool
+	input  *Input
+	store  *store
+	reader *observe.Reader
 	// lacksNodes is set if real pods are on placeholders, which leaves them without a room check.
 	lacksNodes bool
 	// hasWorkloads is set if there is something to judge even without nodes.
@@ -139,18 +35,21 @@ type source struct {
 	// drained, if set, names the placeholders to select.
 	drained []string
 
-	files  *files
-	reader *observe.Reader
+	lock sync.Mutex
+	// sorted saves sorting a kind again for each page.
+	sorted map[cluster.Kind][]cluster.Ref
+	// missing has the resources that a plan has asked for, and that may have been left out of the input.
+	missing sets.Set[string]
 }
 
-func (s *source) open(options plan.Options) *source {
-	s.files = &files{store: s.store, asked: map[string][]address{}}
-	s.reader = &observe.Reader{Client: &kube.Client{}, Objects: s.files, Options: options, PageSize: pageSize}
+func (in *Input) newSource(objects *store, options plan.Options) *source {
+	s := &source{input: in, store: objects, sorted: map[cluster.Kind][]cluster.Ref{}, missing: sets.New[string]()}
+	s.reader = &observe.Reader{Client: &kube.Client{}, Objects: s, Options: options, PageSize: pageSize}
 	return s
 }
 
 func (s *source) Select(ctx context.Context, selection observe.Selection) ([]*cluster.Node, error) {
-	switch noNodes := len(s.store.objects[nodes]) == 0; {
+	switch noNodes := len(s.store.objects[cluster.KindNode]) == 0; {
 	case s.drained != nil:
 		selection = observe.Selection{Names: s.drained}
 	case noNodes && (selection.IgnoreNotFound || s.hasWorkloads && selection.All()):
@@ -166,16 +65,79 @@ func (s *source) Select(ctx context.Context, selection observe.Selection) ([]*cl
 
 // Read takes in everything at any depth, since it is all at hand.
 func (s *source) Read(ctx context.Context, selected []*cluster.Node, _ observe.Depth) (observe.Observation, error) {
-	observation, err := s.reader.Read(ctx, selected, observe.Everything)
-	if err != nil {
-		return observation, err
-	}
-	observation.FromFiles, observation.FromManifests = true, !s.dumped
-	observation.NodesUnknown = s.lacksNodes || s.drained != nil
+	seen, err := s.reader.Read(ctx, selected, observe.Everything)
+	seen.FromFiles, seen.FromManifests = true, !s.input.dumped
+	seen.NodesUnknown = s.lacksNodes || s.drained != nil
 	if s.lacksNodes {
-		observation.Gaps = append(observation.Gaps, cluster.Gap{
-			Resource: nodes, Check: cluster.CheckRoom, Err: notInInput(),
-		})
+		seen.Gaps = append(seen.Gaps, cluster.Gap{Resource: "nodes", Check: cluster.CheckRoom, Err: notInInput()})
 	}
-	return observation, nil
+	return seen, err
+}
+
+func notInInput() error { return errors.New("not in the input") }
+
+func (s *source) Get(_ context.Context, ref cluster.Ref) (runtime.Object, error) {
+	if o := s.store.get(ref); o != nil {
+		return o, nil
+	} else if s.store.hasAll(ref) {
+		return nil, apierrors.NewNotFound(schema.GroupResource{}, ref.Name)
+	}
+	return nil, notInInput()
+}
+
+// List takes a position among the kind's objects as the token for a page.
+func (s *source) List(ctx context.Context, in cluster.Ref, options metav1.ListOptions) (runtime.Object, error) {
+	if options.FieldSelector != "" || !s.store.hasAll(in) && s.store.get(in) == nil {
+		return nil, notInInput()
+	}
+	selector, err := labels.Parse(options.LabelSelector)
+	if err != nil {
+		return nil, err
+	}
+	all, page := s.refs(in), &metav1.List{}
+	first, _ := slices.BinarySearchFunc(all, in, cluster.Ref.Compare)
+	next, _ := strconv.Atoi(options.Continue)
+	for i := max(first, next); i < len(all); i++ {
+		if in.Namespace != "" && all[i].Namespace != in.Namespace || in.Name != "" && all[i].Name != in.Name {
+			break
+		}
+		if options.Limit > 0 && len(page.Items) == int(options.Limit) {
+			page.Continue = strconv.Itoa(i)
+			break
+		}
+		if o := s.store.get(all[i]); selector.Matches(labels.Set(o.GetLabels())) {
+			page.Items = append(page.Items, runtime.RawExtension{Object: o})
+		}
+	}
+	return page, context.Cause(ctx)
+}
+
+// refs lists all objects of the kind that a list asks for.
+func (s *source) refs(in cluster.Ref) []cluster.Ref {
+	s.lock.Lock()
+	defer s.lock.Unlock()
+	// An application's manifests are not expected to have what belongs to the whole cluster.
+	if s.input.count(in.Kind) == 0 && (s.input.dumped || !isClusterScoped(in)) {
+		s.missing.Insert(in.Kind.Resource())
+	}
+	if s.sorted[in.Kind] == nil {
+		s.sorted[in.Kind] = s.store.refs(in.Kind)
+	}
+	return s.sorted[in.Kind]
+}
+
+func (s *source) Document(_ context.Context, path string) ([]byte, error) {
+	at := customPath(path)
+	switch text, present := s.store.custom[at]; {
+	case present && string(text) != unreadable:
+		return text, nil
+	case present:
+	case s.store.complete.HasAny(path, at.collection()):
+		return nil, apierrors.NewNotFound(schema.GroupResource{}, path)
+	default:
+		s.lock.Lock()
+		defer s.lock.Unlock()
+		s.missing.Insert(at.resource())
+	}
+	return nil, notInInput()
 }
