@@ -8,9 +8,10 @@ import (
 	"github.com/kubectl-ops/kubectl-ops/internal/report"
 )
 
-// proxyLag is how long proxies get to follow a pod that has turned ready. kube-proxy syncs at most
-// once a second, so after that change it would go on sending requests to the next pod that stops.
-const proxyLag = 2 * time.Second
+// proxyLag is how long proxies get to follow a pod that has turned ready. kube-proxy rests for a second
+// after each sync, and meanwhile sends requests to any pod that stops. A new pod causes two syncs,
+// for its address and for its readiness, so this is two rests and the time to write the rules.
+const proxyLag = 2500 * time.Millisecond
 
 // readiness is the count of a workload's or a budget's ready pods.
 type readiness struct {

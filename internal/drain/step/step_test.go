@@ -328,7 +328,9 @@ func TestProxiesGetTimeToFollow(t *testing.T) {
 	unreadable := serviceOf("other")
 	unreadable.Err = errors.New("forbidden")
 	first, closed := moment{want: "evict web-0"}, moment{change: budgetCounts(3, 2, 2)}
-	slowed := []moment{first, closed, {change: budgetCounts(3, 3, 2)}, {after: time.Second}, {after: time.Second, want: "evict web-1"}}
+	slowed := []moment{
+		first, closed, {change: budgetCounts(3, 3, 2)}, {after: 2 * time.Second}, {after: time.Second, want: "evict web-1"},
+	}
 	play(t, []script{
 		{"a pod that takes traffic", plan.Options{}, behind(serviceOf("web")), slowed},
 		{"one that may", plan.Options{}, behind(unreadable), slowed},
