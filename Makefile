@@ -73,8 +73,8 @@ faults: programs ## Run each job under faults; FAULT_SEEDS=7,20-29 picks seeds
 soak: programs ## Roll 300 generated clusters under faults, kills and resumes; SOAK_SEEDS=7,20-29 picks seeds
 	SOAK_SEEDS='$(or $(SOAK_SEEDS),1-300)' go test -count=1 -timeout 0 -v ./test/e2e/soak -parallel 12
 
-test-machines: programs ## Run the tests on real nodes in QEMU, as root on Debian; RUN=Name picks some
-	go test -tags machines -count=1 -timeout 0 -v ./test/machines -run 'TestMachines/($(RUN))'
+test-machines: programs ## Run the tests on real nodes in QEMU, and with Karpenter, as root on Debian; RUN=Name picks some
+	go test -tags machines -count=1 -timeout 0 -v ./test/machines -run 'Test/($(RUN))'
 
 programs: ## Install the sandbox's programs
 	@$(PROVISION) kube-apiserver etcd kwok >/dev/null

@@ -24,8 +24,11 @@ import (
 	"github.com/kubectl-ops/kubectl-ops/test/sandbox"
 )
 
-// imageVariable hands the machines' image to the isolated process.
-const imageVariable = "KUBECTL_OPS_TEST_MACHINE"
+// These hand the installed folders to the isolated process.
+const (
+	imageVariable     = "KUBECTL_OPS_TEST_MACHINE"
+	karpenterVariable = "KUBECTL_OPS_TEST_KARPENTER"
+)
 
 func TestMain(m *testing.M) {
 	var code int
@@ -56,6 +59,10 @@ func installAndIsolate(ctx context.Context) (int, error) {
 	if err != nil {
 		return 0, err
 	}
+	karpenter, err := provisioner.Karpenter(ctx)
+	if err != nil {
+		return 0, err
+	}
 	plugin := os.Getenv(harness.PluginVariable)
 	if plugin == "" {
 		if plugin, err = provision.Build(ctx, "./cmd/kubectl-ops"); err != nil {
@@ -78,7 +85,8 @@ func installAndIsolate(ctx context.Context) (int, error) {
 		exec "$@"`
 	isolated := []string{"--net", "--pid", "--mount-proc", "--kill-child", "sh", "-ec", setUp, "sh"}
 	cmd := exec.Command("unshare", append(isolated, os.Args...)...)
-	cmd.Env = append(os.Environ(), imageVariable+"="+image, harness.PluginVariable+"="+plugin, "TMPDIR="+scratch)
+	cmd.Env = append(os.Environ(), imageVariable+"="+image, karpenterVariable+"="+karpenter,
+		harness.PluginVariable+"="+plugin, "TMPDIR="+scratch)
 	cmd.Stdout, cmd.Stderr = os.Stdout, os.Stderr
 	cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
 	exited, err := sandbox.StartChild(cmd)

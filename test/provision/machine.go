@@ -24,3 +24,18 @@ func (p *Provisioner) Machine(ctx context.Context) (string, error) {
 	bin, err := p.cached(ctx, entry, source{"fetching it from Debian and conda-forge", install})
 	return filepath.Dir(bin), err
 }
+
+// Karpenter returns a folder with Karpenter's provider for simulated nodes, as bin/kwok, and its crds.
+func (p *Provisioner) Karpenter(ctx context.Context) (string, error) {
+	const module, version = "sigs.k8s.io/karpenter", "1.8.0"
+	compile := fromGoInstall(module+"/kwok", version)
+	install := func(ctx context.Context, prefix string) error {
+		if err := compile.install(ctx, prefix); err != nil {
+			return err
+		}
+		const copyCRDs = `mkdir "$0/crds" && cd "$(go env GOMODCACHE)/$1" && cp pkg/apis/crds/* kwok/apis/crds/* "$0/crds"`
+		return run(exec.CommandContext(ctx, "sh", "-c", copyCRDs, prefix, module+"@v"+version))
+	}
+	bin, err := p.cached(ctx, "karpenter-"+version, source{compile.doing, install})
+	return filepath.Dir(bin), err
+}
