@@ -2,15 +2,18 @@ package printers
 
 import (
 	"bytes"
+	"fmt"
 	"io"
 	"slices"
-	"strings"
-	"text/tabwriter"
+	"unicode/utf8"
 
-	"github.com/olekukonko/tablewriter"
-	"github.com/olekukonko/tablewriter/renderer"
-	"github.com/olekukonko/tablewriter/tw"
+	"github.com/mattn/go-runewidth"
+
+	"github.com/kubectl-ops/kubectl-ops/internal/report"
 )
+
+// columnGap is the space between two columns.
+const columnGap = 3
 
 // Table is text in columns, in kubectl's style.
 type Table struct {
@@ -18,74 +21,46 @@ type Table struct {
 	Rows    [][]string
 }
 
-// longTable is the number of rows from which text/tabwriter takes over. tablewriter needs longer
-// for 10,000 rows than the server needs to send them; see BenchmarkTable.
-const longTable = 500
+// NewTable returns a table without rows.
+func NewTable(headers ...string) Table { return Table{Headers: headers} }
+
+// Add appends a row, in which each value is spelt as fmt.Sprint does.
+func (t *Table) Add(values ...any) {
+	t.Rows = append(t.Rows, report.Each(values, func(value any) string { return fmt.Sprint(value) }))
+}
 
 // Print cleans every cell and writes the table in one piece.
 func (t Table) Print(w io.Writer, noHeaders bool) error {
-	cleaned := Table{Rows: make([][]string, len(t.Rows))}
+	rows := t.Rows
 	if !noHeaders {
-		cleaned.Headers = t.Headers
+		rows = slices.Concat([][]string{t.Headers}, rows)
 	}
-	for i, row := range t.Rows {
-		cleaned.Rows[i] = make([]string, len(row))
-		for j, cell := range row {
-			cleaned.Rows[i][j] = Clean(cell)
+	widths := map[int]int{}
+	for _, row := range rows {
+		for i, cell := range row {
+			widths[i] = max(widths[i], widthOf(Clean(cell)))
 		}
 	}
-	render := cleaned.render
-	if len(t.Rows) >= longTable {
-		render = cleaned.renderLong
+	var text []byte
+	for _, row := range rows {
+		for i, cell := range row {
+			cell = Clean(cell)
+			text = append(text, cell...)
+			for range widths[i] - widthOf(cell) + columnGap {
+				text = append(text, ' ')
+			}
+		}
+		text = append(bytes.TrimRight(text, " "), '\n')
 	}
-	var rendered bytes.Buffer
-	if err := render(&rendered); err != nil {
-		return err
-	}
-
-	trimmed := make([]byte, 0, rendered.Len())
-	for line := range bytes.Lines(rendered.Bytes()) {
-		trimmed = append(append(trimmed, bytes.TrimRight(line, " \n")...), '\n')
-	}
-	_, err := w.Write(trimmed)
+	_, err := w.Write(text)
 	return err
 }
 
-func (t Table) render(w io.Writer) error {
-	table := tablewriter.NewTable(w,
-		tablewriter.WithRenderer(renderer.NewBlueprint(tw.Rendition{
-			Borders:  tw.BorderNone,
-			Symbols:  tw.NewSymbols(tw.StyleNone),
-			Settings: tw.Settings{Separators: tw.SeparatorsNone, Lines: tw.LinesNone},
-		})),
-		tablewriter.WithHeaderAutoFormat(tw.Off),
-		tablewriter.WithHeaderAutoWrap(tw.WrapNone),
-		tablewriter.WithRowAutoWrap(tw.WrapNone),
-		tablewriter.WithHeaderAlignment(tw.AlignLeft),
-		tablewriter.WithRowAlignment(tw.AlignLeft),
-		tablewriter.WithPadding(tw.Padding{Right: "   ", Overwrite: true}),
-	)
-	if t.Headers != nil {
-		table.Header(t.Headers)
+// widthOf counts the columns that clean text takes on a screen. Nearly all of it is ASCII, which
+// needs no search for wide or combining characters.
+func widthOf(text string) int {
+	if utf8.RuneCountInString(text) == len(text) {
+		return len(text)
 	}
-	for _, row := range t.Rows {
-		if err := table.Append(row); err != nil {
-			return err
-		}
-	}
-	return table.Render()
-}
-
-// renderLong gives the same layout, except that it takes every character to be one column wide.
-func (t Table) renderLong(w io.Writer) error {
-	table := tabwriter.NewWriter(w, 0, 0, 3, ' ', 0)
-	for _, row := range slices.Concat([][]string{t.Headers}, t.Rows) {
-		if row == nil {
-			continue
-		}
-		if _, err := io.WriteString(table, strings.Join(row, "\t")+"\n"); err != nil {
-			return err
-		}
-	}
-	return table.Flush()
+	return runewidth.StringWidth(text)
 }
