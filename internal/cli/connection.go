@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"os"
 	"strings"
 	"sync"
 	"time"
@@ -12,8 +13,11 @@ import (
 	"github.com/spf13/pflag"
 	"k8s.io/cli-runtime/pkg/genericclioptions"
 	"k8s.io/cli-runtime/pkg/genericiooptions"
+	"k8s.io/client-go/plugin/pkg/client/auth/exec"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
+	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
+	"k8s.io/kubectl/pkg/kuberc"
 
 	"github.com/kubectl-ops/kubectl-ops/internal/kube"
 	"github.com/kubectl-ops/kubectl-ops/internal/printers"
@@ -47,10 +51,8 @@ func newFactory(set *pflag.FlagSet, unbuffered genericiooptions.IOStreams, conso
 	overlay.ImpersonateUID, flags.ImpersonateUID = flags.ImpersonateUID, nil
 	overlay.ImpersonateGroup, flags.ImpersonateGroup = flags.ImpersonateGroup, nil
 	overlay.ImpersonateUserExtra, flags.ImpersonateUserExtra = flags.ImpersonateUserExtra, nil
-	streams := genericiooptions.IOStreams{In: unbuffered.In, Out: console.Stdout(), ErrOut: console.Stderr()}
-	factory := &Factory{
-		IOStreams: streams, Files: unbuffered, Console: console, flags: flags, overlay: overlay, flagSet: set,
-	}
+	factory := &Factory{Files: unbuffered, Console: console, flags: flags, overlay: overlay, flagSet: set}
+	factory.In, factory.Out, factory.ErrOut = unbuffered.In, console.Stdout(), console.Stderr()
 	set.StringVar(&factory.kuberc, "kuberc", "",
 		"Path to the kuberc file, of which only the policy for credential plugins applies")
 	return factory
@@ -66,10 +68,7 @@ func (f *Factory) Connect() (*kube.Client, error) {
 	if err != nil {
 		return nil, fmt.Errorf("cannot load the kubeconfig: %w", err)
 	}
-	if f.fellBackToDefaultServer(config) {
-		return nil, f.whyNoCluster()
-	}
-	if err := f.impersonate(config); err != nil {
+	if err := cmp.Or(f.checkServer(config), f.impersonate(config)); err != nil {
 		return nil, err
 	}
 	if err := f.applyPluginPolicy(config.ExecProvider); err != nil {
@@ -79,11 +78,10 @@ func (f *Factory) Connect() (*kube.Client, error) {
 	config.UserAgent = "kubectl-ops"
 	config.WarningHandler = &serverWarnings{stderr: f.ErrOut}
 	client, err := kube.NewClient(config)
-	if err != nil {
-		return nil, err
+	if err == nil {
+		client.OnOutage = func(err error) { printers.Line(f.ErrOut, "Warning: retrying, because %v", err) }
 	}
-	client.OnOutage = func(err error) { printers.Line(f.ErrOut, "Warning: retrying, because %v", err) }
-	return client, nil
+	return client, err
 }
 
 // Namespace returns the namespace in effect, and whether -n named it.
@@ -95,22 +93,23 @@ func (f *Factory) Namespace() (name string, explicit bool, err error) {
 	return name, explicit, nil
 }
 
-// fellBackToDefaultServer spots client-go's guess of localhost:8080, which nobody asked for.
-func (f *Factory) fellBackToDefaultServer(config *rest.Config) bool {
-	if config.Host != clientcmd.ClusterDefaults.Server || *f.flags.APIServer != "" {
-		return false
-	}
-	kubeconfig, _ := f.flags.ToRawKubeConfigLoader().RawConfig()
-	for _, cluster := range kubeconfig.Clusters {
-		if cluster.Server == config.Host {
-			return false
-		}
-	}
-	return true
+// kubeconfig is empty if it cannot be loaded, which Connect reports.
+func (f *Factory) kubeconfig() clientcmdapi.Config {
+	config, _ := f.flags.ToRawKubeConfigLoader().RawConfig()
+	return config
 }
 
-func (f *Factory) whyNoCluster() error {
-	kubeconfig, _ := f.flags.ToRawKubeConfigLoader().RawConfig()
+// checkServer refuses client-go's guess of localhost:8080, which nobody asked for.
+func (f *Factory) checkServer(config *rest.Config) error {
+	if config.Host != clientcmd.ClusterDefaults.Server || *f.flags.APIServer != "" {
+		return nil
+	}
+	kubeconfig := f.kubeconfig()
+	for _, cluster := range kubeconfig.Clusters {
+		if cluster.Server == config.Host {
+			return nil
+		}
+	}
 	name := cmp.Or(*f.flags.Context, kubeconfig.CurrentContext)
 	if context := kubeconfig.Contexts[name]; context != nil {
 		return fmt.Errorf("the kubeconfig has no server for cluster %q, which context %q names",
@@ -133,12 +132,8 @@ func (f *Factory) requestTimeout() (time.Duration, error) {
 
 func (f *Factory) impersonate(config *rest.Config) error {
 	as := &config.Impersonate
-	if user := *f.overlay.Impersonate; user != "" {
-		as.UserName = user
-	}
-	if uid := *f.overlay.ImpersonateUID; uid != "" {
-		as.UID = uid
-	}
+	as.UserName = cmp.Or(*f.overlay.Impersonate, as.UserName)
+	as.UID = cmp.Or(*f.overlay.ImpersonateUID, as.UID)
 	if groups := *f.overlay.ImpersonateGroup; len(groups) > 0 {
 		as.Groups = groups
 	}
@@ -154,6 +149,30 @@ func (f *Factory) impersonate(config *rest.Config) error {
 	}
 	if as.UserName == "" && (as.UID != "" || len(as.Groups) > 0 || len(as.Extra) > 0) {
 		return UsageErrorf("--as-group, --as-uid and --as-user-extra need --as")
+	}
+	return nil
+}
+
+// applyPluginPolicy binds a credential plugin by kuberc's credentialPluginPolicy, as kubectl
+// does. The rest of kuberc, its aliases and defaults, is about kubectl's own commands.
+func (f *Factory) applyPluginPolicy(plugin *clientcmdapi.ExecConfig) error {
+	if plugin == nil || strings.EqualFold(os.Getenv("KUBECTL_KUBERC"), "false") {
+		return nil
+	}
+	var warning strings.Builder
+	preferences, err := kuberc.DefaultGetPreferences(f.kuberc, &warning)
+	if warning.Len() > 0 {
+		printers.Line(f.ErrOut, "Warning: %s", &warning)
+	}
+	if err != nil || preferences == nil {
+		return err
+	}
+	plugin.PluginPolicy.PolicyType = clientcmdapi.PolicyType(preferences.CredentialPluginPolicy)
+	for _, entry := range preferences.CredentialPluginAllowlist {
+		plugin.PluginPolicy.Allowlist = append(plugin.PluginPolicy.Allowlist, clientcmdapi.AllowlistEntry(entry))
+	}
+	if err := exec.ValidatePluginPolicy(plugin.PluginPolicy); err != nil {
+		return fmt.Errorf("kuberc: %w", err)
 	}
 	return nil
 }

@@ -6,8 +6,6 @@ import (
 	"regexp"
 	"strings"
 	"time"
-
-	"github.com/spf13/pflag"
 )
 
 // ParseDuration reads Go's durations, with d for days and w for weeks as well.
@@ -45,22 +43,3 @@ func ParseDuration(text string) (time.Duration, error) {
 	}
 	return total, nil
 }
-
-// DurationValue is a flag read by ParseDuration.
-func DurationValue(target *time.Duration) pflag.Value { return durationValue{target} }
-
-type durationValue struct{ target *time.Duration }
-
-func (d durationValue) Set(text string) (err error) {
-	*d.target, err = ParseDuration(text)
-	return err
-}
-
-func (d durationValue) String() string {
-	if *d.target == 0 {
-		return "0"
-	}
-	return d.target.String()
-}
-
-func (d durationValue) Type() string { return "duration" }

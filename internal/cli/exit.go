@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -33,26 +34,35 @@ const (
 
 // exitError gives an error its exit code. Any other error exits with ExitFailed.
 type exitError struct {
-	code ExitCode
-	err  error
-}
-
-func (e exitError) Error() string { return e.err.Error() }
-func (e exitError) Unwrap() error { return e.err }
-
-// WithExitCode makes the process exit with the code if a command returns the error.
-func WithExitCode(code ExitCode, err error) error { return exitError{code, err} }
-
-// linesError is an error that is printed as several lines.
-type linesError struct {
 	error
+	code ExitCode
+	// lines, if there are any, are printed in place of the error.
 	lines []string
 }
 
-func (e linesError) Unwrap() error { return e.error }
+func (e exitError) Unwrap() error { return e.error }
 
-// WithLines makes the process print these lines in place of the error.
-func WithLines(err error, lines []string) error { return linesError{err, lines} }
+// WithExitCode makes the process exit with the code if a command returns the error. Any lines are printed in
+// its place. It is nil if the error is.
+func WithExitCode(code ExitCode, err error, lines ...string) error {
+	if err == nil {
+		return nil
+	}
+	return exitError{err, code, lines}
+}
+
+// silentExit is the exit code of a program that has said for itself what went wrong.
+type silentExit ExitCode
+
+func (s silentExit) Error() string { return fmt.Sprintf("exit status %d", int(s)) }
+
+// ExitSilently makes the process exit with the code, and print no error.
+func ExitSilently(code ExitCode) error {
+	if code == ExitDone {
+		return nil
+	}
+	return silentExit(code)
+}
 
 // TypedCommand is the process's command line, without the credentials that it may have.
 func TypedCommand() []string {
@@ -72,13 +82,13 @@ func TypedCommand() []string {
 
 // IsUsageError reports whether the error is a mistake on the command line.
 func IsUsageError(err error) bool {
-	coded, ok := errors.AsType[exitError](err)
-	return ok && coded.code == ExitUsage
+	coded, _ := errors.AsType[exitError](err)
+	return coded.code == ExitUsage
 }
 
 // UsageErrorf describes a mistake on the command line.
 func UsageErrorf(format string, args ...any) error {
-	return exitError{ExitUsage, fmt.Errorf(format, args...)}
+	return WithExitCode(ExitUsage, fmt.Errorf(format, args...))
 }
 
 // IgnoreClosedPipe drops the error of printing into a closed pipe. A reader that has seen
@@ -98,14 +108,13 @@ func reportExit(ctx context.Context, stderr io.Writer, command *cobra.Command, e
 	if code, ok := errors.AsType[silentExit](err); ok {
 		return ExitCode(code)
 	}
-	code := ExitFailed
+	coded, _ := errors.AsType[exitError](err)
+	code := cmp.Or(coded.code, ExitFailed)
 	if interruption, ok := errors.AsType[interruptedError](context.Cause(ctx)); ok {
 		code = interruption.exitCode()
-	} else if coded, ok := errors.AsType[exitError](err); ok {
-		code = coded.code
 	}
-	if several, ok := errors.AsType[linesError](err); ok {
-		printers.Lines(stderr, several.lines)
+	if len(coded.lines) > 0 {
+		printers.Lines(stderr, coded.lines)
 		return code
 	}
 	// An error may quote what was typed, which may be a token in the wrong place.
@@ -130,8 +139,8 @@ func WithDeadline(ctx context.Context, timeout time.Duration, run func(context.C
 	watchdog := time.AfterFunc(min(timeout, math.MaxInt64-overrun)+overrun, func() { os.Exit(int(ExitDeadline)) })
 	defer watchdog.Stop()
 	err := run(ctx)
-	if err != nil && errors.Is(ctx.Err(), context.DeadlineExceeded) {
-		return exitError{ExitDeadline, err}
+	if errors.Is(ctx.Err(), context.DeadlineExceeded) {
+		return WithExitCode(ExitDeadline, err)
 	}
 	return err
 }
@@ -146,6 +155,6 @@ func stopWaitingAtDeadline(command *cobra.Command, console *printers.Console) {
 		return
 	}
 	if timeout, err := ParseDuration(flag.Value.String()); err == nil && timeout > 0 {
-		time.AfterFunc(timeout, func() { console.StopWaiting(exitError{ExitDeadline, timeoutError(timeout)}) })
+		time.AfterFunc(timeout, func() { console.StopWaiting(WithExitCode(ExitDeadline, timeoutError(timeout))) })
 	}
 }

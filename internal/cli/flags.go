@@ -8,13 +8,69 @@ import (
 	"strings"
 	"time"
 
+	"github.com/go-logr/logr"
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/klog/v2"
 
 	"github.com/kubectl-ops/kubectl-ops/internal/kube"
 	"github.com/kubectl-ops/kubectl-ops/internal/printers"
+	"github.com/kubectl-ops/kubectl-ops/internal/report"
 )
+
+// flagValue is a flag that shows the text that it was last given.
+type flagValue struct {
+	kind, text string
+	set        func(string) error
+}
+
+func (v *flagValue) Set(text string) error {
+	v.text = text
+	return v.set(text)
+}
+
+func (v *flagValue) String() string { return v.text }
+func (v *flagValue) Type() string   { return v.kind }
+
+// FlagValue is a flag that calls set for each value. The help shows its kind and its default.
+func FlagValue(kind, byDefault string, set func(string) error) pflag.Value {
+	return &flagValue{kind, byDefault, set}
+}
+
+// ParsedValue is a flag that puts what parse returns in the target, whose present value is the default.
+func ParsedValue[T any](kind string, target *T, parse func(string) (T, error)) pflag.Value {
+	byDefault := fmt.Sprint(*target)
+	if byDefault == "0s" {
+		byDefault = "" // the help shows no default that is zero
+	}
+	return FlagValue(kind, byDefault, func(text string) (err error) {
+		*target, err = parse(text)
+		return err
+	})
+}
+
+// DurationValue is a flag read by ParseDuration.
+func DurationValue(target *time.Duration) pflag.Value {
+	return ParsedValue("duration", target, ParseDuration)
+}
+
+// SelectorValue is a flag that holds a label selector, or nil until it is given.
+func SelectorValue(target *labels.Selector) pflag.Value {
+	return ParsedValue("selector", target, func(text string) (labels.Selector, error) { return labels.Parse(text) })
+}
+
+// ChoiceValue is a flag that takes one of the choices, in any case.
+func ChoiceValue[T ~string](target *T, choices []string) pflag.Value {
+	return ParsedValue(strings.Join(choices, "|"), target, func(text string) (T, error) {
+		for _, choice := range choices {
+			if strings.EqualFold(choice, text) {
+				return T(choice), nil
+			}
+		}
+		return "", fmt.Errorf("use one of %s", strings.Join(choices, ", "))
+	})
+}
 
 // AddTimeoutFlag adds --timeout, whose default is the target's present value.
 func AddTimeoutFlag(command *cobra.Command, target *time.Duration) {
@@ -42,60 +98,32 @@ func (d dryRunValue) Set(text string) error {
 
 // AddChoiceFlag adds a flag that takes one of a few words, in any case, and completes them.
 func AddChoiceFlag[T ~string](command *cobra.Command, target *T, name, usage string, choices ...T) {
-	value := choiceValue[T]{target: target}
-	for _, choice := range choices {
-		value.choices = append(value.choices, string(choice))
+	words := report.Each(choices, func(choice T) string { return string(choice) })
+	command.Flags().Var(ChoiceValue(target, words), name, usage)
+	CompleteFlag(command, name, words)
+}
+
+// maxVerbosity stops short of level 8, where client-go logs bodies and so the values of Secrets.
+const maxVerbosity = 7
+
+func addVerbosityFlag(set *pflag.FlagSet) {
+	// Unasked, client-go's own log lines would repeat errors that we explain or retry.
+	klog.SetLogger(logr.Discard())
+	set.VarP(FlagValue("level", "0", setVerbosity), "v", "v",
+		"Log level: 6 shows each request, 7 its headers. Bodies are never logged")
+}
+
+func setVerbosity(text string) error {
+	level, err := strconv.ParseUint(text, 10, 31)
+	if err != nil {
+		return errors.New("use a number from 0 to 9")
 	}
-	command.Flags().Var(value, name, usage)
-	CompleteFlag(command, name, value.choices)
-}
-
-// CompleteFlag completes a flag with fixed words.
-func CompleteFlag(command *cobra.Command, name string, words []string) {
-	// This fails only for a flag that does not exist or has a completion already.
-	cobra.CheckErr(command.RegisterFlagCompletionFunc(name, cobra.FixedCompletions(words, cobra.ShellCompDirectiveNoFileComp)))
-}
-
-// ChoiceValue is a flag that takes one of the choices, in any case.
-func ChoiceValue[T ~string](target *T, choices []string) pflag.Value {
-	return choiceValue[T]{target, choices}
-}
-
-type choiceValue[T ~string] struct {
-	target  *T
-	choices []string
-}
-
-func (c choiceValue[T]) Set(text string) error {
-	i := slices.IndexFunc(c.choices, func(choice string) bool { return strings.EqualFold(choice, text) })
-	if i < 0 {
-		return fmt.Errorf("use one of %s", strings.Join(c.choices, ", "))
+	if level > 0 {
+		klog.ClearLogger()
 	}
-	*c.target = T(c.choices[i])
-	return nil
+	// Setting any Level sets klog's own.
+	return new(klog.Level).Set(fmt.Sprint(min(level, maxVerbosity)))
 }
-
-func (c choiceValue[T]) String() string { return string(*c.target) }
-func (c choiceValue[T]) Type() string   { return strings.Join(c.choices, "|") }
-
-// SelectorValue is a flag that holds a label selector, or nil until it is given.
-func SelectorValue(target *labels.Selector) pflag.Value { return selectorValue{target} }
-
-type selectorValue struct{ target *labels.Selector }
-
-func (s selectorValue) Set(text string) (err error) {
-	*s.target, err = labels.Parse(text)
-	return err
-}
-
-func (s selectorValue) String() string {
-	if *s.target == nil {
-		return ""
-	}
-	return (*s.target).String()
-}
-
-func (s selectorValue) Type() string { return "selector" }
 
 // OutputFlags are -o and, for commands that print tables, --no-headers.
 type OutputFlags struct {
@@ -107,7 +135,7 @@ type OutputFlags struct {
 // AddTo adds the flags, for these styles.
 func (o *OutputFlags) AddTo(command *cobra.Command, styles ...printers.Style) {
 	o.styles = styles
-	usages := printers.StyleUsages(styles)
+	usages := report.Each(styles, printers.Style.Usage)
 	command.Flags().StringVarP(&o.value, "output", "o", "", "Output format: "+strings.Join(usages, ", "))
 	CompleteFlag(command, "output", usages)
 	if slices.Contains(styles, printers.CustomColumns) {
@@ -121,10 +149,7 @@ func (o *OutputFlags) Given() bool { return o.value != "" }
 // Format parses the flags.
 func (o *OutputFlags) Format() (printers.Format, error) {
 	format, err := printers.ParseFormat(o.value, o.noHeaders, o.styles)
-	if err != nil {
-		return printers.Format{}, exitError{ExitUsage, err}
-	}
-	return format, nil
+	return format, WithExitCode(ExitUsage, err)
 }
 
 // OneValueOnly is for a flag that narrows a scope. Repeated, it would silently keep only its last value.

@@ -52,7 +52,8 @@ func flagGroups(command *cobra.Command) []flagGroup {
 		placed.Insert(flag.Name)
 		i := slices.IndexFunc(groups, func(group flagGroup) bool { return group.Title == title })
 		if i < 0 {
-			i, groups = len(groups), append(groups, flagGroup{title, &pflag.FlagSet{}})
+			i = len(groups)
+			groups = append(groups, flagGroup{title, &pflag.FlagSet{}})
 		}
 		groups[i].Flags.AddFlag(flag)
 	}

@@ -2,8 +2,12 @@
 package cli
 
 import (
+	"cmp"
 	"context"
+	"fmt"
 	"os"
+	"runtime"
+	"runtime/debug"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -11,6 +15,7 @@ import (
 	"k8s.io/kubectl/pkg/util/templates"
 
 	"github.com/kubectl-ops/kubectl-ops/internal/printers"
+	"github.com/kubectl-ops/kubectl-ops/internal/report"
 )
 
 // Section is a group of commands that the help lists under one title.
@@ -22,9 +27,12 @@ type Section struct {
 // Run executes the process's command line. An empty version stands for the one that the Go tool recorded.
 func Run(version string, sections ...Section) ExitCode {
 	streams := genericiooptions.IOStreams{In: os.Stdin, Out: os.Stdout, ErrOut: os.Stderr}
+	if info, ok := debug.ReadBuildInfo(); ok {
+		version = cmp.Or(version, info.Main.Version)
+	}
 	console := newConsole(streams)
-	return executeRoot(cancelOnSignal(console.Abort), newRootCommand(streams, console, version, sections), console,
-		relayStderr(console.Stderr()))
+	ctx := cancelOnSignal(console.Abort)
+	return executeRoot(ctx, newRootCommand(streams, console, version, sections), console, relayStderr(console.Stderr()))
 }
 
 func executeRoot(ctx context.Context, root *cobra.Command, console *printers.Console, flushRelay func()) ExitCode {
@@ -63,7 +71,7 @@ func newRootCommand(
 
 			# List every token in the cluster
 			kubectl ops tokens list -A`),
-		Version:       versionOrBuildInfo(version),
+		Version:       version,
 		Annotations:   map[string]string{cobra.CommandDisplayNameAnnotation: "kubectl ops"},
 		SilenceErrors: true,
 		SilenceUsage:  true,
@@ -71,7 +79,7 @@ func newRootCommand(
 	root.SetIn(streams.In)
 	root.SetOut(streams.Out)
 	root.SetErr(streams.ErrOut)
-	root.SetFlagErrorFunc(func(_ *cobra.Command, err error) error { return exitError{ExitUsage, err} })
+	root.SetFlagErrorFunc(func(_ *cobra.Command, err error) error { return WithExitCode(ExitUsage, err) })
 	root.SetVersionTemplate("kubectl ops {{.Version}}\n")
 	root.Flags().Bool("version", false, "Print the plugin's version")
 	root.CompletionOptions.DisableDefaultCmd = true
@@ -79,22 +87,51 @@ func newRootCommand(
 	factory := newFactory(root.PersistentFlags(), streams, console)
 	addVerbosityFlag(root.PersistentFlags())
 	factory.completeFlags(root)
-	for _, section := range sections {
-		addSection(root, section.Title, section.Commands(factory)...)
+	other := Section{"Other", func(*Factory) []*cobra.Command {
+		return []*cobra.Command{optionsCommand(), versionCommand(factory, version)}
+	}}
+	for _, section := range append(sections, other) {
+		root.AddGroup(&cobra.Group{ID: section.Title, Title: section.Title})
+		for _, command := range section.Commands(factory) {
+			command.GroupID = section.Title
+			root.AddCommand(command)
+		}
 	}
-	addSection(root, "Other", optionsCommand(), versionCommand(factory, root.Version))
 	root.SetHelpFunc(printHelp)
 	rejectUnknownTopics(root)
 	return root
 }
 
-// addSection adds commands that the help lists under one title.
-func addSection(root *cobra.Command, title string, commands ...*cobra.Command) {
-	root.AddGroup(&cobra.Group{ID: title, Title: title})
-	for _, command := range commands {
-		command.GroupID = title
+type versionDocument struct {
+	printers.Header
+	Version   string `json:"version"`
+	GoVersion string `json:"goVersion"`
+	Platform  string `json:"platform"`
+}
+
+func versionCommand(factory *Factory, version string) *cobra.Command {
+	var output OutputFlags
+	command := &cobra.Command{
+		Use:               "version",
+		Short:             "Print the plugin's version",
+		Long:              "Print the plugin's version. This needs no cluster.",
+		Args:              UsageArgs(cobra.NoArgs),
+		ValidArgsFunction: cobra.NoFileCompletions,
+		RunE: func(*cobra.Command, []string) error {
+			format, err := output.Format()
+			if format.Structured() {
+				return printers.PrintDocument(factory.Out, format, versionDocument{
+					printers.NewHeader("Version"), version, runtime.Version(), runtime.GOOS + "/" + runtime.GOARCH,
+				}, "")
+			}
+			if err == nil {
+				_, err = fmt.Fprintln(factory.Out, "kubectl ops", version)
+			}
+			return err
+		},
 	}
-	root.AddCommand(commands...)
+	output.AddTo(command, printers.JSON, printers.YAML, printers.JSONPath, printers.GoTemplate)
+	return command
 }
 
 // AsGroup makes a command that only holds others. Left to cobra, a mistyped subcommand
@@ -116,18 +153,13 @@ func AsGroup(command *cobra.Command) *cobra.Command {
 }
 
 func unknownCommand(group *cobra.Command, typed string) error {
-	if similar := group.SuggestionsFor(typed); len(similar) > 0 {
-		return UsageErrorf("unknown command %q; did you mean %s?", typed, strings.Join(similar, " or "))
-	}
-	return UsageErrorf("unknown command %q", typed)
+	similar := strings.Join(group.SuggestionsFor(typed), " or ")
+	return UsageErrorf("unknown command %q%s", typed, report.Optional("; did you mean %s?", similar))
 }
 
 // UsageArgs makes a failed check of the arguments a usage error.
 func UsageArgs(check cobra.PositionalArgs) cobra.PositionalArgs {
 	return func(command *cobra.Command, args []string) error {
-		if err := check(command, args); err != nil {
-			return exitError{ExitUsage, err}
-		}
-		return nil
+		return WithExitCode(ExitUsage, check(command, args))
 	}
 }

@@ -32,6 +32,7 @@ type Streams struct {
 // Console queues all output, so that neither work nor its undoing waits for a reader. Its
 // methods may be called from any goroutine.
 type Console struct {
+	// Terminal is that of the Streams.
 	Terminal           *Terminal
 	stdout, stderr     *stream
 	outQueue, errQueue *writeQueue
@@ -137,6 +138,7 @@ func (c *Console) SetTimestamps(on bool) {
 	c.timestamps, c.lastWrite = on, time.Now()
 }
 
+// SilentFor is the time since the last line that a reader of stderr got.
 func (c *Console) SilentFor() time.Duration {
 	c.lock.Lock()
 	defer c.lock.Unlock()
@@ -165,6 +167,7 @@ func (c *Console) Queue(write func([]byte) (int, error)) (push func([]byte), flu
 // signal or the deadline.
 func (c *Console) StopWaiting(cause error) { c.stop(cause) }
 
+// OnAbort adds a function for Abort to call.
 func (c *Console) OnAbort(call func()) {
 	c.lock.Lock()
 	defer c.lock.Unlock()

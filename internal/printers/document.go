@@ -5,12 +5,21 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
+	"reflect"
+	"slices"
+	"strings"
 	"unicode"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	utiljson "k8s.io/apimachinery/pkg/util/json"
+	"k8s.io/client-go/util/jsonpath"
 	"sigs.k8s.io/yaml"
+
+	"github.com/kubectl-ops/kubectl-ops/internal/report"
 )
+
+// APIVersion heads every JSON and YAML document.
+const APIVersion = "kubectl-ops/v1"
 
 // Header starts every document.
 type Header struct {
@@ -30,31 +39,23 @@ func JSONLine[Document any](document Document) []byte {
 // PrintDocument writes a document in a Structured format. Custom columns get a row for each
 // element of the top-level list named rows, or a single row if that is empty.
 func PrintDocument[Document any](w io.Writer, format Format, document Document, rows string) error {
-	encoded, err := encodeJSON(document, format.Style)
-	if err != nil {
-		return err
-	}
-	if format.Style == YAML {
-		encoded, err = yaml.JSONToYAML(encoded)
-	} else if format.Style != JSON {
-		encoded, err = applyTemplate(format, encoded, rows)
-	}
-	if err != nil {
-		return err
-	}
-	_, err = w.Write(encoded)
-	return err
-}
-
-func encodeJSON[Document any](document Document, style Style) ([]byte, error) {
-	var encoded bytes.Buffer
-	encoder := json.NewEncoder(&encoded)
+	var buffer bytes.Buffer
+	encoder := json.NewEncoder(&buffer)
 	encoder.SetEscapeHTML(false)
 	encoder.SetIndent("", "    ")
-	if err := encoder.Encode(document); err != nil {
-		return nil, err
+	err := encoder.Encode(document)
+	encoded := escapeUnsafe(buffer.Bytes(), format.Style)
+	switch {
+	case err != nil || format.Style == JSON:
+	case format.Style == YAML:
+		encoded, err = yaml.JSONToYAML(encoded)
+	default:
+		return printTemplate(w, format, encoded, rows)
 	}
-	return escapeUnsafe(encoded.Bytes(), style), nil
+	if err == nil {
+		_, err = w.Write(encoded)
+	}
+	return err
 }
 
 // escapeUnsafe escapes what encoding/json lets through: DEL, the C1 controls and direction overrides.
@@ -74,28 +75,28 @@ func escapeUnsafe(encoded []byte, style Style) []byte {
 	return escaped
 }
 
-func applyTemplate(format Format, encoded []byte, rows string) ([]byte, error) {
+func printTemplate(w io.Writer, format Format, encoded []byte, rows string) error {
 	document := &unstructured.Unstructured{}
 	if err := utiljson.Unmarshal(encoded, &document.Object); err != nil {
-		return nil, err
+		return err
 	}
-	var output bytes.Buffer
 	if format.Style == CustomColumns {
 		items := []any{document.Object}
 		if rows != "" {
 			items, _ = document.Object[rows].([]any)
 		}
-		err := printColumns(&output, format, items)
-		return output.Bytes(), err
+		return printColumns(w, format, items)
 	}
 
 	cleanStrings(document.Object)
 	// On failure these printers dump the whole document, secrets included, hence the buffer.
+	var output bytes.Buffer
 	if err := format.template.PrintObj(document, &output); err != nil {
-		cause, _, _ := bytes.Cut([]byte(err.Error()), []byte("Printing more information"))
-		return nil, fmt.Errorf("cannot apply -o %s: %s", format.Style, bytes.TrimSpace(cause))
+		cause, _, _ := strings.Cut(err.Error(), "Printing more information")
+		return fmt.Errorf("cannot apply -o %s: %s", format.Style, strings.TrimSpace(cause))
 	}
-	return output.Bytes(), nil
+	_, err := output.WriteTo(w)
+	return err
 }
 
 func cleanStrings(value any) any {
@@ -112,4 +113,49 @@ func cleanStrings(value any) any {
 		}
 	}
 	return value
+}
+
+// customColumn is one HEADER:PATH of -o custom-columns. kubectl's own printer comes with all of
+// kubectl get, which shows in every command's memory.
+type customColumn struct {
+	header string
+	path   *jsonpath.JSONPath
+}
+
+func parseColumns(spec string) ([]customColumn, error) {
+	var columns []customColumn
+	for part := range strings.SplitSeq(spec, ",") {
+		header, expression, _ := strings.Cut(part, ":")
+		if expression == "" {
+			return nil, fmt.Errorf("%q is not HEADER:PATH", part)
+		}
+		// As in kubectl, the braces and the leading dot are optional.
+		expression = strings.TrimSuffix(strings.TrimPrefix(expression, "{"), "}")
+		path := jsonpath.New(header).AllowMissingKeys(true)
+		if err := path.Parse("{." + strings.TrimPrefix(expression, ".") + "}"); err != nil {
+			return nil, fmt.Errorf("column %s: %w", header, err)
+		}
+		columns = append(columns, customColumn{header, path})
+	}
+	return columns, nil
+}
+
+// printColumns writes a row for each decoded JSON value.
+func printColumns(w io.Writer, format Format, items []any) error {
+	table := Table{Rows: make([][]string, len(items))}
+	for _, c := range format.columns {
+		table.Headers = append(table.Headers, c.header)
+		for i, item := range items {
+			results, err := c.path.FindResults(item)
+			if err != nil {
+				return fmt.Errorf("cannot apply -o %s: column %s: %w", format.Style, c.header, err)
+			}
+			cell := "<none>"
+			if values := slices.Concat(results...); len(values) > 0 {
+				cell = report.JoinEach(values, ",", func(v reflect.Value) string { return fmt.Sprint(v.Interface()) })
+			}
+			table.Rows[i] = append(table.Rows[i], cell)
+		}
+	}
+	return table.Print(w, format.NoHeaders)
 }

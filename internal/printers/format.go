@@ -7,10 +7,9 @@ import (
 	"strings"
 
 	cliprinters "k8s.io/cli-runtime/pkg/printers"
-)
 
-// APIVersion heads every JSON and YAML document.
-const APIVersion = "kubectl-ops/v1"
+	"github.com/kubectl-ops/kubectl-ops/internal/report"
+)
 
 // Style is the part of an -o value before any "=".
 type Style string
@@ -34,24 +33,10 @@ func ReportStyles() []Style {
 }
 
 // Usage spells the style as it is typed.
-func (s Style) Usage() string {
-	if s.takesTemplate() {
-		return string(s) + "="
-	}
-	return string(s)
-}
+func (s Style) Usage() string { return string(s) + report.TextIf(s.takesTemplate(), "=") }
 
 func (s Style) takesTemplate() bool {
 	return s == JSONPath || s == GoTemplate || s == CustomColumns
-}
-
-// StyleUsages spells each style as it is typed.
-func StyleUsages(styles []Style) []string {
-	usages := make([]string, len(styles))
-	for i, style := range styles {
-		usages[i] = style.Usage()
-	}
-	return usages
 }
 
 // Format is a parsed -o and --no-headers.
@@ -68,7 +53,7 @@ func ParseFormat(value string, noHeaders bool, allowed []Style) (Format, error) 
 	format := Format{Style: Style(name), NoHeaders: noHeaders}
 	if value != "" && (!slices.Contains(allowed, format.Style) || hasTemplate && !format.Style.takesTemplate()) {
 		return Format{}, fmt.Errorf("unknown output format %q; use one of %s",
-			value, strings.Join(StyleUsages(allowed), ", "))
+			value, report.JoinEach(allowed, ", ", Style.Usage))
 	}
 	if !format.Style.takesTemplate() {
 		return format, nil
@@ -89,7 +74,8 @@ func (f *Format) parseTemplate(template string) (err error) {
 		f.template, err = cliprinters.NewGoTemplatePrinter([]byte(template))
 	default:
 		var printer *cliprinters.JSONPathPrinter
-		if printer, err = cliprinters.NewJSONPathPrinter(template); err == nil {
+		printer, err = cliprinters.NewJSONPathPrinter(template)
+		if err == nil {
 			printer.AllowMissingKeys(true)
 			f.template = printer
 		}

@@ -8,9 +8,12 @@ import (
 	"strings"
 
 	"github.com/mattn/go-runewidth"
+
+	"github.com/kubectl-ops/kubectl-ops/internal/report"
 )
 
 const (
+	// MarkdownRows is the most rows that a table of a document has.
 	MarkdownRows = 100
 	// markdownSize is what rows and paragraphs may fill of the 65,536 characters of a comment on GitHub.
 	// The rest is for headings, and for saying what was left out.
@@ -25,6 +28,7 @@ type MarkdownDocument struct {
 	escape func(string) string
 }
 
+// NewMarkdown returns an empty document.
 func NewMarkdown() *MarkdownDocument {
 	// Mentions, references, emoji and bare addresses come to life in spite of escapes, but not in code.
 	word := regexp.MustCompile(`[\w.@#!:/%?=+-]*[\w/:]|[^\w.@#!:/%?=+-]+|.`)
@@ -41,14 +45,18 @@ func NewMarkdown() *MarkdownDocument {
 	}}
 }
 
+// Heading writes a heading of this level.
 func (m *MarkdownDocument) Heading(level int, text string) {
 	fmt.Fprintf(m, "%s %s\n\n", strings.Repeat("#", level), m.escape(text))
 }
 
-// Paragraph needs a label, which keeps the text from the start of a line, where it could open a list.
+// Paragraph writes nothing if there is no text. The label keeps the text from the start of a line, where it
+// could open a list.
 func (m *MarkdownDocument) Paragraph(label, text string) {
-	text = m.escape(runewidth.Truncate(text, paragraphLength, "..."))
-	m.writeWithin(markdownSize, fmt.Sprintf("**%s:** %s\n\n", label, text))
+	if text != "" {
+		text = m.escape(runewidth.Truncate(text, paragraphLength, "..."))
+		m.writeWithin(markdownSize, "**"+label+":** "+text+"\n\n")
+	}
 }
 
 // writeWithin reports whether the text was written, which it is unless the document would outgrow the size.
@@ -66,13 +74,12 @@ func (m *MarkdownDocument) Table(title string, table Table) {
 		return
 	}
 	m.Heading(3, title)
-	headers := make([]string, len(table.Headers))
-	for i, header := range table.Headers {
-		headers[i] = header[:1] + strings.ToLower(strings.ReplaceAll(header[1:], "-", " "))
-	}
-	fmt.Fprintln(m, m.row(headers)+strings.Repeat("|---", len(headers))+"|")
+	m.WriteString(m.headerRow(report.Each(table.Headers, func(header string) string {
+		return header[:1] + strings.ToLower(strings.ReplaceAll(header[1:], "-", " "))
+	})))
 	// A quarter of the room is left for what follows.
-	size, hidden := markdownSize-(markdownSize-m.Len())/4, len(table.Rows)
+	size := markdownSize - (markdownSize-m.Len())/4
+	hidden := len(table.Rows)
 	for _, row := range table.Rows[:min(len(table.Rows), MarkdownRows)] {
 		if m.writeWithin(size, m.row(row)) {
 			hidden--
@@ -85,17 +92,17 @@ func (m *MarkdownDocument) Table(title string, table Table) {
 }
 
 func (m *MarkdownDocument) row(cells []string) string {
-	var row strings.Builder
-	for _, cell := range cells {
-		fmt.Fprintf(&row, "| %s ", m.escape(cell))
-	}
-	return row.String() + "|\n"
+	return "| " + report.JoinEach(cells, " | ", m.escape) + " |\n"
+}
+
+func (m *MarkdownDocument) headerRow(headers []string) string {
+	return m.row(headers) + strings.Repeat("|---", len(headers)) + "|\n"
 }
 
 // PrintMarkdown writes every row of the table, however many there are.
 func (t Table) PrintMarkdown(w io.Writer) error {
 	m := NewMarkdown()
-	m.WriteString(m.row(t.Headers) + strings.Repeat("|---", len(t.Headers)) + "|\n")
+	m.WriteString(m.headerRow(t.Headers))
 	for _, row := range t.Rows {
 		m.WriteString(m.row(row))
 	}

@@ -51,26 +51,14 @@ func (t *Terminal) colorSeverities(text []byte) []byte {
 	if t == nil || !t.Color {
 		return text
 	}
+	colors := map[string]string{"error": red, "Blocker": red, "Stall": magenta, "Warning": yellow, "Risk": yellow}
 	var colored []byte
 	for line := range bytes.Lines(text) {
 		word, rest, found := bytes.Cut(line, []byte(": "))
-		if color := severityColor(string(word)); found && color != "" {
+		if color := colors[string(word)]; found && color != "" {
 			line = fmt.Appendf(nil, "%s%s:%s %s", color, word, plain, rest)
 		}
 		colored = append(colored, line...)
 	}
 	return colored
-}
-
-func severityColor(word string) string {
-	switch word {
-	case "error", "Blocker":
-		return red
-	case "Stall":
-		return magenta
-	case "Warning", "Risk":
-		return yellow
-	default:
-		return ""
-	}
 }

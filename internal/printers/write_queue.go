@@ -28,6 +28,14 @@ type entry struct {
 	written chan<- error
 }
 
+// lossySize is what the entry counts against queueLimit.
+func (e entry) lossySize() int {
+	if !e.stream.lossy {
+		return 0
+	}
+	return len(e.text) + entrySize
+}
+
 // stream is stdout or stderr.
 type stream struct {
 	file io.Writer
@@ -62,10 +70,8 @@ func (q *writeQueue) push(next entry) {
 	defer q.lock.Unlock()
 	q.entries = append(q.entries, next)
 	q.start()
-	if !next.stream.lossy {
-		return
-	}
-	if q.lossyBytes += len(next.text) + entrySize; q.lossyBytes <= queueLimit {
+	q.lossyBytes += next.lossySize()
+	if !next.stream.lossy || q.lossyBytes <= queueLimit {
 		return
 	}
 	for started := time.Now(); !q.lagging && q.lossyBytes > queueLimit/2 && time.Since(started) < catchUpTime; {
@@ -84,12 +90,13 @@ func (q *writeQueue) keepTail(bytes int) {
 }
 
 func (q *writeQueue) dropOldest(keep int) {
-	last := len(q.entries) - 1
+	newer := len(q.entries)
 	q.entries = slices.DeleteFunc(q.entries, func(e entry) bool {
-		if last--; !e.stream.lossy || q.lossyBytes <= keep || last < 0 {
+		newer--
+		if !e.stream.lossy || q.lossyBytes <= keep || newer == 0 {
 			return false
 		}
-		q.lossyBytes -= len(e.text) + entrySize
+		q.lossyBytes -= e.lossySize()
 		q.dropped++
 		q.lagging = true
 		return true
@@ -126,11 +133,7 @@ func (q *writeQueue) start() {
 }
 
 func (q *writeQueue) run() {
-	for {
-		next, ok := q.next()
-		if !ok {
-			return
-		}
+	for next, ok := q.next(); ok; next, ok = q.next() {
 		_, err := next.stream.file.Write(next.text)
 		if next.written != nil {
 			next.written <- err
@@ -169,10 +172,9 @@ func (q *writeQueue) next() (entry, bool) {
 		if first.stream != batch.stream || len(batch.text) > 0 && len(batch.text)+len(first.text) > batchSize {
 			break
 		}
-		if first.stream.lossy {
-			q.lossyBytes -= len(first.text) + entrySize
-		}
-		if batch.written = first.written; batch.text == nil {
+		q.lossyBytes -= first.lossySize()
+		batch.written = first.written
+		if batch.text == nil {
 			batch.text = first.text
 		} else {
 			batch.text = append(batch.text, first.text...)

@@ -17,7 +17,9 @@ type Acceptance struct {
 }
 
 // AcceptableReasons lists what --accept takes.
-func AcceptableReasons() []Reason { return slices.Concat(Stall.Reasons(), Risk.Reasons()) }
+func AcceptableReasons() []string {
+	return Each(slices.Concat(Stall.Reasons(), Risk.Reasons()), func(reason Reason) string { return string(reason) })
+}
 
 // ParseAcceptance reads REASON[=NAMESPACE[/NAME]].
 func ParseAcceptance(text string) (Acceptance, error) {
@@ -26,28 +28,19 @@ func ParseAcceptance(text string) (Acceptance, error) {
 	if scoped && namespace == "" || named && (name == "" || strings.Contains(name, "/")) {
 		return Acceptance{}, errors.New("use REASON, REASON=NAMESPACE or REASON=NAMESPACE/NAME")
 	}
-	typed := func(reason Reason) bool { return strings.EqualFold(string(reason), word) }
-	if slices.ContainsFunc(Blocker.Reasons(), typed) {
-		return Acceptance{}, fmt.Errorf("%s is a Blocker, which cannot be accepted; its finding names the fix", word)
-	}
-	reasons := AcceptableReasons()
-	i := slices.IndexFunc(reasons, typed)
+	reasons := slices.Concat(Blocker.Reasons(), Stall.Reasons(), Risk.Reasons())
+	i := slices.IndexFunc(reasons, func(reason Reason) bool { return strings.EqualFold(string(reason), word) })
 	if i < 0 {
-		return Acceptance{}, fmt.Errorf("unknown reason %q; use one of %s",
-			word, strings.Trim(fmt.Sprint(reasons), "[]"))
+		return Acceptance{}, fmt.Errorf("unknown reason %q; use one of %s", word, strings.Join(AcceptableReasons(), " "))
+	}
+	if reasons[i].Severity() == Blocker {
+		return Acceptance{}, fmt.Errorf("%s is a Blocker, which cannot be accepted; its finding names the fix", word)
 	}
 	return Acceptance{reasons[i], namespace, name}, nil
 }
 
 func (a Acceptance) String() string {
-	switch {
-	case a.Name != "":
-		return fmt.Sprintf("%s=%s/%s", a.Reason, a.Namespace, a.Name)
-	case a.Namespace != "":
-		return fmt.Sprintf("%s=%s", a.Reason, a.Namespace)
-	default:
-		return string(a.Reason)
-	}
+	return string(a.Reason) + Optional("=%s", a.Namespace+Optional("/%s", a.Name))
 }
 
 // Acceptances are all of a command's --accept flags.

@@ -1,7 +1,10 @@
 package report
 
 import (
+	"sync"
 	"time"
+
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/kubectl-ops/kubectl-ops/internal/cluster"
 	"github.com/kubectl-ops/kubectl-ops/internal/marks"
@@ -83,6 +86,15 @@ type Event struct {
 	Progress     *marks.Roll
 }
 
+// Pod returns the first of the Pods, or the zero Ref.
+func (e Event) Pod() cluster.Ref { return refAt(e.Pods, 0) }
+
+// Warning is something that a plan says beside its findings. It changes no outcome.
+type Warning struct {
+	// Topic is the same for warnings that differ only in their objects and numbers.
+	Topic, Text string
+}
+
 // PodEvent is an event about one pod.
 func PodEvent(kind EventKind, pod *cluster.Pod) Event {
 	return Event{Kind: kind, Node: pod.Node, Pods: []cluster.Ref{pod.Ref()}}
@@ -90,3 +102,23 @@ func PodEvent(kind EventKind, pod *cluster.Pod) Event {
 
 // Listener receives events, from several goroutines.
 type Listener func(Event)
+
+// Broadcast returns a Listener that sets each event's Time, and passes it to all of the listeners, one
+// event at a time. They must not wait for anything. Since a roll plans for each node, only the first
+// Warning on each topic is passed on.
+func Broadcast(listeners ...Listener) Listener {
+	var lock sync.Mutex
+	topics := sets.New[string]()
+	return func(event Event) {
+		lock.Lock()
+		defer lock.Unlock()
+		if event.Kind == PlanWarned && topics.Has(event.Warning.Topic) {
+			return
+		}
+		topics.Insert(event.Warning.Topic)
+		event.Time = time.Now()
+		for _, listen := range listeners {
+			listen(event)
+		}
+	}
+}

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
-	"strings"
 
 	"k8s.io/apimachinery/pkg/util/sets"
 
@@ -76,9 +75,15 @@ func (s Severity) Reasons() []Reason {
 	case Blocker:
 		return []Reason{DaemonSet, LocalStorage, Unmanaged, Orphaned, SelfEviction, OverlappingBudgets, Forbidden}
 	case Stall:
-		return []Reason{BudgetNeverAllows, BudgetBroken, BudgetUnhealthy, BudgetNeedsRoom, NodeNotReady, Finalizer, EvictionDenied, EndlessWait}
+		return []Reason{
+			BudgetNeverAllows, BudgetBroken, BudgetUnhealthy, BudgetNeedsRoom, NodeNotReady, Finalizer,
+			EvictionDenied, EndlessWait,
+		}
 	default:
-		return []Reason{Downtime, WorkLost, ReplacementRefused, OperatorManaged, LastWebhookBackend, NoRoom, PinnedToNode, ReturnsToNode, DoNotDisrupt, LeftoverSurge, HeldByOther, UnreadableMark, NotChecked}
+		return []Reason{
+			Downtime, WorkLost, ReplacementRefused, OperatorManaged, LastWebhookBackend, NoRoom, PinnedToNode,
+			ReturnsToNode, DoNotDisrupt, LeftoverSurge, HeldByOther, UnreadableMark, NotChecked,
+		}
 	}
 }
 
@@ -103,7 +108,7 @@ type Finding struct {
 	// Objects are what an --accept can name.
 	Objects []cluster.Ref `json:"objects"`
 	Message string        `json:"message"`
-	// Fix is the Fixes as one sentence, which package printers fills in.
+	// Fix is the Fixes as one sentence, which the printers fill in.
 	Fix string `json:"fix"`
 	// Fixes are alternatives, the best first.
 	Fixes    []Fix `json:"fixes"`
@@ -129,7 +134,8 @@ func (f *Finding) About(objects ...cluster.Ref) *Finding {
 
 // OnPod returns the finding with a pod added, and with its node and, unless that is zero, its workload.
 func (f Finding) OnPod(pod *cluster.Pod, workload cluster.Ref) Finding {
-	if f.Pods = append(f.Pods, pod.Path()); workload != (cluster.Ref{}) {
+	f.Pods = append(f.Pods, pod.Path())
+	if workload != (cluster.Ref{}) {
 		f.Objects = append(f.Objects, workload)
 	}
 	return f.OnNodes(pod.Node)
@@ -137,6 +143,11 @@ func (f Finding) OnPod(pod *cluster.Pod, workload cluster.Ref) Finding {
 
 // Fails reports whether the finding refuses a drain at this threshold.
 func (f Finding) Fails(failOn Severity) bool { return !f.Accepted && f.Severity.AtLeast(failOn) }
+
+// Compare orders findings by severity, worst first, and then by reason.
+func (f Finding) Compare(other Finding) int {
+	return cmp.Or(f.Severity.Compare(other.Severity), cmp.Compare(f.Reason, other.Reason))
+}
 
 // Findings is a list of findings.
 type Findings []Finding
@@ -175,10 +186,7 @@ func (f Findings) Nodes() sets.Set[string] {
 
 // Beyond keeps the findings that say something that the earlier ones did not.
 func (f Findings) Beyond(earlier Findings) Findings {
-	known := sets.New[string]()
-	for _, finding := range earlier {
-		known.Insert(finding.Message)
-	}
+	known := sets.New(Each(earlier, func(finding Finding) string { return finding.Message })...)
 	return slices.DeleteFunc(slices.Clone(f), func(finding Finding) bool { return known.Has(finding.Message) })
 }
 
@@ -190,7 +198,7 @@ func (f Findings) Merged() Findings {
 		key := fmt.Sprint(finding.Reason, finding.Message, finding.Severity, finding.Fixes, finding.Accepted)
 		if _, seen := positions[key]; !seen {
 			first := finding
-			first.Nodes, first.Pods, first.Objects = []string{}, []string{}, []cluster.Ref{}
+			first.Nodes, first.Pods, first.Objects = nil, nil, []cluster.Ref{}
 			positions[key], merged = len(merged), append(merged, first)
 		}
 		same := &merged[positions[key]]
@@ -198,15 +206,13 @@ func (f Findings) Merged() Findings {
 		same.Pods = append(same.Pods, finding.Pods...)
 		same.Objects = append(same.Objects, finding.Objects...)
 	}
-	slices.SortStableFunc(merged, func(a, b Finding) int {
-		return cmp.Or(a.Severity.Compare(b.Severity), cmp.Compare(a.Reason, b.Reason))
-	})
+	slices.SortStableFunc(merged, Finding.Compare)
 	for i := range merged {
 		finding := &merged[i]
-		slices.Sort(finding.Nodes)
-		slices.Sort(finding.Pods)
+		finding.Nodes = sets.List(sets.New(finding.Nodes...))
+		finding.Pods = sets.List(sets.New(finding.Pods...))
 		slices.SortFunc(finding.Objects, cluster.Ref.Compare)
-		finding.Nodes, finding.Pods, finding.Objects = slices.Compact(finding.Nodes), slices.Compact(finding.Pods), slices.Compact(finding.Objects)
+		finding.Objects = slices.Compact(finding.Objects)
 	}
 	return merged
 }
@@ -216,13 +222,10 @@ func (f Findings) Summary() string {
 	var order []Reason
 	counts := map[Reason]int{}
 	for _, finding := range f {
-		if counts[finding.Reason]++; counts[finding.Reason] == 1 {
+		counts[finding.Reason]++
+		if counts[finding.Reason] == 1 {
 			order = append(order, finding.Reason)
 		}
 	}
-	parts := make([]string, len(order))
-	for i, reason := range order {
-		parts[i] = fmt.Sprintf("%d %s", counts[reason], reason)
-	}
-	return strings.Join(parts, ", ")
+	return JoinEach(order, ", ", func(reason Reason) string { return fmt.Sprint(counts[reason], " ", reason) })
 }

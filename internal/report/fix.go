@@ -105,23 +105,21 @@ func (f Fix) String() string {
 
 // Sentence joins fixes into one sentence of alternatives.
 func Sentence(fixes []Fix) string {
-	var sentence strings.Builder
+	parts := Each(fixes, Fix.String)
 	for i, fix := range fixes {
-		text := fix.String()
 		switch {
 		case i == 0:
 		case fix.follows:
-			text = ", then " + text
+			parts[i] = "then " + parts[i]
 		case fixes[i-1].Flags != nil && fix.Flags != nil:
-			text = ", or " + strings.TrimPrefix(text, "pass ")
+			parts[i] = "or " + strings.TrimPrefix(parts[i], "pass ")
 		case fix.Command != nil && !fix.explained:
-			text = ", or: " + text
+			parts[i] = "or: " + parts[i]
 		default:
-			text = ", or " + text
+			parts[i] = "or " + parts[i]
 		}
-		sentence.WriteString(text)
 	}
-	return sentence.String()
+	return strings.Join(parts, ", ")
 }
 
 // Accept is the fix that accepts a reason for one workload or budget or, with a zero Ref, for all.

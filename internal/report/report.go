@@ -39,21 +39,6 @@ func (o Outcome) Unsuccessful() bool {
 	return slices.Contains([]Outcome{Refused, TimedOut, Failed, Interrupted, Stopped}, o)
 }
 
-// PodOutcome is what became of a pod.
-type PodOutcome string
-
-// The outcomes of pods.
-const (
-	// PodUntouched is a pod that was to stay, or whose turn never came.
-	PodUntouched PodOutcome = "Untouched"
-	PodGone      PodOutcome = "Gone"
-	// PodFinished is a pod that was waited for, and ended by itself.
-	PodFinished  PodOutcome = "Finished"
-	PodRemaining PodOutcome = "Remaining"
-	// PodUnconfirmed is a pod that may be going, or gone, but was not seen to.
-	PodUnconfirmed PodOutcome = "Unconfirmed"
-)
-
 // Report is the result of plan, drain and roll.
 type Report struct {
 	Outcome Outcome `json:"outcome"`
@@ -87,11 +72,7 @@ func (r *Report) indexOf(name string) (int, bool) {
 
 // NodeNames lists the report's nodes.
 func (r *Report) NodeNames() []string {
-	names := make([]string, len(r.Nodes))
-	for i, node := range r.Nodes {
-		names[i] = node.Name
-	}
-	return names
+	return Each(r.Nodes, func(node NodeReport) string { return node.Name })
 }
 
 // Update puts in a node's result, in place of any earlier one, and the findings that came with it.
@@ -162,7 +143,7 @@ type NodeReport struct {
 	RollDetails
 	// Waits lists what held the node up apart from its pods, such as workloads and volumes.
 	Waits []*Wait `json:"waits,omitempty"`
-	// Wait is the first of the Waits, and WaitingFor their text. Package printers fills both in.
+	// Wait is the first of the Waits, and WaitingFor their text. The printers fill both in.
 	Wait       *Wait    `json:"wait,omitempty"`
 	WaitingFor []string `json:"waitingFor,omitempty"`
 	// Holds is set by plan, for a node that is cordoned.
@@ -177,34 +158,42 @@ func (n NodeReport) HasPod(uid types.UID) bool {
 	return slices.ContainsFunc(n.Pods, func(pod PodReport) bool { return pod.UID == uid })
 }
 
-// PodReport is one pod's part of a Report.
-type PodReport struct {
-	Namespace    string     `json:"namespace"`
-	Name         string     `json:"name"`
-	UID          types.UID  `json:"uid"`
-	Class        Class      `json:"class"`
-	Owner        *OwnerName `json:"owner,omitempty"`
-	LocalStorage bool       `json:"localStorage"`
-	Critical     bool       `json:"critical"`
-	Action       Action     `json:"action"`
-	Reason       string     `json:"reason,omitempty"`
-	// Webhooks names those that are called for the pod's eviction.
-	Webhooks []string   `json:"webhooks,omitempty"`
-	Outcome  PodOutcome `json:"outcome"`
-	Seconds  Seconds    `json:"seconds,omitempty"`
-	// MovedTo is the node of the pod's replacement, where that is known.
-	MovedTo string `json:"movedTo,omitempty"`
-	Wait    *Wait  `json:"wait,omitempty"`
-	// WaitingFor is the text of the Wait, which package printers fills in.
-	WaitingFor string `json:"waitingFor,omitempty"`
-	// Requests is set under --required.
-	Requests corev1.ResourceList `json:"requests,omitempty"`
+// Input describes the files that a plan was made from.
+type Input struct {
+	Nodes int `json:"nodes"`
+	Pods  int `json:"pods"`
+	// Workloads counts those that had no pods, and were judged at full strength.
+	Workloads  int      `json:"workloads"`
+	Namespaces []string `json:"namespaces"`
+	// Missing lists the resources of which there were none, so that the plan took the cluster to have none.
+	Missing []string `json:"missing"`
+	// Skipped are the files in a directory that hold no Kubernetes objects.
+	Skipped []string `json:"skipped,omitempty"`
+	// Webhooks has, for each webhook, the workloads at full strength for whose evictions it is called.
+	Webhooks map[string][]cluster.Ref `json:"webhooks,omitempty"`
+	// UnusedBudgets select no pod in the input.
+	UnusedBudgets []cluster.Ref `json:"unusedBudgets,omitempty"`
+	// Replaced objects came twice, with a difference. The later one counts.
+	Replaced []cluster.Ref `json:"replaced,omitempty"`
+	// WithoutNamespace counts the objects that were put in "default", if others name another namespace.
+	WithoutNamespace int `json:"withoutNamespace,omitempty"`
 }
 
-// OwnerName names a pod's controller.
-type OwnerName struct {
-	Kind cluster.Kind `json:"kind"`
-	Name string       `json:"name"`
+// WorkloadCost is what a command did to the availability of a workload whose pods it evicted.
+type WorkloadCost struct {
+	Namespace string       `json:"namespace"`
+	Kind      cluster.Kind `json:"kind"`
+	Name      string       `json:"name"`
+	Evictions int          `json:"evictions"`
+	// ReadyBefore is the number of ready pods before the first eviction.
+	ReadyBefore int `json:"readyBefore"`
+	LowestReady int `json:"lowestReady"`
+	// SecondsDown is the time for which it had lost its last ready pod.
+	SecondsDown Seconds `json:"secondsDown"`
+	// StillDown is set if that had not ended when the command did.
+	StillDown bool `json:"stillDown,omitempty"`
+	// Incomplete is set if its pods were not watched without a break, so that a change may have been missed.
+	Incomplete bool `json:"incomplete,omitempty"`
 }
 
 // Seconds is a duration in a report.
@@ -214,3 +203,6 @@ type Seconds float64
 func SecondsOf(duration time.Duration) Seconds {
 	return Seconds(math.Max(1, math.Ceil(duration.Seconds()*1000)) / 1000)
 }
+
+// Duration is the reverse of SecondsOf.
+func (s Seconds) Duration() time.Duration { return time.Duration(s * Seconds(time.Second)) }

@@ -123,9 +123,6 @@ func (s Scheduling) describe(r Rejection) string {
 	}
 }
 
-func (s Scheduling) selectors() (text string) {
-	for i, selector := range s.Selectors {
-		text += TextIf(i > 0, " and ") + string(selector)
-	}
-	return text
+func (s Scheduling) selectors() string {
+	return JoinEach(s.Selectors, " and ", func(selector NodeSelector) string { return string(selector) })
 }

@@ -1,6 +1,7 @@
 package report
 
 import (
+	"cmp"
 	"time"
 
 	"github.com/kubectl-ops/kubectl-ops/internal/cluster"
@@ -39,6 +40,8 @@ type Hold struct {
 	Reason string    `json:"reason"`
 	Since  time.Time `json:"since,omitzero"`
 }
+
+func (h Hold) String() string { return cmp.Or(h.By, "someone") + Optional(" (%s)", h.Reason) }
 
 // HoldsOf lists who keeps the node cordoned.
 func HoldsOf(node *cluster.Node) []Hold {

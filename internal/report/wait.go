@@ -8,120 +8,7 @@ import (
 	"github.com/kubectl-ops/kubectl-ops/internal/cluster"
 )
 
-// WaitReason is the kind of a Wait.
-type WaitReason string
-
-// What a pod can wait for. Each comment names the Objects, and then the Details.
-const (
-	// WaitResponse is a request in flight.
-	WaitResponse WaitReason = "Response"
-	// WaitServer is a request that got no verdict. Details: the error.
-	WaitServer WaitReason = "Server"
-	// WaitAdmission is a denial by a webhook or a policy. Details: its message.
-	WaitAdmission WaitReason = "Admission"
-	// WaitCompletion is a pod that is left to finish, for its ActionReason.
-	WaitCompletion WaitReason = "Completion"
-	// WaitEvictionOrder is a pod that goes after others. It names a storage manager, or has its --evict-last
-	// in Details, or else is critical.
-	WaitEvictionOrder WaitReason = "EvictionOrder"
-
-	// WaitTermination is a pod whose containers are stopping. Details: its finalizers.
-	WaitTermination WaitReason = "Termination"
-	// WaitFinalizer is a pod that is kept by finalizers. Details: their names.
-	WaitFinalizer WaitReason = "Finalizer"
-	// WaitNodeNotReady names a node whose kubelet cannot stop the pod. Details: its condition.
-	WaitNodeNotReady WaitReason = "NodeNotReady"
-	// WaitNamespaceDeletion names the pod's terminating namespace.
-	WaitNamespaceDeletion WaitReason = "NamespaceDeletion"
-
-	// WaitBudget names a budget that allows no disruption. Details: its rule, or, if the budget
-	// could not be read, the server's message.
-	WaitBudget WaitReason = "Budget"
-	// WaitBudgetTurn names a budget whose status has yet to show our last eviction.
-	WaitBudgetTurn WaitReason = "BudgetTurn"
-	// WaitBudgetBroken names a budget whose status cannot be computed. Details: why.
-	WaitBudgetBroken WaitReason = "BudgetBroken"
-	// WaitBudgetStale names a budget whose observedGeneration lags.
-	WaitBudgetStale WaitReason = "BudgetStale"
-	// WaitBudgetDisruptedPod names a budget that has the pod in disruptedPods. Details: its rule.
-	WaitBudgetDisruptedPod WaitReason = "BudgetDisruptedPod"
-
-	// WaitOtherSurge names a pod of the same workload that is surged.
-	WaitOtherSurge WaitReason = "OtherSurge"
-	// WaitQuota is a surge that is tried again when its namespace has room, after the Obstacle.
-	WaitQuota WaitReason = "Quota"
-	// WaitMinReadySeconds names a workload whose new pod is ready but not yet available.
-	WaitMinReadySeconds WaitReason = "MinReadySeconds"
-	// WaitLastReadyPod names a workload whose last ready pod has an Obstacle to a surge.
-	WaitLastReadyPod WaitReason = "LastReadyPod"
-	// WaitOtherDrain names a workload, and the node of its other ready pod, which someone else has cordoned.
-	WaitOtherDrain WaitReason = "OtherDrain"
-	// WaitMaintenance names a workload, and the node of its other ready pod, which is closed.
-	// Details: how.
-	WaitMaintenance WaitReason = "Maintenance"
-	// WaitOtherWorkload names a workload that must move first, since the pod's own replacement has no room.
-	WaitOtherWorkload WaitReason = "OtherWorkload"
-	// WaitProxies is the time that proxies get to follow a pod that has just turned ready.
-	WaitProxies WaitReason = "Proxies"
-	// WaitOwnerDeletion names a workload that wants no pods, and so deletes this one itself.
-	WaitOwnerDeletion WaitReason = "OwnerDeletion"
-)
-
-// Waits for a workload's new pods. Objects: the workload, and then a pod that is not ready, if
-// there is one. Details: why that pod is not ready, or why none can be created.
-const (
-	// WaitSurgeReplacement is a surged pod's wait for its replacement.
-	WaitSurgeReplacement WaitReason = "SurgeReplacement"
-	// WaitAnotherReadyPod is the last ready pod's wait for the replacement of an evicted one.
-	WaitAnotherReadyPod WaitReason = "AnotherReadyPod"
-	// WaitWorkloadReady is a node's wait for as many ready pods as the workload had before.
-	WaitWorkloadReady WaitReason = "WorkloadReady"
-)
-
-// Waits that cannot end, and so fail the node.
-const (
-	// WaitCannotRemove is a final refusal by the server. Details: its message.
-	WaitCannotRemove WaitReason = "CannotRemove"
-	// WaitCannotRestore is a surge that cannot be undone. Details: the server's message.
-	WaitCannotRestore WaitReason = "CannotRestore"
-	// WaitSurgeFailed names a workload whose pod needs a surge, and met an Obstacle.
-	WaitSurgeFailed WaitReason = "SurgeFailed"
-	// WaitRefused is a pod that was not in the plan, and is refused for its ActionReason.
-	WaitRefused WaitReason = "Refused"
-	// WaitReturnsToNode names a workload whose pods keep coming back.
-	WaitReturnsToNode WaitReason = "ReturnsToNode"
-	// WaitJobReturnsToNode names a Job whose template names the node.
-	WaitJobReturnsToNode WaitReason = "JobReturnsToNode"
-)
-
-// Waits that are skipped, since they could not end.
-const (
-	// SkippedReplacement names a workload that has started no pod within Duration.
-	SkippedReplacement WaitReason = "Replacement"
-	// SkippedDetachFromDeadNode names a node whose kubelet cannot unmount its volumes.
-	SkippedDetachFromDeadNode WaitReason = "DetachFromDeadNode"
-	// SkippedDetachWithoutDriver names a workload that awaits the uncordon, and may be the storage driver.
-	SkippedDetachWithoutDriver WaitReason = "DetachWithoutDriver"
-	// SkippedTermination is the kubelet's word that a pod has stopped, under --grace-period=0.
-	SkippedTermination WaitReason = "ForcedTermination"
-	// SkippedEvents is an autoscaler's Events. Details: why they cannot be read.
-	SkippedEvents WaitReason = "AutoscalerEvents"
-)
-
-// What else a node can wait for.
-const (
-	// WaitPodList names a workload whose pods have not been listed yet.
-	WaitPodList WaitReason = "PodList"
-	// WaitScheduling names a workload whose replacement could be scheduled to the node again.
-	WaitScheduling WaitReason = "Scheduling"
-	// WaitVolumeDetach names a volume and its claim, or nothing for all of the node's volumes.
-	// Details: the attacher's error.
-	WaitVolumeDetach WaitReason = "VolumeDetach"
-	// WaitVerification is the last read of the node and its pods.
-	WaitVerification WaitReason = "Verification"
-)
-
-// Wait is what holds up a pod, a node or a roll. Package printers words it.
+// Wait is what holds up a pod, a node or a roll.
 type Wait struct {
 	Reason  WaitReason
 	Objects []cluster.Ref
@@ -193,11 +80,13 @@ func (w *Wait) RoutineIf(routine bool) *Wait {
 }
 
 // Object returns the first of the Objects, or the zero Ref.
-func (w *Wait) Object() cluster.Ref {
-	if len(w.Objects) == 0 {
+func (w *Wait) Object() cluster.Ref { return refAt(w.Objects, 0) }
+
+func refAt(refs []cluster.Ref, i int) cluster.Ref {
+	if i >= len(refs) {
 		return cluster.Ref{}
 	}
-	return w.Objects[0]
+	return refs[i]
 }
 
 // Same reports whether two waits say the same thing, whenever they began. Either may be nil.
@@ -210,4 +99,39 @@ func (w *Wait) Same(other *Wait) bool {
 		w.ActionReason == other.ActionReason &&
 		slices.Equal(w.Objects, other.Objects) && slices.Equal(w.Details, other.Details) &&
 		slices.Equal(w.Troubles, other.Troubles)
+}
+
+// NodeTrouble says why a node counts as unavailable or as down.
+type NodeTrouble struct {
+	Node string
+	Kind TroubleKind
+	// Pod is set for MirrorPodNotReady.
+	Pod cluster.Ref
+	// Details is the message of the node's or the pod's condition.
+	Details string
+}
+
+// TroubleKind is the kind of a NodeTrouble, in the words that follow the node's name.
+type TroubleKind string
+
+// The kinds of trouble.
+const (
+	TroubleCordoned          TroubleKind = "is cordoned"
+	TroubleNotReady          TroubleKind = "is not Ready"
+	TroubleMirrorPodNotReady TroubleKind = "has the unready pod"
+	TroubleFailed            TroubleKind = "has failed"
+	TroubleInProgress        TroubleKind = "is in an unfinished roll"
+)
+
+// NewTroubleWait returns a wait for nodes to recover.
+func NewTroubleWait(reason WaitReason, troubles []NodeTrouble) *Wait {
+	wait := &Wait{Reason: reason, Troubles: troubles}
+	for _, trouble := range troubles {
+		wait.Objects = append(wait.Objects, cluster.KindNode.Named("", trouble.Node))
+	}
+	return wait
+}
+
+func (t NodeTrouble) String() string {
+	return t.Node + " " + string(t.Kind) + Optional(" %s", t.Pod.Path()) + Optional(" (%s)", t.Details)
 }

@@ -8,15 +8,13 @@ import (
 
 	"github.com/kubectl-ops/kubectl-ops/internal/cli"
 	"github.com/kubectl-ops/kubectl-ops/internal/drain"
-	"github.com/kubectl-ops/kubectl-ops/internal/drain/plan"
 	"github.com/kubectl-ops/kubectl-ops/internal/printers/nodeprinters"
 	"github.com/kubectl-ops/kubectl-ops/internal/report"
 )
 
-func cordonCommand(factory *cli.Factory) *cobra.Command {
-	var flags nodeFlags
-	var settings drain.Settings
-	command := &cobra.Command{
+func newCordon(factory *cli.Factory) *cobra.Command {
+	var c nodeCommand
+	c.define(factory, c.cordon, &cobra.Command{
 		Use:   "cordon (NODE... | -l SELECTOR)",
 		Short: "Keep new pods off nodes, and record who and why",
 		Long: templates.LongDesc(`
@@ -31,24 +29,52 @@ func cordonCommand(factory *cli.Factory) *cobra.Command {
 
 			# See who holds which node
 			kubectl ops status`),
-		RunE: func(command *cobra.Command, args []string) error {
-			run, err := flags.toRunOnSome(factory, args)
-			if err != nil {
-				return err
-			}
-			result, err := run.execute(command.Context(), plan.Options{}, run.progress(settings.DryRun).Listen,
-				func(ctx context.Context, drainer *drain.Drainer) report.Report {
-					return drainer.Cordon(ctx, run.selection, settings)
-				})
-			return run.finishChange(result, nodeprinters.NodeRows, err)
-		},
-	}
-	flags.addTo(factory, command)
-	addReasonFlag(command, &settings.Reason)
-	cli.AddDryRunFlag(command, &settings.DryRun)
-	return command
+	})
+	c.addReasonFlag()
+	cli.AddDryRunFlag(c.Command, &c.settings.DryRun)
+	return c.Command
 }
 
-func addReasonFlag(command *cobra.Command, target *string) {
-	command.Flags().StringVar(target, "reason", "", "Why; kept on the node with who and when, and in an Event")
+func (c *nodeCommand) addReasonFlag() {
+	c.Flags().StringVar(&c.settings.Reason, "reason", "", "Why; kept on the node with who and when, and in an Event")
+}
+
+func (c *nodeCommand) cordon(args []string) error {
+	if err := c.parseSome(args); err != nil {
+		return err
+	}
+	return c.change(nodeprinters.NodeRows, func(ctx context.Context, drainer *drain.Drainer) report.Report {
+		return drainer.Cordon(ctx, c.selection, c.settings)
+	})
+}
+
+func newUncordon(factory *cli.Factory) *cobra.Command {
+	var c nodeCommand
+	c.define(factory, c.uncordon, &cobra.Command{
+		Use:   "uncordon (NODE... | -l SELECTOR)",
+		Short: "Put nodes back into service",
+		Long: templates.LongDesc(`
+			Lift the cordon from nodes, whoever holds it, and remove all that cordon, drain and roll
+			put on them. Other people's holds, and a roll's progress, are named as they go.
+
+			If a drain with --zero-downtime was killed while it moved a pod, that move is finished
+			or undone. Where neither is safe, this says why and exits 1.`),
+		Example: templates.Examples(`
+			# Put one node back
+			kubectl ops uncordon worker-1
+
+			# Put a pool back, but for one node
+			kubectl ops uncordon -l pool=workers --exclude worker-7`),
+	})
+	cli.AddDryRunFlag(c.Command, &c.settings.DryRun)
+	return c.Command
+}
+
+func (c *nodeCommand) uncordon(args []string) error {
+	if err := c.parseSome(args); err != nil {
+		return err
+	}
+	return c.change(nodeprinters.NodeRows, func(ctx context.Context, drainer *drain.Drainer) report.Report {
+		return drainer.Uncordon(ctx, c.selection, c.settings.DryRun)
+	})
 }

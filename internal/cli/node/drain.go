@@ -1,9 +1,17 @@
 package node
 
 import (
+	"cmp"
 	"context"
+	"errors"
+	"os"
+	"slices"
+	"strings"
+	"sync"
+	"time"
 
 	"github.com/spf13/cobra"
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/kubectl/pkg/util/templates"
 
 	"github.com/kubectl-ops/kubectl-ops/internal/cli"
@@ -13,31 +21,18 @@ import (
 	"github.com/kubectl-ops/kubectl-ops/internal/report"
 )
 
-// drainCommandFlags are drain's flags, all of which plan takes too.
-type drainCommandFlags struct {
-	nodes    nodeFlags
-	drain    drainFlags
-	parallel int
+// drainCommand has the flags that drain, plan and roll share.
+type drainCommand struct {
+	nodeCommand
+	gracePeriod     int64
+	skipWaitSeconds int32
+	parallel        int
+	events          string
 }
 
-func (f *drainCommandFlags) addTo(factory *cli.Factory, command *cobra.Command, failOn report.Severity) {
-	f.drain.options.FailOn = failOn
-	f.nodes.addTo(factory, command)
-	f.drain.addTo(command)
-	command.Flags().IntVar(&f.parallel, "parallel", 1, "How many nodes to drain at once; all are cordoned first")
-	cli.AddDryRunFlag(command, &f.drain.settings.DryRun)
-}
-
-func (f *drainCommandFlags) toOptions(command *cobra.Command) (plan.Options, error) {
-	if f.parallel < 1 {
-		return plan.Options{}, cli.UsageErrorf("--parallel must be at least 1")
-	}
-	return f.drain.toOptions(command)
-}
-
-func drainCommand(factory *cli.Factory) *cobra.Command {
-	var flags drainCommandFlags
-	command := &cobra.Command{
+func newDrain(factory *cli.Factory) *cobra.Command {
+	var c drainCommand
+	c.define(factory, c.drain, &cobra.Command{
 		Use:   "drain (NODE... | -l SELECTOR)",
 		Short: "Cordon nodes and move their pods off",
 		Long: templates.LongDesc(`
@@ -55,25 +50,145 @@ func drainCommand(factory *cli.Factory) *cobra.Command {
 
 			# In a pipeline: refuse what would stall, and put things back on a failure
 			kubectl ops drain worker-1 --ignore-daemonsets --fail-on stall --timeout 10m --uncordon-on-failure -o json`),
-		RunE: func(command *cobra.Command, args []string) error {
-			run, err := flags.nodes.toRunOnSome(factory, args)
-			if err != nil {
-				return err
-			}
-			options, err := flags.toOptions(command)
-			if err != nil {
-				return err
-			}
-			run.failOn = options.FailOn
-			request := drain.Request{Nodes: run.selection, Parallel: flags.parallel, Settings: flags.drain.settings}
-			if run, err = run.monitored(flags.drain.events, request.Settings.DryRun); err != nil {
-				return err
-			}
-			result, err := run.execute(command.Context(), options, run.progress(request.Settings.DryRun).Listen,
-				func(ctx context.Context, drainer *drain.Drainer) report.Report { return drainer.Drain(ctx, request) })
-			return run.finishChange(result, nodeprinters.OutcomeRows, err)
-		},
+	})
+	c.addDrainFlags(report.Blocker)
+	return c.Command
+}
+
+func (c *drainCommand) drain(args []string) error {
+	if err := cmp.Or(c.parseSome(args), c.parseDrainFlags()); err != nil {
+		return err
 	}
-	flags.addTo(factory, command, report.Blocker)
-	return command
+	if err := c.monitor(); err != nil {
+		return err
+	}
+	return c.change(nodeprinters.OutcomeRows, func(ctx context.Context, drainer *drain.Drainer) report.Report {
+		return drainer.Drain(ctx, drain.Request{Nodes: c.selection, Parallel: c.parallel, Settings: c.settings})
+	})
+}
+
+// addDrainFlags takes the defaults that differ between commands from the options.
+func (c *drainCommand) addDrainFlags(failOn report.Severity) {
+	flags, o := c.Flags(), &c.options
+	o.FailOn = failOn
+	flags.BoolVar(&o.Force, "force", false, "Also remove pods that nothing would start again")
+	flags.BoolVar(&o.IgnoreDaemonSets, "ignore-daemonsets", o.IgnoreDaemonSets, "Leave DaemonSet pods running")
+	flags.BoolVar(&o.DeleteEmptyDirData, "delete-emptydir-data", false,
+		"Also remove pods whose emptyDir data is then lost")
+	flags.BoolVar(&o.DisableEviction, "disable-eviction", false, "Delete pods, which bypasses PodDisruptionBudgets")
+	flags.Int64Var(&c.gracePeriod, "grace-period", -1,
+		"Seconds for each pod to stop; 0 force-deletes, and -1 is the pod's own")
+	flags.Var(cli.FlagValue("selector", "", c.addEvictLast), "evict-last",
+		"Evict these pods after the others; can be repeated")
+	flags.Var(cli.DurationValue(&o.DeleteAfter), "delete-after", "Delete a pod that is still held after this long")
+	flags.Var(cli.SelectorValue(&o.PodSelector), "pod-selector", "Remove only the pods with these labels")
+	flags.Int32Var(&c.skipWaitSeconds, "skip-wait-for-delete-timeout", 0,
+		"Seconds to wait for a pod past its grace period")
+
+	flags.IntVar(&c.parallel, "parallel", 1, "How many nodes to drain at once; all are cordoned first")
+	flags.Var(cli.DurationValue(&c.settings.NodeTimeout), "node-timeout", "A deadline for each node; 0 means none")
+	flags.Var(cli.ParsedValue("file", &c.events, parseEventsPath), "events",
+		"Append a line of JSON for each thing that happens")
+	c.addReasonFlag()
+	flags.Var(cli.DurationValue(&c.settings.LeaveLoadBalancers), "leave-load-balancers",
+		"Give load balancers this long to drop the node")
+	flags.BoolVar(&c.settings.UncordonOnFailure, "uncordon-on-failure", false, "Lift our cordon from a node that fails")
+	cli.AddChoiceFlag(c.Command, &o.FailOn, "fail-on", "Refuse for a finding this severe or worse",
+		report.Blocker, report.Stall, report.Risk)
+	flags.Var(cli.FlagValue("reason", "", c.addAcceptances), "accept",
+		"Let a finding pass: REASON[=NAMESPACE[/NAME]]; can be repeated")
+	cli.CompleteFlag(c.Command, "accept", report.AcceptableReasons())
+	cli.AddDryRunFlag(c.Command, &c.settings.DryRun)
+
+	flags.BoolVar(&o.Wait.Jobs, "wait-for-jobs", false, "Let the pods of Jobs finish")
+	flags.Var(cli.SelectorValue(&o.Wait.Pods), "wait-for-pods", "Let the pods with these labels finish")
+	flags.BoolVar(&o.Wait.DoNotDisrupt, "wait-for-do-not-disrupt", false,
+		"Let pods finish that ask autoscalers not to evict them")
+	flags.BoolVar(&o.Wait.Ready, "wait-for-ready", o.Wait.Ready, "Wait for ready replacements")
+	flags.BoolVar(&o.Wait.Volumes, "wait-for-volumes", o.Wait.Volumes, "Wait for volumes to detach")
+	zeroDowntime := "Keep a workload's last ready pod until another is ready"
+	if o.Uncordons {
+		zeroDowntime = "Refuse any downtime; =false never starts a second copy"
+	}
+	flags.BoolVar(&o.ZeroDowntime, "zero-downtime", false, zeroDowntime)
+	flags.BoolVar(&o.ExpectScaleUp, "expect-scale-up", false, "Wait for new nodes; on where an autoscaler shows itself")
+}
+
+func (c *drainCommand) addEvictLast(text string) error {
+	selector, err := labels.Parse(text)
+	c.options.EvictLast = append(c.options.EvictLast, selector)
+	return err
+}
+
+func (c *drainCommand) addAcceptances(text string) error {
+	for item := range strings.SplitSeq(text, ",") {
+		acceptance, err := report.ParseAcceptance(strings.TrimSpace(item))
+		if err != nil {
+			return err
+		}
+		c.options.Accept = append(c.options.Accept, acceptance)
+	}
+	return nil
+}
+
+func parseEventsPath(path string) (string, error) {
+	if path == "" || path == "-" {
+		return "", errors.New("name a file; /dev/stdout is one")
+	}
+	return path, nil
+}
+
+// parseDrainFlags completes the options, and checks the flags of addDrainFlags.
+func (c *drainCommand) parseDrainFlags() error {
+	o, s := &c.options, c.settings
+	err := cmp.Or(
+		refuseIf(c.parallel < 1, "--parallel must be at least 1"),
+		refuseIf(o.ZeroDowntime && o.DisableEviction,
+			"--zero-downtime cannot be combined with --disable-eviction: it removes pods only by eviction"),
+		refuseIf(o.ZeroDowntime && c.given("wait-for-ready") && !o.Wait.Ready,
+			"--zero-downtime cannot be combined with --wait-for-ready=false"),
+		refuseIf(o.ZeroDowntime && o.DeleteAfter > 0,
+			"--zero-downtime cannot be combined with --delete-after, which deletes a pod whether or not it is the last"),
+		refuseIf(slices.ContainsFunc(o.EvictLast, labels.Selector.Empty),
+			"--evict-last is empty, which would match every pod"),
+		refuseIf(s.NodeTimeout > 0 && s.LeaveLoadBalancers >= s.NodeTimeout,
+			"--node-timeout includes --leave-load-balancers, so it must be longer than %s", s.LeaveLoadBalancers),
+		refuseIf(o.Wait.Pods != nil && o.Wait.Pods.Empty(), "--wait-for-pods is empty, which would wait for every pod"))
+	o.DetectScaleUp = !c.given("expect-scale-up")
+	o.Wait.Ready = o.Wait.Ready || o.ZeroDowntime
+	if o.Uncordons && o.Wait.Ready {
+		o.AvoidDowntime = plan.Surge
+		if c.given("zero-downtime") || o.DisableEviction {
+			o.AvoidDowntime = plan.Await
+		}
+	}
+	if c.gracePeriod >= 0 {
+		o.GracePeriod = &c.gracePeriod
+	}
+	o.SkipWaitForDelete = time.Duration(max(0, c.skipWaitSeconds)) * time.Second
+	o.Self, o.Timeout = findSelf(), s.NodeTimeout
+	return err
+}
+
+// monitor makes execute explain a refusal, show the progress of the work, and append its events to a file.
+func (c *drainCommand) monitor() error {
+	c.failOn = c.options.FailOn
+	dryRun := c.settings.DryRun.Active()
+	if c.events != "" {
+		open := sync.OnceValues(func() (*os.File, error) {
+			return os.OpenFile(c.events, os.O_WRONLY|os.O_APPEND|os.O_CREATE, 0o666)
+		})
+		// Opening a named pipe waits for a reader, so that is left to the first write.
+		if info, err := os.Stat(c.events); err != nil || info.Mode()&os.ModeNamedPipe == 0 {
+			if _, err := open(); err != nil {
+				return cli.UsageErrorf("cannot use --events: %w", err)
+			}
+		}
+		c.observers = append(c.observers, nodeprinters.NewEventLog(c.Console, open, dryRun))
+	}
+	if !dryRun {
+		// It goes first, because the end of the event log may wait for a reader.
+		c.observers = append([]observer{nodeprinters.StartMonitor(c.Console)}, c.observers...)
+	}
+	return nil
 }

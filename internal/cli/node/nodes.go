@@ -1,3 +1,4 @@
+// Package node holds the commands on nodes.
 package node
 
 import (
@@ -10,8 +11,10 @@ import (
 
 	"github.com/spf13/cobra"
 	"k8s.io/apimachinery/pkg/api/validate/content"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/kubectl-ops/kubectl-ops/internal/cli"
+	"github.com/kubectl-ops/kubectl-ops/internal/cluster"
 	"github.com/kubectl-ops/kubectl-ops/internal/drain"
 	"github.com/kubectl-ops/kubectl-ops/internal/drain/plan"
 	"github.com/kubectl-ops/kubectl-ops/internal/kube"
@@ -21,79 +24,112 @@ import (
 	"github.com/kubectl-ops/kubectl-ops/internal/report"
 )
 
+// Section holds the commands on nodes.
+func Section() cli.Section {
+	return cli.Section{Title: "Nodes", Commands: func(f *cli.Factory) []*cobra.Command {
+		return []*cobra.Command{
+			newDrain(f), newPlan(f), newCordon(f), newUncordon(f), newRoll(f), newStatus(f),
+		}
+	}}
+}
+
 // defaultChunkSize is kubectl's.
 const defaultChunkSize = 500
 
-// nodeFlags are the flags of every command that works on NODES.
-type nodeFlags struct {
-	selection observe.Selection
-	timeout   time.Duration
-	chunkSize int64
-	output    cli.OutputFlags
-}
-
-func (f *nodeFlags) addTo(factory *cli.Factory, command *cobra.Command) {
-	flags := command.Flags()
-	flags.VarP(cli.SelectorValue(&f.selection.Selector), "selector", "l",
-		"Select nodes by label, in place of naming them")
-	flags.StringSliceVar(&f.selection.Exclude, "exclude", nil, "Leave out this node; can be repeated")
-	flags.BoolVar(&f.selection.IgnoreNotFound, "ignore-not-found", false,
-		"Succeed if a named node does not exist, or if none matches")
-	flags.Int64Var(&f.chunkSize, "chunk-size", defaultChunkSize,
-		"Read lists in pages of this size; 0 reads them at once")
-	cli.AddTimeoutFlag(command, &f.timeout)
-	f.output.AddTo(command, append(printers.ReportStyles(), printers.Markdown)...)
-	groupFlags(command)
-	command.ValidArgsFunction = completeNodes(factory)
-	cobra.CheckErr(command.RegisterFlagCompletionFunc("exclude", completeNodes(factory)))
-}
-
-// nodeRun is a command on nodes whose flags have been checked.
-type nodeRun struct {
+// nodeCommand is a command that works on NODES, and what its flags say.
+type nodeCommand struct {
+	*cobra.Command
 	*cli.Factory
 	selection observe.Selection
 	timeout   time.Duration
 	chunkSize int64
+	output    cli.OutputFlags
 	format    printers.Format
+	options   plan.Options
+	settings  drain.Settings
+
+	// failOn and observers are set by monitor.
+	failOn    report.Severity
 	observers []observer
-	// failOn is set for a command that findings can refuse.
-	failOn report.Severity
 }
 
-func (f *nodeFlags) toRun(factory *cli.Factory, args []string) (nodeRun, error) {
-	format, err := f.output.Format()
-	if err != nil {
-		return nodeRun{}, err
+// observer follows a drain or a roll to its end.
+type observer interface {
+	Listen(report.Event)
+	Finish(report.Report)
+}
+
+// define adds the flags that all commands on nodes have, and makes the command call run with its arguments.
+func (c *nodeCommand) define(factory *cli.Factory, run func(args []string) error, command *cobra.Command) {
+	c.Command, c.Factory = command, factory
+	c.RunE = func(_ *cobra.Command, args []string) error { return run(args) }
+	flags := c.Flags()
+	flags.VarP(cli.SelectorValue(&c.selection.Selector), "selector", "l",
+		"Select nodes by label, in place of naming them")
+	flags.StringSliceVar(&c.selection.Exclude, "exclude", nil, "Leave out this node; can be repeated")
+	flags.BoolVar(&c.selection.IgnoreNotFound, "ignore-not-found", false,
+		"Succeed if a named node does not exist, or if none matches")
+	flags.Int64Var(&c.chunkSize, "chunk-size", defaultChunkSize,
+		"Read lists in pages of this size; 0 reads them at once")
+	cli.AddTimeoutFlag(command, &c.timeout)
+	c.output.AddTo(command, append(printers.ReportStyles(), printers.Markdown)...)
+	groupFlags(command)
+	c.ValidArgsFunction = c.CompleteFromServer(nodesToOffer)
+	cli.CompleteFlagWith(command, "exclude", c.ValidArgsFunction)
+}
+
+// groupFlags arranges the help of a command on nodes. A flag is in the same group in all of them.
+func groupFlags(command *cobra.Command) {
+	cli.GroupFlags(command, "Node Selection", "selector", "all", "exclude", "if", "ignore-not-found")
+	cli.GroupFlags(command, "Plan", "each", "only-namespace", "required", "filename", "save")
+	cli.GroupFlags(command, "Pace", "max-unavailable", "parallel", "max-failures", "stop-after", "avoid-waiting-nodes",
+		"run-id", "lease")
+	cli.GroupFlags(command, "Node Health", "on-node", "on-node-image", "gate", "expect-reboot", "expect-replacement",
+		"wait-for-daemons", "verify", "soak")
+	cli.GroupFlags(command, "Eviction", "ignore-daemonsets", "delete-emptydir-data", "force", "pod-selector",
+		"evict-last", "grace-period", "skip-wait-for-delete-timeout", "disable-eviction", "delete-after")
+	cli.GroupFlags(command, "Availability", "zero-downtime", "wait-for-ready", "wait-for-volumes", "wait-for-jobs",
+		"wait-for-pods", "wait-for-do-not-disrupt", "expect-scale-up", "leave-load-balancers")
+	cli.GroupFlags(command, "Safety", "dry-run", "fail-on", "accept", "timeout", "node-timeout", "uncordon-on-failure")
+	cli.GroupFlags(command, "Reporting", "reason", "output", "no-headers", "events")
+}
+
+func nodesToOffer(ctx context.Context, client *kube.Client, args []string, typed string) []string {
+	nodes, _ := (&observe.Reader{Client: client, PageSize: defaultChunkSize}).Select(ctx, observe.Selection{})
+	kind := typed[:strings.Index(typed, "/")+1]
+	names := report.Each(nodes, func(node *cluster.Node) string { return kind + node.Name })
+	return slices.DeleteFunc(names, sets.New(args...).Has)
+}
+
+func (c *nodeCommand) given(flag string) bool { return c.Flags().Changed(flag) }
+
+// refuseIf is a usage error if the condition holds.
+func refuseIf(condition bool, format string, args ...any) error {
+	if condition {
+		return cli.UsageErrorf(format, args...)
 	}
-	selection := f.selection
-	if len(args) > 0 && isNodeType(args[0]) && (len(args) > 1 || selection.Selector != nil) {
+	return nil
+}
+
+// parse completes the selection and the format, and checks the flags of define.
+func (c *nodeCommand) parse(args []string) (err error) {
+	selector := c.selection.Selector
+	if len(args) > 0 && isNodeType(args[0]) && (len(args) > 1 || selector != nil) {
 		args = args[1:]
 	}
-	if selection.Names, err = nodeNames(args); err != nil {
-		return nodeRun{}, err
-	}
-	if selection.Exclude, err = nodeNames(selection.Exclude); err != nil {
-		return nodeRun{}, err
-	}
-	switch {
-	case selection.Selector != nil && len(selection.Names) > 0:
-		return nodeRun{}, cli.UsageErrorf("name nodes or pass -l, not both")
-	case selection.Selector != nil && selection.Selector.Empty():
+	c.selection.Names = args
+	c.format, err = c.output.Format()
+	return cmp.Or(err, trimNodeType(args), trimNodeType(c.selection.Exclude),
+		refuseIf(selector != nil && len(args) > 0, "name nodes or pass -l, not both"),
 		// Most likely an unset variable in a script.
-		return nodeRun{}, cli.UsageErrorf("-l is empty, which would select every node")
-	case f.chunkSize < 0:
-		return nodeRun{}, cli.UsageErrorf("--chunk-size cannot be negative")
-	}
-	return nodeRun{Factory: factory, selection: selection, timeout: f.timeout, chunkSize: f.chunkSize, format: format}, nil
+		refuseIf(selector != nil && selector.Empty(), "-l is empty, which would select every node"),
+		refuseIf(c.chunkSize < 0, "--chunk-size cannot be negative"))
 }
 
-// toRunOnSome is toRun for a command that must not default to all nodes.
-func (f *nodeFlags) toRunOnSome(factory *cli.Factory, args []string) (nodeRun, error) {
-	run, err := f.toRun(factory, args)
-	if err == nil && run.selection.All() {
-		return nodeRun{}, cli.UsageErrorf("name the nodes, or select them with -l")
-	}
-	return run, err
+// parseSome is parse for a command that must not default to all nodes.
+func (c *nodeCommand) parseSome(args []string) error {
+	err := c.parse(args)
+	return cmp.Or(err, refuseIf(c.selection.All(), "name the nodes, or select them with -l"))
 }
 
 func isNodeType(word string) bool {
@@ -102,124 +138,108 @@ func isNodeType(word string) bool {
 		slices.Contains([]string{"", "v1", "v1."}, version)
 }
 
-func nodeNames(args []string) ([]string, error) {
-	names := make([]string, len(args))
-	for i, arg := range args {
-		names[i] = arg
-		if kind, name, typed := strings.Cut(arg, "/"); typed && isNodeType(kind) {
+// trimNodeType turns each node/NAME into NAME.
+func trimNodeType(names []string) error {
+	for i, typed := range names {
+		if kind, name, found := strings.Cut(typed, "/"); found && isNodeType(kind) {
 			names[i] = name
 		}
 		if names[i] == "" || len(content.IsPathSegmentName(names[i])) > 0 {
-			return nil, cli.UsageErrorf("%q does not name a node; use NAME or node/NAME", arg)
+			return cli.UsageErrorf("%q does not name a node; use NAME or node/NAME", typed)
 		}
 	}
-	return names, nil
+	return nil
 }
 
 // progress prints events. With -o, stdout belongs to the report, so all of them go to stderr.
-func (r nodeRun) progress(dryRun kube.DryRun) *nodeprinters.DrainProgress {
-	progress := &nodeprinters.DrainProgress{
-		Results:     r.Console.Results(),
-		Messages:    r.ErrOut,
-		DryRun:      dryRun,
-		AllFindings: r.format.Style == printers.Wide,
-		FailOn:      r.failOn,
+func (c *nodeCommand) progress() report.Listener {
+	progress := &nodeprinters.Progress{
+		Results:     c.Console.Results(),
+		Messages:    c.ErrOut,
+		DryRun:      c.settings.DryRun,
+		AllFindings: c.format.Style == printers.Wide,
+		FailOn:      c.failOn,
 	}
-	if r.format.Style != printers.Default {
-		progress.Results = progress.Messages
+	if c.output.Given() {
+		progress.Results = c.ErrOut
 	}
-	return progress
+	return progress.Listen
 }
 
+// work is what a command does once it is connected.
+type work func(context.Context, *drain.Drainer) report.Report
+
 // execute connects, and does the work under --timeout. There is a report however that ends.
-func (r nodeRun) execute(
-	ctx context.Context, options plan.Options, listen report.Listener,
-	work func(context.Context, *drain.Drainer) report.Report,
-) (report.Report, error) {
-	var result report.Report
-	err := cli.WithDeadline(ctx, r.timeout, func(ctx context.Context) error {
-		client, err := r.Connect()
+func (c *nodeCommand) execute(do work) (result report.Report, err error) {
+	listeners := []report.Listener{c.progress()}
+	for _, observer := range c.observers {
+		listeners = append(listeners, observer.Listen)
+	}
+	err = cli.WithDeadline(c.Context(), c.timeout, func(ctx context.Context) error {
+		reader, err := c.newReader(ctx)
 		if err != nil {
 			result = drain.FailureReport(ctx, err)
 			return err
 		}
-		events := report.NewQueue(r.withObservers(listen).WithoutRepeatedWarnings())
-		defer events.Flush()
-		if r.timeout > 0 {
-			options.Timeout = min(r.timeout, cmp.Or(options.Timeout, r.timeout))
-		}
-		reader := &observe.Reader{Client: client, Options: options, PageSize: r.chunkSize}
-		if unknown := reader.UnknownExcluded(ctx, r.selection); len(unknown) > 0 {
-			err := cli.UsageErrorf("--exclude %s names no node; see kubectl get nodes, or pass --ignore-not-found",
-				unknown[0])
-			result = drain.FailureReport(ctx, err)
-			return err
-		}
-		result = work(ctx, drain.New(reader, events.Send, nodeprinters.DescribeWait))
+		result = do(ctx, drain.New(reader, report.Broadcast(listeners...), (*report.Wait).String))
 		return nil
 	})
-	r.finishObservers(result)
-	if err != nil {
-		return result, err
+	for _, observer := range c.observers {
+		observer.Finish(result)
 	}
 	if len(result.Nodes) == 0 && !result.Outcome.Unsuccessful() {
-		printers.Line(r.ErrOut, "No nodes found.")
+		printers.Line(c.ErrOut, "No nodes found.")
 	}
-	if failing := result.Findings.Failing(r.failOn); result.Outcome == report.Refused && len(failing) > 0 {
-		return result, cli.WithLines(outcomeError(result),
-			nodeprinters.RefusalEnding(result.Message, failing, cli.TypedCommand()))
-	}
-	return result, outcomeError(result)
+	return result, cmp.Or(err, c.outcomeError(result))
 }
 
-func outcomeError(result report.Report) error {
+func (c *nodeCommand) newReader(ctx context.Context) (*observe.Reader, error) {
+	client, err := c.Connect()
+	if err != nil {
+		return nil, err
+	}
+	if c.timeout > 0 {
+		c.options.Timeout = min(c.timeout, cmp.Or(c.options.Timeout, c.timeout))
+	}
+	reader := &observe.Reader{Client: client, Options: c.options, PageSize: c.chunkSize}
+	if unknown := reader.UnknownExcluded(ctx, c.selection); len(unknown) > 0 {
+		return nil, cli.UsageErrorf("--exclude %s names no node; see kubectl get nodes, or pass --ignore-not-found",
+			unknown[0])
+	}
+	return reader, nil
+}
+
+func (c *nodeCommand) outcomeError(result report.Report) error {
 	if !result.Outcome.Unsuccessful() {
 		return nil
 	}
-	code := cli.ExitFailed
-	switch result.Outcome {
-	case report.Refused:
-		code = cli.ExitRefused
-	case report.TimedOut:
-		code = cli.ExitDeadline
-	case report.Stopped:
-		code = cli.ExitStopped
-	default:
+	var lines []string
+	if failing := result.Findings.Failing(c.failOn); result.Outcome == report.Refused && len(failing) > 0 {
+		lines = nodeprinters.RefusalEnding(result.Message, failing, cli.TypedCommand(), c.settings.DryRun.Active())
 	}
-	return cli.WithExitCode(code, errors.New(result.Message))
+	codes := map[report.Outcome]cli.ExitCode{
+		report.Refused: cli.ExitRefused, report.TimedOut: cli.ExitDeadline, report.Stopped: cli.ExitStopped,
+	}
+	return cli.WithExitCode(cmp.Or(codes[result.Outcome], cli.ExitFailed), errors.New(result.Message), lines...)
 }
 
-// finish prints the report, and returns the command's own error ahead of one in printing.
-func (r nodeRun) finish(result report.Report, layout nodeprinters.Layout, err error) error {
+// printReport returns the command's own error ahead of one in printing.
+func (c *nodeCommand) printReport(result report.Report, layout nodeprinters.Layout, err error) error {
 	if cli.IsUsageError(err) {
 		return err
 	}
-	return cmp.Or(err, cli.IgnoreClosedPipe(nodeprinters.PrintReport(r.Out, r.format, result, layout)))
+	return cmp.Or(err, cli.IgnoreClosedPipe(nodeprinters.PrintReport(c.Out, c.format, result, layout)))
 }
 
-// finishChange is finish for a command whose default output is the lines that it has printed.
-func (r nodeRun) finishChange(result report.Report, layout nodeprinters.Layout, err error) error {
-	if r.format.Style == printers.Default {
-		return err
-	}
-	return r.finish(result, layout, err)
+// change is for a command whose default output is the lines of its progress, and not a report.
+func (c *nodeCommand) change(layout nodeprinters.Layout, do work) error {
+	result, err := c.execute(do)
+	return c.endChange(result, layout, err)
 }
 
-func completeNodes(factory *cli.Factory) cobra.CompletionFunc {
-	return func(command *cobra.Command, args []string, typed string) ([]string, cobra.ShellCompDirective) {
-		ctx, cancel := context.WithTimeout(command.Context(), cli.CompletionTimeout)
-		defer cancel()
-		var names []string
-		// A shell has nowhere to show an error, so a failure offers nothing.
-		if client, err := factory.Connect(); err == nil {
-			nodes, _ := (&observe.Reader{Client: client, PageSize: defaultChunkSize}).Select(ctx, observe.Selection{})
-			kind := typed[:strings.Index(typed, "/")+1]
-			for _, node := range nodes {
-				if name := kind + node.Name; strings.HasPrefix(name, typed) && !slices.Contains(args, name) {
-					names = append(names, name)
-				}
-			}
-		}
-		return names, cobra.ShellCompDirectiveNoFileComp
+func (c *nodeCommand) endChange(result report.Report, layout nodeprinters.Layout, err error) error {
+	if c.output.Given() {
+		return c.printReport(result, layout, err)
 	}
+	return err
 }

@@ -14,8 +14,6 @@ import (
 
 	"github.com/kubectl-ops/kubectl-ops/internal/cli"
 	"github.com/kubectl-ops/kubectl-ops/internal/drain"
-	"github.com/kubectl-ops/kubectl-ops/internal/drain/plan"
-	"github.com/kubectl-ops/kubectl-ops/internal/kube"
 	"github.com/kubectl-ops/kubectl-ops/internal/observe"
 	"github.com/kubectl-ops/kubectl-ops/internal/observe/offline"
 	"github.com/kubectl-ops/kubectl-ops/internal/printers"
@@ -24,18 +22,20 @@ import (
 	"github.com/kubectl-ops/kubectl-ops/internal/secretfile"
 )
 
-type planFlags struct {
-	drain    drainCommandFlags
+type planCommand struct {
+	drainCommand
 	request  drain.PlanRequest
 	all      bool
 	required bool
 	files    []string
 	save     string
+	// read is what the plan has read, for --save.
+	read interface{ Encode() ([]byte, error) }
 }
 
-func planCommand(factory *cli.Factory) *cobra.Command {
-	var flags planFlags
-	command := &cobra.Command{
+func newPlan(factory *cli.Factory) *cobra.Command {
+	var c planCommand
+	c.define(factory, c.plan, &cobra.Command{
 		Use:   "plan [NODE... | -l SELECTOR | --all]",
 		Short: "Say what a drain would do, and why it would stall",
 		Long: templates.LongDesc(`
@@ -62,176 +62,131 @@ func planCommand(factory *cli.Factory) *cobra.Command {
 
 			# What would a fresh node like this one have to run?
 			kubectl ops plan worker-1 --required`),
-		RunE: func(command *cobra.Command, args []string) error { return flags.run(factory, command, args) },
-	}
-	flags.addTo(factory, command)
-	return command
-}
-
-func (f *planFlags) addTo(factory *cli.Factory, command *cobra.Command) {
-	f.drain.addTo(factory, command, report.Stall)
-	flags := command.Flags()
-	flags.BoolVar(&f.required, "required", false,
+	})
+	c.addDrainFlags(report.Stall)
+	flags := c.Flags()
+	flags.BoolVar(&c.required, "required", false,
 		"List only the pods that a fresh node would also run, and critical ones, with their requests")
-	flags.BoolVar(&f.all, "all", false, "Judge every node alone, as when no node is named")
-	flags.BoolVar(&f.request.Each, "each", false,
+	flags.BoolVar(&c.all, "all", false, "Judge every node alone, as when no node is named")
+	flags.BoolVar(&c.request.Each, "each", false,
 		"Judge each selected node alone, as a roll of one node at a time meets them")
-	flags.StringArrayVar(&f.request.Namespaces, "only-namespace", nil,
+	flags.StringArrayVar(&c.request.Namespaces, "only-namespace", nil,
 		"Report, and fail on, only the pods and findings of this `namespace`; can be repeated")
-	flags.StringArrayVarP(&f.files, "filename", "f", nil, "Judge the objects in this `file`, below this directory, or on standard input (-), and contact no cluster; can be repeated")
-	flags.StringVar(&f.save, "save", "",
+	flags.StringArrayVarP(&c.files, "filename", "f", nil,
+		"Judge the objects in this `file`, below this directory, or on standard input (-), and contact no cluster; "+
+			"can be repeated")
+	flags.StringVar(&c.save, "save", "",
 		"Write what the plan read to this `file`, for -f, without containers' env and commands or most annotations")
 	// These are taken so that one set of flags serves both commands, but decide nothing here.
 	for _, name := range []string{"dry-run", "events", "node-timeout", "parallel", "reason", "uncordon-on-failure"} {
 		flags.Lookup(name).Hidden = true
 	}
+	return c.Command
 }
 
-// check refuses empty values, which are most likely unset variables in a script.
-func (f *planFlags) check(command *cobra.Command) error {
-	if len(f.request.Namespaces) > 0 {
-		f.request.Namespaces = strings.Split(strings.Join(f.request.Namespaces, ","), ",")
+// parsePlanFlags completes the request. An empty value is most likely an unset variable in a script.
+func (c *planCommand) parsePlanFlags() error {
+	c.request.Nodes = c.selection
+	if !c.given("ignore-daemonsets") {
+		c.options.IgnoreDaemonSets = c.request.EachAlone()
 	}
-	for _, namespace := range f.request.Namespaces {
+	if len(c.request.Namespaces) > 0 {
+		c.request.Namespaces = strings.Split(strings.Join(c.request.Namespaces, ","), ",")
+	}
+	for _, namespace := range c.request.Namespaces {
 		if len(validation.IsDNS1123Label(namespace)) > 0 {
 			return cli.UsageErrorf("--only-namespace %q does not name a namespace", namespace)
 		}
 	}
-	switch {
-	case slices.Contains(f.files, ""):
-		return cli.UsageErrorf("-f is empty")
-	case command.Flags().Changed("save") && (f.save == "" || f.save == offline.Stdin):
-		return cli.UsageErrorf("--save needs the name of a file; stdout has the plan")
-	case f.save != "" && f.required:
-		return cli.UsageErrorf("--save cannot be combined with --required, which reads too little for a plan")
-	default:
-		return nil
-	}
+	return cmp.Or(
+		refuseIf(slices.Contains(c.files, ""), "-f is empty"),
+		refuseIf(c.given("save") && (c.save == "" || c.save == offline.Stdin),
+			"--save needs the name of a file; stdout has the plan"),
+		refuseIf(c.save != "" && c.required, "--save cannot be combined with --required, which reads too little for a plan"),
+		refuseIf(c.all && !c.selection.All(), "--all selects every node, so name none and leave out -l"))
 }
 
-func isManifest(path string) bool {
-	_, err := os.Stat(path)
-	return err == nil && offline.HasManifestExtension(path)
-}
-
-func (f *planFlags) layout() nodeprinters.Layout {
-	switch {
-	case f.required:
-		return nodeprinters.RequiredRows
-	case f.request.EachAlone():
-		return nodeprinters.NodeRows
-	default:
-		return nodeprinters.PodRows
+func (c *planCommand) plan(args []string) error {
+	for _, arg := range args {
+		if _, err := os.Stat(arg); err == nil && offline.HasManifestExtension(arg) {
+			return cli.UsageErrorf("%s is a file, not a node; put -f before each file, or pass their directory to -f", arg)
+		}
 	}
-}
-
-func (f *planFlags) run(factory *cli.Factory, command *cobra.Command, args []string) error {
-	if i := slices.IndexFunc(args, isManifest); i >= 0 {
-		return cli.UsageErrorf("%s is a file, not a node; put -f before each file, or pass their directory to -f",
-			args[i])
+	err := cmp.Or(c.parse(args), c.parseDrainFlags(), c.parsePlanFlags())
+	var saveTo *secretfile.File
+	if err == nil && c.save != "" {
+		saveTo, err = secretfile.Open(c.save)
 	}
-	run, err := f.drain.nodes.toRun(factory, args)
 	if err != nil {
 		return err
 	}
-	options, err := f.drain.toOptions(command)
-	if err = cmp.Or(err, f.check(command)); err != nil {
-		return err
-	}
-	f.request.Nodes = run.selection
-	if f.all && !run.selection.All() {
-		return cli.UsageErrorf("--all selects every node, so name none and leave out -l")
-	}
-	if !command.Flags().Changed("ignore-daemonsets") {
-		options.IgnoreDaemonSets = f.request.EachAlone()
-	}
-	var saveTo *secretfile.File
-	if f.save != "" {
-		if saveTo, err = secretfile.Open(f.save); err != nil {
-			return err
-		}
-	}
-	if command.Flags().Changed("namespace") {
-		nodeprinters.WarnNamespaceIgnored(run.ErrOut)
+	if c.given("namespace") {
+		printers.Line(c.ErrOut,
+			"Warning: -n has no effect on plan; to see the findings of one namespace, pass --only-namespace")
 	}
 
-	from := f.fromServer
-	if len(f.files) > 0 {
-		from = f.fromFiles
+	var result report.Report
+	if len(c.files) > 0 {
+		result, err = c.planFromFiles()
+	} else {
+		result, err = c.execute(c.planFromServer)
 	}
-	result, read, err := from(command.Context(), run, options)
 	if result.Outcome == report.Refused {
-		err = fmt.Errorf("findings at or above --fail-on=%s: %w", strings.ToLower(string(options.FailOn)), err)
+		err = fmt.Errorf("findings at or above --fail-on=%s: %w", strings.ToLower(string(c.options.FailOn)), err)
+	}
+	layout := nodeprinters.PodRows
+	if c.required {
+		layout = nodeprinters.RequiredRows
+	} else if c.request.EachAlone() {
+		layout = nodeprinters.NodeRows
 	}
 	// A plan that failed before it had read anything leaves an earlier file as it is.
 	if judged := err == nil || len(result.Findings) > 0; judged {
 		if saveTo != nil {
-			err = cmp.Or(save(saveTo, read), err)
+			err = cmp.Or(c.saveTo(saveTo), err)
 		}
-		defer f.printRemarks(run, result)
+		defer nodeprinters.PrintPlanRemarks(c.ErrOut, c.format.Style, result, layout, c.request.Namespaces)
 	}
-	return run.finish(result, f.layout(), err)
+	return c.printReport(result, layout, err)
 }
 
-// printRemarks follows the report, on stderr.
-func (f *planFlags) printRemarks(run nodeRun, result report.Report) {
-	if result.Input != nil && run.format.Style != printers.Markdown {
-		nodeprinters.PrintInput(run.ErrOut, result.Input)
-	}
-	nodeprinters.WarnEmptyNamespaces(run.ErrOut, result, f.request.Namespaces)
-	anything := len(result.Nodes) > 0 || result.Input != nil && result.Input.Workloads > 0
-	if anything && len(result.Findings) == 0 && !f.required && run.format.Style == printers.Default {
-		printers.Line(run.ErrOut, "No findings.")
-	}
-}
-
-func (f *planFlags) judge(ctx context.Context, planner drain.Planner) report.Report {
-	if f.required {
-		return planner.Required(ctx, f.request)
-	}
-	return planner.Plan(ctx, f.request)
-}
-
-// objects is what a plan has read.
-type objects interface{ Encode() ([]byte, error) }
-
-func save(file *secretfile.File, read objects) error {
-	list, err := read.Encode()
+func (c *planCommand) saveTo(file *secretfile.File) error {
+	list, err := c.read.Encode()
 	if err != nil {
 		return err
 	}
 	return file.Replace(list)
 }
 
-func (f *planFlags) fromServer(ctx context.Context, run nodeRun, options plan.Options) (report.Report, objects, error) {
-	var recording *offline.Recording
-	result, err := run.execute(ctx, options, run.progress(kube.DryRunNone).Listen, func(ctx context.Context, drainer *drain.Drainer) report.Report {
-		if f.save != "" {
-			recording = offline.Record(observe.Server{Client: drainer.Client})
-			drainer.Reader.Objects = recording
-		}
-		return f.judge(ctx, drainer.Planner())
-	})
-	return result, recording, err
+func (c *planCommand) judge(ctx context.Context, planner drain.Planner) report.Report {
+	if c.required {
+		return planner.Required(ctx, c.request)
+	}
+	return planner.Plan(ctx, c.request)
 }
 
-func (f *planFlags) fromFiles(
-	ctx context.Context, run nodeRun, options plan.Options,
-) (result report.Report, input objects, err error) {
-	err = cli.WithDeadline(ctx, run.timeout, func(ctx context.Context) error {
-		loaded, err := offline.Load(ctx, f.files, run.In)
+func (c *planCommand) planFromServer(ctx context.Context, drainer *drain.Drainer) report.Report {
+	if c.save != "" {
+		recording := offline.Record(observe.Server{Client: drainer.Client})
+		c.read, drainer.Reader.Objects = recording, recording
+	}
+	return c.judge(ctx, drainer.Planner())
+}
+
+func (c *planCommand) planFromFiles() (result report.Report, err error) {
+	err = cli.WithDeadline(c.Context(), c.timeout, func(ctx context.Context) error {
+		loaded, err := offline.Load(ctx, c.files, c.In)
 		if err == nil {
-			input = loaded
-			result, err = loaded.Report(options, func(source, fullStrength observe.Source) report.Report {
-				listen := run.progress(kube.DryRunNone).Listen
-				return f.judge(ctx,
-					drain.Planner{Source: source, FullStrength: fullStrength, Options: options, Listen: listen})
+			c.read = loaded
+			result, err = loaded.Report(c.options, func(source, fullStrength observe.Source) report.Report {
+				return c.judge(ctx,
+					drain.Planner{Source: source, FullStrength: fullStrength, Options: c.options, Listen: c.progress()})
 			})
 		}
 		if err != nil {
 			result = drain.FailureReport(ctx, err)
 		}
-		return outcomeError(result)
+		return c.outcomeError(result)
 	})
-	return result, input, err
+	return result, err
 }

@@ -1,7 +1,10 @@
 package node
 
 import (
+	"cmp"
+	"context"
 	"errors"
+	"io"
 	"regexp"
 	"slices"
 	"strconv"
@@ -10,69 +13,44 @@ import (
 
 	"github.com/mattn/go-shellwords"
 	"github.com/spf13/pflag"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/validation"
 
+	"github.com/kubectl-ops/kubectl-ops/internal/child"
 	"github.com/kubectl-ops/kubectl-ops/internal/cli"
+	"github.com/kubectl-ops/kubectl-ops/internal/onnode"
 	"github.com/kubectl-ops/kubectl-ops/internal/roll"
 )
 
-// limitValue is the --max-unavailable flag.
-type limitValue struct{ *roll.Limit }
-
-func (l limitValue) Set(text string) (err error) {
-	*l.Limit, err = roll.ParseLimit(text)
-	return err
-}
-
-func (l limitValue) Type() string { return "N|N%" }
-
 func defaultLease() types.NamespacedName {
-	return types.NamespacedName{Namespace: metav1.NamespaceSystem, Name: "kubectl-ops-roll"}
+	return types.NamespacedName{Namespace: "kube-system", Name: "kubectl-ops-roll"}
 }
 
-// leaseValue is the --lease flag.
-type leaseValue struct{ *types.NamespacedName }
-
-func (l leaseValue) Set(text string) error {
-	namespace, name, _ := strings.Cut(text, "/")
-	if len(validation.IsDNS1123Label(namespace))+len(validation.IsDNS1123Subdomain(name)) > 0 {
-		return errors.New("use NAMESPACE/NAME, in lower case")
-	}
-	l.Namespace, l.Name = namespace, name
-	return nil
+func leaseValue(target *types.NamespacedName) pflag.Value {
+	*target = defaultLease()
+	return cli.FlagValue("namespace/name", target.String(), func(text string) error {
+		target.Namespace, target.Name, _ = strings.Cut(text, "/")
+		if len(validation.IsDNS1123Label(target.Namespace))+len(validation.IsDNS1123Subdomain(target.Name)) > 0 {
+			return errors.New("use NAMESPACE/NAME, in lower case")
+		}
+		return nil
+	})
 }
 
-func (l leaseValue) Type() string { return "namespace/name" }
-
-// choiceValue is a boolean flag that may be left out.
-type choiceValue struct{ *roll.Choice }
-
+// addChoiceFlag adds a boolean flag that may be left out.
 func addChoiceFlag(flags *pflag.FlagSet, target *roll.Choice, name, usage string) {
-	flags.VarPF(choiceValue{target}, name, "", usage).NoOptDefVal = "true"
+	flags.BoolFunc(name, usage, func(text string) error {
+		yes, err := strconv.ParseBool(text)
+		*target = map[bool]roll.Choice{true: roll.Yes, false: roll.No}[yes]
+		return err
+	})
 }
 
-func (c choiceValue) Set(text string) error {
-	yes, err := strconv.ParseBool(text)
-	*c.Choice = map[bool]roll.Choice{true: roll.Yes, false: roll.No}[yes]
+func (c *rollCommand) setStopAfter(text string) (err error) {
+	c.request.StopAfter = text
+	c.request.StopAt, err = stopTime(text, time.Now())
 	return err
 }
-
-func (c choiceValue) String() string { return strconv.FormatBool(*c.Choice == roll.Yes) }
-func (c choiceValue) Type() string   { return "bool" }
-
-// stopValue is the --stop-after flag.
-type stopValue struct{ *roll.Request }
-
-func (s stopValue) Set(text string) (err error) {
-	s.StopAfter = text
-	s.StopAt, err = stopTime(text, time.Now())
-	return err
-}
-
-func (s stopValue) String() string { return s.StopAfter }
-func (s stopValue) Type() string   { return "duration|HH:MM" }
 
 // stopTime reads a duration from now, or the next occurrence of a time of day. It is zero for never.
 func stopTime(text string, now time.Time) (time.Time, error) {
@@ -88,10 +66,41 @@ func stopTime(text string, now time.Time) (time.Time, error) {
 		return time.Time{}, errors.New("use a time of day from 00:00 to 23:59, or a duration such as 6h")
 	}
 	for day := now.Day(); ; day++ {
-		if at := time.Date(now.Year(), now.Month(), day, clock.Hour(), clock.Minute(), 0, 0, now.Location()); at.After(now) {
+		at := time.Date(now.Year(), now.Month(), day, clock.Hour(), clock.Minute(), 0, 0, now.Location())
+		if at.After(now) {
 			return at, nil
 		}
 	}
+}
+
+// findPrograms reads the flags that name a program, and checks that these and COMMAND can be run.
+func (c *rollCommand) findPrograms() error {
+	r := &c.request
+	return cmp.Or(
+		c.findProgram("gate", &r.Gate, &c.local),
+		c.findProgram("if", &r.If, r.Command.Runner),
+		c.findProgram("verify", &r.Verify, r.Command.Runner),
+		c.checkProgram("COMMAND", r.Command))
+}
+
+func (c *rollCommand) findProgram(name string, program *roll.Program, runner roll.Runner) error {
+	if !c.given(name) {
+		return nil
+	}
+	args, err := splitProgram("--"+name, c.Flag(name).Value.String())
+	if err != nil {
+		return err
+	}
+	*program = roll.Program{Args: args, Runner: runner}
+	return c.checkProgram("--"+name, *program)
+}
+
+func (c *rollCommand) checkProgram(role string, program roll.Program) error {
+	if program.Runner == &c.local {
+		return cli.CheckProgram(role, program.Args[0])
+	}
+	_, err := onnode.ReadScript(program.Args[0])
+	return refuseIf(err != nil, "cannot run %s: %w", role, err)
 }
 
 // splitProgram splits the value of a flag into words, as a shell would.
@@ -106,11 +115,41 @@ func splitProgram(flag, value string) ([]string, error) {
 		// Most likely an unset variable in a script.
 		return nil, cli.UsageErrorf("%s is empty", flag)
 	// A program that is asked about the node "$NODE_NAME" says no, and every node would be skipped.
-	case flag == "--if" && regexp.MustCompile(`\$\{?NODE_`).MatchString(value) && !slices.ContainsFunc(args, isShellFlag):
-		return nil, cli.UsageErrorf(`--if runs without a shell, so its variables are not expanded; write --if 'sh -c "..."'`)
+	case flag == "--if" && hasUnexpandedVariable(args):
+		return nil, cli.UsageErrorf(`--if runs without a shell, so its variables are not expanded; ` +
+			`write --if 'sh -c "..."'`)
 	}
 	return args, nil
 }
 
-// isShellFlag matches -c, and its like in bash -ec.
-func isShellFlag(arg string) bool { return regexp.MustCompile(`^-[a-z]*c$`).MatchString(arg) }
+// hasUnexpandedVariable reports whether one of our variables is anywhere but in the script of a shell's -c.
+func hasUnexpandedVariable(args []string) bool {
+	const (
+		shell = `(^|[ /])((a|ba|da|k|mk|z|fi|c|tc)?sh(\.exe)?|su( -)?( \w+)?)`
+		// options are such as -eu, --login and -o pipefail.
+		options = `( [-+]\w*[oO] \w+| [-+]\S+)*`
+	)
+	variable := regexp.MustCompile(`\$\{?NODE_`)
+	scriptFollows := regexp.MustCompile(shell + options + ` -\w*c\w*` + options + `$`)
+	for i, arg := range args {
+		if variable.MatchString(arg) && !scriptFollows.MatchString(strings.Join(args[:i], " ")) {
+			return true
+		}
+	}
+	return false
+}
+
+// localRunner runs a roll's programs on this machine.
+type localRunner struct{ pinned *cli.PinnedContext }
+
+func (l *localRunner) Run(ctx context.Context, _ string, argv, env []string, output io.Writer) (int, error) {
+	kubeconfig, err := l.pinned.Environment()
+	if err != nil {
+		return 0, err
+	}
+	err = child.Program{Args: argv, Env: slices.Concat(env, kubeconfig), Output: output, Detached: true}.Run(ctx)
+	if code := child.ExitCode(err); code > 0 {
+		return code, nil
+	}
+	return 0, err
+}

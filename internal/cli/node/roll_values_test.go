@@ -21,3 +21,26 @@ func TestStopTime(t *testing.T) {
 		}
 	}
 }
+
+func TestOnlyTheScriptOfAShellMayHoldAVariable(t *testing.T) {
+	for value, expanded := range map[string]bool{
+		`./needs.sh -c config`:                            true,
+		`sh -c "test -e $NODE_NAME"`:                      true,
+		`/bin/bash -ec "test -e ${NODE_NAME}"`:            true,
+		`timeout 5 bash -euo pipefail -c "ls $NODE_NAME"`: true,
+		`bash --login -ce -- "ls $NODE_NAME"`:             true,
+		`su - ops -c "ls $NODE_NAME"`:                     true,
+		`test -e $NODE_NAME`:                              false,
+		`grep -c $NODE_NAME list`:                         false,
+		`ping -c 1 $NODE_INTERNAL_IP`:                     false,
+		`ssh -c aes128-ctr $NODE_NAME true`:               false,
+		`./needs.sh -c $NODE_NAME`:                        false,
+		`sh needs.sh -c $NODE_NAME`:                       false,
+		`ssh $NODE_NAME sh -c "test -e flag"`:             false,
+		`sh -c "test -e $1" sh $NODE_NAME`:                false,
+	} {
+		if _, err := splitProgram("--if", value); (err == nil) != expanded {
+			t.Errorf("--if '%s': got %v", value, err)
+		}
+	}
+}

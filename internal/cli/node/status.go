@@ -9,21 +9,22 @@ import (
 	"k8s.io/kubectl/pkg/util/templates"
 
 	"github.com/kubectl-ops/kubectl-ops/internal/cli"
+	"github.com/kubectl-ops/kubectl-ops/internal/printers"
 	"github.com/kubectl-ops/kubectl-ops/internal/printers/nodeprinters"
 	"github.com/kubectl-ops/kubectl-ops/internal/report"
 	"github.com/kubectl-ops/kubectl-ops/internal/status"
 )
 
-type statusFlags struct {
-	nodes     nodeFlags
+type statusCommand struct {
+	nodeCommand
 	watch     bool
 	olderThan time.Duration
 	exitCode  bool
 }
 
-func statusCommand(factory *cli.Factory) *cobra.Command {
-	var flags statusFlags
-	command := &cobra.Command{
+func newStatus(factory *cli.Factory) *cobra.Command {
+	var c statusCommand
+	c.define(factory, c.status, &cobra.Command{
 		Use:   "status [NODE... | -l SELECTOR]",
 		Short: "Show cordons, rolls and what was left behind",
 		Long: templates.LongDesc(`
@@ -41,37 +42,39 @@ func statusCommand(factory *cli.Factory) *cobra.Command {
 
 			# In a nightly job: fail if a node has been out for more than a day
 			kubectl ops status --older-than 1d --exit-code -o markdown`),
-		RunE: func(command *cobra.Command, args []string) error {
-			run, err := flags.nodes.toRun(factory, args)
-			if err != nil {
-				return err
-			}
-			return cli.WithDeadline(command.Context(), run.timeout, func(ctx context.Context) error {
-				return flags.run(ctx, run)
-			})
-		},
-	}
-	flags.nodes.addTo(factory, command)
-	command.Flags().BoolVarP(&flags.watch, "watch", "w", false,
-		"Go on to print each change, until interrupted or until --timeout")
-	command.Flags().Var(cli.DurationValue(&flags.olderThan), "older-than",
+	})
+	flags := c.Flags()
+	flags.BoolVarP(&c.watch, "watch", "w", false, "Go on to print each change, until interrupted or until --timeout")
+	flags.Var(cli.DurationValue(&c.olderThan), "older-than",
 		"List only the nodes that have been cordoned, or marked, for this long")
-	command.Flags().BoolVar(&flags.exitCode, "exit-code", false, "Exit 3 if any node is listed")
-	return command
+	flags.BoolVar(&c.exitCode, "exit-code", false, "Exit 3 if any node is listed")
+	return c.Command
 }
 
-func (f *statusFlags) run(ctx context.Context, run nodeRun) error {
-	client, err := run.Connect()
+func (c *statusCommand) status(args []string) error {
+	if err := c.parse(args); err != nil {
+		return err
+	}
+	return cli.WithDeadline(c.Context(), c.timeout, c.show)
+}
+
+func (c *statusCommand) warnOfForbidden(resource string) {
+	lack := map[string]string{"pods": "the pods that are left, or surged pods", "leases": "whether a roll is running"}
+	printers.Line(c.ErrOut, "Warning: you may not read %s, so this does not show %s", resource, lack[resource])
+}
+
+func (c *statusCommand) show(ctx context.Context) error {
+	client, err := c.Connect()
 	if err != nil {
 		return err
 	}
 	reader := &status.Reader{
-		Client: client, PageSize: run.chunkSize, Nodes: run.selection, OlderThan: f.olderThan, Lease: defaultLease(),
-		OnForbidden: func(resource string) { nodeprinters.WarnStatusLacks(run.ErrOut, resource) },
+		Client: client, PageSize: c.chunkSize, Nodes: c.selection, OlderThan: c.olderThan, Lease: defaultLease(),
+		OnForbidden: c.warnOfForbidden,
 	}
-	printer := &nodeprinters.StatusPrinter{Out: run.Out, ErrOut: run.ErrOut, Format: run.format}
+	printer := &nodeprinters.StatusPrinter{Out: c.Out, ErrOut: c.ErrOut, Format: c.format}
 	var last report.MaintenanceStatus
-	if f.watch {
+	if c.watch {
 		err = reader.Watch(ctx, func(current report.MaintenanceStatus) error {
 			last = current
 			return printer.Print(current)
@@ -83,7 +86,7 @@ func (f *statusFlags) run(ctx context.Context, run nodeRun) error {
 	} else if last, err = reader.Read(ctx); err == nil {
 		err = printer.Print(last)
 	}
-	if err = cli.IgnoreClosedPipe(err); err == nil && f.exitCode && len(last.Nodes) > 0 {
+	if err = cli.IgnoreClosedPipe(err); err == nil && c.exitCode && len(last.Nodes) > 0 {
 		return cli.WithExitCode(cli.ExitRefused, errors.New("nodes are listed, and --exit-code is set"))
 	}
 	return err

@@ -2,7 +2,7 @@ package nodeprinters
 
 import (
 	"cmp"
-	"io"
+	"os"
 	"sync"
 	"time"
 
@@ -51,29 +51,36 @@ type EventLog struct {
 	finished bool
 }
 
-// NewEventLog returns a log on the file. The first write that fails gives a warning.
-func NewEventLog(console *printers.Console, file io.Writer, dryRun bool) *EventLog {
+// NewEventLog returns a log on the file that open returns each time. It is called apart from the work,
+// since a named pipe waits for a reader. The first failure gives a warning.
+func NewEventLog(console *printers.Console, open func() (*os.File, error), dryRun bool) *EventLog {
+	log := &EventLog{console: console, dryRun: dryRun, phases: map[string]marks.Phase{}}
 	var warned sync.Once
-	write := func(text []byte) (int, error) {
-		n, err := file.Write(text)
+	log.push, log.flush = console.Queue(func(text []byte) (n int, err error) {
+		file, err := open()
+		if err == nil {
+			n, err = file.Write(text)
+		}
 		if err != nil {
-			warned.Do(func() { printers.Line(console.Stderr(), "Warning: the --events file is incomplete: %v", err) })
+			warned.Do(func() { log.warn(err.Error()) })
 		}
 		return n, err
-	}
-	log := &EventLog{
-		console: console, dryRun: dryRun, phases: map[string]marks.Phase{},
-	}
-	log.push, log.flush = console.Queue(write)
+	})
 	console.OnAbort(func() {
-		log.Finish(report.Report{Outcome: report.Interrupted, Message: "interrupted again, before the undo had finished"})
+		log.Finish(report.Report{
+			Outcome: report.Interrupted, Message: "interrupted again, before the undo had finished",
+		})
 	})
 	return log
 }
 
+func (l *EventLog) warn(cause string) {
+	printers.Line(l.console.Stderr(), "Warning: the --events file is incomplete: %s", cause)
+}
+
 // Listen is a report.Listener.
 func (l *EventLog) Listen(event report.Event) {
-	document := eventDocument{Time: event.Time, Type: string(event.Kind), Node: event.Node, Message: warningText(event)}
+	document := eventDocument{Time: event.Time, Type: string(event.Kind), Node: event.Node, Message: messageOf(event)}
 	switch event.Kind {
 	case report.Progressed, report.RollProgressed:
 		return // a reader can count the other events
@@ -87,12 +94,14 @@ func (l *EventLog) Listen(event report.Event) {
 	case report.PhaseStarted:
 		l.phases[event.Node] = event.Phase
 	case report.NodeStopped, report.NodeFinished:
-		document.Node, document.Outcome, document.Message = event.Report.Name, event.Report.Outcome, event.Report.Message
-	default:
+		node := event.Report
+		document.Node, document.Outcome, document.Message = node.Name, node.Outcome, node.Message
 	}
 	document.Phase = l.phases[document.Node]
-	if event.Wait != nil {
-		document.Wait, document.WaitingFor = &eventWait{event.Wait.Reason, append([]cluster.Ref{}, event.Wait.Objects...), cmp.Or(event.Wait.Since, event.Time).UTC()}, waitText(event.Wait)
+	if wait := event.Wait; wait != nil {
+		since := cmp.Or(wait.Since, event.Time).UTC()
+		document.Wait = &eventWait{wait.Reason, append([]cluster.Ref{}, wait.Objects...), since}
+		document.WaitingFor = wait.String()
 	}
 	if len(event.Pods) == 0 {
 		l.write(document)
@@ -105,9 +114,12 @@ func (l *EventLog) Listen(event report.Event) {
 
 // Finish writes the last event, and waits until the file has them all.
 func (l *EventLog) Finish(result report.Report) {
-	l.write(eventDocument{Time: time.Now(), Type: finishedType, Outcome: result.Outcome, Message: result.Message, Cordoned: cordonedNodes(result)})
+	l.write(eventDocument{
+		Time: time.Now(), Type: finishedType,
+		Outcome: result.Outcome, Message: result.Message, Cordoned: cordonedNodes(result),
+	})
 	if !l.flush() {
-		printers.Line(l.console.Stderr(), "Warning: the --events file is incomplete: it was not being read")
+		l.warn("it was not being read")
 	}
 }
 

@@ -41,7 +41,7 @@ func TestFooterOfARoll(t *testing.T) {
 	start := time.Now()
 	at := func(minute int) time.Time { return start.Add(time.Duration(minute) * time.Minute) }
 	pods := []cluster.Ref{cluster.KindPod.Named("shop", "web-1"), cluster.KindPod.Named("shop", "web-2")}
-	var state activity
+	state := &Monitor{Tracker: report.NewTracker()}
 	for _, step := range []struct {
 		event report.Event
 		want  string
@@ -57,7 +57,7 @@ func TestFooterOfARoll(t *testing.T) {
 		{report.Event{Kind: report.Progressed, Time: at(15), Node: "b", Done: 1, Total: 2}, "1/2 pods, waiting for pod shop/web-1 to be gone"},
 		{report.Event{Kind: report.PhaseStarted, Time: at(16), Node: "b", Phase: marks.PhaseCommand}, "  b  Command  6m0s  waiting for COMMAND to exit"},
 	} {
-		state.apply(step.event)
+		state.Listen(step.event)
 		if got := strings.Join(state.footer(step.event.Time, 120), "\n"); !strings.HasSuffix(got, step.want) || step.want == "" && got != "" {
 			t.Errorf("after %s:\n%s\nwant it to end with\n%s", step.event.Kind, got, step.want)
 		}
@@ -82,7 +82,7 @@ func TestCostOfARoll(t *testing.T) {
 		"Not watched throughout, so downtime may have been missed: StatefulSet shop/db.": db(report.WorkloadCost{Incomplete: true}),
 	} {
 		var got strings.Builder
-		printCost(&got, report.Report{Nodes: nodes, Workloads: workloads}, &activity{roll: true, evictions: 3}, time.Hour)
+		printCost(&got, report.Report{Nodes: nodes, Workloads: workloads}, &report.Tracker{IsRoll: true, Evictions: 3}, time.Hour)
 		if got.String() != "Rolled 1 of 2 nodes in 1h0m0s, with 3 evictions.\n  "+want+"\n" {
 			t.Errorf("got %q, want %q", &got, want)
 		}
@@ -90,12 +90,12 @@ func TestCostOfARoll(t *testing.T) {
 }
 
 func TestFooterKeepsANodeAtTheGateUntilTheRollStops(t *testing.T) {
-	var state activity
+	state := &Monitor{Tracker: report.NewTracker()}
 	now := time.Now()
 	footerAfter := func(events ...report.Event) string {
 		for _, event := range events {
 			event.Time = now
-			state.apply(event)
+			state.Listen(event)
 		}
 		return strings.Join(state.footer(now, 200), "\n")
 	}
@@ -119,5 +119,27 @@ func TestASecondSignalNamesTheCordonedNodes(t *testing.T) {
 	}
 	if console.Abort(context.Canceled); !strings.HasSuffix(stderr.String(), "Left cordoned: b\n") {
 		t.Errorf("got %q", &stderr)
+	}
+}
+
+func TestANodeThatWentBeforeCommandWasNotRolled(t *testing.T) {
+	node := func(name string, outcome report.Outcome, order int, phases ...marks.Phase) report.NodeReport {
+		result := report.NodeReport{Name: name, Outcome: outcome, RollDetails: report.RollDetails{Order: order}}
+		for _, phase := range phases {
+			result.Phases = append(result.Phases, report.PhaseReport{Name: phase})
+		}
+		return result
+	}
+	result := report.Report{Workloads: []report.WorkloadCost{}, Nodes: []report.NodeReport{
+		node("earlier", report.Skipped, 0),
+		node("resumed", report.Gone, 1, marks.PhaseReplace),
+		node("deleted", report.Gone, 2, marks.PhaseDrain, marks.PhaseCommand),
+		node("draining", report.Gone, 3, marks.PhaseDrain),
+		node("waiting", report.Gone, 4),
+	}}
+	var got strings.Builder
+	printCost(&got, result, &report.Tracker{IsRoll: true}, time.Second)
+	if got.String() != "Rolled 2 of 4 nodes in 1s, with 0 evictions.\n  draining, waiting: gone before COMMAND ran.\n" {
+		t.Errorf("got %q", &got)
 	}
 }

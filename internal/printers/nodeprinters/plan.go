@@ -2,6 +2,7 @@ package nodeprinters
 
 import (
 	"bytes"
+	"cmp"
 	"fmt"
 	"io"
 	"maps"
@@ -15,128 +16,172 @@ import (
 	"github.com/kubectl-ops/kubectl-ops/internal/report"
 )
 
+// findingsPerReason keeps a plan of a hundred nodes readable; -o wide and JSON have them all.
+const findingsPerReason = 5
+
 // printPlanNotes writes what follows a plan's table.
 func printPlanNotes(w io.Writer, result report.Report, layout Layout, wide bool) {
-	var notes bytes.Buffer
+	text := &bytes.Buffer{}
 	for _, node := range result.Nodes {
 		if len(node.Holds) > 0 && layout != NodeRows {
-			printers.Line(&notes, "Node %s is cordoned by %s", node.Name, describeHolders(node.Holds))
+			printers.Line(text, "Node %s is cordoned by %s", node.Name, describeHolders(node.Holds))
 		}
 	}
-	findings, folded := result.Findings, ""
-	if layout == NodeRows && !wide {
-		findings, folded = foldDaemonSets(findings)
-	}
+	findings, folded := foldDaemonSets(result.Findings, layout == NodeRows && !wide)
 	if folded != "" {
-		printers.Line(&notes, "%s: %s", report.Blocker, folded)
+		printers.Line(text, "%s: %s", report.Blocker, folded)
 	}
-	printFindings(&notes, findings, wide)
-	if notes.Len() > 0 && len(result.Nodes) > 0 {
+	printFindings(text, findings, wide)
+	if text.Len() > 0 && len(result.Nodes) > 0 {
 		printers.Line(w, "")
 	}
-	_, _ = notes.WriteTo(w)
+	_, _ = text.WriteTo(w)
 }
 
 // foldDaemonSets replaces the findings that nearly every node has, and one flag lifts, by a sentence.
-func foldDaemonSets(findings report.Findings) (others report.Findings, sentence string) {
+func foldDaemonSets(findings report.Findings, wanted bool) (others report.Findings, sentence string) {
 	daemonSets := findings.Unaccepted(report.DaemonSet)
-	if len(daemonSets) == 0 {
+	if !wanted || len(daemonSets) == 0 {
 		return findings, ""
 	}
-	others = slices.DeleteFunc(slices.Clone(findings), func(finding report.Finding) bool {
-		return finding.Reason == report.DaemonSet
-	})
+	others = slices.DeleteFunc(slices.Clone(findings), func(f report.Finding) bool { return f.Reason == report.DaemonSet })
 	return others, fmt.Sprintf("a drain refuses the pods of %s, on %s; pass --ignore-daemonsets to leave them running",
-		countOf(len(daemonSets), "DaemonSet"), countOf(len(daemonSets.Nodes()), "node"))
+		report.CountOf(len(daemonSets), "DaemonSet"), report.CountOf(len(daemonSets.Nodes()), "node"))
 }
 
-// PrintInput says what a plan from files had to go by.
-func PrintInput(w io.Writer, input *report.Input) {
-	printers.Line(w, "Input: %s", describeInput(input))
-	for _, warning := range inputWarnings(input) {
-		printers.Line(w, "Warning: %s", warning)
+// wordFindings fills in each finding's Fix, and sorts those of one severity and reason by their text.
+func wordFindings(findings report.Findings) report.Findings {
+	worded := append(report.Findings{}, findings...)
+	for i := range worded {
+		worded[i].Fix = report.Sentence(worded[i].Fixes)
 	}
+	slices.SortStableFunc(worded, func(a, b report.Finding) int {
+		return cmp.Or(a.Compare(b), cmp.Compare(a.Message, b.Message), cmp.Compare(a.Fix, b.Fix))
+	})
+	return worded
 }
 
-func describeInput(input *report.Input) string {
-	var parts []string
-	if input.Nodes > 0 || input.Workloads == 0 {
-		parts = append(parts, countOf(input.Nodes, "node")+" and "+countOf(input.Pods, "pod"))
-	}
-	if input.Workloads > 0 {
-		parts = append(parts, countOf(input.Workloads, "workload")+" judged at full strength and without nodes, so room and placement are not checked")
-	}
-	return strings.Join(parts, "; ") + textIf(len(input.Namespaces) > 0,
-		" (namespaces: "+listOf(input.Namespaces, false)+")")
-}
-
-func inputWarnings(input *report.Input) []string {
-	var warnings []string
-	if len(input.Missing) > 0 {
-		warnings = append(warnings, fmt.Sprintf("the input has no %s; if the cluster has some, they were not checked", strings.Join(input.Missing, ", ")))
-	}
-	if len(input.Skipped) > 0 {
-		warnings = append(warnings, "skipped, for holding no Kubernetes objects: "+listOf(input.Skipped, false)+
-			"; render a chart or a kustomization first")
-	}
-	for _, name := range slices.Sorted(maps.Keys(input.Webhooks)) {
-		warnings = append(warnings, fmt.Sprintf("webhook %s is called for the evictions of %s, and may deny them",
-			name, listOfRefs(input.Webhooks[name])))
-	}
-	if len(input.UnusedBudgets) > 0 {
-		warnings = append(warnings, "not checked, for selecting no pod in the input: "+listOfRefs(input.UnusedBudgets))
-	}
-	if len(input.Replaced) > 0 {
-		warnings = append(warnings,
-			"in the input more than once, so that only the last counts: "+listOfRefs(input.Replaced))
-	}
-	if input.WithoutNamespace > 0 {
-		warnings = append(warnings, fmt.Sprintf(`took %s without a namespace to be in "default"; a budget covers only its own namespace, so give each object the one that it is applied to`, countOf(input.WithoutNamespace, "object")))
-	}
-	return warnings
-}
-
-func listOfRefs(refs []cluster.Ref) string {
-	names := make([]string, len(refs))
-	for i, ref := range refs {
-		names[i] = ref.String()
-	}
-	return listOf(names, false)
-}
-
-// withCordons adds a last column to a table with a row for each node, if any node has a hold.
-func withCordons(table printers.Table, nodes []report.NodeReport) printers.Table {
-	if !slices.ContainsFunc(nodes, func(node report.NodeReport) bool { return len(node.Holds) > 0 }) {
-		return table
-	}
-	table.Headers = append(table.Headers, "CORDONED")
-	for i, node := range nodes {
-		cell := "-"
-		if len(node.Holds) > 0 {
-			cell = "cordoned by " + describeHolders(node.Holds)
+// groupFindings words the findings, and puts together those of one severity that have the same key.
+func groupFindings[Key comparable](findings report.Findings, key func(report.Finding) Key) []report.Findings {
+	var groups []report.Findings
+	for _, finding := range wordFindings(findings) {
+		i := slices.IndexFunc(groups, func(group report.Findings) bool {
+			return group[0].Severity == finding.Severity && key(group[0]) == key(finding)
+		})
+		if i < 0 {
+			groups = append(groups, report.Findings{finding})
+		} else {
+			groups[i] = append(groups[i], finding)
 		}
-		table.Rows[i] = append(table.Rows[i], cell)
 	}
-	return table
+	return groups
 }
 
-// WarnNamespaceIgnored answers a plan's -n.
-func WarnNamespaceIgnored(w io.Writer) {
-	printers.Line(w, "Warning: -n has no effect on plan; to see the findings of one namespace, pass --only-namespace")
+// printFindings writes findings in groups, one for each reason. Blockers are never cut
+// short, since each must be dealt with before the next run.
+func printFindings(w io.Writer, findings report.Findings, complete bool) {
+	for _, group := range groupFindings(findings, func(f report.Finding) report.Reason { return f.Reason }) {
+		printers.Line(w, "%s: %s", group[0].Severity, group[0].Reason)
+		whole, shown := complete || group[0].Severity == report.Blocker, group
+		if !whole {
+			shown = group[:min(len(group), findingsPerReason)]
+		}
+		for i, finding := range shown {
+			printers.Line(w, "  %s%s", finding.Message, report.TextIf(finding.Accepted, " (accepted)"))
+			if finding.Accepted {
+				continue
+			}
+			if len(finding.Pods) > 0 {
+				pods := cmp.Or(report.TextIf(whole, strings.Join(finding.Pods, ", ")), report.FirstFew(finding.Pods))
+				printers.Line(w, "    %s on %s", pods, report.FirstFew(finding.Nodes))
+			}
+			if next := i + 1; next == len(shown) || shown[next].Fix != finding.Fix || shown[next].Accepted {
+				printers.Line(w, "    fix: %s", finding.Fix)
+			}
+		}
+		if hidden := len(group) - len(shown); hidden > 0 {
+			printers.Line(w, "  ... and %d more; -o wide or -o json lists them all", hidden)
+		}
+	}
 }
 
-// WarnEmptyNamespaces keeps a mistyped --only-namespace from passing in silence.
-func WarnEmptyNamespaces(w io.Writer, result report.Report, namespaces []string) {
+// PrintPlanRemarks writes what follows a plan, on stderr. The namespaces are those of --only-namespace.
+func PrintPlanRemarks(w io.Writer, style printers.Style, result report.Report, layout Layout, namespaces []string) {
+	if style != printers.Markdown {
+		inputNotes(result.Input).print(w)
+	}
+	// A mistyped namespace must not pass in silence.
 	empty := sets.New(namespaces...)
 	for _, node := range result.Nodes {
 		for _, pod := range node.Pods {
 			empty.Delete(pod.Namespace)
 		}
 	}
-	if result.Input != nil && result.Input.Workloads > 0 {
+	hasWorkloads := result.Input != nil && result.Input.Workloads > 0
+	if hasWorkloads {
 		empty.Delete(result.Input.Namespaces...)
 	}
 	for _, namespace := range sets.List(empty) {
 		printers.Line(w, "Warning: namespace %s has no pods among those judged", namespace)
+	}
+	anything := hasWorkloads || len(result.Nodes) > 0
+	if anything && len(result.Findings) == 0 && layout != RequiredRows && style == printers.Default {
+		printers.Line(w, "No findings.")
+	}
+}
+
+// inputNotes say what a plan from files had to go by. The input is nil for any other.
+func inputNotes(input *report.Input) notes {
+	if input == nil {
+		return nil
+	}
+	var parts []string
+	if input.Nodes > 0 || input.Workloads == 0 {
+		parts = append(parts, report.CountOf(input.Nodes, "node")+" and "+report.CountOf(input.Pods, "pod"))
+	}
+	if input.Workloads > 0 {
+		parts = append(parts, report.CountOf(input.Workloads, "workload")+
+			" judged at full strength and without nodes, so room and placement are not checked")
+	}
+	var list notes
+	list.add("Input", "%s%s", strings.Join(parts, "; "),
+		report.Optional(" (namespaces: %s)", report.FirstFew(input.Namespaces)))
+	warnOfAny := func(format, names string) {
+		if names != "" {
+			list.add("Warning", format, names)
+		}
+	}
+	warnOfAny("the input has no %s; if the cluster has some, they were not checked", strings.Join(input.Missing, ", "))
+	warnOfAny("skipped, for holding no Kubernetes objects: %s; render a chart or a kustomization first",
+		report.FirstFew(input.Skipped))
+	for _, name := range slices.Sorted(maps.Keys(input.Webhooks)) {
+		list.add("Warning", "webhook %s is called for the evictions of %s, and may deny them",
+			name, firstFewRefs(input.Webhooks[name]))
+	}
+	warnOfAny("not checked, for selecting no pod in the input: %s", firstFewRefs(input.UnusedBudgets))
+	warnOfAny("in the input more than once, so that only the last counts: %s", firstFewRefs(input.Replaced))
+	if input.WithoutNamespace > 0 {
+		list.add("Warning", `took %s without a namespace to be in "default"; a budget covers only its own namespace, `+
+			"so give each object the one that it is applied to", report.CountOf(input.WithoutNamespace, "object"))
+	}
+	return list
+}
+
+func firstFewRefs(refs []cluster.Ref) string {
+	return report.FirstFew(report.Each(refs, cluster.Ref.String))
+}
+
+// note is what does not fit a table. Its label is ours, and its text may be the cluster's.
+type note struct{ label, text string }
+
+type notes []note
+
+func (n *notes) add(label, format string, args ...any) {
+	*n = append(*n, note{label, fmt.Sprintf(format, args...)})
+}
+
+func (n notes) print(w io.Writer) {
+	for _, note := range n {
+		printers.Line(w, "%s: %s", note.label, note.text)
 	}
 }

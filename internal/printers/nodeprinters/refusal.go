@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"al.essio.dev/pkg/shellescape"
 	"github.com/mitchellh/go-wordwrap"
 	"k8s.io/apimachinery/pkg/util/sets"
 
@@ -29,18 +30,8 @@ type detail struct {
 }
 
 // printRefusal writes the findings that fail, grouped by their best fix, in as much detail as fits.
-func printRefusal(w io.Writer, findings report.Findings, failOn report.Severity) {
-	var groups []report.Findings
-	for _, finding := range wordFindings(findings.Failing(failOn)) {
-		i := slices.IndexFunc(groups, func(group report.Findings) bool {
-			return group[0].Severity == finding.Severity &&
-				group[0].Fixes[0].Description == finding.Fixes[0].Description
-		})
-		if i < 0 {
-			i, groups = len(groups), append(groups, nil)
-		}
-		groups[i] = append(groups[i], finding)
-	}
+func printRefusal(w io.Writer, failing report.Findings) {
+	groups := groupFindings(failing, func(f report.Finding) string { return f.Fixes[0].Description })
 	var lines []string
 	shown := 0
 	levels := []detail{
@@ -51,7 +42,8 @@ func printRefusal(w io.Writer, findings report.Findings, failOn report.Severity)
 		lines, shown = nil, 0
 		for _, group := range groups {
 			if more := level.lines(group); len(lines)+len(more) < refusalLines {
-				lines, shown = append(lines, more...), shown+1
+				lines = append(lines, more...)
+				shown++
 			}
 		}
 		if shown == len(groups) {
@@ -59,23 +51,19 @@ func printRefusal(w io.Writer, findings report.Findings, failOn report.Severity)
 		}
 	}
 	printers.Lines(w, lines)
-	printers.Line(w, "%s-o wide shows every finding in full.", textIf(shown < len(groups), "There are more. "))
+	printers.Line(w, "%s-o wide shows every finding in full.", report.TextIf(shown < len(groups), "There are more. "))
 }
 
 func (d detail) lines(group report.Findings) []string {
-	var reasons []string
-	for _, finding := range group {
-		reasons = append(reasons, string(finding.Reason))
-	}
-	heading := string(group[0].Severity) + ": " + strings.Join(slices.Compact(reasons), ", ")
-	if len(group) > d.findings {
-		heading += " (" + countOf(len(group), "finding") + ")"
-	}
-	lines := wrap(findingsWidth, "", heading+prefixed(" on ", listOf(sets.List(group.Nodes()), false)), 1)
+	reasons := report.Each(group, func(f report.Finding) string { return string(f.Reason) })
+	heading := string(group[0].Severity) + ": " + strings.Join(slices.Compact(reasons), ", ") +
+		report.TextIf(len(group) > d.findings, " ("+report.CountOf(len(group), "finding")+")") +
+		report.Optional(" on %s", report.FirstFew(sets.List(group.Nodes())))
+	lines := wrap(findingsWidth, "", heading, 1)
 	for _, finding := range group[:min(len(group), d.findings)] {
 		lines = append(lines, wrap(findingsWidth, "  ", finding.Message, d.linesEach)...)
 		if d.pods && len(finding.Pods) > 0 {
-			lines = append(lines, wrap(findingsWidth, "    pods: ", listOf(finding.Pods, false), 1)...)
+			lines = append(lines, wrap(findingsWidth, "    pods: ", report.FirstFew(finding.Pods), 1)...)
 		}
 	}
 
@@ -85,55 +73,60 @@ func (d detail) lines(group report.Findings) []string {
 		flagged := slices.IndexFunc(fixes, hasFlags)
 		fixes = append(fixes[:1], fixes[max(1, flagged):max(1, flagged+1)]...)
 	}
-	var command report.Fix
-	if last := len(fixes) - 1; fixes[last].Command != nil {
-		fixes, command = fixes[:last], fixes[last]
+	last := fixes[len(fixes)-1]
+	if last.Command != nil {
+		fixes = fixes[:len(fixes)-1]
 	}
 	for i, fix := range fixes {
-		fixes[i].Flags = flagsOf(group, func(other report.Fix) bool { return other.Description == fix.Description })
+		fixes[i].Flags = flagsOf(group, fix.Description)
 	}
 	advice := report.Sentence(fixes)
 	var typed []string
-	if command.Command != nil {
-		advice += textIf(advice != "", ", or ") + command.Description + textIf(len(group) > 1, ", as for the first") + ":"
-		typed = wrapCommand(findingsWidth, "       ", command.Command)
+	if last.Command != nil {
+		advice = report.Optional("%s, or ", advice) + last.Description +
+			report.TextIf(len(group) > 1, ", as for the first") + ":"
+		typed = wrapCommand(findingsWidth, "       ", last.Command)
 	}
 	return slices.Concat(lines, wrap(findingsWidth, "  fix: ", advice, d.linesEach+1), typed)
 }
 
 func hasFlags(fix report.Fix) bool { return fix.Flags != nil }
 
-// flagsOf joins the flags of each finding's first fix that has flags and passes the test.
-func flagsOf(findings report.Findings, test func(report.Fix) bool) []string {
+// flagsOf joins the flags of each finding's first fix that has flags, and the description if one is given.
+func flagsOf(findings report.Findings, description string) []string {
 	var flags [][]string
-	accepts := map[string]int{}
-	reasonOf := func(flag []string) string {
-		reason, _, _ := strings.Cut(flag[len(flag)-1], "=")
-		return textIf(flag[0] == "--accept", reason)
-	}
 	seen := sets.New[string]()
+	accepts := map[string]int{}
 	for _, finding := range findings {
-		i := slices.IndexFunc(finding.Fixes, func(fix report.Fix) bool { return hasFlags(fix) && test(fix) })
+		i := slices.IndexFunc(finding.Fixes, func(fix report.Fix) bool {
+			return hasFlags(fix) && (description == "" || fix.Description == description)
+		})
 		if i < 0 {
 			continue
 		}
 		for _, flag := range withValues(finding.Fixes[i].Flags) {
-			if !seen.Has(shellWords(flag)) {
-				seen.Insert(shellWords(flag))
+			if typed := shellescape.QuoteCommand(flag); !seen.Has(typed) {
+				seen.Insert(typed)
 				flags = append(flags, flag)
-				accepts[reasonOf(flag)]++
+				accepts[acceptedReason(flag)]++
 			}
 		}
 	}
 	var joined []string
 	for _, flag := range flags {
-		if reason := reasonOf(flag); reason == "" || accepts[reason] <= acceptsByName {
+		if reason := acceptedReason(flag); reason == "" || accepts[reason] <= acceptsByName {
 			joined = append(joined, flag...)
 		} else if !slices.Contains(joined, reason) {
 			joined = append(joined, "--accept", reason)
 		}
 	}
 	return joined
+}
+
+// acceptedReason is empty for any flag but --accept.
+func acceptedReason(flag []string) string {
+	reason, _, _ := strings.Cut(flag[len(flag)-1], "=")
+	return report.TextIf(flag[0] == "--accept", reason)
 }
 
 // withValues keeps each flag together with the word after it, unless that is a flag too.
@@ -149,13 +142,17 @@ func withValues(words []string) (flags [][]string) {
 }
 
 // RefusalEnding is the error of a refused command, and the same command with the flags that the fixes ask for.
-func RefusalEnding(message string, failing report.Findings, command []string) []string {
+// A dry run stays one, so that pasting the command changes nothing unasked.
+func RefusalEnding(message string, failing report.Findings, command []string, dryRun bool) []string {
 	end := slices.Index(command, "--")
 	if end < 0 {
 		end = len(command)
 	}
-	command = slices.Insert(slices.Clone(command), end, flagsOf(failing, func(report.Fix) bool { return true })...)
+	command = slices.Insert(slices.Clone(command), end, flagsOf(failing, "")...)
 	next := "To go ahead, at the costs above, run:"
+	if dryRun {
+		next = "To repeat the dry run with these fixes, at the costs above, run:"
+	}
 	if slices.ContainsFunc(failing, func(f report.Finding) bool { return !slices.ContainsFunc(f.Fixes, hasFlags) }) {
 		next = "Carry out the fixes above that are not flags, and then run:"
 	}
@@ -165,13 +162,15 @@ func RefusalEnding(message string, failing report.Findings, command []string) []
 
 // wrap fits text behind a prefix into some lines, and cuts off the rest.
 func wrap(width int, prefix, text string, most int) []string {
-	width -= max(4, len(prefix))
+	indent := max(4, len(prefix))
+	width -= indent
 	lines := strings.SplitN(wordwrap.WrapString(printers.Clean(text), uint(width)), "\n", most)
 	for i, line := range lines {
 		if letters := []rune(strings.ReplaceAll(line, "\n", " ")); len(letters) > width {
 			line = string(letters[:width-3]) + "..."
 		}
-		lines[i], prefix = prefix+line, strings.Repeat(" ", max(4, len(prefix)))
+		lines[i] = prefix + line
+		prefix = strings.Repeat(" ", indent)
 	}
 	return lines
 }
@@ -180,7 +179,7 @@ func wrap(width int, prefix, text string, most int) []string {
 func wrapCommand(width int, indent string, command []string) []string {
 	lines := []string{indent + command[0]}
 	for _, flag := range withValues(command[1:]) {
-		last, words := &lines[len(lines)-1], shellWords(flag)
+		last, words := &lines[len(lines)-1], shellescape.QuoteCommand(flag)
 		if len(*last)+len(words)+len(`  \`) <= width {
 			*last += " " + words
 		} else {

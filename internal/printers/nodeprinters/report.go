@@ -3,13 +3,12 @@ package nodeprinters
 import (
 	"bytes"
 	"cmp"
-	"fmt"
 	"io"
 	"slices"
 	"strconv"
+	"strings"
 
-	corev1 "k8s.io/api/core/v1"
-
+	"github.com/kubectl-ops/kubectl-ops/internal/marks"
 	"github.com/kubectl-ops/kubectl-ops/internal/printers"
 	"github.com/kubectl-ops/kubectl-ops/internal/report"
 )
@@ -30,26 +29,46 @@ const (
 	PhaseRows
 )
 
+type reportDocument struct {
+	printers.Header
+	report.Report
+	// Findings replaces the Report's, and so comes last.
+	Findings report.Findings `json:"findings"`
+}
+
 // PrintReport writes the result of plan, drain, uncordon or roll.
 func PrintReport(w io.Writer, format printers.Format, result report.Report, layout Layout) error {
-	result.Nodes = slices.Clone(result.Nodes)
-	for i, node := range result.Nodes {
-		result.Nodes[i] = withWaitText(node)
-	}
-	if format.Structured() {
-		return printers.PrintDocument(w, format, newReportDocument(result), "nodes")
-	}
-	if format.Style == printers.Markdown {
-		return printMarkdownReport(w, result, layout)
-	}
-	var text bytes.Buffer
-	if format.Style == printers.Name {
-		printNames(&text, result, layout)
-	} else if err := printTables(&text, format, result, layout); err != nil {
-		return err
+	result.Nodes = withWaitText(result.Nodes)
+	text := &bytes.Buffer{}
+	switch {
+	case format.Structured():
+		document := reportDocument{printers.NewHeader("DrainReport"), result, wordFindings(result.Findings)}
+		return printers.PrintDocument(w, format, document, "nodes")
+	case format.Style == printers.Markdown:
+		text = &markdownReport(result, layout).Buffer
+	case format.Style == printers.Name:
+		printNames(text, result, layout)
+	default:
+		printTable(text, format, result, layout)
 	}
 	_, err := text.WriteTo(w)
 	return err
+}
+
+// withWaitText returns a copy of the nodes with their own and their pods' WaitingFor filled in.
+func withWaitText(nodes []report.NodeReport) []report.NodeReport {
+	nodes = slices.Clone(nodes)
+	for i := range nodes {
+		node := &nodes[i]
+		if len(node.Waits) > 0 {
+			node.Wait, node.WaitingFor = node.Waits[0], report.Each(node.Waits, (*report.Wait).String)
+		}
+		node.Pods = slices.Clone(node.Pods)
+		for j, pod := range node.Pods {
+			node.Pods[j].WaitingFor = pod.Wait.String()
+		}
+	}
+	return nodes
 }
 
 // printNames lists the nodes that passed, so that a plan can feed a drain; under --required, the pods.
@@ -65,113 +84,139 @@ func printNames(w io.Writer, result report.Report, layout Layout) {
 	}
 }
 
-func printTables(w io.Writer, format printers.Format, result report.Report, layout Layout) error {
-	table := podTable(result, layout, format.Style == printers.Wide)
-	if layout == NodeRows {
-		table = nodeTable(result)
-	}
-	if layout == PhaseRows {
-		table = phaseTable(result)
+func printTable(text *bytes.Buffer, format printers.Format, result report.Report, layout Layout) {
+	wide := format.Style == printers.Wide
+	var table printers.Table
+	switch layout {
+	case NodeRows:
+		table = nodeTable(result.Nodes, result.Findings)
+	case PhaseRows:
+		table = phaseTable(inRollOrder(result.Nodes))
+	default:
+		table = podTable(result.Nodes, layout, wide)
 	}
 	if len(table.Rows) > 0 {
-		if err := table.Print(w, format.NoHeaders); err != nil {
-			return err
-		}
+		_ = table.Print(text, format.NoHeaders) // a buffer takes all
 	}
 	// Without headers the output is for a script, which wants rows only. A drain has shown
 	// its findings already.
 	if !format.NoHeaders && layout != OutcomeRows && layout != PhaseRows {
-		printPlanNotes(w, result, layout, format.Style == printers.Wide)
+		printPlanNotes(text, result, layout, wide)
 	}
-	return nil
 }
 
-func podTable(result report.Report, layout Layout, wide bool) printers.Table {
-	type column struct {
-		header string
-		cell   func(report.PodReport) string
-	}
-	columns := []column{
-		{"NAMESPACE", func(p report.PodReport) string { return p.Namespace }},
-		{"POD", func(p report.PodReport) string { return p.Name }},
-		{"CLASS", func(p report.PodReport) string { return string(p.Class) }},
-	}
-	if wide {
-		columns = append(columns, column{"OWNER", ownerOf},
-			column{"LOCAL-STORAGE", func(p report.PodReport) string { return strconv.FormatBool(p.LocalStorage) }})
-	}
-	if wide || layout == RequiredRows {
-		columns = append(columns,
-			column{"CRITICAL", func(p report.PodReport) string { return strconv.FormatBool(p.Critical) }})
-	}
-	action := column{"ACTION", func(p report.PodReport) string { return string(p.Action) }}
-	switch layout {
-	case RequiredRows:
-		columns = append(columns, column{"CPU", func(p report.PodReport) string { return p.Requests.Cpu().String() }},
-			column{"MEMORY", func(p report.PodReport) string { return p.Requests.Memory().String() }})
-	case OutcomeRows:
-		columns = append(columns, action, column{"OUTCOME", func(p report.PodReport) string { return string(p.Outcome) }},
-			column{"WAITING-FOR", func(p report.PodReport) string { return cmp.Or(p.WaitingFor, "-") }})
-	default:
-		columns = append(columns, action, column{"REASON", func(p report.PodReport) string { return p.Reason }})
-	}
-
-	table := printers.Table{Headers: []string{"NODE"}}
-	for _, c := range columns {
-		table.Headers = append(table.Headers, c.header)
-	}
-	for _, node := range result.Nodes {
+func podTable(nodes []report.NodeReport, layout Layout, wide bool) printers.Table {
+	last := map[Layout]string{RequiredRows: " CPU MEMORY", OutcomeRows: " ACTION OUTCOME WAITING-FOR"}[layout]
+	headers := strings.Fields("NODE NAMESPACE POD CLASS" + report.TextIf(wide, " OWNER LOCAL-STORAGE") +
+		report.TextIf(wide || layout == RequiredRows, " CRITICAL") + cmp.Or(last, " ACTION REASON"))
+	table := printers.NewTable(headers...)
+	for _, node := range nodes {
 		for _, pod := range node.Pods {
-			row := []string{node.Name}
-			for _, c := range columns {
-				row = append(row, c.cell(pod))
-			}
+			row := report.Each(headers, func(header string) string { return podCell(header, node.Name, &pod) })
 			table.Rows = append(table.Rows, row)
 		}
 		if layout == RequiredRows {
-			table.Rows = append(table.Rows, totalRow(node.Name, node.Requests, len(table.Headers)))
+			row := slices.Concat([]any{node.Name, "-", "(total)"}, slices.Repeat([]any{"-"}, len(headers)-5))
+			table.Add(append(row, node.Requests.Cpu(), node.Requests.Memory())...)
 		}
 	}
 	return table
 }
 
-func ownerOf(pod report.PodReport) string {
-	if pod.Owner == nil {
-		return "-"
+func podCell(header, node string, pod *report.PodReport) string {
+	switch header {
+	case "NODE":
+		return node
+	case "NAMESPACE":
+		return pod.Namespace
+	case "POD":
+		return pod.Name
+	case "CLASS":
+		return string(pod.Class)
+	case "OWNER":
+		if pod.Owner == nil {
+			return "-"
+		}
+		return string(pod.Owner.Kind) + "/" + pod.Owner.Name
+	case "LOCAL-STORAGE":
+		return strconv.FormatBool(pod.LocalStorage)
+	case "CRITICAL":
+		return strconv.FormatBool(pod.Critical)
+	case "CPU":
+		return pod.Requests.Cpu().String()
+	case "MEMORY":
+		return pod.Requests.Memory().String()
+	case "ACTION":
+		return string(pod.Action)
+	case "OUTCOME":
+		return string(pod.Outcome)
+	case "WAITING-FOR":
+		return orDash(pod.WaitingFor)
+	default:
+		return pod.Reason
 	}
-	return fmt.Sprintf("%s/%s", pod.Owner.Kind, pod.Owner.Name)
 }
 
-func totalRow(node string, requests corev1.ResourceList, width int) []string {
-	row := []string{node, "-", "(total)"}
-	for len(row) < width-2 {
-		row = append(row, "-")
-	}
-	return append(row, requests.Cpu().String(), requests.Memory().String())
-}
-
-func nodeTable(result report.Report) printers.Table {
-	findings := map[string]report.Findings{}
-	for _, finding := range result.Findings {
+func nodeTable(nodes []report.NodeReport, findings report.Findings) printers.Table {
+	onNode := map[string]report.Findings{}
+	for _, finding := range findings.Failing(report.Risk) {
 		for _, node := range finding.Nodes {
-			if !finding.Accepted {
-				findings[node] = append(findings[node], finding)
-			}
+			onNode[node] = append(onNode[node], finding)
 		}
 	}
-	table := printers.Table{Headers: []string{"NODE", "OUTCOME", "PODS", "LEAVING", "WORST", "FINDINGS"}}
-	for _, node := range result.Nodes {
+	table := printers.NewTable("NODE", "OUTCOME", "PODS", "LEAVING", "WORST", "FINDINGS")
+	for _, node := range nodes {
 		leaving := 0
 		for _, pod := range node.Pods {
 			if pod.Action.Removes() {
 				leaving++
 			}
 		}
-		worst, summary := "-", "-"
-		if found := findings[node.Name]; len(found) > 0 {
-			worst, summary = string(found[0].Severity), found.Summary()
+		found, worst := onNode[node.Name], "-"
+		if len(found) > 0 {
+			worst = string(found[0].Severity)
 		}
-		table.Rows = append(table.Rows, []string{node.Name, string(node.Outcome), strconv.Itoa(len(node.Pods)), strconv.Itoa(leaving), worst, summary})
+		table.Add(node.Name, node.Outcome, len(node.Pods), leaving, worst, orDash(found.Summary()))
 	}
-	return withCordons(table, result.Nodes)
+	addColumn(&table, "CORDONED", false, report.Each(nodes, func(node report.NodeReport) string {
+		return report.Optional("cordoned by %s", describeHolders(node.Holds))
+	}))
+	return table
 }
+
+func inRollOrder(nodes []report.NodeReport) []report.NodeReport {
+	return slices.SortedStableFunc(slices.Values(nodes), func(a, b report.NodeReport) int { return a.Order - b.Order })
+}
+
+func phaseTable(nodes []report.NodeReport) printers.Table {
+	table := printers.NewTable("ORDER", "NODE", "ZONE", "OUTCOME")
+	for _, node := range nodes {
+		table.Add(orDash(report.TextIf(node.Order > 0, strconv.Itoa(node.Order))),
+			node.Name, orDash(node.Zone), node.Outcome)
+	}
+	for _, phase := range marks.Phases() {
+		times := make([]string, len(nodes))
+		for i, node := range nodes {
+			for _, entered := range node.Phases {
+				if entered.Name == phase {
+					times[i] = entered.Seconds.Duration().Round(tenth).String()
+				}
+			}
+		}
+		always := phase != marks.PhaseGate && phase != marks.PhaseReplace && phase != marks.PhaseSoak
+		addColumn(&table, strings.ToUpper(string(phase)), always, times)
+	}
+	return table
+}
+
+// addColumn adds a last column, always or else only if one of its cells has text.
+func addColumn(table *printers.Table, header string, always bool, cells []string) {
+	if always || cmp.Or(cells...) != "" {
+		table.Headers = append(table.Headers, header)
+		for i, cell := range cells {
+			table.Rows[i] = append(table.Rows[i], orDash(cell))
+		}
+	}
+}
+
+func orDash(cell string) string { return cmp.Or(cell, "-") }

@@ -50,7 +50,7 @@ func printAll(t *testing.T, output, text string) string {
 		must(t, PrintReport(&printed, format, result, layout))
 	}
 
-	progress := DrainProgress{Results: &printed, Messages: &printed}
+	progress := Progress{Results: &printed, Messages: &printed}
 	for _, kind := range []report.EventKind{report.FindingsAdded, report.NodeCordoned, report.Waiting, report.Warned, report.NodeStopped} {
 		progress.Listen(report.Event{Kind: kind, Node: text, Text: text, Findings: result.Findings, Report: result.Nodes[0]})
 	}

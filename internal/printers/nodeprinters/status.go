@@ -5,12 +5,11 @@ import (
 	"cmp"
 	"fmt"
 	"io"
-	"maps"
-	"slices"
 	"strconv"
 	"strings"
 	"time"
 
+	"al.essio.dev/pkg/shellescape"
 	"k8s.io/apimachinery/pkg/util/duration"
 	"k8s.io/apimachinery/pkg/util/sets"
 
@@ -19,14 +18,16 @@ import (
 	"github.com/kubectl-ops/kubectl-ops/internal/report"
 )
 
+const nothingToList = "No node is cordoned, in an unfinished roll or has leftovers."
+
 // StatusPrinter prints a status and, in a watch, the statuses that follow it.
 type StatusPrinter struct {
 	// Out gets the status, and ErrOut what is said where there is nothing to list.
 	Out, ErrOut io.Writer
 	Format      printers.Format
 
-	// previous is nil before the first status.
-	previous *report.MaintenanceStatus
+	// nodes and rolls sum up each of the last status in a line. They are nil before the first.
+	nodes, rolls map[string]string
 }
 
 type statusDocument struct {
@@ -35,233 +36,174 @@ type statusDocument struct {
 }
 
 // Print writes a whole document in the structured formats and Markdown. As text, a status after
-// the first is a line for each thing that has changed.
-func (p *StatusPrinter) Print(status report.MaintenanceStatus) error {
-	previous := p.previous
-	p.previous = &status
-	var text bytes.Buffer
-	var err error
+// the first is a line for each thing that has changed, since rows would not line up with the first table.
+func (p *StatusPrinter) Print(status report.MaintenanceStatus) (err error) {
+	nodes, rolls := statusLines(status)
+	first, text := p.nodes == nil, &bytes.Buffer{}
 	switch style := p.Format.Style; {
 	case p.Format.Structured():
-		text.WriteString(textIf(previous != nil && style == printers.YAML, "---\n"))
-		err = printers.PrintDocument(&text, p.Format, statusDocument{printers.NewHeader("Status"), status}, "nodes")
+		text.WriteString(report.TextIf(!first && style == printers.YAML, "---\n"))
+		err = printers.PrintDocument(text, p.Format, statusDocument{printers.NewHeader("Status"), status}, "nodes")
 		p.Format.NoHeaders = true
 	case style == printers.Markdown:
-		text = markdownStatus(status).Buffer
+		text = &markdownStatus(status).Buffer
 	case style == printers.Name:
 		for _, node := range status.Nodes {
-			if previous == nil || !slices.ContainsFunc(previous.Nodes,
-				func(known report.NodeStatus) bool { return known.Name == node.Name }) {
-				printers.Line(&text, "node/%s", node.Name)
+			if name := "node/" + node.Name; p.nodes[name] == "" {
+				printers.Line(text, "%s", name)
 			}
 		}
-	case previous != nil:
-		printStatusChanges(&text, *previous, status)
+	case first:
+		err = p.printTable(text, status)
 	default:
-		err = p.printText(&text, status)
+		printChanges(text, status.Now, p.nodes, nodes, "no longer cordoned or in a roll")
+		printChanges(text, status.Now, p.rolls, rolls, "no longer running")
 	}
+	p.nodes, p.rolls = nodes, rolls
 	if err == nil {
 		_, err = text.WriteTo(p.Out)
 	}
 	return err
 }
 
-const nothingToList = "No node is cordoned, in an unfinished roll or has leftovers."
-
-func (p *StatusPrinter) printText(w io.Writer, status report.MaintenanceStatus) error {
+func (p *StatusPrinter) printTable(w io.Writer, status report.MaintenanceStatus) (err error) {
 	if len(status.Nodes) == 0 {
 		printers.Line(p.ErrOut, nothingToList)
-	} else if err := statusTable(status, p.Format.Style == printers.Wide).Print(w, p.Format.NoHeaders); err != nil {
-		return err
+	} else {
+		err = statusTable(status, p.Format.Style == printers.Wide).Print(w, p.Format.NoHeaders)
 	}
-	if p.Format.NoHeaders {
-		return nil
+	if list := statusNotes(status); len(list) > 0 && !p.Format.NoHeaders {
+		fmt.Fprint(w, report.TextIf(len(status.Nodes) > 0, "\n"))
+		list.print(w)
 	}
-	notes := statusNotes(status)
-	if len(notes) > 0 && len(status.Nodes) > 0 {
-		printers.Line(w, "")
-	}
-	for _, note := range notes {
-		printers.Line(w, "%s: %s", note.label, note.text)
-	}
-	return nil
+	return err
 }
 
 func markdownStatus(status report.MaintenanceStatus) *printers.MarkdownDocument {
 	document := printers.NewMarkdown()
 	document.Heading(2, "kubectl ops: status")
-	if len(status.Nodes) == 0 {
-		document.WriteString(nothingToList + "\n\n")
-	}
+	document.WriteString(report.TextIf(len(status.Nodes) == 0, nothingToList+"\n\n"))
 	document.Table("Nodes", statusTable(status, true))
-	notes := statusNotes(status)
-	for _, note := range notes[:min(len(notes), printers.MarkdownRows)] {
+	list := statusNotes(status)
+	for _, note := range list[:min(len(list), printers.MarkdownRows)] {
 		document.Paragraph(note.label, note.text)
 	}
 	return document
 }
 
 func statusTable(status report.MaintenanceStatus, wide bool) printers.Table {
-	table := printers.Table{Headers: []string{"NODE", "STATUS", "AGE", "PODS-LEFT", "ROLL", "LEFTOVERS", "HELD-BY"}}
+	table := printers.NewTable("NODE", "STATUS", "AGE", "PODS-LEFT", "ROLL", "LEFTOVERS", "HELD-BY")
 	for _, node := range status.Nodes {
-		podsLeft, age, leftovers, holders := "<unknown>", "<unknown>", "-", describeHolders(node.Holds)
+		podsLeft, age := "<unknown>", "<unknown>"
 		if node.PodsLeft != nil {
 			podsLeft = strconv.Itoa(*node.PodsLeft)
 		}
 		if !node.Since.IsZero() {
 			age = duration.HumanDuration(max(0, status.Now.Sub(node.Since)))
 		}
-		if len(node.Leftovers) > 0 {
-			leftovers = strconv.Itoa(len(node.Leftovers))
-		}
-		if wide {
-			holders = describeHoldersSince(node.Holds)
-		}
-		table.Rows = append(table.Rows, []string{node.Name, nodeCondition(node), age, podsLeft, cmp.Or(rollProgressText(node.Roll), "-"), leftovers, cmp.Or(holders, "-")})
+		leftovers := report.TextIf(len(node.Leftovers) > 0, strconv.Itoa(len(node.Leftovers)))
+		holders := report.JoinEach(node.Holds, ", ", func(hold report.Hold) string {
+			return hold.String() + report.TextIf(wide, sinceText(hold.Since))
+		})
+		table.Add(node.Name, nodeCondition(node), age, podsLeft,
+			orDash(describeRollProgress(node.Roll)), orDash(leftovers), orDash(holders))
 	}
 	return table
 }
 
-// nodeCondition is the STATUS of kubectl get nodes.
-func nodeCondition(node report.NodeStatus) string {
-	return textIf(!node.Ready, "Not") + "Ready" + textIf(node.Cordoned, ",SchedulingDisabled")
-}
-
-func rollProgressText(roll *report.RollProgress) string {
-	if roll == nil {
-		return ""
-	}
-	text := string(roll.Phase)
-	if roll.Message != "" {
-		text = "failed in " + text
-	} else if !roll.Running {
-		text = "stopped in " + text
-	}
-	return text + textIf(roll.RunID != "", " (run "+roll.RunID+")")
-}
-
-func describeHolder(hold report.Hold) string {
-	return cmp.Or(hold.By, "someone") + textIf(hold.Reason != "", " ("+hold.Reason+")")
-}
-
-func describeHolders(holds []report.Hold) string {
-	holders := make([]string, len(holds))
-	for i, hold := range holds {
-		holders[i] = describeHolder(hold)
-	}
-	return strings.Join(holders, ", ")
-}
-
-func describeHoldersSince(holds []report.Hold) string {
-	holders := make([]string, len(holds))
-	for i, hold := range holds {
-		holders[i] = describeHolder(hold) + sinceText(hold.Since)
-	}
-	return strings.Join(holders, ", ")
-}
-
-func sinceText(since time.Time) string {
-	return textIf(!since.IsZero(), " since "+since.UTC().Format(time.RFC3339))
-}
-
-// tableFootnote is what does not fit a table. Its label is ours, and its text may be the cluster's.
-type tableFootnote struct{ label, text string }
-
-func statusNotes(status report.MaintenanceStatus) []tableFootnote {
-	var notes []tableFootnote
+func statusNotes(status report.MaintenanceStatus) notes {
+	var list notes
 	for _, roll := range status.Rolls {
-		notes = append(notes, tableFootnote{"Roll", describeRoll(roll)})
+		list.add("Roll", "%s", describeRoll(roll))
 		for _, wait := range roll.Progress.Waits {
-			notes = append(notes, tableFootnote{"Waiting", describeRunWait(wait)})
+			list.add("Waiting", "%s", describeRunWait(wait))
 		}
 	}
 	for _, roll := range status.StoppedRolls {
-		notes = append(notes, tableFootnote{"Stopped", fmt.Sprintf("run %s is not finished%s; the same command resumes it", roll.RunID, describeRunProgress(roll.Progress))})
+		list.add("Stopped", "run %s is not finished%s; the same command resumes it",
+			roll.RunID, describeRunProgress(roll.Progress))
 	}
 	for _, node := range status.Nodes {
 		if node.Roll != nil && node.Roll.Message != "" {
-			notes = append(notes, tableFootnote{"Failed", fmt.Sprintf("node %s: %s", node.Name, node.Roll.Message)})
+			list.add("Failed", "node %s: %s", node.Name, node.Roll.Message)
 		}
 		if node.MarkError != "" {
-			notes = append(notes, tableFootnote{"Unreadable", fmt.Sprintf("node %s: %s", node.Name, node.MarkError)})
+			list.add("Unreadable", "node %s: %s", node.Name, node.MarkError)
 		} else if len(node.Leftovers) > 0 {
-			notes = append(notes, tableFootnote{"Leftovers", fmt.Sprintf("node %s has %s; to remove: %s",
-				node.Name, describeLeftovers(node.Leftovers), shellWords([]string{"kubectl", "ops", "uncordon", node.Name}))})
+			list.add("Leftovers", "node %s has %s; to remove: kubectl ops uncordon %s",
+				node.Name, describeLeftovers(node), shellescape.Quote(node.Name))
 		}
 	}
-	return notes
+	return list
+}
+
+// statusLines sums up each node and each roll in a line, under its name.
+func statusLines(status report.MaintenanceStatus) (nodes, rolls map[string]string) {
+	nodes, rolls = map[string]string{}, map[string]string{}
+	for _, node := range status.Nodes {
+		line := nodeCondition(node)
+		if node.PodsLeft != nil && node.Cordoned {
+			line += "; " + report.CountOf(*node.PodsLeft, "pod") + " left"
+		}
+		if node.Roll != nil {
+			line += "; roll: " + describeRollProgress(node.Roll) + report.Optional(": %s", node.Roll.Message)
+		}
+		nodes["node/"+node.Name] = line + report.Optional("; held by %s", describeHolders(node.Holds)) +
+			report.Optional("; leftovers: %s", describeLeftovers(node))
+	}
+	for _, roll := range status.Rolls {
+		waits := report.JoinEach(roll.Progress.Waits, "; ", describeRunWait)
+		rolls["roll "+roll.Lease] = describeRoll(roll) + report.Optional("; %s", waits)
+	}
+	return nodes, rolls
+}
+
+func printChanges(w io.Writer, now time.Time, before, after map[string]string, gone string) {
+	for _, name := range sets.List(sets.KeySet(before).Union(sets.KeySet(after))) {
+		if before[name] != after[name] {
+			printers.Line(w, "%s %s: %s", now.UTC().Format(time.RFC3339), name, cmp.Or(after[name], gone))
+		}
+	}
+}
+
+// nodeCondition is the STATUS of kubectl get nodes.
+func nodeCondition(node report.NodeStatus) string {
+	return report.TextIf(!node.Ready, "Not") + "Ready" + report.TextIf(node.Cordoned, ",SchedulingDisabled")
+}
+
+func describeRollProgress(roll *report.RollProgress) string {
+	if roll == nil {
+		return ""
+	}
+	state := cmp.Or(report.TextIf(roll.Message != "", "failed in "), report.TextIf(!roll.Running, "stopped in "))
+	return state + string(roll.Phase) + report.Optional(" (run %s)", roll.RunID)
+}
+
+func describeHolders(holds []report.Hold) string {
+	return report.JoinEach(holds, ", ", report.Hold.String)
+}
+
+func sinceText(since time.Time) string {
+	return report.TextIf(!since.IsZero(), " since "+since.UTC().Format(time.RFC3339))
 }
 
 func describeRoll(roll report.RollStatus) string {
-	return fmt.Sprintf("%s holds Lease %s%s%s%s", roll.Holder, roll.Lease, sinceText(roll.Since),
-		describeRunProgress(roll.Progress), textIf(roll.Stopping, ", and is stopping"))
+	return roll.Holder + " holds Lease " + roll.Lease + sinceText(roll.Since) + describeRunProgress(roll.Progress) +
+		report.TextIf(roll.Stopping, ", and is stopping")
 }
 
 func describeRunProgress(progress marks.RunProgress) string {
 	total := progress.Done + progress.Left
-	return textIf(total > 0, fmt.Sprintf(", with %d of %s done", progress.Done, countOf(total, "node")))
+	return report.TextIf(total > 0, fmt.Sprintf(", with %d of %s done", progress.Done, report.CountOf(total, "node")))
 }
 
 func describeRunWait(wait marks.RunWait) string {
-	if wait.Node == "" {
-		return "the next node waits for " + wait.WaitingFor
-	}
-	return "node " + wait.Node + " waits for " + wait.WaitingFor
+	return cmp.Or(report.Optional("node %s", wait.Node), "the next node") + " waits for " + wait.WaitingFor
 }
 
-func describeLeftovers(leftovers []report.Leftover) string {
-	names := make([]string, len(leftovers))
-	for i, leftover := range leftovers {
-		names[i] = textIf(leftover.Kind == report.LeftoverPod, "surged ") + strings.ToLower(string(leftover.Kind)) + " " + leftover.Name
-	}
-	return strings.Join(names, ", ")
-}
-
-// printStatusChanges writes lines in place of rows, which would not line up with the first table.
-func printStatusChanges(w io.Writer, before, after report.MaintenanceStatus) {
-	now := after.Now.UTC().Format(time.RFC3339)
-	printChanges := func(before, after map[string]string, gone string) {
-		for _, subject := range slices.Sorted(maps.Keys(sets.KeySet(before).Union(sets.KeySet(after)))) {
-			if before[subject] != after[subject] {
-				printers.Line(w, "%s %s: %s", now, subject, cmp.Or(after[subject], gone))
-			}
-		}
-	}
-	printChanges(nodeLines(before), nodeLines(after), "no longer cordoned or in a roll")
-	printChanges(rollLines(before), rollLines(after), "no longer running")
-}
-
-func nodeLines(status report.MaintenanceStatus) map[string]string {
-	lines := map[string]string{}
-	for _, node := range status.Nodes {
-		line := nodeCondition(node)
-		if node.PodsLeft != nil && node.Cordoned {
-			line += "; " + countOf(*node.PodsLeft, "pod") + " left"
-		}
-		if node.Roll != nil {
-			line += "; roll: " + rollProgressText(node.Roll) + textIf(node.Roll.Message != "", ": "+node.Roll.Message)
-		}
-		line += textIf(len(node.Holds) > 0, "; held by "+describeHolders(node.Holds))
-		lines["node/"+node.Name] = line + textIf(len(node.Leftovers) > 0,
-			"; leftovers: "+describeLeftovers(node.Leftovers))
-	}
-	return lines
-}
-
-func rollLines(status report.MaintenanceStatus) map[string]string {
-	lines := map[string]string{}
-	for _, roll := range status.Rolls {
-		line := describeRoll(roll)
-		for _, wait := range roll.Progress.Waits {
-			line += "; " + describeRunWait(wait)
-		}
-		lines["roll "+roll.Lease] = line
-	}
-	return lines
-}
-
-// WarnStatusLacks says what a status cannot show without the right to read a resource.
-func WarnStatusLacks(w io.Writer, resource string) {
-	lack := map[string]string{"pods": "the pods that are left, or surged pods", "leases": "whether a roll is running"}[resource]
-	printers.Line(w, "Warning: you may not read %s, so this does not show %s", resource, lack)
+func describeLeftovers(node report.NodeStatus) string {
+	return report.JoinEach(node.Leftovers, ", ", func(leftover report.Leftover) string {
+		return report.TextIf(leftover.Kind == report.LeftoverPod, "surged ") +
+			strings.ToLower(string(leftover.Kind)) + " " + leftover.Name
+	})
 }

@@ -4,56 +4,114 @@ import (
 	"cmp"
 	"fmt"
 	"io"
+	"maps"
+	"slices"
+	"strings"
 	"time"
 
+	"github.com/kubectl-ops/kubectl-ops/internal/marks"
 	"github.com/kubectl-ops/kubectl-ops/internal/printers"
 	"github.com/kubectl-ops/kubectl-ops/internal/report"
 )
 
 // printCost sums up a roll, or a drain that waited for its workloads.
-func printCost(w io.Writer, result report.Report, state *activity, took time.Duration) {
+func printCost(w io.Writer, result report.Report, state *report.Tracker, took time.Duration) {
 	verb := "Drained"
-	if state.roll {
+	if state.IsRoll {
 		verb = "Rolled"
 	}
-	done, total := 0, 0
+	var done, total int
+	var lost []string
 	for _, node := range result.Nodes {
-		if state.roll && node.Order == 0 {
-			continue // an earlier run finished it
+		if state.IsRoll && node.Order == 0 {
+			continue // it had no turn in this run
 		}
-		if total++; node.Outcome == report.Drained || node.Outcome == report.Rolled || node.Outcome == report.Gone {
+		total++
+		if state.IsRoll && wentBeforeCommand(node) {
+			lost = append(lost, node.Name)
+		} else if node.Outcome == report.Drained || node.Outcome == report.Rolled || node.Outcome == report.Gone {
 			done++
 		}
 	}
 	printers.Line(w, "%s %d of %s in %s, with %s.",
-		verb, done, countOf(total, "node"), tenths(took), countOf(state.evictions, "eviction"))
+		verb, done, report.CountOf(total, "node"), tenths(took), report.CountOf(state.Evictions, "eviction"))
+	if len(lost) > 0 {
+		printers.Line(w, "  %s: gone before COMMAND ran.", report.FirstFew(lost))
+	}
 	for _, row := range changeTable(result).Rows {
 		printers.Line(w, "  %s: %s.", row[0], row[1])
 	}
 	printDowntime(w, result.Workloads)
 }
 
+// wentBeforeCommand tells a node that something else has deleted from one that COMMAND has.
+func wentBeforeCommand(node report.NodeReport) bool {
+	phases := marks.Phases()
+	fromCommand := phases[slices.Index(phases, marks.PhaseCommand):]
+	return node.Outcome == report.Gone && !slices.ContainsFunc(node.Phases, func(phase report.PhaseReport) bool {
+		return slices.Contains(fromCommand, phase.Name)
+	})
+}
+
+// changeTable has a row for each set of nodes that a roll has changed alike.
+func changeTable(result report.Report) printers.Table {
+	nodes := map[string][]string{}
+	for _, node := range result.Nodes {
+		if changes := describeChanges(node); changes != "" {
+			nodes[changes] = append(nodes[changes], node.Name)
+		}
+	}
+	table := printers.NewTable("NODES", "CHANGES")
+	for _, changes := range slices.Sorted(maps.Keys(nodes)) {
+		table.Add(report.FirstFew(nodes[changes]), changes)
+	}
+	return table
+}
+
+// describeChanges is empty if nothing shows.
+func describeChanges(node report.NodeReport) string {
+	before, after := node.Before, node.After
+	if before == nil || after == nil {
+		return ""
+	}
+	var changes []string
+	if node.ReplacedBy != "" {
+		changes = append(changes, "replaced")
+	} else if before.BootID != after.BootID {
+		changes = append(changes, "rebooted")
+	}
+	add := func(what, from, to string) {
+		if from != to && from != "" {
+			changes = append(changes, what+" "+from+" -> "+to)
+		}
+	}
+	add("kernel", before.KernelVersion, after.KernelVersion)
+	add("kubelet", before.KubeletVersion, after.KubeletVersion)
+	add("OS", before.OSImage, after.OSImage)
+	return strings.Join(changes, ", ")
+}
+
 func printDowntime(w io.Writer, workloads []report.WorkloadCost) {
 	wentDown := false
 	var unseen []string
 	for _, workload := range workloads {
-		name, down := workloadName(workload), downtime(workload)
 		if workload.SecondsDown > 0 || workload.StillDown {
 			wentDown = true
-			printers.Line(w, "  %s was down for %s%s.", name, down, textIf(workload.StillDown, ", and still has no ready pod"))
+			printers.Line(w, "  %s was down for %s%s.", workloadName(workload), tenths(workload.SecondsDown.Duration()),
+				report.TextIf(workload.StillDown, ", and still has no ready pod"))
 		}
 		if workload.Incomplete {
-			unseen = append(unseen, name)
+			unseen = append(unseen, workloadName(workload))
 		}
 	}
 	switch {
 	case len(unseen) > 0:
-		printers.Line(w, "  Not watched throughout, so downtime may have been missed: %s.", listOf(unseen, false))
+		printers.Line(w, "  Not watched throughout, so downtime may have been missed: %s.", report.FirstFew(unseen))
 	case workloads == nil:
 		printers.Line(w, "  Downtime is measured only under --wait-for-ready.")
 	case !wentDown && len(workloads) > 0:
 		// Nothing else was watched, and these only while their nodes were drained.
-		printers.Line(w, "  Stayed up while being moved: %s.", countOf(len(workloads), "workload"))
+		printers.Line(w, "  Stayed up while being moved: %s.", report.CountOf(len(workloads), "workload"))
 	}
 }
 
@@ -70,7 +128,7 @@ func cordonedNodes(result report.Report) []string {
 
 func printLeftCordoned(w io.Writer, nodes []string) {
 	if len(nodes) > 0 {
-		printers.Line(w, "Left cordoned: %s", listOf(nodes, true))
+		printers.Line(w, "Left cordoned: %s", strings.Join(nodes, ", "))
 	}
 }
 
@@ -78,14 +136,12 @@ func workloadName(workload report.WorkloadCost) string {
 	return fmt.Sprintf("%s %s/%s", workload.Kind, workload.Namespace, workload.Name)
 }
 
-func downtime(workload report.WorkloadCost) time.Duration {
-	return tenths(time.Duration(float64(workload.SecondsDown) * float64(time.Second)))
-}
-
 // tenths rounds to a tenth of a second, or from a minute up to a second, and never to nothing.
 func tenths(duration time.Duration) time.Duration {
 	if duration >= time.Minute {
 		return duration.Round(time.Second)
 	}
-	return max(duration.Round(100*time.Millisecond), 100*time.Millisecond)
+	return max(duration.Round(tenth), tenth)
 }
+
+const tenth = time.Second / 10

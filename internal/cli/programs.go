@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"net/url"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -16,6 +17,15 @@ import (
 	"github.com/kubectl-ops/kubectl-ops/internal/child"
 	"github.com/kubectl-ops/kubectl-ops/internal/report"
 )
+
+// CheckProgram finds a program of the user's before anything is changed.
+func CheckProgram(role, program string) error {
+	if _, err := exec.LookPath(program); err != nil {
+		return UsageErrorf("cannot run %s: %w%s", role, err, report.TextIf(strings.Contains(program, " "),
+			"; it is run without a shell, so all of that was taken for a program's name"))
+	}
+	return nil
+}
 
 // KubeconfigFiles returns the paths from which the connection's kubeconfig is loaded.
 func (f *Factory) KubeconfigFiles() []string {
@@ -33,11 +43,8 @@ type PinnedContext struct {
 }
 
 // PinContext pins the context of a client's config. The caller must Close the result.
-func (f *Factory) PinContext(config *rest.Config) (*PinnedContext, error) {
-	kubeconfig, err := f.flags.ToRawKubeConfigLoader().RawConfig()
-	if err != nil {
-		return nil, err
-	}
+func (f *Factory) PinContext(config *rest.Config) (_ *PinnedContext, err error) {
+	kubeconfig := f.kubeconfig()
 	p := &PinnedContext{context: cmp.Or(*f.flags.Context, kubeconfig.CurrentContext)}
 	p.Cluster = report.Cluster{Context: p.context, Server: config.Host}
 	if server, err := url.Parse(config.Host); err == nil {
@@ -102,7 +109,8 @@ func (p *PinnedContext) addContext(config *rest.Config, original clientcmdapi.Co
 		ClientCertificate: absolute(config.CertFile), ClientCertificateData: config.CertData,
 		ClientKey: absolute(config.KeyFile), ClientKeyData: config.KeyData,
 		Token: config.BearerToken, TokenFile: absolute(config.BearerTokenFile),
-		Username: config.Username, Password: config.Password, Exec: config.ExecProvider, AuthProvider: config.AuthProvider,
+		Username: config.Username, Password: config.Password,
+		Exec: config.ExecProvider, AuthProvider: config.AuthProvider,
 		Impersonate: as.UserName, ImpersonateUID: as.UID, ImpersonateGroups: as.Groups, ImpersonateUserExtra: as.Extra,
 	}
 	context := &clientcmdapi.Context{Cluster: name, AuthInfo: name}
@@ -134,8 +142,8 @@ func (p *PinnedContext) Environment() ([]string, error) {
 	}
 	_ = file.Close()
 	files := strings.Join(append([]string{file.Name()}, p.files...), string(filepath.ListSeparator))
-	return []string{"KUBECONFIG=" + files}, clientcmd.WriteToFile(clientcmdapi.Config{CurrentContext: p.context},
-		file.Name())
+	pin := clientcmdapi.Config{CurrentContext: p.context}
+	return []string{"KUBECONFIG=" + files}, clientcmd.WriteToFile(pin, file.Name())
 }
 
 // Close removes the files.
