@@ -26,40 +26,38 @@ const (
 // Check finds out, without creating anything, whether we may run pods and the namespace admits them.
 func (r Runner) Check(ctx context.Context, node string) error {
 	var missing []string
-	for _, needed := range []authorizationv1.ResourceAttributes{
-		{Verb: "create", Resource: "pods"},
-		{Verb: "get", Resource: "pods"},
-		{Verb: "delete", Resource: "pods"},
-		{Verb: "get", Resource: "pods", Subresource: "log"},
-		{Verb: "create", Resource: "jobs", Group: "batch"},
-		{Verb: "patch", Resource: "jobs", Group: "batch"},
-		{Verb: "delete", Resource: "jobs", Group: "batch"},
-	} {
-		needed.Namespace = r.Namespace
-		if r.Client.Denies(ctx, needed) {
-			missing = append(missing, needed.Verb+" "+path.Join(needed.Resource, needed.Subresource))
+	need := func(right authorizationv1.ResourceAttributes, verbs ...string) {
+		right.Namespace = r.Namespace
+		for _, verb := range verbs {
+			right.Verb = verb
+			if r.Client.Denies(ctx, right) {
+				missing = append(missing, verb+" "+path.Join(right.Resource, right.Subresource))
+			}
 		}
 	}
+	need(authorizationv1.ResourceAttributes{Resource: "pods"}, "create", "get", "delete")
+	need(authorizationv1.ResourceAttributes{Resource: "pods", Subresource: "log"}, "get")
+	need(authorizationv1.ResourceAttributes{Resource: "jobs", Group: "batch"}, "create", "patch", "delete")
 	if len(missing) > 0 {
-		const text = "--on-node needs the right to %s in namespace %s; deploy/rbac/roll-on-node.yaml has a role"
-		return fmt.Errorf(text, strings.Join(missing, ", "), r.Namespace)
+		return fmt.Errorf("--on-node needs the right to %s in namespace %s; deploy/rbac/roll-on-node.yaml has a role",
+			strings.Join(missing, ", "), r.Namespace)
 	}
 	pod, err := r.newPod(node, []string{"true"}, nil)
 	if err != nil {
 		return err
 	}
 	err = r.Client.Retry(ctx, func() error {
-		_, err := r.Client.Core.Pods(r.Namespace).Create(ctx, pod, metav1.CreateOptions{DryRun: kube.DryRunServer.Options()})
+		_, err := r.pods().Create(ctx, pod, metav1.CreateOptions{DryRun: kube.DryRunServer.Options()})
 		return err
 	})
-	if _, refused := kube.StatusCode(err); !refused {
-		return err
-	}
 	if apierrors.IsAlreadyExists(err) {
 		return nil
 	}
-	const text = "namespace %s refuses the privileged pod of --on-node; choose another with --lease NAMESPACE/NAME: %w"
-	return fmt.Errorf(text, r.Namespace, err)
+	if _, refused := kube.StatusCode(err); !refused {
+		return err
+	}
+	return fmt.Errorf("namespace %s refuses the privileged pod of --on-node; choose another with --lease NAMESPACE/NAME: %w",
+		r.Namespace, err)
 }
 
 // Try looks for the program on each node that is Ready. That also pulls the image, and shows that an
@@ -93,6 +91,6 @@ func (r Runner) try(ctx context.Context, node, program string) error {
 	case code == 3:
 		return fmt.Errorf("it has no program %s, and that names no local script with #! on its first line", program)
 	}
-	const text = "--on-node needs sh, base64 and nsenter in the image %s, and /bin/sh on the node: exit %d: %s"
-	return fmt.Errorf(text, r.Image, code, strings.TrimSpace(output.String()))
+	return fmt.Errorf("--on-node needs sh, base64 and nsenter in the image %s, and /bin/sh on the node: exit %d: %s",
+		r.Image, code, strings.TrimSpace(output.String()))
 }

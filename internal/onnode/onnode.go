@@ -16,6 +16,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/rand"
+	coreclient "k8s.io/client-go/kubernetes/typed/core/v1"
 
 	"github.com/kubectl-ops/kubectl-ops/internal/cluster"
 	"github.com/kubectl-ops/kubectl-ops/internal/kube"
@@ -36,6 +37,8 @@ type Runner struct {
 	Client           *kube.Client
 	Namespace, Image string
 }
+
+func (r Runner) pods() coreclient.PodInterface { return r.Client.Core.Pods(r.Namespace) }
 
 // Run runs a program on the node to its end, and returns its exit code, or 255 if its pod was lost.
 // The pod is deleted when Run returns, which ends the program if ctx has ended first.
@@ -81,11 +84,11 @@ func (r Runner) own(ctx context.Context, pod *corev1.Pod) (release func(), err e
 			Template:                corev1.PodTemplateSpec{Spec: pod.Spec},
 		},
 	}
-	renew := func(ctx context.Context) (*batchv1.Job, error) {
-		patch := fmt.Appendf(nil, `{"spec":{"activeDeadlineSeconds":%d}}`, deadline())
-		return jobs.Patch(ctx, name, types.MergePatchType, patch, metav1.PatchOptions{})
-	}
 	renewing, stop := context.WithCancel(ctx)
+	renew := func() (*batchv1.Job, error) {
+		patch := fmt.Appendf(nil, `{"spec":{"activeDeadlineSeconds":%d}}`, deadline())
+		return jobs.Patch(renewing, name, types.MergePatchType, patch, metav1.PatchOptions{})
+	}
 	release = func() {
 		stop()
 		r.delete(ctx, jobs.Delete, name, metav1.DeleteOptions{PropagationPolicy: new(metav1.DeletePropagationBackground)})
@@ -93,7 +96,7 @@ func (r Runner) own(ctx context.Context, pod *corev1.Pod) (release func(), err e
 	created, err := kube.Fetch(ctx, r.Client, func() (*batchv1.Job, error) {
 		created, err := jobs.Create(ctx, job, metav1.CreateOptions{})
 		if apierrors.IsAlreadyExists(err) {
-			return renew(ctx)
+			return renew()
 		}
 		return created, err
 	})
@@ -104,7 +107,7 @@ func (r Runner) own(ctx context.Context, pod *corev1.Pod) (release func(), err e
 	go func() {
 		for kube.Sleep(renewing, renewInterval) == nil {
 			// The next round makes up for a failure.
-			_, _ = kube.Fetch(renewing, r.Client, func() (*batchv1.Job, error) { return renew(renewing) })
+			_, _ = kube.Fetch(renewing, r.Client, renew)
 		}
 	}()
 	return release, nil
@@ -113,12 +116,11 @@ func (r Runner) own(ctx context.Context, pod *corev1.Pod) (release func(), err e
 // create waits for its turn: a node has one pod name, so that a roll that is resumed does not start its
 // program beside the one that it left running.
 func (r Runner) create(ctx context.Context, pod *corev1.Pod, output io.Writer) (*corev1.Pod, error) {
-	pods := r.Client.Core.Pods(r.Namespace)
 	for told := false; ; {
 		current, err := kube.Fetch(ctx, r.Client, func() (*corev1.Pod, error) {
-			created, err := pods.Create(ctx, pod, metav1.CreateOptions{})
+			created, err := r.pods().Create(ctx, pod, metav1.CreateOptions{})
 			if apierrors.IsAlreadyExists(err) {
-				return pods.Get(ctx, pod.Name, metav1.GetOptions{})
+				return r.pods().Get(ctx, pod.Name, metav1.GetOptions{})
 			}
 			return created, err
 		})
@@ -150,7 +152,7 @@ func (r Runner) follow(ctx context.Context, pod *corev1.Pod, output io.Writer) (
 			return 0, err
 		}
 		current, err := kube.Fetch(ctx, r.Client, func() (*corev1.Pod, error) {
-			return r.Client.Core.Pods(r.Namespace).Get(ctx, pod.Name, metav1.GetOptions{})
+			return r.pods().Get(ctx, pod.Name, metav1.GetOptions{})
 		})
 		switch {
 		case apierrors.IsNotFound(err) || err == nil && current.UID != pod.UID:
@@ -187,7 +189,7 @@ func (r Runner) printLog(ctx context.Context, pod *corev1.Pod, printed *time.Tim
 	if !since.IsZero() {
 		options.SinceTime = &metav1.Time{Time: since}
 	}
-	result := r.Client.Core.Pods(r.Namespace).GetLogs(pod.Name, options).Do(ctx)
+	result := r.pods().GetLogs(pod.Name, options).Do(ctx)
 	log, _ := result.Raw()
 	for line := range strings.Lines(string(log)) {
 		stamp, text, _ := strings.Cut(line, " ")
@@ -205,7 +207,7 @@ func (r Runner) deletePod(ctx context.Context, pod *corev1.Pod) {
 		// Nothing is left to stop, and the kubelet may be on its way down.
 		options.GracePeriodSeconds = new(int64(0))
 	}
-	r.delete(ctx, r.Client.Core.Pods(r.Namespace).Delete, pod.Name, options)
+	r.delete(ctx, r.pods().Delete, pod.Name, options)
 }
 
 type deleter func(context.Context, string, metav1.DeleteOptions) error
