@@ -1,6 +1,7 @@
 package roll
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -25,10 +26,14 @@ const (
 // pendingFunc returns what is still awaited, or nil.
 type pendingFunc func() (*report.Wait, error)
 
+func waitsFor(wait *report.Wait, reasons ...report.WaitReason) bool {
+	return wait != nil && slices.Contains(reasons, wait.Reason)
+}
+
 // awaitReturn waits until nothing more is to come of COMMAND, and the node is fit to be uncordoned.
 func (t *turn) awaitReturn() error {
 	t.evidence.renewalAfter = time.Now()
-	if !t.roller.request.WaitForDaemons {
+	if !t.WaitForDaemons {
 		t.progress.Daemons = nil
 	}
 	var readySince time.Time
@@ -38,19 +43,17 @@ func (t *turn) awaitReturn() error {
 			readySince = time.Now()
 		}
 		// What lifts a taint, or what a daemon needs, may be a pod that awaits the uncordon.
-		daemons := []report.WaitReason{report.WaitDaemon, report.WaitDaemonPod, report.WaitDaemonRestart}
-		daemonsLate := t.hasDeferredWorkloads() &&
+		daemonsLate := waitsFor(missing, report.WaitDaemon, report.WaitDaemonPod, report.WaitDaemonRestart) &&
 			min(time.Since(readySince), time.Since(t.evidence.bootSeen)) > daemonsHeadStart
-		if missing != nil &&
-			(missing.Reason == report.WaitTaint || daemonsLate && slices.Contains(daemons, missing.Reason)) {
+		if waitsFor(missing, report.WaitTaint) || daemonsLate && t.hasDeferredWorkloads() {
 			missing = nil
 		}
-		return t.evidence.awaitedEffect(t.roller.request, t.progress, missing)
+		return t.evidence.awaitedEffect(t.Request, t.progress, missing)
 	})
 	// A node that is still up has not had what COMMAND was for.
-	if drain.FailureOutcome(t.ctx) == report.TimedOut && err != nil && t.wait != nil && t.node != nil &&
-		t.node.Ready() &&
-		!t.node.Terminating && (t.wait.Reason == report.WaitReboot || t.wait.Reason == report.WaitNodeDeletion) {
+	stillUp := t.node != nil && t.node.Ready() && !t.node.Terminating
+	timedOut := err != nil && drain.FailureOutcome(t.ctx) == report.TimedOut
+	if timedOut && stillUp && waitsFor(t.wait, report.WaitReboot, report.WaitNodeDeletion) {
 		return noEffectError{err}
 	}
 	return err
@@ -61,61 +64,60 @@ func (t *turn) awaitService() error {
 	return t.awaitNode(nil, func() (*report.Wait, error) { return t.missing(), nil })
 }
 
-// soak keeps the node in progress for --soak, and fails if it or its daemons go unready meanwhile.
-func (t *turn) soak() error {
+// awaitSoak keeps the node in progress for --soak, and fails if it or its daemons go unready meanwhile.
+func (t *turn) awaitSoak() error {
 	if err := t.look(); err != nil {
 		return err
 	}
 	t.progress.Daemons = withReadyDaemons(t.progress.Daemons, t.evidence.health.Daemons)
 	// From here on, a status from before the boot is the one that has just been accepted.
 	t.progress.NodeInfo, t.evidence.bootSeen = t.node.NodeInfo, time.Time{}
-	readySince, started, length := t.node.ReadySince, time.Now(), t.roller.request.Soak
+	readySince, started := t.node.ReadySince, time.Now()
 	return t.awaitConfirmed(func() (*report.Wait, error) {
-		missing := t.missing()
-		restarted := slices.IndexFunc(t.evidence.health.Daemons, func(pod cluster.DaemonPod) bool {
-			awaited := t.progress.Daemons
-			return pod.Pod.Live() && slices.ContainsFunc(awaited, pod.Daemon.Is) &&
-				!slices.ContainsFunc(awaited, pod.Daemon.Equal)
-		})
-		switch {
-		case !t.node.Ready():
+		missing, awaited := t.missing(), t.progress.Daemons
+		if !t.node.Ready() {
 			return nil, fmt.Errorf("it went unready during --soak (%s)", t.node.Trouble)
-		case !t.node.ReadySince.Equal(readySince) || rebooted(t.node, t.progress.Baseline):
-			return nil, errors.New("it was down for a moment during --soak")
-		case restarted >= 0:
-			pod := t.evidence.health.Daemons[restarted].Pod
-			return nil, fmt.Errorf("it failed --soak, because its daemon %s went unready or was restarted", pod.Path())
-		case missing != nil || time.Since(started) >= length:
-			return missing, nil
 		}
-		return &report.Wait{Reason: report.WaitSoak, Objects: []cluster.Ref{t.node.Ref()}, Duration: length}, nil
+		if !t.node.ReadySince.Equal(readySince) || rebooted(t.node, t.progress.Baseline) {
+			return nil, errors.New("it was down for a moment during --soak")
+		}
+		for _, d := range t.evidence.health.Daemons {
+			changed := slices.ContainsFunc(awaited, d.Daemon.Is) && !slices.ContainsFunc(awaited, d.Daemon.Equal)
+			if changed && d.Pod.Live() {
+				return nil, fmt.Errorf("it failed --soak, because its daemon %s went unready or was restarted",
+					d.Pod.Path())
+			}
+		}
+		if missing == nil && time.Since(started) < t.Soak {
+			missing = t.evidence.wait(report.WaitSoak)
+			missing.Duration = t.Soak
+		}
+		return missing, nil
 	})
 }
 
 // missing is the evidence's, once the DaemonSets that no longer want a pod on the node are set aside.
 func (t *turn) missing() *report.Wait {
-	d, wait := t.roller.drainer, t.evidence.missing()
+	wait := t.evidence.missing()
 	// A new taint may be why a DaemonSet wants no pod here.
 	if wait == nil || wait.Object().Kind != cluster.KindDaemonSet || t.evidence.taintWait() != nil {
 		t.podMissingSince = time.Time{}
 		return wait
 	}
-	if t.podMissingSince.IsZero() {
-		t.podMissingSince = time.Now()
-	}
+	t.podMissingSince = cmp.Or(t.podMissingSince, time.Now())
 	if time.Since(t.podMissingSince) < daemonSetLag {
 		return wait
 	}
 	set := wait.Object()
 	daemon := marks.Daemon{Namespace: set.Namespace, Name: set.Name}
-	switch lacksPods, err := d.Reader.DaemonSetLacksPods(t.ctx, daemon); {
-	case lacksPods || t.ctx.Err() != nil || d.Client.Transient(err):
+	switch lacksPods, err := t.Reader.DaemonSetLacksPods(t.ctx, daemon); {
+	case lacksPods || t.ctx.Err() != nil || t.Client.Transient(err):
 		t.podMissingSince = time.Now()
 		return wait
 	case err != nil:
-		d.Warn(t.name, "not waiting for %s, which has no pod on node %s and cannot be read: %v", set, t.name, err)
+		t.Warn(t.name, "not waiting for %s, which has no pod on node %s and cannot be read: %v", set, t.name, err)
 	default:
-		d.Warn(t.name, "not waiting for %s, which no longer wants a pod on node %s", set, t.name)
+		t.Warn(t.name, "not waiting for %s, which no longer wants a pod on node %s", set, t.name)
 	}
 	t.progress.Daemons = slices.DeleteFunc(slices.Clone(t.progress.Daemons), daemon.Is)
 	t.evidence.before = t.progress.Baseline
@@ -124,21 +126,19 @@ func (t *turn) missing() *report.Wait {
 
 // awaitConfirmed is awaitNode, but ends only if a fresh read agrees. The watches may lag, or be broken.
 func (t *turn) awaitConfirmed(pending pendingFunc) error {
-	r := t.roller
 	return t.awaitNode(nil, func() (*report.Wait, error) {
-		if wait, err := pending(); wait != nil || err != nil {
+		wait, err := pending()
+		if wait != nil || err != nil {
 			return wait, err
 		}
 		health := t.evidence.health
 		if len(t.progress.Daemons) > 0 {
-			var err error
-			if health.Daemons, err = r.daemonsOn(t.ctx, t.name); err != nil {
+			if health.Daemons, err = t.daemonsOn(t.ctx, t.name); err != nil {
 				return nil, err
 			}
 		}
-		view, err := r.nodes.Sync(t.ctx)
-		if err == nil {
-			err = t.see(view.Nodes[t.name])
+		if _, err = t.nodeCache.Sync(t.ctx); err == nil {
+			err = t.readNode()
 		}
 		if err != nil {
 			return nil, err
@@ -151,21 +151,17 @@ func (t *turn) awaitConfirmed(pending pendingFunc) error {
 // awaitNode is await with the evidence kept up to date. It ends if the node is gone. While the node may go
 // down at any moment, it is cordoned again if someone uncordons it, and fails if a pod has landed on it.
 func (t *turn) awaitNode(wake <-chan struct{}, pending pendingFunc) error {
-	r := t.roller
-	t.watchHealth()
 	return t.await(wake, func() (*report.Wait, error) {
-		node, _, _ := r.nodes.Get(t.name)
-		if err := t.see(node); err != nil {
+		if err := t.readNode(); err != nil {
 			return nil, err
 		}
 		health, err := t.watch.Get()
 		if err != nil || !health.Listed() {
-			return report.NewWait(report.WaitPodList, node.Ref()).RoutineIf(true), err
+			return report.NewWait(report.WaitPodList, t.node.Ref()).RoutineIf(true), err
 		}
 		if health.LeaseErr != nil {
-			r.warnOfNodeLeases.Do(func() {
-				r.drainer.Warn("", "a node that has gone silent counts as in service until it is NotReady: %v",
-					health.LeaseErr)
+			t.warnOfNodeLeases.Do(func() {
+				t.Warn("", "a node that has gone silent counts as in service until it is NotReady: %v", health.LeaseErr)
 			})
 		}
 		landed, err := t.keepCordoned()
@@ -175,8 +171,7 @@ func (t *turn) awaitNode(wake <-chan struct{}, pending pendingFunc) error {
 		t.evidence.observe(time.Now(), t.node, health, t.progress.Baseline)
 		wait, err := pending()
 		if wait != nil && landed != nil {
-			return nil, fmt.Errorf("someone uncordoned it during its maintenance, and pod %s landed on it",
-				landed.Path())
+			err = fmt.Errorf("someone uncordoned it during its maintenance, and pod %s landed on it", landed.Path())
 		}
 		return wait, err
 	})
@@ -187,37 +182,33 @@ func (t *turn) look() error {
 	return t.awaitNode(nil, func() (*report.Wait, error) { return nil, nil })
 }
 
-// see takes in the node that now has the name.
-func (t *turn) see(node *cluster.Node) error {
+// readNode takes the node that now has the name from the cache.
+func (t *turn) readNode() error {
+	node, _, _ := t.nodeCache.Get(t.name)
 	if t.node == nil || node == nil || node.UID != t.node.UID {
 		t.node = nil
-		return goneError{}
+		return errGone
 	}
 	t.node = node
 	if t.admitted && t.progress.Phase != marks.PhaseDrain && machineReplaced(node, t.progress.Baseline) {
-		return goneError{}
+		return errGone
 	}
 	return nil
 }
 
 // keepCordoned returns a pod that has landed on the node since it was drained, if there is one.
 func (t *turn) keepCordoned() (*cluster.Pod, error) {
-	d := t.roller.drainer
 	if t.node.Cordoned || !awaitsReturn(t.progress.Phase) {
 		return nil, nil
 	}
-	err := t.edit(t.ctx, func(state *drain.NodeState) {
-		state.Hold(t.roller.operation.NewHold())
-		state.SetWaits(t.deferred)
-	})
-	if err != nil {
+	if err := t.edit(t.ctx, t.hold); err != nil {
 		return nil, fmt.Errorf("someone uncordoned it during its maintenance: %w", err)
 	}
-	d.Warn(t.name, "someone uncordoned node %s during its maintenance; it is cordoned again", t.name)
+	t.Warn(t.name, "someone uncordoned node %s during its maintenance; it is cordoned again", t.name)
 	if err := kube.Sleep(t.ctx, drain.BindWindow); err != nil {
 		return nil, err
 	}
-	pods, err := d.Reader.PodsOn(t.ctx, t.name)
+	pods, err := t.Reader.PodsOn(t.ctx, t.name)
 	for _, pod := range pods {
 		if pod.Live() && !pod.Mirror && !pod.ToleratesCordon() && !t.report.HasPod(pod.UID) {
 			return pod, nil
@@ -228,12 +219,8 @@ func (t *turn) keepCordoned() (*cluster.Pod, error) {
 
 // await calls pending after each change to a node or its health, once a second, and when wake fires.
 func (t *turn) await(wake <-chan struct{}, pending pendingFunc) error {
-	var healthChanged <-chan struct{}
-	if t.watch != nil {
-		healthChanged = t.watch.Changed
-	}
 	for tick := time.Tick(time.Second); ; {
-		_, nodesChanged, err := t.roller.nodes.Get(t.name)
+		_, nodesChanged, err := t.nodeCache.Get(t.name)
 		if err != nil {
 			return err
 		}
@@ -244,7 +231,7 @@ func (t *turn) await(wake <-chan struct{}, pending pendingFunc) error {
 		t.announceWait(wait)
 		select {
 		case <-nodesChanged:
-		case <-healthChanged:
+		case <-t.watch.Changed:
 		case <-tick:
 		case <-wake:
 		case <-t.ctx.Done():
@@ -259,34 +246,24 @@ func (t *turn) announceWait(wait *report.Wait) {
 		return
 	}
 	wait.Since = time.Now()
-	if t.wait != nil && t.wait.Reason == wait.Reason {
+	if waitsFor(t.wait, wait.Reason) {
 		wait.Since = t.wait.Since
 	}
 	t.wait = wait
 	if !wait.Routine {
-		t.roller.drainer.Listen(report.Event{Kind: report.Waiting, Node: t.member.name, Wait: wait})
+		t.Listen(report.Event{Kind: report.Waiting, Node: t.member.name, Wait: wait})
 	}
 }
 
 func (t *turn) endedWhileWaiting(cause error) error {
 	t.report.Waits = []*report.Wait{t.wait}
-	return t.roller.whileWaiting(cause, t.wait)
+	return t.whileWaiting(cause, t.wait)
 }
 
-func (r *roller) daemonsOn(ctx context.Context, node string) (pods []cluster.DaemonPod, err error) {
-	err = retryThroughOutages(ctx, r.drainer.Client, func() error {
-		pods, err = r.drainer.Reader.DaemonsOn(ctx, node)
+func (s *shared) daemonsOn(ctx context.Context, node string) (pods []cluster.DaemonPod, err error) {
+	err = retryThroughOutages(ctx, s.Client, func() error {
+		pods, err = s.Reader.DaemonsOn(ctx, node)
 		return err
 	})
 	return pods, err
-}
-
-// retryThroughOutages repeats a request through an outage of any length: the node that COMMAND
-// reboots may be the one that runs the API server.
-func retryThroughOutages(ctx context.Context, client *kube.Client, request func() error) error {
-	for {
-		if err := request(); ctx.Err() != nil || !client.Transient(err) {
-			return err
-		}
-	}
 }

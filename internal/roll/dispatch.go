@@ -1,9 +1,11 @@
 package roll
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -21,18 +23,14 @@ const (
 	refusalTimeout = 2 * time.Minute
 )
 
-// scheduler gives each node its turn.
-type scheduler struct {
-	roller *roller
-	// ctx is the command's. startCtx ends before it, with the cause, if no other node may start.
-	ctx, startCtx context.Context
-	stop          context.CancelCauseFunc
-
+// dispatcher gives each node its turn.
+type dispatcher struct {
+	*roller
 	ended chan *turn
 	// atGate is the node that --gate is running for, or nil.
 	atGate    *turn
 	gateEnded chan error
-	// refusals holds the last try of each node that was refused in its turn, and refusedSince is
+	// refusals holds the last try of each queued node that was refused in its turn, and refusedSince is
 	// when the roll came to a halt for them.
 	refusals     map[string]*turn
 	refusedSince time.Time
@@ -47,295 +45,276 @@ type stoppedError struct{ why string }
 
 func (e stoppedError) Error() string { return "stopped " + e.why }
 
-func (r *roller) newScheduler(ctx context.Context) *scheduler {
-	s := &scheduler{
-		roller: r, ctx: ctx, refusals: map[string]*turn{},
-		ended: make(chan *turn, len(r.pool.queue)), gateEnded: make(chan error, 1),
-	}
-	s.startCtx, s.stop = context.WithCancelCause(r.leaseCtx)
-	return s
-}
-
-func (s *scheduler) stopOnRequest(by string) { s.stop(stoppedError{"at the request of " + by}) }
-
-// run returns once no node is in progress and none will start, with the cause if nodes are left.
-func (s *scheduler) run() error {
-	r := s.roller
-	if at := r.request.StopAt; !at.IsZero() {
-		stop := func() { s.stop(stoppedError{"by --stop-after=" + r.request.StopAfter}) }
-		if time.Until(at) <= 0 {
+// dispatch returns once no node is in progress and none will start, with the cause if nodes are left.
+func (r *roller) dispatch() error {
+	if !r.StopAt.IsZero() {
+		stop := func() { r.stop(stoppedError{"by --stop-after=" + r.StopAfter}) }
+		if time.Until(r.StopAt) <= 0 {
 			stop()
 		}
-		defer time.AfterFunc(time.Until(at), stop).Stop()
+		defer time.AfterFunc(time.Until(r.StopAt), stop).Stop()
 	}
-	stopped, recheck := s.startCtx.Done(), time.Tick(recheckInterval)
-	_, nodesChanged, _ := r.nodes.Get("")
-	s.startNodes(nil)
-	for len(r.pool.inProgress) > 0 || s.atGate != nil || s.mayStart() {
-		var passed *turn
+	d := dispatcher{
+		roller: r, refusals: map[string]*turn{},
+		ended: make(chan *turn, len(r.pool.queue)), gateEnded: make(chan error),
+	}
+	d.loop()
+	r.announceCounts()
+	switch cause := context.Cause(r.startCtx); {
+	case len(r.pool.queue) == 0:
+		return nil
+	case d.wait != nil:
+		return r.whileWaiting(cause, d.wait)
+	default:
+		return cause
+	}
+}
+
+func (d *dispatcher) loop() {
+	stopped, recheck := d.startCtx.Done(), time.Tick(recheckInterval)
+	_, nodesChanged, _ := d.nodeCache.Get("")
+	d.startNodes(nil)
+	for d.busy() || d.mayStart() {
+		var passedGate *turn
 		select {
-		case t := <-s.ended:
-			s.finish(t)
-		case err := <-s.gateEnded:
-			passed = s.leaveGate(err)
+		case t := <-d.ended:
+			d.finish(t)
+		case err := <-d.gateEnded:
+			passedGate = d.leaveGate(err)
 		case <-stopped:
 			stopped = nil
-			s.announceStop()
+			if stop, ok := errors.AsType[stoppedError](context.Cause(d.startCtx)); ok && len(d.pool.queue) > 0 {
+				d.Listen(report.Event{Kind: report.RollStopping, Text: stop.why})
+			}
 		case <-recheck:
-			if len(r.pool.inProgress) == 0 && s.atGate == nil {
-				r.pool.refused.Clear()
+			if !d.busy() {
+				d.pool.refused.Clear()
 			}
 		case <-nodesChanged:
-			_, nodesChanged, _ = r.nodes.Get("")
-			r.run.observe(r.nodes)
+			_, nodesChanged, _ = d.nodeCache.Get("")
+			d.run.observe(d.nodeCache)
 			// Any other wait costs requests to look at, and so only the timer causes a look.
-			if s.wait != nil && s.wait.Reason != report.WaitMaxUnavailable ||
-				slices.ContainsFunc(r.pool.queue, member.isControlPlane) {
+			if d.wait != nil && d.wait.Reason != report.WaitMaxUnavailable || d.pool.controlPlaneQueued() {
 				continue
 			}
 		}
-		for range len(s.ended) {
-			s.finish(<-s.ended)
+		for range len(d.ended) {
+			d.finish(<-d.ended)
 		}
-		s.startNodes(passed)
-	}
-	r.announceCounts()
-	if len(r.pool.queue) == 0 {
-		return nil
-	} else if s.wait != nil {
-		return r.whileWaiting(context.Cause(s.startCtx), s.wait)
-	}
-	return context.Cause(s.startCtx)
-}
-
-func (s *scheduler) mayStart() bool { return len(s.roller.pool.queue) > 0 && s.startCtx.Err() == nil }
-
-func (s *scheduler) announceStop() {
-	if stop, ok := errors.AsType[stoppedError](context.Cause(s.startCtx)); ok && len(s.roller.pool.queue) > 0 {
-		s.roller.drainer.Listen(report.Event{Kind: report.RollStopping, Text: stop.why})
+		d.startNodes(passedGate)
 	}
 }
+
+func (d *dispatcher) busy() bool { return len(d.pool.inProgress) > 0 || d.atGate != nil }
+
+func (r *roller) mayStart() bool { return len(r.pool.queue) > 0 && r.startCtx.Err() == nil }
 
 // startNodes starts all nodes that may start now. They are all cordoned first, so that no pod
 // moves between them. A node that has just passed the gate starts now, or faces the gate again.
-func (s *scheduler) startNodes(passed *turn) {
-	r := s.roller
-	admitted := map[*turn]marks.Phase{}
-	for s.mayStart() && s.atGate == nil && !s.paused && len(r.pool.inProgress) < r.pool.limit && len(s.ended) == 0 {
-		next, ok, err := s.chooseNext()
-		if err != nil {
-			s.stop(err)
-		}
-		if !ok || s.startCtx.Err() != nil {
+func (d *dispatcher) startNodes(passedGate *turn) {
+	var admitted []*turn
+	for d.mayStart() && d.atGate == nil && !d.paused && len(d.pool.inProgress) < d.pool.limit && len(d.ended) == 0 {
+		next, ok := d.chooseNext()
+		if !ok {
 			break
 		}
-		t, from := passed, r.pool.resumeAt(next)
-		if t != nil && t.member.name == next.name {
-			passed = nil
-			t.refresh(next)
+		t, passed := passedGate, passedGate != nil && passedGate.name == next.name
+		if passed {
+			passedGate = nil
 		} else {
-			t = r.newTurn(s.ctx, next)
-			if r.request.Gate.given() && from == marks.PhaseDrain {
-				s.atGate = t
-				break
-			}
+			t = d.newTurn(next.name)
 		}
-		if s.admit(t, from) {
-			admitted[t] = from
+		t.refresh(next, d.pool)
+		if !passed && d.Gate.given() && t.from == marks.PhaseDrain {
+			d.atGate = t
+			t.enter(marks.PhaseGate)
+			go func() { d.gateEnded <- t.runGate(d.startCtx) }()
+		} else if d.admit(t) {
+			admitted = append(admitted, t)
 		}
 	}
-	if passed != nil {
-		passed.cancel()
+	if passedGate != nil {
+		passedGate.cancel()
 	}
-	if len(admitted) > 0 || passed != nil {
-		r.announceCounts()
+	if admitted != nil || passedGate != nil {
+		d.announceCounts()
 	}
-	for t, from := range admitted {
+	for _, t := range admitted {
 		go func() {
-			t.run(from)
-			s.ended <- t
+			t.proceed()
+			d.ended <- t
 		}()
 	}
-	if t := s.atGate; t != nil && len(t.report.Phases) == 0 {
-		t.enter(marks.PhaseGate)
-		go func() { s.gateEnded <- t.gate(s.startCtx) }()
-	}
 }
 
-// admit plans and cordons a node that is yet to be drained, and reports whether its other phases are to follow.
-func (s *scheduler) admit(t *turn, from marks.Phase) bool {
-	r := s.roller
-	var err error
-	if from == marks.PhaseDrain {
-		err = t.planAndCordon()
+// chooseNext returns the node that may start now. If none may, it notes what the roll waits for, or stops it.
+func (d *dispatcher) chooseNext() (member, bool) {
+	if err := d.updatePool(); err != nil {
+		d.stop(err)
+		return member{}, false
 	}
-	if drain.IsRefused(err) {
-		s.postpone(t, err)
-		return false
-	}
-	delete(s.refusals, t.name)
-	s.wait, s.refusedSince = nil, time.Time{}
-	r.addFindings(t.findings)
-	t.findings = nil
-	r.pool.take(t.member)
-	if err != nil {
-		t.end(err)
-		s.finish(t)
-		return false
-	}
-	r.touched, t.admitted = true, true
-	return true
-}
-
-// postpone sends a refused node to the back of the queue, untouched.
-func (s *scheduler) postpone(t *turn, refusal error) {
-	r := s.roller
-	t.end(refusal)
-	r.operation.Forget(t.name)
-	r.pool.refuse(t.member)
-	s.refusals[t.name], s.paused = t, len(r.pool.inProgress) > 0
-	// The tries that follow during the wait for refused nodes say nothing new.
-	if !s.paused && s.refusedSince.IsZero() {
-		r.drainer.Warn(t.name, "node %s is refused for now: %v", t.name, refusal)
-	}
-	if r.unjudged && !r.pool.halfDone(t.member) {
-		for _, queued := range r.pool.queue {
-			r.pool.refused.Insert(queued.name)
-		}
-	}
-}
-
-// awaitRefused is for a roll in which only refused nodes could start. After a time it ends them.
-func (s *scheduler) awaitRefused() (*report.Wait, error) {
-	r := s.roller
-	if s.refusedSince.IsZero() {
-		s.refusedSince = time.Now()
-	}
-	wait := &report.Wait{Reason: report.WaitFindings, Duration: refusalTimeout}
-	var names []string
-	for _, queued := range r.pool.queue {
-		if s.refusals[queued.name] != nil {
-			names = append(names, queued.name)
-		}
-	}
-	slices.Sort(names)
-	for _, name := range names {
-		wait.Objects = append(wait.Objects, cluster.KindNode.Named("", name))
-	}
-	if time.Since(s.refusedSince) < refusalTimeout {
-		return wait, nil
-	}
-	for _, name := range names {
-		t := s.refusals[name]
-		r.addFindings(t.findings)
-		r.pool.dequeue(name)
-		r.counts.Stopping = true
-		r.count(t.report)
-		r.record(t.report, nil)
-	}
-	return nil, fmt.Errorf("%s stayed refused for %s", strings.Join(names, ", "), refusalTimeout)
-}
-
-// chooseNext returns the node that may start now, or else notes what it waits for.
-func (s *scheduler) chooseNext() (member, bool, error) {
-	r := s.roller
-	view, err := r.nodes.Sync(s.startCtx)
-	if err != nil {
-		return member{}, false, err
-	}
-	for _, name := range r.pool.update(view.Nodes) {
-		r.pool.refused.Delete(name)
-		r.recordDropped(name)
-	}
-	if err := r.readControlPlanes(s.startCtx); err != nil {
-		return member{}, false, err
-	}
-	next, ok := r.pool.next()
 	var wait *report.Wait
-	switch {
+	switch next, ok := d.pool.next(); {
 	case ok:
-		wait, err = s.confirmTurn(next)
-		// The wait for refused nodes stands while they are tried again.
-		if wait == nil && err == nil {
-			if s.refusals[next.name] == nil {
-				s.wait = nil
+		err := d.confirmTurn(next)
+		if err == nil {
+			// The wait for refused nodes stands while they are tried again.
+			if d.refusals[next.name] == nil {
+				d.wait = nil
 			}
-			return next, true, nil
+			return next, d.mayStart()
 		}
-	case len(r.pool.inProgress) > 0 || len(r.pool.queue) == 0:
-	case len(r.pool.refused) > 0:
-		wait, err = s.awaitRefused()
-	case r.pool.blockedByFailures():
-		err = fmt.Errorf("failed nodes use up --max-unavailable=%d", r.pool.limit)
+		if taken, ok := errors.AsType[takenError](err); ok {
+			wait = taken.wait
+		} else {
+			d.stop(err)
+		}
+	case d.busy() || len(d.pool.queue) == 0:
+	case len(d.pool.refused) > 0:
+		wait = d.awaitRefused()
+	case d.pool.blockedByFailures():
+		d.stop(fmt.Errorf("failed nodes use up --max-unavailable=%d", d.pool.limit))
 	default:
-		wait = r.pool.wait()
+		wait = d.pool.wait()
 	}
-	if !wait.Same(s.wait) {
-		s.wait = wait
+	if !wait.Same(d.wait) {
+		d.wait = wait
 		if wait != nil {
 			wait.Since = time.Now()
-			r.announceWait(wait)
+			d.announceWait(wait)
 		}
 	}
-	return member{}, false, err
+	return member{}, false
 }
 
-// confirmTurn proves that the Lease is ours, that nobody has asked us to stop, and that no other
-// roll has the node.
-func (s *scheduler) confirmTurn(next member) (*report.Wait, error) {
-	r := s.roller
-	if err := r.lease.renew(s.startCtx); err != nil {
-		return nil, err
+// updatePool also records the nodes that were deleted, or left the selection, before their turn.
+func (d *dispatcher) updatePool() error {
+	view, err := d.nodeCache.Sync(d.startCtx)
+	if err != nil {
+		return err
 	}
-	if by, asked := r.lease.stopRequest(); asked {
-		s.stopOnRequest(by)
+	for _, name := range d.pool.update(view.Nodes) {
+		delete(d.refusals, name)
+		result := skipped(name, "it left the selection before its turn")
+		result.RollDetails = d.reportOf(name).RollDetails
+		if view.Nodes[name] == nil {
+			result.Outcome, result.Message = report.Gone, ""
+			d.announce(report.NodeGone, name)
+		}
+		d.record(result)
 	}
-	if next.deleted {
-		return nil, nil
+	return d.readControlPlanes()
+}
+
+// confirmTurn proves that the Lease is ours, and that no other roll has the node. The renewal also
+// brings any request to stop.
+func (d *dispatcher) confirmTurn(next member) error {
+	if err := d.lease.renew(d.startCtx); err != nil || next.deleted {
+		return err
 	}
-	err := r.checkOtherRolls(s.startCtx, r.pool.nodes[next.name])
-	if taken, ok := errors.AsType[takenError](err); ok {
-		return taken.wait(), nil
-	}
-	return nil, err
+	return d.checkOtherRolls(d.startCtx, d.pool.nodes[next.name])
 }
 
 // leaveGate returns the node if it has passed.
-func (s *scheduler) leaveGate(err error) *turn {
-	t := s.atGate
-	s.atGate = nil
+func (d *dispatcher) leaveGate(err error) *turn {
+	t := d.atGate
+	d.atGate = nil
 	switch {
 	case err == nil:
 		return t
 	case isGone(err):
-		t.cancel()
-	case s.startCtx.Err() != nil:
-		t.cancel()
-		s.wait = t.wait
+	case d.startCtx.Err() != nil:
+		d.wait = t.wait
 	default:
-		s.roller.pool.take(t.member)
+		d.pool.take(t.member)
 		t.end(t.endedWhileWaiting(err))
-		s.finish(t)
+		d.finish(t)
+	}
+	t.cancel()
+	return nil
+}
+
+// admit plans and cordons a node that is yet to be drained, and reports whether its other phases are to follow.
+func (d *dispatcher) admit(t *turn) bool {
+	var err error
+	if t.from == marks.PhaseDrain {
+		t.enter(marks.PhasePlan)
+		if t.planned, err = d.planTurn(t); err == nil {
+			err = t.cordon()
+		}
+	}
+	if drain.IsRefused(err) {
+		d.postpone(t, err)
+		return false
+	}
+	d.wait, d.refusedSince = nil, time.Time{}
+	d.addFindings(t.findings)
+	t.findings = nil
+	d.pool.take(t.member)
+	if err != nil {
+		t.end(err)
+		d.finish(t)
+		return false
+	}
+	d.touched, t.admitted = true, true
+	return true
+}
+
+// postpone sends a refused node to the back of the queue, untouched.
+func (d *dispatcher) postpone(t *turn, refusal error) {
+	t.end(refusal)
+	d.operation.Forget(t.name)
+	d.pool.queue = append(without(d.pool.queue, t.name), t.member)
+	d.pool.refused.Insert(t.name)
+	d.refusals[t.name], d.paused = t, d.busy()
+	// The tries that follow during the wait for refused nodes say nothing new.
+	if !d.paused && d.refusedSince.IsZero() {
+		d.Warn(t.name, "node %s is refused for now: %v", t.name, refusal)
+	}
+	if d.unjudged && d.pool.untouched(t.member) {
+		d.pool.refused.Insert(namesOf(d.pool.queue)...)
+	}
+}
+
+// awaitRefused is for a roll in which only refused nodes could start. After a time it ends them, and the roll.
+func (d *dispatcher) awaitRefused() *report.Wait {
+	d.refusedSince = cmp.Or(d.refusedSince, time.Now())
+	names := slices.Sorted(maps.Keys(d.refusals))
+	if time.Since(d.refusedSince) < refusalTimeout {
+		wait := &report.Wait{Reason: report.WaitFindings, Duration: refusalTimeout}
+		for _, name := range names {
+			wait.Objects = append(wait.Objects, cluster.KindNode.Named("", name))
+		}
+		return wait
+	}
+	d.stop(fmt.Errorf("%s stayed refused for %s", strings.Join(names, ", "), refusalTimeout))
+	d.counts.Stopping = true
+	for _, name := range names {
+		t := d.refusals[name]
+		d.addFindings(t.findings)
+		d.pool.dequeue(name)
+		d.record(t.report)
 	}
 	return nil
 }
 
-func (s *scheduler) finish(t *turn) {
-	r := s.roller
-	s.paused = false
-	r.pool.refused.Clear()
-	delete(r.pool.inProgress, t.member.name)
-	r.operation.Forget(t.member.name)
-	r.count(t.report)
+// finish takes in the result of a turn that has ended.
+func (d *dispatcher) finish(t *turn) {
+	name := t.member.name
+	d.paused = false
+	d.pool.refused.Clear()
+	delete(d.refusals, name)
+	d.pool.inProgress = without(d.pool.inProgress, name)
+	d.operation.Forget(name)
 	switch {
 	case !t.report.Outcome.Unsuccessful():
-	case r.counts.Failed > r.request.MaxFailures:
-		s.stop(fmt.Errorf("node %s did not finish", t.member.name))
+	case d.counts.Failed >= d.MaxFailures:
+		d.stop(fmt.Errorf("node %s did not finish", name))
 	case t.member.controlPlane:
-		s.stop(fmt.Errorf("the control-plane node %s did not finish", t.member.name))
+		d.stop(fmt.Errorf("the control-plane node %s did not finish", name))
 	case t.admitted:
-		r.pool.failed[t.name] = t.member
+		d.pool.failed.Insert(t.name)
 	}
-	r.counts.Stopping = s.startCtx.Err() != nil
-	r.record(t.report, t.findings)
+	d.counts.Stopping = d.startCtx.Err() != nil
+	d.record(t.report, t.findings...)
 }

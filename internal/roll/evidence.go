@@ -1,6 +1,7 @@
 package roll
 
 import (
+	"cmp"
 	"errors"
 	"slices"
 	"time"
@@ -34,10 +35,9 @@ type evidence struct {
 
 	// renewalAfter is when a renewal of the node's Lease begins to prove anything.
 	renewalAfter time.Time
-	// bootSeen is when a new boot ID was last seen to appear. beforeBoot has the daemons as they were
-	// until then, and latest as they are now.
-	bootSeen           time.Time
-	beforeBoot, latest []marks.Daemon
+	// bootSeen is when a new boot ID was last seen to appear, and beforeBoot has the daemons as they were until then.
+	bootSeen   time.Time
+	beforeBoot []marks.Daemon
 	// earlierBoot is the ID of a boot that an earlier run's COMMAND may have caused.
 	earlierBoot string
 
@@ -49,16 +49,18 @@ type evidence struct {
 
 // observe takes in the node's present state.
 func (e *evidence) observe(now time.Time, node *cluster.Node, health observe.NodeHealth, before marks.Baseline) {
-	previous := e.latest
-	e.latest = withReadyDaemons(nil, health.Daemons)
-	switch {
-	case e.node == nil && rebooted(node, before):
-		// A resumed run cannot know what came before the boot, and so doubts the first that it sees.
-		e.bootSeen, e.beforeBoot = now, e.latest
-	case e.node != nil && node.BootID != e.node.BootID && rebooted(node, before):
-		e.bootSeen, e.beforeBoot = now, previous
+	if e.node == nil {
+		// A resumed run cannot know what came before the boot, and so doubts the first status that it sees.
+		e.health = health
+	}
+	if rebooted(node, before) && (e.node == nil || node.BootID != e.node.BootID) {
+		e.bootSeen, e.beforeBoot = now, withReadyDaemons(nil, e.health.Daemons)
 	}
 	e.now, e.node, e.health, e.before = now, node, health, before
+}
+
+func (e *evidence) wait(reason report.WaitReason) *report.Wait {
+	return report.NewWait(reason, e.node.Ref())
 }
 
 // missing returns what keeps the node from being in service, or nil. This one test serves a node that
@@ -68,13 +70,13 @@ func (e *evidence) missing() *report.Wait {
 	hasLease := lease.Duration > 0
 	switch {
 	case node.Terminating:
-		return report.NewWait(report.WaitNodeDeletion, node.Ref())
+		return e.wait(report.WaitNodeDeletion)
 	case !node.Ready():
-		return report.NewWait(report.WaitKubelet, node.Ref()).WithDetails(node.Trouble)
+		return e.wait(report.WaitKubelet).WithDetails(node.Trouble)
 	case node.NetworkUnavailable:
-		return report.NewWait(report.WaitNetwork, node.Ref())
+		return e.wait(report.WaitNetwork)
 	case hasLease && lease.Silent(e.now):
-		return report.NewWait(report.WaitNodeLease, node.Ref())
+		return e.wait(report.WaitNodeLease)
 	}
 	for _, daemon := range e.before.Daemons {
 		if wait := e.daemonWait(daemon); wait != nil {
@@ -82,7 +84,7 @@ func (e *evidence) missing() *report.Wait {
 		}
 	}
 	if hasLease && !e.leaseRenewed() {
-		return report.NewWait(report.WaitNodeLease, node.Ref()).RoutineIf(true)
+		return e.wait(report.WaitNodeLease).RoutineIf(true)
 	}
 	return e.taintWait()
 }
@@ -91,10 +93,8 @@ func (e *evidence) missing() *report.Wait {
 // some seconds before it posts the new boot ID.
 func (e *evidence) leaseRenewed() bool {
 	lease := e.health.Lease
-	if !e.bootSeen.IsZero() {
-		return lease.Renewed && (lease.AfterSilence || lease.Seen.After(e.bootSeen))
-	}
-	return lease.Renewed && lease.Seen.After(e.renewalAfter)
+	backFromBoot := !e.bootSeen.IsZero() && lease.AfterSilence
+	return lease.Renewed && (backFromBoot || lease.Seen.After(cmp.Or(e.bootSeen, e.renewalAfter)))
 }
 
 // daemonWait returns what keeps a daemon from counting as ready, or nil.
@@ -138,7 +138,7 @@ func (e *evidence) taintWait() *report.Wait {
 		}
 		isNew := e.before.Taints != nil && !slices.Contains(e.before.Taints, taintName(taint))
 		if lags := slices.Contains(lagging, taint.Key); lags || isNew {
-			return report.NewWait(report.WaitTaint, e.node.Ref()).WithDetails(taint.Key).RoutineIf(lags)
+			return e.wait(report.WaitTaint).WithDetails(taint.Key).RoutineIf(lags)
 		}
 	}
 	return nil
@@ -148,14 +148,14 @@ func (e *evidence) taintWait() *report.Wait {
 // whatever need not hold up the uncordon, and passes what else is missing.
 func (e *evidence) awaitedEffect(request Request, progress marks.Roll, missing *report.Wait) (*report.Wait, error) {
 	node := e.node
-	if e.steadySince.IsZero() || missing != nil && !missing.Routine {
+	outOfService := missing != nil && !missing.Routine
+	if e.steadySince.IsZero() || outOfService {
 		e.steadySince = e.now
 	}
 	wasDown := !e.downSince.IsZero() && e.now.Sub(e.downSince) >= shortestOutage
+	e.downSince = cmp.Or(e.downSince, e.now)
 	if node.Ready() {
 		e.downSince = time.Time{}
-	} else if e.downSince.IsZero() {
-		e.downSince = e.now
 	}
 	window := rebootWindow
 	if e.health.LeaseErr != nil {
@@ -165,22 +165,24 @@ func (e *evidence) awaitedEffect(request Request, progress marks.Roll, missing *
 	// Only a renewal after the window shows that the node did not go down at the end of it.
 	lease := e.health.Lease
 	windowPassed := e.now.After(windowEnd) && (lease.Duration == 0 || lease.Seen.After(windowEnd))
-	unexplained := progress.ConnectionLost && !rebooted(node, e.before)
+	hasRebooted := rebooted(node, e.before)
+	unexplained := progress.ConnectionLost && !hasRebooted
+	noRebootToCome := windowPassed || request.ExpectReboot == No
 
 	switch {
 	case e.settled || progress.Replaces != "" || progress.Phase == marks.PhaseVerify:
-	case unexplained && request.ExpectReboot != Yes && (windowPassed || request.ExpectReboot == No):
+	case unexplained && request.ExpectReboot != Yes && noRebootToCome:
 		return nil, commandFailedError{errors.New("COMMAND failed: exit status 255, and the node has not rebooted")}
 	case request.ExpectReplacement == Yes:
-		return report.NewWait(report.WaitNodeDeletion, node.Ref()), nil
-	case rebooted(node, e.before) && node.BootID != e.earlierBoot:
-	case request.ExpectReboot == Yes && !rebooted(node, e.before):
-		return report.NewWait(report.WaitReboot, node.Ref()).WithDetails(node.Trouble), nil
-	case windowPassed || request.ExpectReboot == No || wasDown && node.Ready() && !unexplained && e.earlierBoot == "":
-	case missing != nil && !missing.Routine:
+		return e.wait(report.WaitNodeDeletion), nil
+	case hasRebooted && node.BootID != e.earlierBoot:
+	case request.ExpectReboot == Yes && !hasRebooted:
+		return e.wait(report.WaitReboot).WithDetails(node.Trouble), nil
+	case noRebootToCome || wasDown && node.Ready() && !unexplained && e.earlierBoot == "":
+	case outOfService:
 		return missing, nil
 	default:
-		wait := report.NewWait(report.WaitPossibleReboot, node.Ref())
+		wait := e.wait(report.WaitPossibleReboot)
 		wait.Duration = window
 		return wait, nil
 	}
@@ -197,11 +199,11 @@ func machineReplaced(node *cluster.Node, before marks.Baseline) bool {
 	return node.MachineID != "" && before.MachineID != "" && node.MachineID != before.MachineID
 }
 
-// baselineOf keeps the daemons and taints from before an earlier COMMAND, which may have broken the node.
-func baselineOf(node *cluster.Node, earlier marks.Baseline) marks.Baseline {
-	baseline := earlier
+// baselineOf updates a baseline. It keeps the daemons and taints from before an earlier COMMAND, which may
+// have broken the node.
+func baselineOf(node *cluster.Node, baseline marks.Baseline) marks.Baseline {
 	baseline.NodeInfo, baseline.MachineID = node.NodeInfo, node.MachineID
-	if earlier.Taints == nil {
+	if baseline.Taints == nil {
 		baseline.Taints = []string{}
 		for _, taint := range node.Taints {
 			baseline.Taints = append(baseline.Taints, taintName(taint))

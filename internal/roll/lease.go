@@ -1,10 +1,9 @@
 package roll
 
 import (
+	"cmp"
 	"context"
-	"errors"
 	"fmt"
-	"sync/atomic"
 	"time"
 
 	"golang.org/x/sync/semaphore"
@@ -12,9 +11,11 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+	coordinationclient "k8s.io/client-go/kubernetes/typed/coordination/v1"
 	"k8s.io/utils/ptr"
 
 	"github.com/kubectl-ops/kubectl-ops/internal/cluster"
+	"github.com/kubectl-ops/kubectl-ops/internal/drain"
 	"github.com/kubectl-ops/kubectl-ops/internal/kube"
 	"github.com/kubectl-ops/kubectl-ops/internal/marks"
 	"github.com/kubectl-ops/kubectl-ops/internal/report"
@@ -33,214 +34,40 @@ const (
 // client-go's leader election would wait for its turn, and give up its own during such an outage.
 type lease struct {
 	client *kube.Client
+	api    coordinationclient.LeaseInterface
 	name   types.NamespacedName
-
-	// lock can be waited for under a deadline, since its holder may be waiting out an outage.
-	lock *semaphore.Weighted
-	// seen is nil if there is no Lease.
-	seen *coordinationv1.Lease
+	// mark is asked at each write, and stop is called if the reply shows that someone has asked the roll to stop.
+	mark func() marks.Run
+	stop context.CancelCauseFunc
 	// claim is the spec that we wrote, whose holder and time of acquisition no other roll shares.
 	claim coordinationv1.LeaseSpec
-	// mark is asked at each write.
-	mark func() marks.Run
+	// holder is how nodes name the roll.
+	holder marks.Holder
+
+	// lock can be waited for under a deadline, since whoever has it may be waiting out an outage.
+	lock *semaphore.Weighted
+	// seen is empty if there is no Lease.
+	seen *coordinationv1.Lease
 	// renewed is when the last write that succeeded was sent.
 	renewed time.Time
-	// stopBy is nil until someone has asked the roll to stop.
-	stopBy atomic.Pointer[string]
 }
 
 func newLease(client *kube.Client, name types.NamespacedName) *lease {
-	return &lease{client: client, name: name, lock: semaphore.NewWeighted(1)}
+	return &lease{
+		client: client, api: client.Coordination.Leases(name.Namespace), name: name,
+		lock: semaphore.NewWeighted(1), seen: &coordinationv1.Lease{},
+	}
 }
 
 // heldError is a Lease that another roll holds.
 type heldError struct{ lease *coordinationv1.Lease }
 
 func (e heldError) Error() string {
-	since := ""
+	text := fmt.Sprintf("Lease %s/%s is held by %s", e.lease.Namespace, e.lease.Name, holderOf(e.lease))
 	if acquired := e.lease.Spec.AcquireTime; acquired != nil {
-		since = " since " + acquired.UTC().Format(time.RFC3339)
+		text += " since " + acquired.UTC().Format(time.RFC3339)
 	}
-	return fmt.Sprintf("Lease %s/%s is held by %s%s", e.lease.Namespace, e.lease.Name, holderOf(e.lease), since)
-}
-
-func holderOf(lease *coordinationv1.Lease) string {
-	if lease == nil {
-		return ""
-	}
-	return ptr.Deref(lease.Spec.HolderIdentity, "")
-}
-
-func acquireTimeOf(lease *coordinationv1.Lease) time.Time {
-	return ptr.Deref(lease.Spec.AcquireTime, metav1.MicroTime{}).UTC()
-}
-
-func (l *lease) ref() cluster.Ref {
-	return cluster.Ref{Kind: "Lease", Namespace: l.name.Namespace, Name: l.name.Name}
-}
-
-// holder is how nodes name the roll that has taken the Lease.
-func (l *lease) holder() marks.Holder {
-	return marks.Holder{Lease: l.name.String(), AcquireTime: ptr.Deref(l.claim.AcquireTime, metav1.MicroTime{}).UTC()}
-}
-
-// runOn returns the mark of the last roll that left one on a Lease, which may be nil.
-func runOn(lease *coordinationv1.Lease) marks.Run {
-	if lease == nil {
-		return marks.Run{}
-	}
-	run, _ := marks.ReadRun(lease.Annotations)
-	return ptr.Deref(run, marks.Run{})
-}
-
-// stopRequest says who has asked the roll to stop, as of the last renewal.
-func (l *lease) stopRequest() (by string, asked bool) {
-	stopBy := l.stopBy.Load()
-	return ptr.Deref(stopBy, ""), stopBy != nil
-}
-
-func (l *lease) read(ctx context.Context) error {
-	found, err := kube.Fetch(ctx, l.client, func() (*coordinationv1.Lease, error) {
-		return l.client.Coordination.Leases(l.name.Namespace).Get(ctx, l.name.Name, metav1.GetOptions{})
-	})
-	if apierrors.IsNotFound(err) {
-		found, err = nil, nil
-	}
-	if err == nil {
-		l.seen = found
-	}
-	return l.explain("read", err)
-}
-
-func (l *lease) explain(verb string, err error) error {
-	switch {
-	case err == nil:
-		return nil
-	case apierrors.IsForbidden(err) || apierrors.IsNotFound(err):
-		return fmt.Errorf("cannot %s Lease %s: %w; a roll needs get, create and update on it, or pass --lease NAMESPACE/NAME", verb, l.name, err)
-	default:
-		return fmt.Errorf("cannot %s Lease %s: %w", verb, l.name, err)
-	}
-}
-
-// remaining is how long the Lease still keeps others out, by the server's clock.
-func (l *lease) remaining() time.Duration {
-	if holderOf(l.seen) == "" || l.seen.Spec.RenewTime == nil {
-		return 0
-	}
-	duration := time.Duration(ptr.Deref(l.seen.Spec.LeaseDurationSeconds, 0)) * time.Second
-	return l.seen.Spec.RenewTime.Add(duration).Sub(l.client.Now())
-}
-
-// waitUntilFree returns once the Lease is free, and changes nothing. A holder that renews it is alive,
-// which is a heldError; one that does not has crashed, and is outwaited.
-func (l *lease) waitUntilFree(ctx context.Context, announce func(*report.Wait)) error {
-	if err := l.read(ctx); err != nil {
-		return err
-	}
-	first := l.seen
-	for announced := false; l.remaining() > 0; {
-		if l.seen.ResourceVersion != first.ResourceVersion || l.remaining() > 2*leaseDuration {
-			return heldError{l.seen}
-		}
-		if overdue := leaseDuration - l.remaining(); !announced && overdue > 2*renewInterval {
-			announced = true
-			wait := report.NewWait(report.WaitLease, l.ref()).WithDetails(holderOf(l.seen))
-			wait.Duration = l.remaining().Round(time.Second)
-			announce(wait)
-		}
-		if err := kube.Sleep(ctx, leaseRecheck); err != nil {
-			return fmt.Errorf("%w, while %w", err, heldError{l.seen})
-		}
-		if err := l.read(ctx); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-// take claims the Lease as waitUntilFree left it, and fails if another roll has come in between.
-func (l *lease) take(ctx context.Context, holder string, dryRun kube.DryRun) error {
-	if l.seen != nil {
-		delete(l.seen.Annotations, marks.StopKey)
-	}
-	l.claim = coordinationv1.LeaseSpec{
-		HolderIdentity:       &holder,
-		LeaseDurationSeconds: new(int32(leaseDuration.Seconds())),
-		AcquireTime:          &metav1.MicroTime{Time: l.client.Now().Truncate(time.Microsecond)},
-	}
-	err := l.write(ctx, l.claim, dryRun)
-	if !apierrors.IsConflict(err) && !apierrors.IsAlreadyExists(err) {
-		return l.explain("take", err)
-	}
-	switch err := l.read(ctx); {
-	case err != nil || l.ours():
-		return err
-	case holderOf(l.seen) == "":
-		return fmt.Errorf("another roll had Lease %s while this one was planning; run it again", l.name)
-	default:
-		return heldError{l.seen}
-	}
-}
-
-func (l *lease) ours() bool {
-	return holderOf(l.seen) == *l.claim.HolderIdentity && l.seen.Spec.AcquireTime.Equal(l.claim.AcquireTime)
-}
-
-func (l *lease) write(ctx context.Context, spec coordinationv1.LeaseSpec, dryRun kube.DryRun) error {
-	leases := l.client.Coordination.Leases(l.name.Namespace)
-	object := &coordinationv1.Lease{ObjectMeta: metav1.ObjectMeta{Name: l.name.Name}, Spec: spec}
-	if l.seen != nil {
-		l.seen.ObjectMeta.DeepCopyInto(&object.ObjectMeta)
-	}
-	run := l.mark()
-	run.AcquireTime = l.holder().AcquireTime
-	metav1.SetMetaDataLabel(&object.ObjectMeta, marks.LeaseLabel, "true")
-	metav1.SetMetaDataAnnotation(&object.ObjectMeta, marks.RunKey, run.Annotation())
-	var sent time.Time
-	written, err := kube.Fetch(ctx, l.client, func() (*coordinationv1.Lease, error) {
-		sent, object.Spec.RenewTime = time.Now(), &metav1.MicroTime{Time: l.client.Now()}
-		if l.seen == nil {
-			return leases.Create(ctx, object, metav1.CreateOptions{DryRun: dryRun.Options()})
-		}
-		return leases.Update(ctx, object, metav1.UpdateOptions{DryRun: dryRun.Options()})
-	})
-	if err != nil {
-		return err
-	}
-	l.seen, l.renewed = written, sent
-	if by, asked := written.Annotations[marks.StopKey]; asked {
-		l.stopBy.Store(&by)
-	}
-	return nil
-}
-
-// locked runs work with the lock held, through any outage.
-func (l *lease) locked(ctx context.Context, work func() error) error {
-	return retryThroughOutages(ctx, l.client, func() error {
-		if l.lock.Acquire(ctx, 1) != nil {
-			return l.explain("update", context.Cause(ctx))
-		}
-		defer l.lock.Release(1)
-		return work()
-	})
-}
-
-// rewrite changes a Lease that is still ours. A conflict may be no more than a lost reply.
-func (l *lease) rewrite(ctx context.Context, spec coordinationv1.LeaseSpec) error {
-	for l.ours() {
-		err := l.write(ctx, spec, kube.DryRunNone)
-		if !apierrors.IsConflict(err) && !apierrors.IsNotFound(err) {
-			return l.explain("update", err)
-		}
-		if err := l.read(ctx); err != nil {
-			return err
-		}
-	}
-	if holderOf(l.seen) == "" {
-		return lostError{fmt.Errorf("someone deleted or released Lease %s", l.name)}
-	}
-	return lostError{heldError{l.seen}}
+	return text
 }
 
 // lostError is a Lease that was ours.
@@ -248,42 +75,204 @@ type lostError struct{ cause error }
 
 func (e lostError) Error() string { return "the roll lost its Lease: " + e.cause.Error() }
 
-// renew proves that the Lease is ours, and waits out any outage to do so.
-func (l *lease) renew(ctx context.Context) error {
-	return l.locked(ctx, func() error { return l.rewrite(ctx, l.claim) })
+func holderOf(lease *coordinationv1.Lease) string { return ptr.Deref(lease.Spec.HolderIdentity, "") }
+
+// runOn returns the mark of the last roll that left one on a Lease, or an empty one.
+func runOn(lease *coordinationv1.Lease) *marks.Run {
+	run, _ := marks.ReadRun(lease.Annotations)
+	return cmp.Or(run, &marks.Run{})
 }
 
-// confirm is renew, unless the last renewal is so recent that the Lease cannot have expired.
-func (l *lease) confirm(ctx context.Context) error {
-	return l.locked(ctx, func() error {
-		// By the wall clock, since the monotonic one stops while a laptop sleeps.
-		if l.ours() && time.Since(l.renewed.Round(0)).Abs() < renewInterval {
-			return nil
+// wait names some objects, and then the Lease and its holder.
+func (l *lease) wait(reason report.WaitReason, objects ...cluster.Ref) *report.Wait {
+	objects = append(objects, cluster.Kind("Lease").Named(l.name.Namespace, l.name.Name))
+	return report.NewWait(reason, objects...).WithDetails(holderOf(l.seen))
+}
+
+func (l *lease) acquiredAt(when time.Time) bool {
+	return l.seen.Spec.AcquireTime.Equal(&metav1.MicroTime{Time: when})
+}
+
+func (l *lease) ours() bool {
+	return holderOf(l.seen) == *l.claim.HolderIdentity && l.acquiredAt(l.holder.AcquireTime)
+}
+
+// remaining is how long the Lease still keeps others out, by the server's clock.
+func (l *lease) remaining() time.Duration {
+	spec := l.seen.Spec
+	if holderOf(l.seen) == "" || spec.RenewTime == nil {
+		return 0
+	}
+	return spec.RenewTime.Sub(l.client.Now()) + time.Duration(ptr.Deref(spec.LeaseDurationSeconds, 0))*time.Second
+}
+
+// send makes a request, and keeps the Lease that it returns.
+func (l *lease) send(ctx context.Context, verb string, request func() (*coordinationv1.Lease, error)) error {
+	found, err := kube.Fetch(ctx, l.client, request)
+	if err == nil {
+		l.seen = found
+		return nil
+	}
+	advice := report.TextIf(apierrors.IsForbidden(err) || apierrors.IsNotFound(err),
+		"; a roll needs get, create and update on it, or pass --lease NAMESPACE/NAME")
+	return fmt.Errorf("cannot %s Lease %s: %w%s", verb, l.name, err, advice)
+}
+
+func (l *lease) read(ctx context.Context) error {
+	return l.send(ctx, "read", func() (*coordinationv1.Lease, error) {
+		found, err := l.api.Get(ctx, l.name.Name, metav1.GetOptions{})
+		if apierrors.IsNotFound(err) {
+			return &coordinationv1.Lease{}, nil
 		}
-		return l.rewrite(ctx, l.claim)
+		return found, err
 	})
 }
 
-// keepRenewing renews the Lease until that fails or ctx ends, and passes on a request to stop.
-func (l *lease) keepRenewing(ctx context.Context, stop func(by string)) error {
-	for {
-		if err := kube.Sleep(ctx, renewInterval); err != nil {
-			return err
+func (l *lease) write(ctx context.Context, verb string, spec coordinationv1.LeaseSpec, dryRun kube.DryRun) error {
+	object, run := l.seen.DeepCopy(), l.mark()
+	object.Name, object.Spec, run.AcquireTime = l.name.Name, spec, l.holder.AcquireTime
+	metav1.SetMetaDataLabel(&object.ObjectMeta, marks.LeaseLabel, "true")
+	metav1.SetMetaDataAnnotation(&object.ObjectMeta, marks.RunKey, run.Annotation())
+	var sent time.Time
+	err := l.send(ctx, verb, func() (*coordinationv1.Lease, error) {
+		sent, object.Spec.RenewTime = time.Now(), &metav1.MicroTime{Time: l.client.Now()}
+		if object.ResourceVersion == "" {
+			return l.api.Create(ctx, object, metav1.CreateOptions{DryRun: dryRun.Options()})
 		}
-		if err := l.renew(ctx); err != nil {
-			return err
-		}
-		if by, asked := l.stopRequest(); asked {
-			stop(by)
-		}
+		return l.api.Update(ctx, object, metav1.UpdateOptions{DryRun: dryRun.Options()})
+	})
+	if err != nil {
+		return err
 	}
+	l.renewed = sent
+	if by, asked := l.seen.Annotations[marks.StopKey]; asked {
+		l.stop(stoppedError{"at the request of " + by})
+	}
+	return nil
 }
 
-// release frees the Lease, if it is still ours.
-func (l *lease) release(ctx context.Context) error {
-	err := l.locked(ctx, func() error { return l.rewrite(ctx, coordinationv1.LeaseSpec{}) })
-	if _, lost := errors.AsType[lostError](err); lost {
-		return nil
+// waitUntilFree returns once the Lease is free, and changes nothing. A holder that renews it is alive,
+// which is a heldError; one that does not has crashed, and is outwaited.
+func (l *lease) waitUntilFree(ctx context.Context, announce func(*report.Wait)) error {
+	err := l.read(ctx)
+	version, announced := l.seen.ResourceVersion, false
+	for ; err == nil && l.remaining() > 0; err = l.read(ctx) {
+		left := l.remaining()
+		if l.seen.ResourceVersion != version || left > 2*leaseDuration {
+			return heldError{l.seen}
+		}
+		if !announced && leaseDuration-left > 2*renewInterval {
+			announced = true
+			wait := l.wait(report.WaitLease)
+			wait.Duration = left.Round(time.Second)
+			announce(wait)
+		}
+		if err := kube.Sleep(ctx, leaseRecheck); err != nil {
+			return fmt.Errorf("%w, while %w", err, heldError{l.seen})
+		}
 	}
 	return err
+}
+
+// take claims the Lease as waitUntilFree left it, and fails if another roll has come in between.
+func (l *lease) take(ctx context.Context, identity string, dryRun kube.DryRun) error {
+	delete(l.seen.Annotations, marks.StopKey)
+	now := l.client.Now().Truncate(time.Microsecond).UTC()
+	l.holder = marks.Holder{Lease: l.name.String(), AcquireTime: now}
+	l.claim = coordinationv1.LeaseSpec{
+		HolderIdentity:       &identity,
+		LeaseDurationSeconds: new(int32(leaseDuration.Seconds())),
+		AcquireTime:          &metav1.MicroTime{Time: now},
+	}
+	if err := l.write(ctx, "take", l.claim, dryRun); !apierrors.IsConflict(err) && !apierrors.IsAlreadyExists(err) {
+		return err
+	}
+	if err := l.read(ctx); err != nil || l.ours() {
+		return err
+	}
+	if holderOf(l.seen) == "" {
+		return fmt.Errorf("another roll had Lease %s while this one was planning; run it again", l.name)
+	}
+	return heldError{l.seen}
+}
+
+// rewrite changes a Lease that is still ours, through any outage, unless the last write is younger than maxAge.
+func (l *lease) rewrite(ctx context.Context, spec coordinationv1.LeaseSpec, maxAge time.Duration) error {
+	return retryThroughOutages(ctx, l.client, func() error {
+		if l.lock.Acquire(ctx, 1) != nil {
+			return fmt.Errorf("cannot update Lease %s: %w", l.name, context.Cause(ctx))
+		}
+		defer l.lock.Release(1)
+		for l.ours() {
+			// By the wall clock, since the monotonic one stops while a laptop sleeps.
+			if time.Since(l.renewed.Round(0)).Abs() < maxAge {
+				return nil
+			}
+			err := l.write(ctx, "update", spec, kube.DryRunNone)
+			if !apierrors.IsConflict(err) && !apierrors.IsNotFound(err) {
+				return err
+			}
+			// A conflict may be no more than a lost reply.
+			if err := l.read(ctx); err != nil {
+				return err
+			}
+		}
+		if holderOf(l.seen) == "" {
+			return lostError{fmt.Errorf("someone deleted or released Lease %s", l.name)}
+		}
+		return lostError{heldError{l.seen}}
+	})
+}
+
+// renew proves that the Lease is ours, and waits out any outage to do so.
+func (l *lease) renew(ctx context.Context) error { return l.rewrite(ctx, l.claim, 0) }
+
+// keepRenewing renews the Lease until that fails or ctx ends.
+func (l *lease) keepRenewing(ctx context.Context) (err error) {
+	for err == nil {
+		err = cmp.Or(kube.Sleep(ctx, renewInterval), l.renew(ctx))
+	}
+	return err
+}
+
+// Stop asks the roll that holds a Lease to start no more nodes, and returns who runs that roll.
+// It returns once the roll has shown that it is alive, and so has seen the request.
+func Stop(ctx context.Context, drainer *drain.Drainer, name types.NamespacedName) (holder string, err error) {
+	l := newLease(drainer.Client, name)
+	if err := l.requestStop(ctx, marks.Truncate(drainer.WhoAmI(ctx))); err != nil {
+		return "", err
+	}
+	holder, asked := holderOf(l.seen), l.seen.Spec
+	for l.seen.Spec.RenewTime.Equal(asked.RenewTime) {
+		if l.remaining() <= 0 {
+			return "", fmt.Errorf("no roll is running: %s has stopped renewing Lease %s", holder, name)
+		}
+		if err := cmp.Or(kube.Sleep(ctx, leaseRecheck), l.read(ctx)); err != nil {
+			return "", err
+		}
+	}
+	if holderOf(l.seen) != "" && !l.seen.Spec.AcquireTime.Equal(asked.AcquireTime) {
+		return "", fmt.Errorf("another roll has begun in the meantime: %w; run this again to stop that one",
+			heldError{l.seen})
+	}
+	return holder, nil
+}
+
+func (l *lease) requestStop(ctx context.Context, by string) error {
+	for {
+		if err := l.read(ctx); err != nil {
+			return err
+		}
+		if l.remaining() <= 0 {
+			return fmt.Errorf("no roll is running: nobody holds Lease %s; "+
+				"for a roll with a --lease of its own, pass the same", l.name)
+		}
+		metav1.SetMetaDataAnnotation(&l.seen.ObjectMeta, marks.StopKey, by)
+		err := l.send(ctx, "update", func() (*coordinationv1.Lease, error) {
+			return l.api.Update(ctx, l.seen, metav1.UpdateOptions{})
+		})
+		if !apierrors.IsConflict(err) {
+			return err
+		}
+	}
 }

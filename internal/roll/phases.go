@@ -1,6 +1,7 @@
 package roll
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -10,7 +11,6 @@ import (
 
 	"github.com/kubectl-ops/kubectl-ops/internal/cluster"
 	"github.com/kubectl-ops/kubectl-ops/internal/drain"
-	"github.com/kubectl-ops/kubectl-ops/internal/kube"
 	"github.com/kubectl-ops/kubectl-ops/internal/marks"
 	"github.com/kubectl-ops/kubectl-ops/internal/report"
 )
@@ -30,36 +30,33 @@ type phase struct {
 // phases lists all that happens to a node once it has passed --gate and has been planned and cordoned.
 // A node that is deleted or replaced after COMMAND has started goes on from Replace.
 func (t *turn) phases() []phase {
-	request := t.roller.request
 	commandDue := func() bool { return t.commandDue }
 	return []phase{
 		{name: marks.PhaseDrain, run: t.evictPods},
 		{applies: t.member.isControlPlane, run: t.awaitControlPlanes},
 		{applies: t.needsCommand, run: t.recordBaseline},
-		{name: marks.PhaseCommand, applies: commandDue, stores: marks.PhaseCommand, edit: t.startCommand, run: t.runCommand},
+		{applies: commandDue, stores: marks.PhaseCommand, edit: t.holdForCommand, run: t.confirmCommand},
+		{name: marks.PhaseCommand, applies: commandDue, run: t.runCommand},
 		{name: marks.PhaseReplace, applies: t.needsSuccessor, stores: marks.PhaseReady, run: t.awaitSuccessor},
 		{name: marks.PhaseReady, stores: marks.PhaseReady, run: t.awaitReturn},
-		{applies: request.If.given, run: t.askAgain},
+		{applies: t.If.given, run: t.askAgain},
 		{name: marks.PhaseUncordon, stores: marks.PhaseVerify, edit: t.releaseHold, run: t.announceUncordon},
 		{name: marks.PhaseWorkloads, applies: t.hasDeferredWorkloads, run: t.awaitWorkloads},
 		{run: t.awaitService},
-		{name: marks.PhaseVerify, applies: request.Verify.given, run: t.verify},
-		{name: marks.PhaseSoak, applies: func() bool { return request.Soak > 0 }, run: t.soak},
+		{name: marks.PhaseVerify, applies: t.Verify.given, run: t.runVerify},
+		{name: marks.PhaseSoak, applies: func() bool { return t.Soak > 0 }, run: t.awaitSoak},
 		{stores: marks.PhaseDone, edit: t.complete},
 	}
 }
 
-// goneError is a node that has been deleted, or whose Node another machine has taken over.
-type goneError struct{}
+var (
+	// errGone is a node that has been deleted, or whose Node another machine has taken over.
+	errGone = errors.New("the node is gone")
+	// errNoSuccessor is a node that is gone, and in whose place no other is awaited.
+	errNoSuccessor = errors.New("the node is gone for good")
+)
 
-func (goneError) Error() string { return "the node is gone" }
-
-func isGone(err error) bool { return errors.Is(err, goneError{}) }
-
-// noSuccessorError is a node that is gone, and in whose place no other is awaited.
-type noSuccessorError struct{}
-
-func (noSuccessorError) Error() string { return "the node is gone for good" }
+func isGone(err error) bool { return errors.Is(err, errGone) }
 
 // runPhases goes through the table, from the first row of a phase.
 func (t *turn) runPhases(from marks.Phase) error {
@@ -71,18 +68,15 @@ func (t *turn) runPhases(from marks.Phase) error {
 		}
 		err := t.store(p)
 		// Replace is the one phase that needs no node.
-		if err == nil || isGone(err) && p.name == marks.PhaseReplace {
+		if p.run != nil && (err == nil || isGone(err) && p.name == marks.PhaseReplace) {
 			t.enter(p.name)
-			if p.run != nil {
-				err = p.run()
-			}
+			err = p.run()
 		}
-		// An earlier run's COMMAND may have the node deleted during this run's drain.
-		_, hadCommand := t.roller.run.awaited(t.member.name)
 		switch {
-		case isGone(err) && (hadCommand || t.progress.Phase != marks.PhaseDrain):
+		// An earlier run's COMMAND may have the node deleted during this run's drain.
+		case isGone(err) && (t.progress.Phase != marks.PhaseDrain || t.run.awaited(t.member.name) != nil):
 			return t.runPhases(marks.PhaseReplace)
-		case isGone(err) || errors.Is(err, noSuccessorError{}):
+		case isGone(err) || errors.Is(err, errNoSuccessor):
 			t.announceGone()
 			return t.awaitWorkloads()
 		case err != nil:
@@ -103,22 +97,18 @@ func (t *turn) store(p phase) error {
 	return t.edit(t.ctx, p.edit)
 }
 
-// planAndCordon judges the node as it is now, and cordons it.
-func (t *turn) planAndCordon() (err error) {
-	r := t.roller
-	t.enter(marks.PhasePlan)
-	if t.planned, err = r.planTurn(t.ctx, t.member, t.node); err != nil {
-		return err
-	}
+// cordon cordons the node, unless its plan refuses it.
+func (t *turn) cordon() error {
 	t.findings = t.planned.Findings
-	if err := t.planned.Refusal(); err != nil {
+	err := t.planned.Refusal()
+	if err != nil {
 		return err
 	}
 	t.repeatsCommand = commandInEffect(t.progress) && t.node.Cordoned
-	t.progress = startOver(t.progress, t.node, r.request.ExpectReboot)
+	t.progress = startOver(t.progress, t.node, t.ExpectReboot)
 	// For a pod that tolerates the cordon, this node must score worse than the waiting ones.
-	keepTaint := r.request.AvoidWaitingNodes == Yes && r.operation.NoteTolerations(t.planned)
-	t.planned, err = r.operation.Cordon(t.ctx, t.planned, func(state *drain.NodeState) {
+	keepTaint := t.AvoidWaitingNodes == Yes && t.operation.NoteTolerations(t.planned)
+	t.planned, err = t.operation.Cordon(t.ctx, t.planned, func(state *drain.NodeState) {
 		t.claim(state)
 		state.Remove(marks.WaitingTaint)
 		if keepTaint {
@@ -136,70 +126,76 @@ func (t *turn) planAndCordon() (err error) {
 
 func (t *turn) evictPods() error {
 	if t.node == nil {
-		return goneError{}
+		return errGone
 	}
-	ctx, cancel := t.untilLeaseIsLost()
+	ctx, cancel := t.until(t.leaseCtx)
 	defer cancel()
 	// A new node brings back the room that the old one had, whoever has cordoned that.
-	roomReturns := t.roller.request.ExpectReplacement == Yes || !t.node.HeldApartFromRolls()
-	ended := t.roller.operation.EvictPods(ctx, t.planned, t.node, roomReturns)
+	roomReturns := t.ExpectReplacement == Yes || !t.node.HeldApartFromRolls()
+	ended := t.operation.EvictPods(ctx, t.planned, t.node, roomReturns)
 	t.report.Pods, t.report.Waits = ended.Report.Pods, ended.Report.Waits
 	t.findings, t.deferred = ended.Findings, ended.Deferred
 	if ended.Report.Outcome == report.Gone {
 		t.node, t.gone = nil, true
-		return goneError{}
+		return errGone
 	}
 	return ended.Err()
 }
 
 // needsCommand is false if the reboot of an earlier run's COMMAND has come during this run's drain.
 func (t *turn) needsCommand() bool {
-	node := t.roller.drainer.Reader.Latest(t.node)
-	return resumeAt(t.progress, node, t.roller.request.ExpectReboot) == marks.PhaseDrain
+	return resumeAt(t.progress, t.Reader.Latest(t.node), t.ExpectReboot) == marks.PhaseDrain
 }
 
 // recordBaseline notes what the node is like before COMMAND. The Lease gets a copy, since COMMAND may
-// delete the node. That write also proves that the Lease is still ours.
+// delete the node. To save a round trip, that write goes side by side with the one to the node.
 func (t *turn) recordBaseline() error {
-	r := t.roller
 	if err := t.look(); err != nil {
 		return err
 	}
 	baseline := baselineOf(t.node, t.progress.Baseline)
-	if r.request.WaitForDaemons {
+	if t.WaitForDaemons {
 		baseline.Daemons = withReadyDaemons(baseline.Daemons, t.evidence.health.Daemons)
 	}
 	for _, daemon := range baseline.Daemons {
-		if err := r.waitOutSecond(t.ctx, daemon.ReadySince); err != nil {
+		if err := t.waitOutSecond(t.ctx, daemon.ReadySince); err != nil {
 			return err
 		}
 	}
-	if r.leaseCtx.Err() != nil {
-		return context.Cause(r.leaseCtx)
-	}
-	r.run.expectBack(t.node, baseline)
-	if err := r.lease.renew(t.ctx); err != nil {
+	if err := cmp.Or(context.Cause(t.ctx), context.Cause(t.leaseCtx)); err != nil {
 		return err
 	}
+	t.run.expectBack(t.node, baseline)
+	t.leaseWrite.Go(func() error { return t.lease.renew(t.ctx) })
 	t.progress.Baseline, t.evidence, t.commandDue = baseline, evidence{}, true
 	return nil
 }
 
-// waitOutSecond returns once a new timestamp would differ from this one, since the server keeps
-// only whole seconds.
-func (r *roller) waitOutSecond(ctx context.Context, timestamp time.Time) error {
-	return kube.Sleep(ctx, min(timestamp.Add(time.Second).Sub(r.drainer.Client.Now()), time.Second))
-}
-
-// startCommand takes the boot ID from the copy that the write is conditional on, which is thus current.
-func (t *turn) startCommand(state *drain.NodeState) {
+// holdForCommand takes the boot ID from the copy that the write is conditional on, which is thus current.
+func (t *turn) holdForCommand(state *drain.NodeState) {
 	t.progress.NodeInfo = state.Node.NodeInfo
 	t.claim(state)
 	// If only someone else had cordoned the node, they may yet uncordon it.
 	if state.Cordoned {
-		state.Hold(t.roller.operation.NewHold())
-		state.SetWaits(t.deferred)
+		t.hold(state)
 	}
+}
+
+func (t *turn) hold(state *drain.NodeState) {
+	state.Hold(t.operation.NewHold())
+	state.SetWaits(t.deferred)
+}
+
+// confirmCommand lets COMMAND start only if the two writes show that the Lease is ours, and the node cordoned.
+func (t *turn) confirmCommand() error {
+	err := t.leaseWrite.Wait()
+	if err == nil && !t.node.Cordoned {
+		err = errors.New("someone lifted its cordon before COMMAND")
+	}
+	if err != nil {
+		t.progress = startOver(t.progress, t.node, No)
+	}
+	return err
 }
 
 // releaseHold uncordons the node, unless someone else holds it too.
@@ -209,8 +205,6 @@ func (t *turn) releaseHold(state *drain.NodeState) {
 	state.Remove(marks.Taints()...)
 }
 
-func isRollHold(hold marks.Hold) bool { return hold.ForRoll }
-
 func (t *turn) announceUncordon() error {
 	switch {
 	case t.node.Cordoned && t.first.HeldApartFromRolls():
@@ -218,7 +212,7 @@ func (t *turn) announceUncordon() error {
 	case t.node.Cordoned:
 		t.report.Message = "it stays cordoned, since someone else holds it too"
 	case t.wasCordoned:
-		t.roller.drainer.Listen(report.Event{Kind: report.NodeUncordoned, Node: t.name})
+		t.announce(report.NodeUncordoned, t.name)
 	}
 	return nil
 }
@@ -233,7 +227,7 @@ func (t *turn) awaitWorkloads() error {
 	// What only the old node could run will not come back, and the user has accepted that.
 	t.deferred.Ready = maps.Clone(t.deferred.Ready)
 	maps.DeleteFunc(t.deferred.Ready, func(workload cluster.Ref, _ int) bool {
-		return t.gone && t.roller.drainer.Options.Accept.Cover(report.PinnedToNode, workload)
+		return t.gone && t.Options.Accept.Cover(report.PinnedToNode, workload)
 	})
 	if !t.hasDeferredWorkloads() {
 		return nil
@@ -241,20 +235,19 @@ func (t *turn) awaitWorkloads() error {
 	t.enter(marks.PhaseWorkloads)
 	ctx := t.ctx
 	if t.node != nil && t.node.Cordoned {
-		cause := fmt.Errorf("someone else keeps it cordoned, and its pods found no other node within %s",
-			heldNodeTimeout)
-		var cancel context.CancelFunc
-		ctx, cancel = context.WithTimeoutCause(ctx, heldNodeTimeout, cause)
+		var cancel func()
+		ctx, cancel = context.WithTimeoutCause(ctx, heldNodeTimeout,
+			fmt.Errorf("someone else keeps it cordoned, and its pods found no other node within %s", heldNodeTimeout))
 		defer cancel()
 	}
-	ended := t.roller.operation.AwaitWorkloads(ctx, t.planned, t.member.name, t.deferred)
+	ended := t.operation.AwaitWorkloads(ctx, t.planned, t.member.name, t.deferred)
 	t.report.Waits, t.deferred = ended.Report.Waits, cluster.PostDrainWaits{}
 	return ended.Err()
 }
 
 // complete leaves on the node only what a repeated run needs, and the holds of others.
 func (t *turn) complete(state *drain.NodeState) {
-	releaseNode(state)
+	letGo(state)
 	state.SetWaits(cluster.NewPostDrainWaits())
 	p := t.progress
 	state.Mark.Roll = &marks.Roll{RunID: p.RunID, Phase: p.Phase, Replaces: p.Replaces, Updated: p.Updated}

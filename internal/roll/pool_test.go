@@ -2,13 +2,13 @@ package roll
 
 import (
 	"fmt"
-	"maps"
 	"math/rand/v2"
 	"slices"
 	"strings"
 	"testing"
 	"time"
 
+	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/kubectl-ops/kubectl-ops/internal/cluster"
@@ -33,7 +33,7 @@ func testPool(limit int, selected []*cluster.Node, others ...*cluster.Node) *poo
 		all[node.Name] = node
 	}
 	request := Request{MaxUnavailable: Limit{amount: limit}, RunID: "r"}
-	return newPool(request, newRun(request, nil, all, time.Now()), selected, all, nil)
+	return newPool(request, newRun(request, &coordinationv1.Lease{}, all, time.Now()), selected, all)
 }
 
 func testNodes(names string) (nodes []*cluster.Node) {
@@ -71,13 +71,13 @@ func TestPoolKeepsItsLimitsAndEndsUnlessRefused(t *testing.T) {
 	for seed := range uint64(3000) {
 		dice := rand.New(rand.NewPCG(seed, 0))
 		p := testPool(1+dice.IntN(4), randomNodes(dice))
-		p.sort(nil)
+		p.sort(podCounts{})
 		refused := p.checkEarlierCordons() != nil
 		for {
 			for next, ok := p.next(); ok; next, ok = p.next() {
 				wasOut := p.isOut(next)
 				p.take(next)
-				busy := slices.Collect(maps.Values(p.inProgress))
+				busy := p.inProgress
 				switch {
 				case len(busy) > p.limit || !wasOut && len(p.unavailableNodes()) > p.limit:
 					t.Fatalf("seed %d: took %s under a limit of %d, with %v out", seed, next.name, p.limit, p.unavailableNodes())
@@ -94,9 +94,9 @@ func TestPoolKeepsItsLimitsAndEndsUnlessRefused(t *testing.T) {
 			if len(p.inProgress) == 0 {
 				break
 			}
-			ended := slices.Sorted(maps.Keys(p.inProgress))[dice.IntN(len(p.inProgress))]
+			ended := p.inProgress[dice.IntN(len(p.inProgress))].name
 			p.nodes[ended].Trouble = ""
-			delete(p.inProgress, ended)
+			p.inProgress = without(p.inProgress, ended)
 		}
 		if stuck := len(p.queue) > 0; stuck != refused {
 			t.Fatalf("seed %d: refused is %t, and %v never had their turn", seed, refused, p.queue)
@@ -108,20 +108,20 @@ func TestOrder(t *testing.T) {
 	for _, c := range []struct {
 		name, nodes, cordoned string
 		limit                 int
-		pods                  map[string]podCounts
+		pods                  map[string]int
 		want                  string
 	}{
 		{name: "zones go in turn", nodes: "a1 b1 a2 b2 a3", limit: 2, want: "a1+a2 a3 b1+b2"},
 		{name: "a held node keeps its place under the limit", nodes: "a1 b1 a2 b2", cordoned: "b2", limit: 2, want: "b2+b1 a1 a2"},
 		{name: "the control plane goes first and alone", nodes: "a1 a2 acp bcp", limit: 3, want: "acp bcp a1+a2"},
-		{name: "the cheapest of a zone goes first", nodes: "a1 a2 b1 a3", limit: 1, pods: map[string]podCounts{"a1": {leaving: 3}, "a3": {leaving: 1}}, want: "a2 a3 a1 b1"},
+		{name: "the cheapest of a zone goes first", nodes: "a1 a2 b1 a3", limit: 1, pods: map[string]int{"a1": 3, "a3": 1}, want: "a2 a3 a1 b1"},
 	} {
 		nodes := testNodes(c.nodes)
 		for _, node := range nodes {
 			node.Cordoned = node.Name == c.cordoned
 		}
 		p := testPool(c.limit, nodes)
-		p.sort(c.pods)
+		p.sort(podCounts{leaving: c.pods})
 		if got := groupsText(p.groups()); got != c.want {
 			t.Errorf("%s: got %q, want %q", c.name, got, c.want)
 		}
@@ -131,14 +131,15 @@ func TestOrder(t *testing.T) {
 func TestControlPlaneThatIsNotSelectedHoldsTheOthers(t *testing.T) {
 	other := testNode("ccp")
 	p := testPool(2, testNodes("a1 acp bcp"), other)
-	p.sort(nil)
+	p.sort(podCounts{})
 	for name, takeDown := range map[string]func(){
 		"not Ready":    func() { other.Trouble = "Ready=False" },
-		"without etcd": func() { p.unreadyMirrorPods = map[string]report.NodeTrouble{"ccp": {Node: "ccp"}} },
+		"without etcd": func() { p.unreadyMirrorPods = troubles{"ccp": {}} },
 	} {
 		other.Trouble, p.unreadyMirrorPods = "", nil
 		takeDown()
-		waiting, down := p.stalledControlPlanes()
+		_, left := p.simulate()
+		waiting, down := filter(left.queue, member.isControlPlane), left.controlPlanesInTheWay()
 		if next, ok := p.next(); ok || p.wait().Reason != report.WaitControlPlane || len(down) != 1 || len(waiting) != 2 {
 			t.Errorf("%s: next is %q, and %v wait for %v", name, next.name, waiting, down)
 		}
@@ -173,7 +174,7 @@ func TestFailedNodesCountAgainstTheLimit(t *testing.T) {
 	for _, wantBlocked := range []bool{false, true} {
 		failed, _ := p.next()
 		p.dequeue(failed.name)
-		p.failed[failed.name] = failed
+		p.failed.Insert(failed.name)
 		if _, ok := p.next(); ok == wantBlocked || p.blockedByFailures() != wantBlocked {
 			t.Errorf("after %d failures, a node may start: %t", len(p.failed), ok)
 		}
@@ -181,14 +182,25 @@ func TestFailedNodesCountAgainstTheLimit(t *testing.T) {
 }
 
 func TestExpectedMoves(t *testing.T) {
-	var groups [][]member
-	for range 3 {
-		groups = append(groups, []member{{pods: podCounts{replaced: 6}}})
-	}
+	groups := [][]member{{{name: "a"}}, {{name: "b"}}, {{name: "c"}}}
+	pods := podCounts{replaced: map[string]int{"a": 6, "b": 6, "c": 6}}
 	// The first node's 6 pods go to the other two. Unsteered, half of the second's 9 go to the third.
 	for avoid, want := range map[bool]int{true: 6 + 9 + 9, false: 6 + 9 + 14} {
-		if got := expectedMoves(groups, avoid); got != (report.Moves{Pods: 18, Evictions: want}) {
+		if got := expectedMoves(groups, pods, avoid); got != (report.Moves{Pods: 18, Evictions: want}) {
 			t.Errorf("avoiding waiting nodes is %t: got %+v, want %d evictions", avoid, got, want)
+		}
+	}
+}
+
+func TestLimit(t *testing.T) {
+	for text, want := range map[string]int{"1": 1, "40": 40, "1%": 1, "10%": 2, "100%": 29} {
+		if limit, err := ParseLimit(text); err != nil || limit.Of(29) != want || limit.String() != text {
+			t.Errorf("%s of 29 nodes: got %d and error %v, want %d", text, limit.Of(29), err, want)
+		}
+	}
+	for _, text := range []string{"", "%", "0", "0%", "-1", "101%", "1.5", "10%%", "ten", "99999999999999999999"} {
+		if _, err := ParseLimit(text); err == nil {
+			t.Errorf("%q was accepted", text)
 		}
 	}
 }

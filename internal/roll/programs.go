@@ -1,6 +1,7 @@
 package roll
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -46,9 +47,9 @@ type exitError int
 
 func (e exitError) Error() string { return fmt.Sprintf("exit status %d", int(e)) }
 
-func (p Program) run(ctx context.Context, node *cluster.Node, controlPlane bool, output io.Writer) error {
+func (p Program) run(ctx context.Context, node *cluster.Node, m member, output io.Writer) error {
 	role := "worker"
-	if controlPlane {
+	if m.controlPlane {
 		role = "control-plane"
 	}
 	code, err := p.Runner.Run(ctx, node.Name, p.Args, []string{
@@ -63,24 +64,20 @@ func (p Program) run(ctx context.Context, node *cluster.Node, controlPlane bool,
 
 // runCommand watches the node while COMMAND runs. COMMAND is not cut short, whatever that shows.
 func (t *turn) runCommand() error {
-	if !t.node.Cordoned {
-		t.progress = startOver(t.progress, t.node, No)
-		return errors.New("someone lifted its cordon before COMMAND")
-	}
-	request := t.roller.request
-	output := request.Output(t.name, false)
+	output := t.Output(t.name, false)
 	defer output.Close()
 	running, ended := context.WithCancel(context.Background())
+	node := t.node
 	var err error
-	go func(node *cluster.Node) {
+	go func() {
 		defer ended()
-		err = request.Command.run(t.ctx, node, t.member.controlPlane, output)
-	}(t.node)
+		err = t.Command.run(t.ctx, node, t.member, output)
+	}()
 	watchErr := t.awaitNode(running.Done(), func() (*report.Wait, error) {
 		if running.Err() != nil {
 			return nil, nil
 		}
-		return report.NewWait(report.WaitCommand).RoutineIf(true), nil
+		return routine(report.WaitCommand), nil
 	})
 	<-running.Done()
 	if t.repeatsCommand && t.node != nil && rebooted(t.node, t.progress.Baseline) {
@@ -99,16 +96,17 @@ func (t *turn) runCommand() error {
 	return watchErr
 }
 
-// gate runs --gate until it succeeds, until the node is gone, or until no node may start any more.
-func (t *turn) gate(startCtx context.Context) error {
-	ctx, cancel := context.WithCancelCause(t.ctx)
-	defer cancel(nil)
-	defer context.AfterFunc(startCtx, func() { cancel(context.Cause(startCtx)) })()
-	return t.runUntilSuccess(ctx, t.roller.request.Gate, report.WaitGate)
+func routine(reason report.WaitReason) *report.Wait { return report.NewWait(reason).RoutineIf(true) }
+
+// runGate runs --gate until it succeeds, until the node is gone, or until no node may start any more.
+func (t *turn) runGate(startCtx context.Context) error {
+	ctx, cancel := t.until(startCtx)
+	defer cancel()
+	return t.runUntilSuccess(ctx, t.Gate, report.WaitGate)
 }
 
-func (t *turn) verify() error {
-	err := t.runUntilSuccess(t.ctx, t.roller.request.Verify, report.WaitVerify)
+func (t *turn) runVerify() error {
+	err := t.runUntilSuccess(t.ctx, t.Verify, report.WaitVerify)
 	if err != nil && !isGone(err) {
 		return t.endedWhileWaiting(err)
 	}
@@ -116,90 +114,74 @@ func (t *turn) verify() error {
 }
 
 func (t *turn) runUntilSuccess(ctx context.Context, program Program, reason report.WaitReason) error {
-	output := t.roller.request.Output(t.name, true)
+	output := t.Output(t.name, true)
 	defer output.Close()
-	t.announceWait(report.NewWait(reason).RoutineIf(true))
+	t.announceWait(routine(reason))
 	for pause := firstCheckPause; ; pause = min(2*pause, longestCheckPause) {
-		err := program.run(ctx, t.node, t.member.controlPlane, output)
+		err := program.run(ctx, t.node, t.member, output)
 		if err == nil {
 			return nil
 		}
 		if ctx.Err() == nil {
 			t.announceWait(report.NewWait(reason).WithDetails(err.Error()))
 		}
-		if err := kube.Sleep(ctx, pause); err != nil {
-			return err
-		}
-		node, _, _ := t.roller.nodes.Get(t.name)
-		if err := t.see(node); err != nil {
+		if err := cmp.Or(kube.Sleep(ctx, pause), t.readNode()); err != nil {
 			return err
 		}
 	}
 }
 
-// ask runs --if, and reports whether the node needs COMMAND.
-func (r *roller) ask(ctx context.Context, node *cluster.Node, controlPlane bool) (needed bool, err error) {
-	output := r.request.Output(node.Name, false)
-	defer output.Close()
-	err = r.request.If.run(ctx, node, controlPlane, output)
-	if err == nil || errors.Is(err, notNeeded) {
-		return err == nil, nil
+// checkOnNode shows, without creating a pod, that --on-node could. Like the steps that follow it, it leaves
+// out the nodes whose turn an earlier run has begun, since they may be going down.
+func (r *roller) checkOnNode() error {
+	if nodes := r.pool.queuedNodes(r.pool.untouched); r.OnNode != nil && nodes != nil {
+		return r.OnNode.Check(r.ctx, nodes[0].Name)
 	}
-	return false, fmt.Errorf("--if failed: %w", err)
+	return nil
 }
 
-// tryOnNode shows that --on-node can run the program on the queued nodes. A dry run creates no pod for that.
-func (r *roller) tryOnNode(ctx context.Context, program Program) error {
-	runner := r.request.OnNode
-	var nodes []string
-	for _, queued := range r.pool.queue {
-		// A node whose turn has begun may be going down.
-		if !r.pool.halfDone(queued) {
-			nodes = append(nodes, queued.name)
-		}
-	}
-	if runner == nil || !program.given() || len(nodes) == 0 {
+// tryOnNode shows that --on-node can run the programs on the queued nodes. A dry run creates no pod for that.
+func (r *roller) tryOnNode(programs ...Program) error {
+	nodes := namesOf(filter(r.pool.queue, r.pool.untouched))
+	if r.OnNode == nil || nodes == nil || r.Settings.DryRun.Active() {
 		return nil
 	}
-	if err := runner.Check(ctx, nodes[0]); err != nil || r.request.Settings.DryRun.Active() {
-		return err
+	for _, program := range filter(programs, Program.given) {
+		r.announceWait(routine(report.WaitOnNode))
+		if err := r.OnNode.Try(r.ctx, nodes, program.Args[0]); err != nil {
+			return err
+		}
 	}
-	r.announceWait(report.NewWait(report.WaitOnNode).RoutineIf(true))
-	return runner.Try(ctx, nodes, program.Args[0])
+	return nil
 }
+
+func (r *roller) tryPrograms() error { return r.tryOnNode(r.Command, r.Verify) }
 
 // askNodes takes out of the queue the nodes that need no COMMAND, or that give no answer. One whose turn an
 // earlier run has begun must be brought back in any case.
-func (r *roller) askNodes(ctx context.Context) {
-	if !r.request.If.given() {
-		return
+func (r *roller) askNodes() error {
+	if err := r.tryOnNode(r.If); err != nil || !r.If.given() {
+		return err
 	}
-	if r.request.OnNode != nil && r.request.Settings.DryRun.Active() {
-		r.drainer.Warn("", "a dry run creates no pod, so it does not ask --if, and plans for every node")
-		return
+	if r.OnNode != nil && r.Settings.DryRun.Active() {
+		r.Warn("", "a dry run creates no pod, so it does not ask --if, and plans for every node")
+		return nil
 	}
-	r.announceWait(report.NewWait(report.WaitIf).RoutineIf(true))
-	results := make([]report.NodeReport, len(r.pool.queue))
+	r.announceWait(routine(report.WaitIf))
 	var asking errgroup.Group
 	asking.SetLimit(concurrentQuestions)
-	if r.request.OnNode != nil {
+	if r.OnNode != nil {
 		asking.SetLimit(onnode.PodsAtOnce)
 	}
-	for i, queued := range r.pool.queue {
-		if r.pool.halfDone(queued) {
-			continue
-		}
+	results := make([]report.NodeReport, len(r.pool.queue))
+	for i, m := range filter(r.pool.queue, r.pool.untouched) {
 		asking.Go(func() error {
-			ctx, cancel := r.request.Settings.WithNodeTimeout(ctx)
+			ctx, cancel := r.Settings.WithNodeTimeout(r.ctx)
 			defer cancel()
-			if needed, err := r.ask(ctx, r.pool.nodes[queued.name], queued.controlPlane); err != nil {
-				results[i] = report.NodeReport{
-					Name: queued.name, Outcome: drain.FailureOutcome(ctx), Message: err.Error(),
-				}
+			if needed, err := r.ask(ctx, r.pool.nodes[m.name], m); err != nil {
+				results[i] = report.NodeReport{Name: m.name, Outcome: drain.FailureOutcome(ctx), Message: err.Error()}
 			} else if !needed {
-				results[i] = report.NodeReport{
-					Name: queued.name, Outcome: report.Skipped, Message: "--if says that it has no need",
-				}
+				results[i] = skipped(m.name, "--if says that it has no need")
 			}
 			return nil
 		})
@@ -208,14 +190,26 @@ func (r *roller) askNodes(ctx context.Context) {
 	for _, result := range results {
 		if result.Name != "" {
 			r.pool.dequeue(result.Name)
-			r.withoutTurn = append(r.withoutTurn, result)
+			r.pool.withoutTurn = append(r.pool.withoutTurn, result)
 		}
 	}
+	return nil
+}
+
+// ask runs --if, and reports whether the node needs COMMAND.
+func (s *shared) ask(ctx context.Context, node *cluster.Node, m member) (needed bool, err error) {
+	output := s.Output(node.Name, false)
+	defer output.Close()
+	err = s.If.run(ctx, node, m, output)
+	if err == nil || errors.Is(err, notNeeded) {
+		return err == nil, nil
+	}
+	return false, fmt.Errorf("--if failed: %w", err)
 }
 
 // askAgain fails a node that is back, and still needs COMMAND.
 func (t *turn) askAgain() error {
-	needed, err := t.roller.ask(t.ctx, t.node, t.member.controlPlane)
+	needed, err := t.ask(t.ctx, t.node, t.member)
 	if needed {
 		return commandFailedError{errors.New("it is back, but --if says that it still needs COMMAND")}
 	}

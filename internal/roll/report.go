@@ -2,15 +2,11 @@ package roll
 
 import (
 	"cmp"
-	"context"
-	"errors"
 	"fmt"
-	"maps"
 	"slices"
 
 	"k8s.io/apimachinery/pkg/util/sets"
 
-	"github.com/kubectl-ops/kubectl-ops/internal/cluster"
 	"github.com/kubectl-ops/kubectl-ops/internal/drain"
 	"github.com/kubectl-ops/kubectl-ops/internal/report"
 )
@@ -23,72 +19,99 @@ func (r *roller) reportOf(name string) report.NodeReport {
 	return report.NodeReport{Name: name, Outcome: report.Planned, Pods: []report.PodReport{}}
 }
 
-// record puts in a node's result, and announces it.
-func (r *roller) record(node report.NodeReport, findings report.Findings) {
-	r.report.Update(node, findings)
-	r.drainer.Listen(report.Event{Kind: report.NodeFinished, Node: node.Name, Report: node, Counts: r.counts})
+func skipped(name, why string) report.NodeReport {
+	return report.NodeReport{Name: name, Outcome: report.Skipped, Message: why}
 }
 
-// count adds a node's result to the progress.
-func (r *roller) count(node report.NodeReport) {
+// record puts in a node's result, and announces it. One that the run never meant to roll is not counted.
+func (r *roller) record(node report.NodeReport, findings ...report.Finding) {
 	if node.Outcome.Unsuccessful() {
 		r.counts.Failed++
-	} else {
+	} else if node.Order > 0 || node.AlreadyRolled {
 		r.counts.Done++
 	}
+	r.report.Update(node, findings)
+	r.Listen(report.Event{Kind: report.NodeFinished, Node: node.Name, Report: node, Counts: r.counts})
 }
 
-// recordDropped is for a node that was deleted, or left the selection, before its turn.
-func (r *roller) recordDropped(name string) {
-	result := report.NodeReport{Name: name, Outcome: report.Gone, RollDetails: r.reportOf(name).RollDetails}
-	if r.pool.nodes[name] == nil {
-		r.drainer.Listen(report.Event{Kind: report.NodeGone, Node: name})
-	} else {
-		result.Outcome, result.Message = report.Skipped, "it left the selection before its turn"
-	}
-	r.count(result)
-	r.record(result, nil)
-}
-
-// recordJoined names the nodes that have joined the selection, and are no successors.
-func (r *roller) recordJoined() {
-	successors := sets.New[string]()
-	for _, result := range r.report.Nodes {
-		successors.Insert(result.ReplacedBy)
-	}
-	for _, name := range slices.Sorted(maps.Keys(r.pool.nodes)) {
-		known := r.report.Node(name)
-		unnamed := known.Name == "" || known.Outcome == report.Gone && known.ReplacedBy == ""
-		if unnamed && !successors.Has(name) && r.request.Nodes.Matches(r.pool.nodes[name]) {
-			r.record(report.NodeReport{Name: name, Outcome: report.Skipped, Message: "it joined during the roll"}, nil)
-		}
-	}
-}
+func (r *roller) tooManyFailed() bool { return r.counts.Failed > r.MaxFailures }
 
 // addFindings reports the findings that a later plan has added.
 func (r *roller) addFindings(findings report.Findings) {
 	// A budget that our own evictions have spent looks unhealthy, and its wait will say so.
-	if len(r.pool.inProgress) > 0 {
-		findings = slices.DeleteFunc(slices.Clone(findings), func(f report.Finding) bool {
-			return f.Reason == report.BudgetUnhealthy
-		})
-	}
-	r.drainer.Listen(report.Event{Kind: report.FindingsAdded, Findings: findings.Beyond(r.report.Findings)})
+	findings = filter(findings, func(finding report.Finding) bool {
+		return finding.Reason != report.BudgetUnhealthy || len(r.pool.inProgress) == 0
+	})
+	r.Listen(report.Event{Kind: report.FindingsAdded, Findings: findings.Beyond(r.report.Findings)})
 	r.report.Findings = append(r.report.Findings, findings...).Merged()
 }
 
+func (s *shared) announce(kind report.EventKind, node string) {
+	s.Listen(report.Event{Kind: kind, Node: node})
+}
+
 func (r *roller) announceCounts() {
-	r.counts.InProgress, r.counts.Left = slices.Sorted(maps.Keys(r.pool.inProgress)), len(r.pool.queue)
-	r.drainer.Listen(report.Event{Kind: report.RollProgressed, Counts: r.counts})
+	r.counts.InProgress, r.counts.Left = namesOf(r.pool.inProgress), len(r.pool.queue)
+	slices.Sort(r.counts.InProgress)
+	r.Listen(report.Event{Kind: report.RollProgressed, Counts: r.counts})
 }
 
 // announceWait says what holds up the whole roll.
 func (r *roller) announceWait(wait *report.Wait) {
-	r.drainer.Listen(report.Event{Kind: report.Waiting, Wait: wait})
+	r.Listen(report.Event{Kind: report.Waiting, Wait: wait})
 }
 
-func (r *roller) whileWaiting(cause error, wait *report.Wait) error {
-	return fmt.Errorf("%w, while waiting for %s", cause, r.drainer.DescribeWait(wait))
+func (s *shared) whileWaiting(cause error, wait *report.Wait) error {
+	return fmt.Errorf("%w, while waiting for %s", cause, s.DescribeWait(wait))
+}
+
+// concludeUnchanged ends a roll that has changed no node.
+func (r *roller) concludeUnchanged(err error) {
+	if is[heldError](err) && r.ctx.Err() == nil {
+		err = drain.RefusedError{Cause: fmt.Errorf("another roll is under way: %w; wait for it to end", err)}
+	}
+	r.report.Outcome, r.report.Message = drain.FailureOutcome(r.ctx), err.Error()
+	if drain.IsRefused(err) {
+		r.report = r.report.AsRefusal()
+	}
+	r.skipQueue(err)
+}
+
+// conclude gives the outcome of the whole. stopErr is why nodes are left, if any are.
+func (r *roller) conclude(stopErr error) {
+	r.skipQueue(stopErr)
+	r.recordJoined()
+	r.checkNodesAtExit()
+	whole := &r.report
+	whole.Workloads = r.operation.Workloads()
+	whole.Conclude(report.Rolled)
+	wasRefused := func(node report.NodeReport) bool { return node.Outcome == report.Refused }
+	switch {
+	case !r.touched && slices.ContainsFunc(whole.Nodes, wasRefused):
+		r.report = whole.AsRefusal()
+		return
+	case whole.Outcome.Unsuccessful():
+		if stopErr != nil && !r.tooManyFailed() && r.ctx.Err() == nil {
+			whole.Message += "; no other node was started: " + stopErr.Error()
+		}
+	case stopErr == nil:
+		return
+	case is[stoppedError](stopErr) && r.ctx.Err() == nil:
+		whole.Outcome = report.Stopped
+		whole.Message = fmt.Sprintf("%v, with %d of %d nodes left", stopErr, r.counts.Left, r.counts.Left+r.counts.Done)
+	default:
+		whole.Outcome, whole.Message = drain.FailureOutcome(r.ctx), stopErr.Error()
+	}
+	whole.Message += "; the same command goes on from here"
+}
+
+// failForLeftovers adds to the conclusion that the roll could not let its nodes go.
+func (r *roller) failForLeftovers(err error) {
+	if r.report.Outcome == report.Rolled || r.report.Outcome == report.Stopped {
+		r.report.Outcome = drain.FailureOutcome(r.ctx)
+	}
+	r.report.Message = fmt.Sprintf("%s; nodes may keep this roll's taints and annotations (%v); "+
+		"the same command removes them", cmp.Or(r.report.Message, "every node was rolled"), err)
 }
 
 func (r *roller) skipQueue(cause error) {
@@ -99,41 +122,17 @@ func (r *roller) skipQueue(cause error) {
 	}
 }
 
-// conclude gives the outcome of the whole. stopErr is why nodes are left, if any are.
-func (r *roller) conclude(ctx context.Context, stopErr error) {
-	r.skipQueue(stopErr)
-	r.recordJoined()
-	r.checkNodesAtExit()
-	r.report.Workloads = r.operation.Workloads()
-	r.report.Conclude(report.Rolled)
-	_, stopped := errors.AsType[stoppedError](stopErr)
-	switch {
-	case !r.touched && slices.ContainsFunc(r.report.Nodes,
-		func(node report.NodeReport) bool { return node.Outcome == report.Refused }):
-		r.report = r.report.AsRefusal()
-		return
-	case r.report.Outcome.Unsuccessful():
-		if r.counts.Failed <= r.request.MaxFailures && stopErr != nil && ctx.Err() == nil {
-			r.report.Message += "; no other node was started: " + stopErr.Error()
+// recordJoined names the nodes that have joined the selection, and are no successors.
+func (r *roller) recordJoined() {
+	named := sets.New[string]()
+	for _, result := range r.report.Nodes {
+		named.Insert(currentName(result))
+	}
+	for _, name := range sets.List(sets.KeySet(r.pool.nodes).Difference(named)) {
+		if r.Nodes.Matches(r.pool.nodes[name]) && r.report.Node(name).ReplacedBy == "" {
+			r.record(skipped(name, "it joined during the roll"))
 		}
-	case stopped && ctx.Err() == nil:
-		r.report.Outcome, r.report.Message = report.Stopped, fmt.Sprintf("%v, with %d of %d nodes left",
-			stopErr, r.counts.Left, r.counts.Left+r.counts.Done)
-	case stopErr != nil:
-		r.report.Outcome, r.report.Message = drain.FailureOutcome(ctx), stopErr.Error()
 	}
-	if r.report.Outcome.Unsuccessful() {
-		r.report.Message += "; the same command goes on from here"
-	}
-}
-
-// failForLeftovers adds to the conclusion that the nodes could not be released.
-func (r *roller) failForLeftovers(ctx context.Context, err error) {
-	if r.report.Outcome == report.Rolled || r.report.Outcome == report.Stopped {
-		r.report.Outcome = drain.FailureOutcome(ctx)
-	}
-	r.report.Message = fmt.Sprintf("%s; nodes may keep this roll's taints and annotations (%v); "+
-		"the same command removes them", cmp.Or(r.report.Message, "every node was rolled"), err)
 }
 
 // checkNodesAtExit notes which nodes the roll leaves cordoned, and fails those that have gone
@@ -141,13 +140,13 @@ func (r *roller) failForLeftovers(ctx context.Context, err error) {
 func (r *roller) checkNodesAtExit() {
 	for i := range r.report.Nodes {
 		result := &r.report.Nodes[i]
-		node := r.currentNode(*result)
+		node, _, _ := r.nodeCache.Get(currentName(*result))
 		if node == nil {
 			continue
 		}
 		hadTurn := len(result.Phases) > 0
 		result.After = &node.NodeInfo
-		result.Cordoned = node.Cordoned && (hadTurn || slices.ContainsFunc(node.Holds(), isRollHold))
+		result.Cordoned = node.Cordoned && (hadTurn || heldForRoll(node))
 		wentWell := (hadTurn || result.AlreadyRolled) && !result.Outcome.Unsuccessful()
 		if wentWell && !node.Ready() && !node.Terminating && !node.ScalingDown() {
 			result.Outcome = report.Failed
@@ -156,14 +155,7 @@ func (r *roller) checkNodesAtExit() {
 	}
 }
 
-// currentNode returns the node of a result, or the one that has replaced it, or nil.
-func (r *roller) currentNode(result report.NodeReport) *cluster.Node {
-	name := result.Name
-	if result.ReplacedBy != "" {
-		name = result.ReplacedBy
-	} else if result.Outcome == report.Gone {
-		return nil
-	}
-	node, _, _ := r.nodes.Get(name)
-	return node
+// currentName names the node of a result, or its successor. It is empty for one that is gone for good.
+func currentName(result report.NodeReport) string {
+	return cmp.Or(result.ReplacedBy, report.TextIf(result.Outcome != report.Gone, result.Name))
 }

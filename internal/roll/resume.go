@@ -1,8 +1,8 @@
 package roll
 
 import (
+	"cmp"
 	"crypto/sha256"
-	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -23,15 +23,12 @@ const resumableFor = 7 * 24 * time.Hour
 
 // resumeAt returns the phase at which a node that is not Done goes on.
 func resumeAt(progress marks.Roll, node *cluster.Node, expectReboot Choice) marks.Phase {
-	switch {
-	case progress.Phase == marks.PhaseVerify:
 	// A node that was uncordoned before it came back may have pods again, and a reboot still to come.
-	case progress.Phase == marks.PhaseReady && node.Cordoned:
-	case rebootWouldCount(progress, node, expectReboot) && rebooted(node, progress.Baseline):
-	default:
-		return marks.PhaseDrain
+	succeeded := progress.Phase == marks.PhaseVerify || progress.Phase == marks.PhaseReady && node.Cordoned
+	if succeeded || rebootWouldCount(progress, node, expectReboot) && rebooted(node, progress.Baseline) {
+		return marks.PhaseReplace
 	}
-	return marks.PhaseReplace
+	return marks.PhaseDrain
 }
 
 // rebootWouldCount reports whether a run ended before it saw COMMAND's result, which a reboot would give.
@@ -70,12 +67,10 @@ type (
 
 // afterFailure returns the progress that the next run finds.
 func afterFailure(progress marks.Roll, cause error) marks.Roll {
-	_, failed := errors.AsType[commandFailedError](cause)
-	_, noEffect := errors.AsType[noEffectError](cause)
-	if failed || noEffect {
+	progress.Message, progress.CommandFailed = marks.Truncate(cause.Error()), is[commandFailedError](cause)
+	if progress.CommandFailed || is[noEffectError](cause) {
 		progress.Phase = marks.PhaseCommand
 	}
-	progress.CommandFailed = failed
 	return progress
 }
 
@@ -114,28 +109,20 @@ func hashFile(hash io.Writer, path, prefix string) {
 
 // deriveRunID returns the ID of the digest's unfinished run, or else a new one. A finished run leaves its
 // ID nowhere, and the start time in an ID keeps the marks of an expired run from counting for a later one.
-func deriveRunID(digest string, traces []marks.Roll, now time.Time) (id string, resumed bool) {
+func deriveRunID(digest string, lease *coordinationv1.Lease, nodes nodeMap, now time.Time) (id string, resumed bool) {
 	prefix := digest + "-"
-	for _, trace := range traces {
-		if strings.HasPrefix(trace.RunID, prefix) && now.Sub(trace.Updated) < resumableFor {
-			id = max(id, trace.RunID)
+	consider := func(runID string, updated time.Time) {
+		if strings.HasPrefix(runID, prefix) && now.Sub(updated) < resumableFor {
+			id = max(id, runID)
 		}
 	}
-	if id != "" {
-		return id, true
-	}
-	return prefix + now.UTC().Format("20060102-150405"), false
-}
-
-// tracesOfRuns lists what runs have left on the nodes and on the Lease, which may be nil.
-func tracesOfRuns(lease *coordinationv1.Lease, nodes map[string]*cluster.Node) (traces []marks.Roll) {
-	if lease != nil && lease.Spec.RenewTime != nil {
-		traces = append(traces, marks.Roll{RunID: runOn(lease).RunID, Updated: lease.Spec.RenewTime.Time})
+	if renewed := lease.Spec.RenewTime; renewed != nil {
+		consider(runOn(lease).RunID, renewed.Time)
 	}
 	for _, node := range nodes {
-		if node.Mark.Roll != nil {
-			traces = append(traces, *node.Mark.Roll)
+		if progress := node.Mark.Roll; progress != nil {
+			consider(progress.RunID, progress.Updated)
 		}
 	}
-	return traces
+	return cmp.Or(id, prefix+now.UTC().Format("20060102-150405")), id != ""
 }

@@ -11,6 +11,7 @@ import (
 	"sync"
 	"time"
 
+	coordinationv1 "k8s.io/api/coordination/v1"
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/kubectl-ops/kubectl-ops/internal/drain"
@@ -57,26 +58,34 @@ type Request struct {
 	Output func(node string, retried bool) io.WriteCloser
 }
 
-// roller is one roll command. The pool and the report belong to the goroutine that called Run;
-// each node in progress has a goroutine of its own.
-type roller struct {
-	request   Request
-	drainer   *drain.Drainer
+// shared is the part of a roll that all of its goroutines may use: one for each node in progress, and the roller's.
+type shared struct {
+	Request
+	*drain.Drainer
 	operation *drain.Operation
-	nodes     *drain.NodeCache
+	nodeCache *drain.NodeCache
 	lease     *lease
 	run       *run
-	// leaseCtx ends with the command's context, or when the Lease is lost.
+	// leaseCtx ends once the Lease can no longer be renewed.
 	leaseCtx context.Context
 	// taken holds the UIDs of the nodes of which the roll has made itself the holder, or tried to.
 	taken            sync.Map
 	warnOfNodeLeases sync.Once
+}
+
+// roller is one roll command. It belongs to the goroutine that called Run.
+type roller struct {
+	shared
+	// ctx is the command's. undoCtx outlives it by a few seconds. startCtx ends before it, with the cause
+	// that stop is given, when no other node may start.
+	ctx, undoCtx, startCtx context.Context
+	stop                   context.CancelCauseFunc
 
 	pool   *pool
 	report report.Report
 	counts report.NodeCounts
-	// withoutTurn holds the results of the selected nodes that were never queued, or that --if has taken out.
-	withoutTurn []report.NodeReport
+	// namedOnly is set if the nodes that were not named may not be listed.
+	namedOnly bool
 	// touched is set once a node may have been cordoned.
 	touched bool
 	// unjudged is set until the untouched nodes have been judged with an earlier run's nodes back.
@@ -85,9 +94,14 @@ type roller struct {
 
 // Run plans for every node, takes the Lease, and rolls the nodes.
 func Run(ctx context.Context, drainer *drain.Drainer, request Request) report.Report {
-	r := &roller{
-		request: request, drainer: drainer, lease: newLease(drainer.Client, request.Lease), report: report.New(),
-	}
+	// The undo after a signal or a deadline needs the nodes and the Lease too.
+	undoCtx, cancel := kube.WithGrace(ctx, kube.UndoTime)
+	defer cancel()
+	r := &roller{shared: shared{Request: request, Drainer: drainer}, ctx: ctx, undoCtx: undoCtx, report: report.New()}
+	r.startCtx, r.stop = context.WithCancelCause(ctx)
+	defer r.stop(nil)
+	r.lease = newLease(r.Client, r.Lease)
+	r.lease.stop = r.stop
 	progress := &progressRecorder{describe: drainer.DescribeWait, waits: map[string]*report.Wait{}}
 	listen := drainer.Listen
 	drainer.Listen = func(event report.Event) {
@@ -95,93 +109,111 @@ func Run(ctx context.Context, drainer *drain.Drainer, request Request) report.Re
 		listen(event)
 	}
 	r.lease.mark = func() marks.Run {
-		mark := r.run.snapshot()
+		mark := *r.run.mark()
 		mark.Progress = progress.mark()
 		return mark
 	}
-	// The undo after a signal or a deadline needs the nodes and the Lease too.
-	undoCtx, cancel := kube.WithGrace(ctx, kube.UndoTime)
-	defer cancel()
-	r.nodes = drainer.Reader.FollowNodes(undoCtx, request.Nodes.Names)
-	r.operation = drainer.NewRollOperation(ctx, request.Settings, r.fence)
+	r.nodeCache = r.Reader.FollowNodes(undoCtx, r.Nodes.Names)
+	r.operation = r.NewRollOperation(ctx, r.Settings, r.fence)
 	defer r.operation.Close()
 
-	switch err := r.prepare(ctx, undoCtx); {
-	case err != nil:
-		r.endUnchanged(ctx, err)
-	case r.report.Outcome.Unsuccessful():
-	case r.counts.Failed > request.MaxFailures:
-		r.conclude(ctx, errors.New("--if gave no answer for some nodes"))
-	case request.Settings.DryRun.Active():
-		r.report.Conclude(report.Planned)
-		r.tryLease(ctx)
-	// A roll that was cut off after its last node may have left its Lease, taints or marks to be removed.
-	case len(r.pool.queue) == 0 && holderOf(r.lease.seen) == "" && len(r.leftovers()) == 0 && !r.run.resumed:
-		r.conclude(ctx, nil)
-	default:
-		r.rollUnderLease(ctx, undoCtx)
+	if err := r.roll(); err != nil {
+		r.concludeUnchanged(err)
 	}
 	return r.report
 }
 
-// rollUnderLease rolls the nodes, and holds the Lease until the last program has ended.
-func (r *roller) rollUnderLease(ctx, undoCtx context.Context) {
-	err := r.takeLease(ctx)
-	// Even a failed request may have taken it.
-	defer func() {
-		brief, cancel := r.operation.UndoContext()
-		defer cancel()
-		if releaseErr := r.lease.release(brief); releaseErr != nil {
-			r.drainer.Warn("", "%v; it expires by itself within %s", releaseErr, leaseDuration)
+// roll concludes the report, or else returns why no node was changed.
+func (r *roller) roll() error {
+	switch err := r.prepare(); {
+	case err != nil || r.report.Outcome.Unsuccessful():
+		return err
+	case r.tooManyFailed():
+		r.conclude(errors.New("--if gave no answer for some nodes"))
+	case r.Settings.DryRun.Active():
+		r.report.Conclude(report.Planned)
+		if r.Settings.DryRun == kube.DryRunServer && len(r.pool.queue) > 0 {
+			return r.takeLease()
 		}
-	}()
-	if err != nil {
-		r.endUnchanged(ctx, err)
-		return
+	// A roll that was cut off after its last node may have left its Lease, marks or taints to be removed.
+	case len(r.pool.queue) > 0, holderOf(r.lease.seen) != "", r.run.resumed,
+		len(r.pool.selectedNodes(r.isLeftover)) > 0:
+		return r.rollUnderLease()
+	default:
+		r.conclude(nil)
 	}
-	leaseCtx, cancelLeaseCtx := context.WithCancelCause(ctx)
-	defer cancelLeaseCtx(nil)
-	r.leaseCtx = leaseCtx
-	scheduler := r.newScheduler(ctx)
-	defer scheduler.stop(nil)
+	return nil
+}
 
-	renewCtx, stopRenewing := context.WithCancel(undoCtx)
+// rollUnderLease rolls the nodes, and holds the Lease until the last program has ended.
+func (r *roller) rollUnderLease() error {
+	// Even a failed request may have taken it.
+	defer r.releaseLease()
+	if err := r.takeLease(); err != nil {
+		return err
+	}
+	leaseCtx, loseLease := context.WithCancelCause(context.Background())
+	r.leaseCtx = leaseCtx
+	renewCtx, stopRenewing := context.WithCancel(r.undoCtx)
 	defer stopRenewing()
 	go func() {
-		if err := r.lease.keepRenewing(renewCtx, scheduler.stopOnRequest); renewCtx.Err() == nil {
-			r.drainer.Warn("", "%v; nothing new will be started", err)
-			cancelLeaseCtx(err)
+		if err := r.lease.keepRenewing(renewCtx); renewCtx.Err() == nil {
+			r.Warn("", "%v; nothing new will be started", err)
+			r.stop(err)
+			loseLease(err)
 		}
 	}()
 
-	r.taintWaitingNodes(scheduler.startCtx, undoCtx)
-	stopErr := scheduler.run()
-	leftoverErr := r.removeLeftovers(undoCtx)
-	r.conclude(ctx, stopErr)
-	if leftoverErr == nil && r.run.derived && r.report.Outcome == report.Rolled {
-		leftoverErr = r.forgetRun(undoCtx)
+	r.taintWaitingNodes()
+	stopErr := r.dispatch()
+	ctx, cancel := context.WithTimeout(r.undoCtx, kube.MaxOutage)
+	defer cancel()
+	err := r.removeLeftovers(ctx)
+	r.conclude(stopErr)
+	if err == nil && r.run.derived && r.report.Outcome == report.Rolled {
+		err = r.forgetRun(ctx)
 	}
-	if leftoverErr != nil {
-		r.failForLeftovers(ctx, leftoverErr)
+	if err != nil {
+		r.failForLeftovers(err)
 	}
+	return nil
 }
 
 // takeLease names the holder so that the user of a second roll knows whom to ask, and where to look.
-func (r *roller) takeLease(ctx context.Context) error {
+func (r *roller) takeLease() error {
 	host, _ := os.Hostname()
-	holder := fmt.Sprintf("%s on %s (pid %d, run %s)", r.operation.User(), host, os.Getpid(), r.run.id)
-	return r.lease.take(ctx, holder, r.request.Settings.DryRun)
+	identity := fmt.Sprintf("%s on %s (pid %d, run %s)", r.operation.User(), host, os.Getpid(), r.run.id)
+	return r.lease.take(r.ctx, identity, r.Settings.DryRun)
 }
 
-// endUnchanged ends a roll that has changed no node.
-func (r *roller) endUnchanged(ctx context.Context, err error) {
-	if _, held := errors.AsType[heldError](err); held && ctx.Err() == nil {
-		err = drain.RefusedError{Cause: fmt.Errorf("another roll is under way: %w; wait for it to end", err)}
+func (r *roller) releaseLease() {
+	ctx, cancel := r.operation.UndoContext()
+	defer cancel()
+	if err := r.lease.rewrite(ctx, coordinationv1.LeaseSpec{}, 0); err != nil && !is[lostError](err) {
+		r.Warn("", "%v; it expires by itself within %s", err, leaseDuration)
 	}
-	r.report.Outcome, r.report.Message = drain.FailureOutcome(ctx), err.Error()
-	if drain.IsRefused(err) {
-		r.report = r.report.AsRefusal()
-	} else {
-		r.skipQueue(err)
+}
+
+// retryThroughOutages repeats a request through an outage of any length: the node that COMMAND
+// reboots may be the one that runs the API server.
+func retryThroughOutages(ctx context.Context, client *kube.Client, request func() error) error {
+	for {
+		if err := request(); ctx.Err() != nil || !client.Transient(err) {
+			return err
+		}
 	}
+}
+
+func is[E error](err error) bool {
+	_, found := errors.AsType[E](err)
+	return found
+}
+
+func filter[T any](items []T, keep func(T) bool) (kept []T) {
+	for _, item := range items {
+		if keep(item) {
+			kept = append(kept, item)
+		}
+	}
+	return kept
 }

@@ -394,3 +394,39 @@ func TestRefusedNodeGetsTwoMinutes(t *testing.T) {
 		})
 	}
 }
+
+// Time passes only in requests and in the bind window, so it counts the requests that follow one another.
+func TestEmptyNodeTakesEightRoundTrips(t *testing.T) {
+	const roundTrip = 50 * time.Millisecond
+	runRollTest(t, func(r *rollTest) {
+		for _, node := range []string{"a", "b", "c"} {
+			daemon := mirrorPod(node, time.Now().Add(-time.Hour))
+			daemon.Name = "proxy-" + node
+			r.server.Put(daemon)
+		}
+		r.server.Intercept(func(fakeapi.Request) error {
+			time.Sleep(roundTrip)
+			return nil
+		})
+		var started []time.Time
+		r.duringCommand = func(string) { started = append(started, time.Now()) }
+		r.want("Rolled: Rolled Rolled Rolled", "a b c")
+		if trips := (started[2].Sub(started[1]) - drain.BindWindow) / roundTrip; trips > 8 {
+			t.Errorf("a node takes %d round trips", trips)
+		}
+	})
+}
+
+func TestNoCommandStartsOnceTheLeaseIsLost(t *testing.T) {
+	runRollTest(t, func(r *rollTest) {
+		// The drain is over before the first renewal would find out.
+		r.request.Settings.LeaveLoadBalancers = renewInterval / 2
+		time.AfterFunc(time.Second+renewInterval/4, func() {
+			r.server.Delete(&coordinationv1.Lease{ObjectMeta: metav1.ObjectMeta{Namespace: "ops", Name: "roll"}})
+		})
+		r.want("Failed: Failed Skipped Skipped", "")
+		if progress := r.node("a").Mark.Roll; progress.Phase != marks.PhaseDrain || progress.BootID != "" {
+			t.Errorf("the node's mark says that COMMAND may have run: %+v", progress)
+		}
+	})
+}

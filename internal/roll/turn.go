@@ -7,6 +7,8 @@ import (
 	"slices"
 	"time"
 
+	"golang.org/x/sync/errgroup"
+
 	"github.com/kubectl-ops/kubectl-ops/internal/cluster"
 	"github.com/kubectl-ops/kubectl-ops/internal/drain"
 	"github.com/kubectl-ops/kubectl-ops/internal/marks"
@@ -14,10 +16,12 @@ import (
 	"github.com/kubectl-ops/kubectl-ops/internal/report"
 )
 
-// turn is one node's way through its phases.
+// turn is one node's way through its phases. Once admitted, it has a goroutine of its own.
 type turn struct {
-	roller *roller
+	*shared
 	member member
+	// from is the phase at which it begins.
+	from marks.Phase
 	// ctx ends with --node-timeout.
 	ctx     context.Context
 	cancel  context.CancelFunc
@@ -33,6 +37,8 @@ type turn struct {
 	deferred cluster.PostDrainWaits
 	watch    *observe.HealthWatch
 	evidence evidence
+	// leaseWrite puts the baseline on the Lease.
+	leaseWrite errgroup.Group
 	// podMissingSince is when a DaemonSet was first seen to have no pod on the node.
 	podMissingSince time.Time
 	// admitted is set once the node has been cordoned, and gone once its deletion has been announced.
@@ -48,18 +54,17 @@ type turn struct {
 	findings report.Findings
 }
 
-func (r *roller) newTurn(ctx context.Context, m member) *turn {
-	t := &turn{roller: r, started: time.Now(), name: m.name, report: r.reportOf(m.name)}
-	t.ctx, t.cancel = r.request.Settings.WithNodeTimeout(ctx)
-	t.refresh(m)
+func (r *roller) newTurn(name string) *turn {
+	t := &turn{shared: &r.shared, started: time.Now(), name: name, report: r.reportOf(name)}
+	t.ctx, t.cancel = r.Settings.WithNodeTimeout(r.ctx)
 	return t
 }
 
 // refresh takes the node as the pool has it now.
-func (t *turn) refresh(m member) {
-	t.member, t.node = m, nil
+func (t *turn) refresh(m member, p *pool) {
+	t.member, t.from, t.node = m, p.resumeAt(m), nil
 	if !m.deleted {
-		t.adopt(t.roller.pool.nodes[m.name])
+		t.adopt(p.nodes[m.name])
 		t.deferred = cluster.PostDrainWaitsIn(t.node.Mark.Drain)
 	}
 }
@@ -68,90 +73,79 @@ func (t *turn) refresh(m member) {
 func (t *turn) adopt(node *cluster.Node) {
 	t.follow(node.Name)
 	t.node, t.first = node, node
-	t.progress = t.roller.run.progressOf(node)
+	t.progress = t.run.progressOf(node)
 	t.progress.Message = ""
-	if t.roller.run.derived {
-		t.progress.Updated = t.roller.drainer.Client.Now().UTC().Truncate(time.Second)
-	}
-}
-
-func (t *turn) watchHealth() {
-	if t.watch == nil {
-		t.watch = t.roller.drainer.Reader.WatchHealth(t.ctx, t.name)
+	if t.run.derived {
+		t.progress.Updated = t.Client.Now().UTC().Truncate(time.Second)
 	}
 }
 
 // follow drops what has been seen under any other name.
 func (t *turn) follow(name string) {
-	if name != t.name && t.watch != nil {
+	if name != t.name {
 		t.watch.Stop()
-		t.watch, t.evidence = nil, evidence{}
+		t.name, t.watch, t.evidence = name, t.Reader.WatchHealth(t.ctx, name), evidence{}
 	}
-	t.name = name
 }
 
-// run takes an admitted node through the rest of its phases.
-func (t *turn) run(from marks.Phase) {
+// proceed takes an admitted node through the rest of its phases.
+func (t *turn) proceed() {
 	// The first lists then overlap with the drain.
-	t.watchHealth()
-	err := t.runPhases(from)
+	t.watch = t.Reader.WatchHealth(t.ctx, t.name)
+	err := t.runPhases(t.from)
 	t.report.Outcome = report.Rolled
 	if t.gone {
 		t.report.Outcome = report.Gone
 	}
-	if old, found := t.roller.run.awaited(t.member.name); found {
+	if old := t.run.awaited(t.member.name); old != nil {
 		t.report.Before = &old.NodeInfo
 	}
 	if err == nil {
-		t.roller.run.settle(t.member.name, t.node)
+		t.run.settle(t.member.name, t.node)
 	}
 	t.end(err)
 }
 
 // end closes the node's report.
 func (t *turn) end(err error) {
-	defer t.cancel()
 	if err != nil {
 		t.fail(err)
 	}
 	t.endPhase()
 	t.report.Seconds = report.SecondsOf(time.Since(t.started))
+	t.cancel()
 }
 
 // enter does nothing for the phase that the node is in.
 func (t *turn) enter(phase marks.Phase) {
-	if phases := t.report.Phases; phase == "" || len(phases) > 0 && phases[len(phases)-1].Name == phase {
-		return
+	if phase != "" && phase != t.endPhase() {
+		started := time.Now().Truncate(time.Millisecond).UTC()
+		t.report.Phases, t.wait = append(t.report.Phases, report.PhaseReport{Name: phase, Started: started}), nil
+		t.Listen(report.Event{Kind: report.PhaseStarted, Node: t.member.name, Phase: phase})
 	}
-	t.endPhase()
-	started := time.Now().Truncate(time.Millisecond).UTC()
-	t.report.Phases, t.wait = append(t.report.Phases, report.PhaseReport{Name: phase, Started: started}), nil
-	t.roller.drainer.Listen(report.Event{Kind: report.PhaseStarted, Node: t.member.name, Phase: phase})
 }
 
-func (t *turn) endPhase() {
-	if phases := t.report.Phases; len(phases) > 0 {
-		last := &phases[len(phases)-1]
-		last.Seconds = report.SecondsOf(time.Since(last.Started))
+// endPhase notes how long the present phase has lasted so far, and returns it.
+func (t *turn) endPhase() marks.Phase {
+	if t.report.Phases == nil {
+		return ""
 	}
+	last := &t.report.Phases[len(t.report.Phases)-1]
+	last.Seconds = report.SecondsOf(time.Since(last.Started))
+	return last.Name
 }
 
 func (t *turn) announceGone() {
 	if !t.gone {
 		t.gone = true
-		t.roller.drainer.Listen(report.Event{Kind: report.NodeGone, Node: t.member.name})
+		t.announce(report.NodeGone, t.member.name)
 	}
 }
 
-// untilLeaseIsLost is the node's context for work that must not go on without the Lease.
-func (t *turn) untilLeaseIsLost() (context.Context, context.CancelFunc) {
+// until returns the node's context, for work that must also end with another one.
+func (t *turn) until(other context.Context) (context.Context, func()) {
 	ctx, cancel := context.WithCancelCause(t.ctx)
-	leaseCtx := t.roller.leaseCtx
-	stop := context.AfterFunc(leaseCtx, func() {
-		if lost, ok := errors.AsType[lostError](context.Cause(leaseCtx)); ok {
-			cancel(lost)
-		}
-	})
+	stop := context.AfterFunc(other, func() { cancel(context.Cause(other)) })
 	return ctx, func() {
 		stop()
 		cancel(nil)
@@ -161,10 +155,10 @@ func (t *turn) untilLeaseIsLost() (context.Context, context.CancelFunc) {
 // edit writes the node's progress and a change, which may be nil, through any outage.
 func (t *turn) edit(ctx context.Context, change func(*drain.NodeState)) error {
 	if t.node == nil {
-		return goneError{}
+		return errGone
 	}
-	return retryThroughOutages(ctx, t.roller.drainer.Client, func() error {
-		edited, err := t.roller.operation.EditNode(ctx, t.node, func(state *drain.NodeState) {
+	return retryThroughOutages(ctx, t.Client, func() error {
+		edited, err := t.operation.EditNode(ctx, t.node, func(state *drain.NodeState) {
 			t.claim(state)
 			if change != nil {
 				change(state)
@@ -175,7 +169,7 @@ func (t *turn) edit(ctx context.Context, change func(*drain.NodeState)) error {
 		}
 		t.node = edited
 		if edited == nil {
-			return goneError{}
+			return errGone
 		}
 		return nil
 	})
@@ -183,67 +177,64 @@ func (t *turn) edit(ctx context.Context, change func(*drain.NodeState)) error {
 
 // claim marks the node as this roll's, and keeps autoscalers from removing it, until it is meant to go.
 func (t *turn) claim(state *drain.NodeState) {
-	state.Mark.Holder, state.Mark.Roll = new(t.roller.lease.holder()), new(t.progress)
+	state.Mark.Holder, state.Mark.Roll = new(t.lease.holder), new(t.progress)
 	state.Add(marks.Annotations()...)
-	if t.roller.request.ExpectReplacement == Yes && t.progress.Phase != marks.PhaseDrain {
+	if t.ExpectReplacement == Yes && t.progress.Phase != marks.PhaseDrain {
 		state.Remove(marks.Annotations()...)
 	}
 }
 
 // fail words the node's failure, keeps the cause in its mark, and leaves it cordoned.
 func (t *turn) fail(cause error) {
-	t.report.Outcome, t.report.Message = drain.FailureOutcome(t.ctx), cause.Error()
+	t.report.Outcome = drain.FailureOutcome(t.ctx)
 	if drain.IsRefused(cause) {
 		t.report.Outcome = report.Refused
 	}
-	if t.name != t.member.name {
-		t.report.Message = "its replacement " + t.name + ": " + t.report.Message
-	}
+	t.report.Message = report.TextIf(t.name != t.member.name, "its replacement "+t.name+": ") + cause.Error()
 	if !t.admitted {
 		return
 	}
-	undo, cancel := t.roller.operation.UndoContext()
+	ctx, cancel := t.operation.UndoContext()
 	defer cancel()
-	t.progress.Message = marks.Truncate(cause.Error())
 	t.progress = afterFailure(t.progress, cause)
-	var before, after bool
-	err := t.edit(undo, func(state *drain.NodeState) {
+	cordonChanged := false
+	err := t.edit(ctx, func(state *drain.NodeState) {
 		t.cordonAfterFailure(state)
-		releaseNode(state)
+		letGo(state)
 		// After a lost reply, the second try sees the first's work.
-		if state.Cordoned != state.Node.Cordoned {
-			before, after = state.Node.Cordoned, state.Cordoned
-		}
+		cordonChanged = cordonChanged || state.Cordoned != state.Node.Cordoned
 	})
 	switch {
-	case isGone(err):
-	case err != nil && !errors.Is(err, cause) && err.Error() != cause.Error():
-		t.report.Message += "; " + err.Error()
 	case err != nil:
-	case before && !after:
-		t.roller.drainer.Listen(report.Event{Kind: report.NodeUncordoned, Node: t.name})
-	case after && !before:
-		t.roller.drainer.Listen(report.Event{Kind: report.NodeCordoned, Node: t.name})
+		isNews := !isGone(err) && !errors.Is(err, cause) && err.Error() != cause.Error()
+		t.report.Message += report.TextIf(isNews, "; "+err.Error())
+	case cordonChanged && t.node.Cordoned:
+		t.announce(report.NodeCordoned, t.name)
 		t.report.Message += "; it is cordoned again"
+	case cordonChanged:
+		t.announce(report.NodeUncordoned, t.name)
 	case t.node.Cordoned:
 		t.report.Message += "; it stays cordoned"
 	}
 }
 
 func (t *turn) cordonAfterFailure(state *drain.NodeState) {
-	request, phase := t.roller.request, t.progress.Phase
-	outcomeKnown := t.evidence.settled || t.progress.CommandFailed && request.ExpectReplacement != Yes
+	phase := t.progress.Phase
+	outcomeKnown := t.evidence.settled || t.progress.CommandFailed && t.ExpectReplacement != Yes
 	mayBeDown := awaitsReturn(phase) && (!outcomeKnown || !state.Node.Ready())
+	// An interruption says nothing against a node that is back, and pods may be waiting for it.
+	suspect := phase != marks.PhaseDrain && t.report.Outcome != report.Interrupted
 	switch {
-	case mayBeDown || !request.Settings.UncordonOnFailure:
-		// An interruption says nothing against a node that is back, and pods may be waiting for it.
-		if mayBeDown || phase != marks.PhaseDrain && t.report.Outcome != report.Interrupted {
-			state.Hold(t.roller.operation.NewHold())
-		}
-	case phase != marks.PhaseVerify && !slices.ContainsFunc(t.first.Holds(), isRollHold):
+	case mayBeDown || suspect && !t.Settings.UncordonOnFailure:
+		state.Hold(t.operation.NewHold())
+	case t.Settings.UncordonOnFailure && phase != marks.PhaseVerify && !heldForRoll(t.first):
 		state.Release(isRollHold)
 		if !state.Cordoned {
 			state.Mark.Drain, state.Mark.Roll = nil, t.first.Mark.Roll
 		}
 	}
 }
+
+func isRollHold(hold marks.Hold) bool { return hold.ForRoll }
+
+func heldForRoll(node *cluster.Node) bool { return slices.ContainsFunc(node.Holds(), isRollHold) }
