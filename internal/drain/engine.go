@@ -5,6 +5,8 @@ import (
 	"sync"
 	"time"
 
+	"golang.org/x/sync/semaphore"
+
 	"github.com/kubectl-ops/kubectl-ops/internal/cluster"
 	"github.com/kubectl-ops/kubectl-ops/internal/drain/step"
 	"github.com/kubectl-ops/kubectl-ops/internal/kube"
@@ -32,7 +34,7 @@ type engine struct {
 	stop    context.CancelFunc
 	stopped <-chan struct{}
 	// Deletes have slots of their own, so that evictions which hang in a webhook cannot delay them.
-	writes, deletes chan struct{}
+	writes, deletes *semaphore.Weighted
 
 	state *step.State
 	live  *observe.Live
@@ -54,8 +56,8 @@ func startEngine(ctx context.Context, o *Operation) *engine {
 		changes:   make(chan func(), changeBacklog),
 		stop:      stop,
 		stopped:   ctx.Done(),
-		writes:    make(chan struct{}, concurrentWrites),
-		deletes:   make(chan struct{}, concurrentWrites),
+		writes:    semaphore.NewWeighted(concurrentWrites),
+		deletes:   semaphore.NewWeighted(concurrentWrites),
 		state:     step.New(o.Options),
 		tasks:     map[string]*runningTask{},
 	}
@@ -66,7 +68,7 @@ func startEngine(ctx context.Context, o *Operation) *engine {
 
 // run carries out a task, starting from an observation that includes its node. If the task
 // ends early, the surges on the node are completed or undone.
-func (e *engine) run(ctx context.Context, task step.Task, seed observe.Observation) (ending step.Ending) {
+func (e *engine) run(ctx context.Context, task step.Task, seed observe.Observation) NodeResult {
 	undoCtx, cancelUndo := kube.WithGrace(ctx, kube.UndoTime)
 	defer cancelUndo()
 	taskCtx, cancel := context.WithCancel(ctx)
@@ -89,6 +91,7 @@ func (e *engine) run(ctx context.Context, task step.Task, seed observe.Observati
 		e.state.Begin(task, time.Now())
 	})
 
+	var ending step.Ending
 	select {
 	case ending = <-ended:
 	case <-ctx.Done():
@@ -103,7 +106,7 @@ func (e *engine) run(ctx context.Context, task step.Task, seed observe.Observati
 	if ending.Surged && ending.Report.Outcome != report.Gone {
 		e.finishTaskSurges(undoCtx, &ending)
 	}
-	return ending
+	return NodeResult(ending)
 }
 
 func (e *engine) post(change func()) {
@@ -163,14 +166,12 @@ func (e *engine) request(ctx context.Context, action step.Action) step.Result {
 	if action.Verb == step.Delete {
 		slots = e.deletes
 	}
-	select {
-	case slots <- struct{}{}:
-		defer func() { <-slots }()
+	if slots.Acquire(ctx, 1) == nil {
+		defer slots.Release(1)
 		// A read that the deadline has cut short must not fail the node before it times out.
 		if result := e.perform(ctx, action); ctx.Err() == nil || action.Verb != step.Confirm {
 			return result
 		}
-	case <-ctx.Done():
 	}
 	return step.Result{Action: action, Answer: step.Outdated}
 }

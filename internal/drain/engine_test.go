@@ -63,7 +63,7 @@ func zeroDowntimeOptions() plan.Options {
 }
 
 // start begins to empty node a.
-func (e *engineTest) start(ctx context.Context) <-chan step.Ending {
+func (e *engineTest) start(ctx context.Context) <-chan NodeResult {
 	e.t.Helper()
 	reader := e.drainer.Reader
 	node, err := reader.Node(ctx, "a")
@@ -79,12 +79,12 @@ func (e *engineTest) start(ctx context.Context) <-chan step.Ending {
 		Node: "a", UID: node.UID, Planned: verdicts,
 		PostDrainWaits: plan.PostDrainWaits(cluster.NewIndex(seen.Snapshot), node, verdicts, reader.Options.Wait),
 	}
-	ended := make(chan step.Ending, 1)
+	ended := make(chan NodeResult, 1)
 	go func() { ended <- e.engine.run(ctx, task, seen) }()
 	return ended
 }
 
-func (e *engineTest) want(ended <-chan step.Ending, outcome report.Outcome) step.Ending {
+func (e *engineTest) want(ended <-chan NodeResult, outcome report.Outcome) NodeResult {
 	e.t.Helper()
 	select {
 	case ending := <-ended:
@@ -94,7 +94,7 @@ func (e *engineTest) want(ended <-chan step.Ending, outcome report.Outcome) step
 		return ending
 	case <-time.After(time.Hour):
 		e.t.Fatalf("the node has not ended as %s after an hour", outcome)
-		return step.Ending{}
+		return NodeResult{}
 	}
 }
 

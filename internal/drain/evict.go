@@ -18,6 +18,7 @@ import (
 	"github.com/kubectl-ops/kubectl-ops/internal/cluster"
 	"github.com/kubectl-ops/kubectl-ops/internal/drain/step"
 	"github.com/kubectl-ops/kubectl-ops/internal/kube"
+	"github.com/kubectl-ops/kubectl-ops/internal/report"
 )
 
 // evictionGrace lets an eviction in flight end after a deadline or a signal. The server charges
@@ -44,6 +45,9 @@ func (o *Operation) perform(ctx context.Context, action step.Action) step.Result
 		err = o.remove(ctx, action)
 	case step.Surge:
 		err = o.surge(ctx, action)
+		if err == nil && !o.DryRun.Active() {
+			o.Listen(report.PodEvent(report.PodSurging, action.Pod))
+		}
 	case step.Restore:
 		err = o.restore(ctx, action.Pod)
 	}
@@ -96,7 +100,7 @@ func (o *Operation) remove(ctx context.Context, action step.Action) error {
 // checkPreconditions confirms the readiness on which an eviction was decided, since a watch may
 // lag. A role that may not make these reads goes by the watch.
 func (o *Operation) checkPreconditions(ctx context.Context, action step.Action) error {
-	seen, notAfter := action.Rechecked(), action.NotAfter
+	seen, notAfter := action.Recheck, action.NotAfter
 	if seen == nil {
 		return nil
 	}

@@ -1,6 +1,7 @@
 package drain
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -92,12 +93,7 @@ func (o *Operation) UndoContext() (context.Context, context.CancelFunc) {
 }
 
 // NodeResult is how the eviction of a node's pods ended.
-type NodeResult struct {
-	Report   report.NodeReport
-	Findings report.Findings
-	// Deferred holds the workloads that cannot be ready until the node is uncordoned.
-	Deferred cluster.PostDrainWaits
-}
+type NodeResult step.Ending
 
 // Err is nil for a node that is drained or gone.
 func (r NodeResult) Err() error {
@@ -132,21 +128,10 @@ func (o *Operation) EvictPods(
 		task.NotBefore = cordon.written.Add(BindWindow)
 	}
 	unfinished := o.awaitLoadBalancers(ctx, node, cordon.written)
-	ending := o.engine.run(ctx, task, planned.Observation)
-
-	result := NodeResult{ending.Report, ending.Findings, cluster.NewPostDrainWaits()}
-	kind := report.NodeStopped
-	if willUncordon {
-		for _, workload := range ending.Deferred {
-			result.Deferred.Ready[workload] = task.Ready[workload]
-		}
-	}
-	if outcome := ending.Report.Outcome; outcome == report.Gone {
-		kind, result.Deferred = report.NodeGone, cordon.waits
-	} else if outcome == report.Drained {
-		kind = report.NodeDrained
-	}
-	o.Listen(report.Event{Kind: kind, Node: node.Name, Report: ending.Report})
+	result := o.engine.run(ctx, task, planned.Observation)
+	kinds := map[report.Outcome]report.EventKind{report.Drained: report.NodeDrained, report.Gone: report.NodeGone}
+	kind := cmp.Or(kinds[result.Report.Outcome], report.NodeStopped)
+	o.Listen(report.Event{Kind: kind, Node: node.Name, Report: result.Report})
 	if unfinished != nil {
 		result.Report.Waits = []*report.Wait{unfinished}
 	}
@@ -177,7 +162,7 @@ func (o *Operation) AwaitWorkloads(
 	}
 	task := step.Task{Node: node, PostDrainWaits: waits, OnlyWait: true}
 	task.ScalesUp = planned.options.ScalesUp(seed.Nodes[node])
-	return NodeResult{Report: o.engine.run(ctx, task, seed).Report}
+	return o.engine.run(ctx, task, seed)
 }
 
 // Workloads says what the operation has cost the workloads whose pods it evicted. It is nil unless

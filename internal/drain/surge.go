@@ -76,7 +76,7 @@ func (o *Operation) surge(ctx context.Context, action step.Action) error {
 
 // restore gives a surged pod back to its ReplicaSet, which then deletes a pod that is not ready.
 func (o *Operation) restore(ctx context.Context, surged *cluster.Pod) error {
-	return o.editPod(ctx, surged, func(current *corev1.Pod, pod *cluster.Pod) error {
+	err := o.editPod(ctx, surged, func(current *corev1.Pod, pod *cluster.Pod) error {
 		if !pod.Live() {
 			return outdatedError{what: "it has ended"}
 		}
@@ -86,6 +86,10 @@ func (o *Operation) restore(ctx context.Context, surged *cluster.Pod) error {
 		_, err := o.patchPod(ctx, current, controllerPatch(current, *pod.Owner, &pod.Surge.TemplateHash, nil), o.DryRun)
 		return err
 	})
+	if err == nil {
+		o.Listen(report.PodEvent(report.PodRestored, surged))
+	}
+	return err
 }
 
 // editPod calls edit with a fresh copy of the pod until there is a definite answer, so an edit
@@ -172,18 +176,15 @@ func (o *Operation) finishSurge(ctx context.Context, snapshot *cluster.Snapshot,
 		o.Listen(report.PodEvent(report.PodEvicting, pod))
 		return outdatedError{what: "it is evicted"}
 	}
-	if err == nil {
-		err = o.restore(ctx, pod)
+	if err != nil {
+		return err
 	}
-	if err == nil {
-		o.Listen(report.PodEvent(report.PodRestored, pod))
-	}
-	return err
+	return o.restore(ctx, pod)
 }
 
 func (o *Operation) evictSurged(ctx context.Context, pod, cover *cluster.Pod) bool {
 	for giveUp := time.Now().Add(budgetLag); ; {
-		answer := o.perform(ctx, step.Action{Verb: step.Evict, Pod: pod, Cover: cover, RequireOpen: true}).Answer
+		answer := o.perform(ctx, step.Action{Verb: step.Evict, Pod: pod, Recheck: cover, RequireOpen: true}).Answer
 		retriable := answer == step.OverBudget || answer == step.Unanswered
 		if !retriable || time.Now().After(giveUp) || kube.Sleep(ctx, budgetRecheck) != nil {
 			return answer.Removes()

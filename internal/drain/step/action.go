@@ -30,17 +30,15 @@ type Action struct {
 	Verb Verb
 	Node string
 	Pod  *cluster.Pod
-	// Cover, if set, is a pod that must be read once more, and still be serving, before
-	// Pod is evicted.
-	Cover *cluster.Pod
-	// RequireOpen has the Cover's node read as well, which must not be closed.
+	// Recheck, if set, is read once more before the eviction. It is a pod that covers for Pod and must
+	// still do so, or else Pod itself, which is left alone if it has become ready.
+	Recheck *cluster.Pod
+	// RequireOpen has the node of a pod that covers read as well, which must not be closed.
 	RequireOpen bool
 	// NotAfter, if set, is the last moment at which the eviction may be sent.
 	NotAfter time.Time
 	// GracePeriod, if set, takes the place of the pod's own and of --grace-period.
 	GracePeriod *int64
-	// WhileUnready has Pod itself read once more, and left alone if it has become ready.
-	WhileUnready bool
 	// Workload and Ready go into a surge's owner reference and mark.
 	Workload *cluster.Controller
 	Ready    int
@@ -52,21 +50,13 @@ type Action struct {
 	sent     time.Time
 }
 
-// Rechecked returns the pod, if any, that must be read once more before an eviction.
-func (a Action) Rechecked() *cluster.Pod {
-	if a.WhileUnready {
-		return a.Pod
-	}
-	return a.Cover
-}
-
-// StillValid reports whether the eviction may go ahead, given that fresh read.
+// StillValid reports whether the eviction may go ahead, given a fresh read of Recheck.
 func (a Action) StillValid(fresh *cluster.Pod) bool {
-	if a.WhileUnready {
+	if a.Recheck == a.Pod {
 		return !fresh.Serving()
 	}
 	// A replacement that has been unready in between starts its minReadySeconds anew.
-	return fresh.CoverOn(nil) == cluster.Covers && fresh.ReadySince.Equal(a.Cover.ReadySince)
+	return fresh.CoverOn(nil) == cluster.Covers && fresh.ReadySince.Equal(a.Recheck.ReadySince)
 }
 
 // Answer sorts the server's responses by what follows from them.
@@ -108,11 +98,8 @@ type Result struct {
 	// Outdated has FreshNode if that is because its replacement's node is closed.
 	FreshNode *cluster.Node
 	FreshPods []*cluster.Pod
-}
 
-// answer is a Result, and when it came. The zero value stands for none.
-type answer struct {
-	Result
+	// at is when it was recorded. The zero Result stands for no answer yet.
 	at time.Time
 }
 
@@ -132,19 +119,20 @@ func (r Result) refuser() cluster.Ref {
 
 // Record takes in the result of an action.
 func (s *State) Record(result Result, now time.Time) {
-	action, answered := result.Action, answer{result, now}
+	action := result.Action
+	result.at = now
 	if action.Verb == Evict || action.Verb == Delete {
-		s.recordRemoval(answered)
+		s.recordRemoval(result)
 	}
 	node := s.task(action.Node)
 	switch {
 	case node == nil:
 	case action.Verb == Confirm:
-		node.confirming, node.confirmed, node.confirmAt = false, &result, now.Add(firstRetry)
+		node.confirming, node.confirmation = false, result
 	case node.pods[action.Pod.UID] != nil:
 		p := node.pods[action.Pod.UID]
 		earlier := p.last.refuser()
-		p.record(answered)
+		p.record(result)
 		if p.removalAccepted() {
 			delete(s.refusals, earlier)
 			s.countEviction(p)
@@ -153,7 +141,7 @@ func (s *State) Record(result Result, now time.Time) {
 }
 
 // recordRemoval notes what an eviction or a delete means for the pods of all nodes.
-func (s *State) recordRemoval(a answer) {
+func (s *State) recordRemoval(a Result) {
 	action := a.Action
 	switch a.Answer {
 	case Accepted, NamespaceTerminating:

@@ -8,11 +8,6 @@ import (
 func (r *reconciler) emit(event report.Event) { r.Events = append(r.Events, event) }
 
 func (r *reconciler) emitPod(kind report.EventKind, p *podState) {
-	r.emit(report.PodEvent(kind, p.Pod))
-}
-
-// emitVerdict is emitPod with the reason for the pod's action.
-func (r *reconciler) emitVerdict(kind report.EventKind, p *podState) {
 	event := report.PodEvent(kind, p.Pod)
 	event.ActionReason = p.ActionReason
 	r.emit(event)

@@ -48,7 +48,7 @@ func (s *State) usageOf(budget *cluster.Budget) *budgetUsage {
 	return usage
 }
 
-func (u *budgetUsage) record(a answer) {
+func (u *budgetUsage) record(a Result) {
 	unchanged := u.version == a.Action.budget.ResourceVersion
 	u.inFlight, u.refused = false, unchanged && a.Answer == OverBudget
 	if a.Answer == Accepted {

@@ -117,7 +117,7 @@ func (r *reconciler) drainsAlone(task *nodeState, name string) bool {
 func (r *reconciler) relyOn(p *podState, covering []*cluster.Pod) {
 	p.keptSince = time.Time{}
 	if len(covering) == 1 || r.options.ZeroDowntime {
-		p.request.Cover = covering[0]
+		p.request.Recheck = covering[0]
 		p.request.RequireOpen = !r.drainsAlone(p.node, covering[0].Node)
 	}
 }
@@ -131,7 +131,7 @@ func (r *reconciler) evictInTurn(p *podState, others []*cluster.Pod) *report.Wai
 	// The other command may have read this node just before its cordon, and have an eviction in flight.
 	justCordoned := r.now.Sub(p.node.started) < turnInterval
 	if cover != nil && !justCordoned && r.Taken.Sub(turn) < turnLength {
-		p.request.Cover, p.request.NotAfter = cover, r.now.Add(RecheckLimit)
+		p.request.Recheck, p.request.NotAfter = cover, r.now.Add(RecheckLimit)
 		return nil
 	}
 	r.before(r.now.Add(turn.Add(turnInterval).Sub(r.Taken)))

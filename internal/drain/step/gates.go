@@ -209,8 +209,8 @@ func (r *reconciler) deleteIfOverdue(p *podState) {
 		p.Verdict, p.overdue = verdict, true
 		p.ActionReason = "still held after --delete-after, so deleted past budgets and webhooks"
 		// An eviction in flight may hang in a webhook, so its answer is not awaited.
-		p.inFlight, p.last, p.retryAt = false, answer{}, time.Time{}
-		r.emitVerdict(report.PodOverdue, p)
+		p.inFlight, p.last, p.retryAt = false, Result{}, time.Time{}
+		r.emitPod(report.PodOverdue, p)
 	}
 }
 

@@ -47,8 +47,8 @@ type nodeState struct {
 	progress  report.Event
 
 	confirming bool
-	confirmAt  time.Time
-	confirmed  *Result
+	// confirmation is the last fresh read. It is Outdated once it has been used, or the node has more to do.
+	confirmation Result
 }
 
 // reconcileNode returns an outcome once the task has ended.
@@ -93,7 +93,7 @@ func (r *reconciler) reconcileNode(node *nodeState) (report.Outcome, string) {
 	case node.failure != nil:
 		return report.Failed, ""
 	case len(pending) > 0 || node.unclassified || len(node.waits) > 0:
-		node.confirmed = nil
+		node.confirmation.Answer = Outdated
 		return "", ""
 	default:
 		return r.confirm(node)
@@ -128,11 +128,12 @@ func (r *reconciler) failedPod(pending []*podState) *podState {
 
 // confirm ends the task on a fresh read, since the watches that say it is done may lag.
 func (r *reconciler) confirm(node *nodeState) (report.Outcome, string) {
-	if result := node.confirmed; result != nil && result.Answer != Outdated {
-		node.confirmed = nil
-		if result.Answer != Accepted {
-			return report.Failed, result.Message
-		}
+	result := node.confirmation
+	node.confirmation.Answer = Outdated
+	if result.Answer == Fatal {
+		return report.Failed, result.Message
+	}
+	if result.Answer == Accepted {
 		outcome, message := node.checkCordon(result.FreshNode)
 		landed := find(result.FreshPods, func(pod *cluster.Pod) bool { return node.pods[pod.UID] == nil })
 		if outcome != "" || landed == nil {
@@ -140,7 +141,7 @@ func (r *reconciler) confirm(node *nodeState) (report.Outcome, string) {
 		}
 	}
 	r.setWaits(node, routine(report.WaitVerification))
-	if !node.confirming && !r.before(node.NotBefore) && !r.before(node.confirmAt) {
+	if !node.confirming && !r.before(node.NotBefore) && r.passed(result.at, firstRetry) {
 		node.confirming = true
 		r.Actions = append(r.Actions, Action{Verb: Confirm, Node: node.Node})
 	}

@@ -26,15 +26,13 @@ type podState struct {
 	wait    *report.Wait
 	// failure says why the pod will not leave.
 	failure *report.Wait
-	// events are emitted in the next step.
-	events []report.EventKind
 
 	// request is the removal that the gates are considering, and that they fill in.
 	request  Action
 	inFlight bool
 	attempts int
 	// last is the answer to the latest attempt at removal.
-	last    answer
+	last    Result
 	retryAt time.Time
 	// awaitsTurn is set if only the retries of other pods keep this one back.
 	awaitsTurn bool
@@ -92,7 +90,7 @@ func (p *podState) answerWait(reason report.WaitReason) *report.Wait {
 	return report.NewWait(reason).WithDetails(p.last.Message)
 }
 
-func (p *podState) record(a answer) {
+func (p *podState) record(a Result) {
 	verb := a.Action.Verb
 	if p.overdue && verb == Evict {
 		return
@@ -157,10 +155,6 @@ func (n *nodeState) addPod(verdict plan.Verdict, now time.Time) *podState {
 // observePods follows pods by UID, so that a successor of the same name is another pod.
 func (r *reconciler) observePods(node *nodeState) {
 	for _, p := range filter(node.sortedPods(), (*podState).pending) {
-		for _, kind := range p.events {
-			r.emitPod(kind, p)
-		}
-		p.events = nil
 		if current := r.Pods[p.Pod.UID]; current != nil {
 			r.observePod(p, current)
 		} else {
@@ -195,7 +189,7 @@ func (r *reconciler) observePod(p *podState, current *cluster.Pod) {
 	p.surge.observe(earlier.Surge, current.Surge)
 	if current.Finished() && !earlier.Finished() && !p.removalAccepted() {
 		// Whatever refused its eviction, such as a live migration, is over.
-		p.last, p.retryAt = answer{}, time.Time{}
+		p.last, p.retryAt = Result{}, time.Time{}
 	}
 	// The verdict depends on labels, annotations and owners, and on how long the pod has been terminating.
 	stuck := current.Terminating() && r.options.SkipWaitForDelete > 0 &&
@@ -212,7 +206,7 @@ func (r *reconciler) observePod(p *podState, current *cluster.Pod) {
 	switch {
 	case p.Action == report.ActionSkip:
 		p.outcome = report.PodUntouched
-		r.emitVerdict(report.PodLeft, p)
+		r.emitPod(report.PodLeft, p)
 	case p.Action == report.ActionWait && current.Finished():
 		p.outcome, p.ended = report.PodFinished, r.now
 	default:

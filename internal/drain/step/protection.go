@@ -33,7 +33,7 @@ func (r *reconciler) protected(p *podState) *report.Wait {
 		return r.awaitSurge(p, others)
 	}
 	if !p.served {
-		p.request.WhileUnready = true
+		p.request.Recheck = p.Pod
 		return nil
 	}
 	// A workload that wants no pods deletes this one itself. If it is being deleted with

@@ -65,9 +65,9 @@ func (cmd *command) advance(r *request) {
 	case r.Action.Verb == step.Confirm:
 		r.FreshNode, r.answered = cmd.start.Nodes[r.Action.Node], true
 		r.FreshPods = cluster.NewIndex(cmd.fresh()).PodsOn(r.Action.Node)
-	case r.Action.Rechecked() != nil && r.read == 0:
+	case r.Action.Recheck != nil && r.read == 0:
 		r.read = cmd.moment()
-		if p := cmd.find(r.Action.Rechecked()); p == nil || !r.Action.StillValid(p.seen) {
+		if p := cmd.find(r.Action.Recheck); p == nil || !r.Action.StillValid(p.seen) {
 			r.Answer, r.answered = step.Outdated, true
 		}
 	default:

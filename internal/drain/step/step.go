@@ -34,7 +34,7 @@ type State struct {
 	usage         map[types.UID]*budgetUsage
 	refusals      map[cluster.Ref]refusals
 	// closed holds the nodes that were found closed when a pod on them was about to be relied on.
-	closed map[string]answer
+	closed map[string]Result
 	// readiness follows the ready pods of workloads and budgets, for the proxies' sake.
 	readiness map[cluster.Ref]readiness
 	// drained holds the nodes whose tasks have succeeded.
@@ -56,7 +56,7 @@ func New(options plan.Options) *State {
 		lastDeparture: map[string]time.Time{},
 		usage:         map[types.UID]*budgetUsage{},
 		refusals:      map[cluster.Ref]refusals{},
-		closed:        map[string]answer{},
+		closed:        map[string]Result{},
 		readiness:     map[cluster.Ref]readiness{},
 		drained:       map[types.UID]bool{},
 		matched:       map[types.UID]bool{},
@@ -98,7 +98,7 @@ type Ending struct {
 	// Surged is set if a pod on the node may still carry a surge mark.
 	Surged bool
 	// Deferred holds the workloads that were not awaited, because they cannot be ready without the node.
-	Deferred []cluster.Ref
+	Deferred cluster.PostDrainWaits
 }
 
 // Decision is the result of a Step.
@@ -128,6 +128,7 @@ func (s *State) Begin(task Task, now time.Time) {
 		returns:      map[cluster.Ref]*returnCount{},
 		replacements: map[cluster.Ref]*replacements{},
 		watched:      sets.Set[cluster.Ref]{},
+		confirmation: Result{Answer: Outdated},
 	}
 	for _, verdict := range task.Planned {
 		node.addPod(verdict, now)
@@ -165,7 +166,7 @@ func (s *State) End(name string, outcome report.Outcome, message string, now tim
 	if outcome == report.Drained && !node.OnlyWait {
 		s.drained[node.UID] = true
 	}
-	ending := Ending{Findings: node.findings, Failure: node.failure, Deferred: node.deferred}
+	ending := Ending{Findings: node.findings, Failure: node.failure, Deferred: cluster.NewPostDrainWaits()}
 	ending.Report = report.NodeReport{
 		Name: name, Outcome: outcome, Message: message,
 		Seconds: report.SecondsOf(now.Sub(node.started)), Pods: []report.PodReport{},
@@ -173,6 +174,13 @@ func (s *State) End(name string, outcome report.Outcome, message string, now tim
 	for _, p := range node.sortedPods() {
 		ending.Report.Pods = append(ending.Report.Pods, p.report(outcome))
 		ending.Surged = ending.Surged || p.surge.marked && p.outcome != report.PodGone
+	}
+	if outcome == report.Gone {
+		ending.Deferred = node.PostDrainWaits
+	} else if node.NodeReturns {
+		for _, workload := range node.deferred {
+			ending.Deferred.Ready[workload] = node.Ready[workload]
+		}
 	}
 	if outcome.Unsuccessful() {
 		ending.Report.Waits = node.waits

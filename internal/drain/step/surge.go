@@ -45,14 +45,10 @@ func (s *surge) observe(earlier, current *marks.Surge) {
 
 func (p *podState) surging() bool { return p.surge.active || p.surge.marked && p.inFlight }
 
-func (p *podState) recordSurge(a answer) {
+func (p *podState) recordSurge(a Result) {
 	switch verb := a.Action.Verb; {
-	case a.Answer == Accepted && verb == Surge:
-		p.surge.active, p.surge.ready = true, a.Action.Ready
-		p.events = append(p.events, report.PodSurging)
 	case a.Answer == Accepted:
-		p.surge.active = false
-		p.events = append(p.events, report.PodRestored)
+		p.surge.active, p.surge.ready = verb == Surge, a.Action.Ready
 	case a.Answer == Outdated || a.Answer == Unanswered:
 		p.retryAt = a.at.Add(firstRetry)
 	case verb == Surge:
