@@ -100,9 +100,6 @@ func (e *engine) run(ctx context.Context, task step.Task, seed observe.Observati
 	}
 	cancel()
 	requests.Wait()
-	if ending.Failure != nil {
-		ending.Report.Message += e.DescribeWait(ending.Failure)
-	}
 	if ending.Surged && ending.Report.Outcome != report.Gone {
 		e.finishTaskSurges(undoCtx, &ending)
 	}

@@ -1,5 +1,7 @@
 package report
 
+import "slices"
+
 // WaitReason is the kind of a Wait.
 type WaitReason string
 
@@ -78,13 +80,19 @@ const (
 	WaitCannotRestore WaitReason = "CannotRestore"
 	// WaitSurgeFailed names a workload whose pod needs a surge, and met an Obstacle.
 	WaitSurgeFailed WaitReason = "SurgeFailed"
-	// WaitRefused is a pod that was not in the plan, and is refused for its ActionReason.
-	WaitRefused WaitReason = "Refused"
 	// WaitReturnsToNode names a workload whose pods keep coming back.
 	WaitReturnsToNode WaitReason = "ReturnsToNode"
 	// WaitJobReturnsToNode names a Job whose template names the node.
 	WaitJobReturnsToNode WaitReason = "JobReturnsToNode"
 )
+
+// CannotEnd reports whether the wait is one of these. Its text is then a sentence, and cannot follow
+// "waiting for". The wait may be nil.
+func (w *Wait) CannotEnd() bool {
+	return w != nil && slices.Contains([]WaitReason{
+		WaitCannotRemove, WaitCannotRestore, WaitSurgeFailed, WaitReturnsToNode, WaitJobReturnsToNode,
+	}, w.Reason)
+}
 
 // Waits that are skipped, since they could not end.
 const (

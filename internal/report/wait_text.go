@@ -128,8 +128,6 @@ func (w *Wait) wording(hasDetails bool) string {
 		return "it cannot be given back to its ReplicaSet: $details"
 	case WaitSurgeFailed:
 		return "$obstacle; correct that, or $accept"
-	case WaitRefused:
-		return "$reason"
 	case WaitReturnsToNode:
 		return "it keeps coming back (ReturnsToNode); $fixes"
 	case WaitJobReturnsToNode:

@@ -25,7 +25,7 @@ type nodeState struct {
 	returns      map[cluster.Ref]*returnCount
 	replacements map[cluster.Ref]*replacements
 	findings     report.Findings
-	// failure says why the node cannot be emptied, or will not stay empty.
+	// failure says why the node will not stay empty.
 	failure  *report.Wait
 	deferred []cluster.Ref
 	// emptied is when the last pod left, and zero until then.
@@ -75,8 +75,8 @@ func (r *reconciler) reconcileNode(node *nodeState) (report.Outcome, string) {
 	}
 	if len(refused) > 0 {
 		node.findings = append(node.findings, plan.Refusals(refused)...)
-		node.failure = &report.Wait{Reason: report.WaitRefused, ActionReason: refused[0].ActionReason}
-		return report.Refused, fmt.Sprintf("pod %s arrived or changed during the drain, and ", refused[0].Pod.Path())
+		return report.Refused, fmt.Sprintf("pod %s arrived or changed during the drain, and %s",
+			refused[0].Pod.Path(), refused[0].ActionReason)
 	}
 	slices.SortStableFunc(pending, func(a, b *podState) int { return a.budgetRank() - b.budgetRank() })
 	r.setRank(node, pending)
@@ -88,10 +88,9 @@ func (r *reconciler) reconcileNode(node *nodeState) (report.Outcome, string) {
 
 	switch failed := r.failedPod(pending); {
 	case failed != nil:
-		node.failure = failed.failure
-		return report.Failed, fmt.Sprintf("pod %s cannot be removed: ", failed.Pod.Path())
+		return report.Failed, fmt.Sprintf("pod %s cannot be removed: %s", failed.Pod.Path(), failed.failure)
 	case node.failure != nil:
-		return report.Failed, ""
+		return report.Failed, node.failure.String()
 	case len(pending) > 0 || node.unclassified || len(node.waits) > 0:
 		node.confirmation.Answer = Outdated
 		return "", ""

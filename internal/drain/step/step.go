@@ -93,8 +93,6 @@ type Task struct {
 type Ending struct {
 	Report   report.NodeReport
 	Findings report.Findings
-	// Failure, if set, is the wait that cannot end. Its text completes the report's Message.
-	Failure *report.Wait
 	// Surged is set if a pod on the node may still carry a surge mark.
 	Surged bool
 	// Deferred holds the workloads that were not awaited, because they cannot be ready without the node.
@@ -166,7 +164,7 @@ func (s *State) End(name string, outcome report.Outcome, message string, now tim
 	if outcome == report.Drained && !node.OnlyWait {
 		s.drained[node.UID] = true
 	}
-	ending := Ending{Findings: node.findings, Failure: node.failure, Deferred: cluster.NewPostDrainWaits()}
+	ending := Ending{Findings: node.findings, Deferred: cluster.NewPostDrainWaits()}
 	ending.Report = report.NodeReport{
 		Name: name, Outcome: outcome, Message: message,
 		Seconds: report.SecondsOf(now.Sub(node.started)), Pods: []report.PodReport{},

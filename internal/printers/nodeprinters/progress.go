@@ -189,6 +189,8 @@ func (p *Progress) printUndrained(node report.NodeReport) {
 	for _, pod := range node.Pods {
 		if pod.Action == report.ActionRefuse {
 			p.say("  pod %s/%s %s", pod.Namespace, pod.Name, pod.Reason)
+		} else if pod.Wait.CannotEnd() {
+			p.say("  pod %s/%s remains: %s", pod.Namespace, pod.Name, pod.Wait)
 		} else if !isSettled(pod) {
 			p.say("  pod %s/%s remains%s", pod.Namespace, pod.Name, report.Optional(", waiting for %s", pod.Wait.String()))
 		}
