@@ -17,18 +17,19 @@ func TestASurgeBringsItsOwnNode(t *testing.T) {
 	s.wantSettled(1, s.Namespace+"-scaled-1")
 }
 
-func TestARollWaitsForAScaleUpOnlyWhileOneIsComing(t *testing.T) {
-	t.Parallel()
-	for name, nodes := range map[string]int{"a node joins": 1, "the group is full": 0} {
-		t.Run(name, func(t *testing.T) {
-			s := newScene(t, 1, crowded)
-			standin.Autoscaler{MaxNodes: nodes, Delay: 2 * time.Second}.Start(s.Env)
-			// COMMAND lists the ready pods, and makes the node fit for web again.
-			script := `kubectl get pods -l app=web -o jsonpath='phase={.items[*].status.phase}{"\n"}' && kubectl taint node "$NODE_NAME" old-`
-			result := s.Ops(s.RollArgs(s.old, "--expect-scale-up", "--", "sh", "-c", script)...).WantExit(0)
-			harness.Equal(t, "web ran elsewhere before COMMAND", len(result.Lines("phase=Running")) > 0, nodes > 0)
-		})
-	}
+func TestARollWaitsForAScaleUp(t *testing.T) { rollWithAnAutoscaler(t, 1) }
+
+// This takes a minute. As a subtest it would start after all other tests, and end long after them.
+func TestARollDoesNotWaitForAScaleUpThatIsNotComing(t *testing.T) { rollWithAnAutoscaler(t, 0) }
+
+func rollWithAnAutoscaler(t *testing.T, newNodes int) {
+	s := newScene(t, 1, crowded)
+	standin.Autoscaler{MaxNodes: newNodes, Delay: 2 * time.Second}.Start(s.Env)
+	// COMMAND lists the ready pods, and makes the node fit for web again.
+	script := `kubectl get pods -l app=web -o jsonpath='phase={.items[*].status.phase}{"\n"}' &&
+		kubectl taint node "$NODE_NAME" old-`
+	result := s.Ops(s.RollArgs(s.old, "--expect-scale-up", "--", "sh", "-c", script)...).WantExit(0)
+	harness.Equal(t, "web ran elsewhere before COMMAND", len(result.Lines("phase=Running")) > 0, newNodes > 0)
 }
 
 func TestAnAutoscalersEventsAreOptional(t *testing.T) {
