@@ -31,7 +31,10 @@ func (s Shell) Grant(namespace string, rules ...rbacv1.PolicyRule) Shell {
 // Rule("create", "pods/eviction"), Rule("get", "secrets", "one-name").
 func Rule(verbs, resource string, names ...string) rbacv1.PolicyRule {
 	resource, group, _ := strings.Cut(resource, ".")
-	return rbacv1.PolicyRule{Verbs: strings.Split(verbs, ","), APIGroups: []string{group}, Resources: []string{resource}, ResourceNames: names}
+	return rbacv1.PolicyRule{
+		Verbs: strings.Split(verbs, ","), APIGroups: []string{group},
+		Resources: []string{resource}, ResourceNames: names,
+	}
 }
 
 // KubectlDrainRights are those that kubectl drain needs.

@@ -125,7 +125,9 @@ func (w *Workload) Retries(n int32) *Workload {
 
 // IgnoreDisruptions has a Job count no evicted pod as failed.
 func (w *Workload) IgnoreDisruptions() *Workload {
-	disrupted := batchv1.PodFailurePolicyOnPodConditionsPattern{Type: corev1.DisruptionTarget, Status: corev1.ConditionTrue}
+	disrupted := batchv1.PodFailurePolicyOnPodConditionsPattern{
+		Type: corev1.DisruptionTarget, Status: corev1.ConditionTrue,
+	}
 	w.Object.(*batchv1.Job).Spec.PodFailurePolicy = &batchv1.PodFailurePolicy{Rules: []batchv1.PodFailurePolicyRule{{
 		Action:          batchv1.PodFailurePolicyActionIgnore,
 		OnPodConditions: []batchv1.PodFailurePolicyOnPodConditionsPattern{disrupted},

@@ -73,7 +73,9 @@ func (c *Cluster) Grant(ctx context.Context, user, namespace string, rules ...rb
 	}
 	rbac, create := client.RbacV1(), metav1.CreateOptions{}
 	// The user may have any of the rules already, so a right that only this role gives shows that it applies.
-	own := &authorizationv1.ResourceAttributes{Namespace: namespace, Verb: "get", Group: "sandbox", Resource: rand.Text()}
+	own := &authorizationv1.ResourceAttributes{
+		Namespace: namespace, Verb: "get", Group: "sandbox", Resource: rand.Text(),
+	}
 	rules = append(slices.Clone(rules), rbacv1.PolicyRule{
 		Verbs: []string{own.Verb}, APIGroups: []string{own.Group}, Resources: []string{own.Resource},
 	})
