@@ -39,6 +39,9 @@ type moment struct {
 
 type change func(*cluster.Snapshot)
 
+// proxiesSettle is enough for the proxies to follow a pod that has turned ready.
+const proxiesSettle = 3 * time.Second
+
 func play(t *testing.T, scripts []script) {
 	t.Helper()
 	for _, s := range scripts {
@@ -165,15 +168,15 @@ func TestProtection(t *testing.T) {
 		{"a plain drain has none", plan.Options{}, single, []moment{{want: "evict web-0"}}},
 		{"a roll surges", rollOptions(), single, []moment{
 			{want: "surge web-0"}, {change: unreadyOn("b", "web-1")}, {change: readyOn("b", "web-1")},
-			{after: 2 * time.Second, want: "evict web-0"},
+			{after: proxiesSettle, want: "evict web-0"},
 		}},
 		{"unless it is told not to", neverSurges, single, []moment{{want: "evict web-0"}}},
 		{"and then still waits", neverSurges, pair, []moment{
 			{want: "evict web-0"}, {after: time.Hour, change: unreadyOn("b", "web-2")},
-			{change: readyOn("b", "web-2")}, {after: 2 * time.Second, want: "evict web-1"},
+			{change: readyOn("b", "web-2")}, {after: proxiesSettle, want: "evict web-1"},
 		}},
 		{"a pod that is not ready may yet be", rollOptions(), otherUnready, []moment{
-			{}, {after: 90 * time.Second, change: readyOn("b", "db-1")}, {after: 2 * time.Second, want: "evict db-0"},
+			{}, {after: 90 * time.Second, change: readyOn("b", "db-1")}, {after: proxiesSettle, want: "evict db-0"},
 		}},
 		{"but is not awaited for ever", rollOptions(), otherUnready, []moment{{}, {after: 2 * time.Minute, want: "evict db-0"}}},
 		{"a third that has no room changes nothing", rollOptions(), func(c *ct.Cluster) {
@@ -207,7 +210,7 @@ func TestCover(t *testing.T) {
 	}
 	surged := []moment{
 		{want: "surge web-0"}, {after: 5 * time.Second}, {change: readyOn("c", "web-2")},
-		{after: 2 * time.Second, want: "evict web-0"},
+		{after: proxiesSettle, want: "evict web-0"},
 	}
 	play(t, []script{
 		{"an open node", zeroDowntime(), otherOn(), []moment{{want: "evict web-0"}}},
@@ -303,7 +306,7 @@ func TestABudgetOverSeveralWorkloads(t *testing.T) {
 	first, vanishes := moment{want: "evict x-0"}, moment{change: all(gone("x-0"), budgetCounts(2, 2, 1))}
 	play(t, []script{
 		{"does not allow more because a pod has vanished", plan.Options{}, shards, []moment{
-			first, vanishes, {after: 30 * time.Second}, {change: budgetCounts(3, 3, 2)}, {after: 2 * time.Second, want: "evict y-0"},
+			first, vanishes, {after: 30 * time.Second}, {change: budgetCounts(3, 3, 2)}, {after: proxiesSettle, want: "evict y-0"},
 		}},
 		{"but follows a workload that is scaled down", plan.Options{}, func(c *ct.Cluster) {
 			c.Deployment("web", "a", "a", "b").MaxUnavailable("1")
