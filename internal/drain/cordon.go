@@ -113,7 +113,9 @@ func (o *Operation) cordonAndReplan(ctx context.Context, first PlanResult, edit 
 }
 
 // cordonNode puts the operation's hold on the node. The command is the reason of the Event that records a --reason.
-func (o *Operation) cordonNode(ctx context.Context, node *cluster.Node, command string, edit func(*NodeState)) (err error) {
+func (o *Operation) cordonNode(
+	ctx context.Context, node *cluster.Node, command string, edit func(*NodeState),
+) (err error) {
 	cordon, hold := o.cordonOf(node.Name), o.NewHold()
 	cordon.after, err = o.EditNode(ctx, node, func(state *NodeState) {
 		// After a lost reply, the cordon that the node shows is our own.

@@ -171,11 +171,10 @@ func (r *drainRun) drain(ctx context.Context, planned PlanResult, node *cluster.
 // whether there were any.
 func (r *drainRun) recheck(ctx context.Context) bool {
 	r.lock.Lock()
-	failed := slices.ContainsFunc(r.result.Nodes, func(node report.NodeReport) bool { return node.Outcome.Unsuccessful() })
-	drained := report.Report{
-		Nodes: without(r.result.Nodes, func(node report.NodeReport) bool { return node.Outcome != report.Drained }),
-	}
+	drained := report.Report{Nodes: slices.Clone(r.result.Nodes)}
 	r.lock.Unlock()
+	failed := slices.ContainsFunc(drained.Nodes, func(n report.NodeReport) bool { return n.Outcome.Unsuccessful() })
+	drained.Nodes = without(drained.Nodes, func(n report.NodeReport) bool { return n.Outcome != report.Drained })
 	if len(drained.Nodes) == 0 || r.refused.Load() || failed && ctx.Err() != nil {
 		return false
 	}

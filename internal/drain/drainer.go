@@ -32,28 +32,18 @@ type Drainer struct {
 	Options plan.Options
 	Reader  *observe.Reader
 	Listen  report.Listener
-	// DescribeWait words a wait, for the message of a failure.
-	DescribeWait func(*report.Wait) string
 
 	askUser sync.Once
 	user    string
 }
 
 // New returns a drainer with the reader's client and options.
-func New(reader *observe.Reader, listen report.Listener, describeWait func(*report.Wait) string) *Drainer {
-	return &Drainer{
-		Client: reader.Client, Options: reader.Options, Reader: reader, Listen: listen, DescribeWait: describeWait,
-	}
+func New(reader *observe.Reader, listen report.Listener) *Drainer {
+	return &Drainer{Client: reader.Client, Options: reader.Options, Reader: reader, Listen: listen}
 }
 
 // Selection picks the nodes of a command.
 type Selection = observe.Selection
-
-// NodeCache and NodeView are how a roll follows nodes.
-type (
-	NodeCache = observe.NodeCache
-	NodeView  = observe.NodeView
-)
 
 // WhoAmI asks the server, once, and before Kubernetes 1.28 falls back on the local user.
 func (d *Drainer) WhoAmI(ctx context.Context) string {

@@ -74,7 +74,8 @@ func denial(verdict plan.Verdict, cause string) report.Finding {
 		reason, severity, verb = report.Downtime, report.Blocker, "be surged"
 	}
 	message := fmt.Sprintf("The server would not let %s %s: %s", verdict.Workload, verb, cause)
-	finding := report.NewFinding(reason, message, report.Do("remove the cause"), report.Accept(reason, verdict.Workload))
+	accept := report.Accept(reason, verdict.Workload)
+	finding := report.NewFinding(reason, message, report.Do("remove the cause"), accept)
 	finding.Severity = severity
 	return finding.OnPod(verdict.Pod, verdict.Workload)
 }

@@ -47,7 +47,7 @@ func runEngineTest(t *testing.T, options plan.Options, replicas int32, test func
 			e.lock.Lock()
 			defer e.lock.Unlock()
 			e.events = append(e.events, event)
-		}, func(wait *report.Wait) string { return string(wait.Reason) })
+		})
 		e.engine = e.drainer.NewOperation(t.Context(), Settings{}).engine
 		test(e)
 		e.engine.Close()

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"net/http"
+	"regexp"
 	"strings"
 	"time"
 
@@ -88,7 +89,8 @@ func (o *Operation) remove(ctx context.Context, action step.Action) error {
 	if action.Verb == step.Evict {
 		name := metav1.ObjectMeta{Namespace: pod.Namespace, Name: pod.Name}
 		// Webhooks see a dry run as real unless the URL says so too.
-		request = rest.Post().SubResource("eviction").Body(&policyv1.Eviction{ObjectMeta: name, DeleteOptions: options}).
+		request = rest.Post().SubResource("eviction").
+			Body(&policyv1.Eviction{ObjectMeta: name, DeleteOptions: options}).
 			VersionedParams(&metav1.CreateOptions{DryRun: options.DryRun}, scheme.ParameterCodec)
 	}
 	ctx, cancel := kube.WithGrace(ctx, evictionGrace)
@@ -154,12 +156,13 @@ func (o *Operation) classify(ctx context.Context, result *step.Result, err error
 	seconds, _ := apierrors.SuggestsClientDelay(err)
 	result.Message, result.RetryAfter = o.Client.Explain(err).Error(), time.Duration(seconds)*time.Second
 	change, outdated := errors.AsType[outdatedError](err)
-	webhook, byWebhook := refusingWebhook(err)
+	// Only the message tells of a webhook, which chooses its own status code, such as Strimzi's 500 or KubeVirt's 429.
+	webhook := regexp.MustCompile(`(?:admission|failed calling) webhook "([^"]*)`).FindStringSubmatch(err.Error())
 	code, answered := kube.StatusCode(err)
 	budget, overBudget := apierrors.StatusCause(err, policyv1.DisruptionBudgetCause)
 	switch {
-	case byWebhook && verb != step.Surge && verb != step.Restore:
-		result.Answer, result.RefusedBy = step.Denied, webhook
+	case webhook != nil && verb != step.Surge && verb != step.Restore:
+		result.Answer, result.RefusedBy = step.Denied, webhook[1]
 	case outdated || code == http.StatusNotFound || code == http.StatusConflict:
 		result.Answer, result.FreshNode = step.Outdated, change.closed
 	case overBudget:
@@ -177,16 +180,4 @@ func (o *Operation) classify(ctx context.Context, result *step.Result, err error
 	default:
 		result.Answer = step.Denied
 	}
-}
-
-// refusingWebhook names the webhook that denied a request, or that could not be called. Only the
-// message tells: a webhook chooses its own status code, such as Strimzi's 500 or KubeVirt's 429.
-func refusingWebhook(err error) (name string, refused bool) {
-	for _, opening := range []string{`admission webhook "`, `failed calling webhook "`} {
-		if _, rest, found := strings.Cut(err.Error(), opening); found {
-			name, _, _ = strings.Cut(rest, `"`)
-			return name, true
-		}
-	}
-	return "", false
 }

@@ -48,7 +48,7 @@ func (d *Drainer) CheckRights(ctx context.Context, planned *PlanResult, cordon b
 			}
 		}
 	}
-	check(step.Evict, func(v plan.Verdict) bool { return v.Action == report.ActionEvict || v.Action == report.ActionSurge })
+	check(step.Evict, func(v plan.Verdict) bool { return v.Action.Removes() && v.Action != report.ActionDelete })
 	check(step.Delete, func(v plan.Verdict) bool {
 		mayBeOverdue := d.Options.DeleteAfter > 0 && (v.Action.Removes() || v.Action == report.ActionWait)
 		return mayBeOverdue || v.Action == report.ActionDelete

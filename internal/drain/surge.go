@@ -146,7 +146,9 @@ const (
 // finishSurges ends every surge on a node without waiting for a replacement: by an eviction where
 // one is available, and else by a restore. It goes by the marks alone, whoever left them. It returns
 // the pods that are going, and a finding for each that still carries its mark.
-func (o *Operation) finishSurges(ctx context.Context, node string) (going []types.UID, left report.Findings, err error) {
+func (o *Operation) finishSurges(
+	ctx context.Context, node string,
+) (going []types.UID, left report.Findings, err error) {
 	snapshot, surged, err := o.Reader.Surges(ctx, node)
 	if err != nil {
 		return nil, nil, err

@@ -15,8 +15,6 @@ const waitsOnLease = 10
 // progressRecorder keeps what the roll's events say of its progress. Each renewal puts that on the
 // Lease, where status reads it.
 type progressRecorder struct {
-	describe func(*report.Wait) string
-
 	lock       sync.Mutex
 	done, left int
 	// waits are filed under the node, and that of the whole roll under "".
@@ -46,7 +44,7 @@ func (p *progressRecorder) mark() marks.RunProgress {
 	progress := marks.RunProgress{Done: p.done, Left: p.left}
 	for _, node := range slices.Sorted(maps.Keys(p.waits))[:min(len(p.waits), waitsOnLease)] {
 		progress.Waits = append(progress.Waits,
-			marks.RunWait{Node: node, WaitingFor: marks.Truncate(p.describe(p.waits[node]))})
+			marks.RunWait{Node: node, WaitingFor: marks.Truncate(p.waits[node].String())})
 	}
 	return progress
 }

@@ -175,7 +175,7 @@ func (r *roller) startReport(planned drain.PlanResult) {
 			if event.Kind == report.FindingsAdded || event.Kind == report.Warned {
 				r.Listen(event)
 			}
-		}, r.DescribeWait)
+		})
 		r.report = quiet.DrainPlanned(r.ctx, drain.Request{Settings: r.Settings}, planned)
 	} else {
 		r.Listen(report.Event{Kind: report.FindingsAdded, Findings: planned.Findings})

@@ -62,7 +62,7 @@ func (r *roller) announceWait(wait *report.Wait) {
 }
 
 func (s *shared) whileWaiting(cause error, wait *report.Wait) error {
-	return fmt.Errorf("%w, while waiting for %s", cause, s.DescribeWait(wait))
+	return fmt.Errorf("%w, while waiting for %s", cause, wait)
 }
 
 // concludeUnchanged ends a roll that has changed no node.

@@ -17,6 +17,7 @@ import (
 	"github.com/kubectl-ops/kubectl-ops/internal/drain"
 	"github.com/kubectl-ops/kubectl-ops/internal/kube"
 	"github.com/kubectl-ops/kubectl-ops/internal/marks"
+	"github.com/kubectl-ops/kubectl-ops/internal/observe"
 	"github.com/kubectl-ops/kubectl-ops/internal/onnode"
 	"github.com/kubectl-ops/kubectl-ops/internal/report"
 )
@@ -63,7 +64,7 @@ type shared struct {
 	Request
 	*drain.Drainer
 	operation *drain.Operation
-	nodeCache *drain.NodeCache
+	nodeCache *observe.NodeCache
 	lease     *lease
 	run       *run
 	// leaseCtx ends once the Lease can no longer be renewed.
@@ -102,7 +103,7 @@ func Run(ctx context.Context, drainer *drain.Drainer, request Request) report.Re
 	defer r.stop(nil)
 	r.lease = newLease(r.Client, r.Lease)
 	r.lease.stop = r.stop
-	progress := &progressRecorder{describe: drainer.DescribeWait, waits: map[string]*report.Wait{}}
+	progress := &progressRecorder{waits: map[string]*report.Wait{}}
 	listen := drainer.Listen
 	drainer.Listen = func(event report.Event) {
 		progress.listen(event)

@@ -92,7 +92,7 @@ func (r *rollTest) Run(_ context.Context, node string, argv, _ []string, _ io.Wr
 
 func (r *rollTest) drainer() *drain.Drainer {
 	reader := &observe.Reader{Client: r.server.Client, Options: plan.Options{FailOn: r.failOn, IgnoreDaemonSets: true}}
-	return drain.New(reader, func(report.Event) {}, func(wait *report.Wait) string { return string(wait.Reason) })
+	return drain.New(reader, func(report.Event) {})
 }
 
 // want runs the roll, and checks its outcome, its nodes' outcomes, and the COMMANDs of all runs so far.

@@ -6,8 +6,8 @@ import (
 	"slices"
 
 	"github.com/kubectl-ops/kubectl-ops/internal/cluster"
-	"github.com/kubectl-ops/kubectl-ops/internal/drain"
 	"github.com/kubectl-ops/kubectl-ops/internal/marks"
+	"github.com/kubectl-ops/kubectl-ops/internal/observe"
 	"github.com/kubectl-ops/kubectl-ops/internal/report"
 )
 
@@ -91,7 +91,7 @@ func noteReplacement(mark *marks.Run) {
 }
 
 // observe keeps the last state of each node, which says after its deletion whether an autoscaler removed it.
-func (r *run) observe(nodes *drain.NodeCache) {
+func (r *run) observe(nodes *observe.NodeCache) {
 	r.lock.Lock()
 	defer r.lock.Unlock()
 	for name, last := range r.known {

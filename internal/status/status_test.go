@@ -124,6 +124,27 @@ func TestOnlyNodesMustBeReadable(t *testing.T) {
 	}
 }
 
+func TestASurgedPodThatGoesInMidReadLeavesNothing(t *testing.T) {
+	pod := fakeapi.Pod("web", "1", "a")
+	pod.Labels = nil
+	pod.OwnerReferences[0].Kind, pod.OwnerReferences[0].Name = "Deployment", "web"
+	mark := marks.Surge{TemplateHash: "hash", ReplicaSet: "web-hash", ReplicaSetUID: "web-hash"}
+	pod.Annotations = map[string]string{marks.SurgeKey: *mark.Annotation()}
+	server := fakeapi.New(t, fakeapi.Node("a", false), pod)
+	if got := read(t, newReader(server)).Nodes; len(got) != 1 || got[0].Leftovers[0].Kind != report.LeftoverPod {
+		t.Fatalf("while the pod is there, got %+v", got)
+	}
+	server.Intercept(func(request fakeapi.Request) error {
+		if request.Resource == "pods" && request.Query.Get("fieldSelector") != "" {
+			server.Delete(pod)
+		}
+		return nil
+	})
+	if got := read(t, newReader(server)).Nodes; len(got) > 0 {
+		t.Errorf("once it has gone, got %+v", got)
+	}
+}
+
 func TestWatchShowsEachChange(t *testing.T) {
 	pod := fakeapi.Pod("web", "1", "a")
 	server := fakeapi.New(t, fakeapi.Node("a", false), pod)

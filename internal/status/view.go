@@ -136,7 +136,9 @@ func (v view) nodeStatus(node *cluster.Node, now time.Time) report.NodeStatus {
 	if running && holder.Waiting {
 		status.Roll = &report.RollProgress{RunID: found.RunID, Phase: report.PhaseWaiting, Running: true}
 	} else if roll := node.Mark.Roll; roll != nil && !roll.IsDone() {
-		status.Roll = &report.RollProgress{RunID: roll.RunID, Phase: roll.Phase, Message: roll.Message, Running: running}
+		status.Roll = &report.RollProgress{
+			RunID: roll.RunID, Phase: roll.Phase, Message: roll.Message, Running: running,
+		}
 	}
 	if running {
 		return status
@@ -144,7 +146,8 @@ func (v view) nodeStatus(node *cluster.Node, now time.Time) report.NodeStatus {
 	status.Leftovers = append(status.Leftovers, v.pods.leftovers(node)...)
 	// The mark itself counts only where it describes nothing else, as after kubectl uncordon.
 	if node.MarkErr != nil || len(status.Leftovers) == 0 && !node.Cordoned && status.Roll == nil {
-		status.Leftovers = append(status.Leftovers, report.Leftover{Kind: report.LeftoverAnnotation, Name: marks.NodeKey})
+		mark := report.Leftover{Kind: report.LeftoverAnnotation, Name: marks.NodeKey}
+		status.Leftovers = append(status.Leftovers, mark)
 	}
 	slices.SortFunc(status.Leftovers, func(a, b report.Leftover) int {
 		return cmp.Or(cmp.Compare(a.Kind, b.Kind), cmp.Compare(a.Name, b.Name))

@@ -181,7 +181,7 @@ func (c *nodeCommand) execute(do work) (result report.Report, err error) {
 			result = drain.FailureReport(ctx, err)
 			return err
 		}
-		result = do(ctx, drain.New(reader, report.Broadcast(listeners...), (*report.Wait).String))
+		result = do(ctx, drain.New(reader, report.Broadcast(listeners...)))
 		return nil
 	})
 	for _, observer := range c.observers {
