@@ -31,7 +31,7 @@ type serverHealth struct {
 	credentialsFailingSince atomic.Pointer[time.Time]
 }
 
-func (h *serverHealth) recordResponse(response *http.Response) {
+func (h *serverHealth) recordResponse(response *http.Response, sent time.Time) {
 	h.answered.Store(true)
 	h.http1.Store(response.ProtoMajor == 1)
 	switch {
@@ -40,6 +40,12 @@ func (h *serverHealth) recordResponse(response *http.Response) {
 	case response.StatusCode < http.StatusInternalServerError: // the server authenticates before all else
 		h.credentialsWorked.Store(true)
 		h.credentialsFailingSince.Store(nil)
+	}
+	// Take the least skew that explains the Date, which is in whole seconds and was written at some
+	// moment after the request was sent. Clocks that agree thus give zero.
+	if date, err := http.ParseTime(response.Header.Get("Date")); err == nil {
+		ahead, behind := max(time.Until(date), 0), max(sent.Sub(date)-time.Second, 0)
+		h.clockSkew.Store(int64(ahead - behind))
 	}
 }
 
@@ -66,15 +72,4 @@ func (h *serverHealth) credentialsMayRecover() bool {
 // has expired is for the server to say, and a workstation's clock may be far off.
 func (c *Client) Now() time.Time {
 	return time.Now().Add(time.Duration(c.health.clockSkew.Load()))
-}
-
-// recordClockSkew records the least skew that explains a response's Date, which is in whole
-// seconds and was written at some moment after sent. Clocks that agree thus give zero.
-func (h *serverHealth) recordClockSkew(sent time.Time, response *http.Response) {
-	date, err := http.ParseTime(response.Header.Get("Date"))
-	if err != nil {
-		return
-	}
-	ahead, behind := max(time.Until(date), 0), max(sent.Sub(date)-time.Second, 0)
-	h.clockSkew.Store(int64(ahead - behind))
 }

@@ -12,6 +12,7 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/kubernetes/scheme"
+	"k8s.io/utils/ptr"
 )
 
 const (
@@ -31,17 +32,10 @@ type refusalTransport struct {
 	allowed sync.Map
 }
 
-// permission is what an authorizer sees of a request.
-type permission struct {
-	method, group, namespace, resource, name, subresource string
-	watch                                                 bool
-}
-
 func newRefusalTransport(next http.RoundTripper, health *serverHealth) *refusalTransport {
-	// A gateway may serve the cluster below a path of its own.
-	const group, namespace, segment = `/(?:api|apis/([^/]+))/v\d\w*`, `(?:/namespaces/([^/]+))?`, `(?:/([^/]+))?`
-	apiPath := regexp.MustCompile(group + namespace + segment + segment + segment + `$`)
-	return &refusalTransport{next: next, health: health, apiPath: apiPath}
+	// It captures the namespace and the name. A gateway may serve the cluster below a path of its own.
+	const apiPath = `/(?:api|apis/[^/]+)/v\d\w*(?:/namespaces/([^/]+))?(?:/[^/]+)?(?:/([^/]+))?(?:/[^/]+)?$`
+	return &refusalTransport{next: next, health: health, apiPath: regexp.MustCompile(apiPath)}
 }
 
 func (t *refusalTransport) RoundTrip(request *http.Request) (*http.Response, error) {
@@ -50,53 +44,47 @@ func (t *refusalTransport) RoundTrip(request *http.Request) (*http.Response, err
 	if err != nil || part == nil {
 		return response, err
 	}
-	asked := permission{request.Method, part[1], part[2], part[3], part[4], part[5], isWatch(request)}
+	namespace, name := part[1], part[2]
+	permission := permissionFor(request, name)
 	// The API server gives each of its answers an audit ID. Some gateways drop it, so its absence proves nothing.
 	fromServer := response.Header.Get("Audit-Id") != ""
 
 	switch response.StatusCode {
+	case http.StatusOK, http.StatusCreated:
+		t.allowed.Store(permission, time.Time{})
 	case http.StatusNotFound:
 		status := peekStatus(response)
+		gone := ptr.Deref(status.Details, metav1.StatusDetails{}).Name
+		namesIt := gone != "" && (gone == name || gone == namespace)
 		// Without an object to be gone, it is the resource that is not served, or what a new object refers to.
-		namesNoObject := asked.name == "" || request.Method == http.MethodPost
-		if !asked.isNamedIn(status) && (!fromServer || !namesNoObject) {
+		hasNoObject := name == "" || request.Method == http.MethodPost
+		if !namesIt && (!fromServer || !hasNoObject) {
 			return nil, refusal(response, status)
 		}
-		t.allowed.Store(asked.general(request), time.Time{})
+		t.allowed.Store(permission, time.Time{})
 	case http.StatusForbidden:
 		status := peekStatus(response)
 		byAdmission := fromServer && request.Method != http.MethodGet && !strings.Contains(status.Message, `User "`)
-		if !byAdmission && t.mayRecover(asked.general(request)) {
+		if !byAdmission && t.mayRecover(permission) {
 			// Requests that we have yet to make would be refused as well.
 			t.health.lastRefusal.Store(new(time.Now()))
 			return nil, refusal(response, status)
 		}
-	case http.StatusOK, http.StatusCreated:
-		t.allowed.Store(asked.general(request), time.Time{})
 	}
 	return response, nil
 }
 
-func (t *refusalTransport) mayRecover(asked permission) bool {
-	t.allowed.CompareAndSwap(asked, time.Time{}, time.Now())
-	since, worked := t.allowed.Load(asked)
+func (t *refusalTransport) mayRecover(permission string) bool {
+	t.allowed.CompareAndSwap(permission, time.Time{}, time.Now())
+	since, worked := t.allowed.Load(permission)
 	return worked && time.Since(since.(time.Time)) < rightsPatience
 }
 
-func (p permission) isNamedIn(status *metav1.Status) bool {
-	return status.Details != nil && status.Details.Name != "" &&
-		(status.Details.Name == p.name || status.Details.Name == p.namespace)
-}
-
-// general is the permission as a role would grant it: a role may name the one object of a list, but names no pods.
-func (p permission) general(request *http.Request) permission {
-	if name, found := strings.CutPrefix(request.URL.Query().Get("fieldSelector"), "metadata.name="); found {
-		p.method, p.name = "LIST", name
-	}
-	if p.resource == "pods" && p.name != "" {
-		p.name = "*"
-	}
-	return p
+// permissionFor spells a request as a role would grant it: a role may name the one object of a list, but names no pods.
+func permissionFor(request *http.Request, name string) string {
+	_, onlyName, _ := strings.Cut(request.URL.Query().Get("fieldSelector"), "metadata.name=")
+	path := strings.Replace(request.URL.Path, "/pods/"+name, "/pods/*", 1)
+	return fmt.Sprintln(request.Method, isWatch(request), path, onlyName)
 }
 
 // peekStatus returns the Status in a response's body, or an empty one, and leaves the body to be read again.

@@ -46,9 +46,7 @@ func (c *Client) Transient(err error) bool {
 	if c.health.answered.Load() {
 		return isConnectionError(err)
 	}
-	if _, timedOut := errors.AsType[requestTimeoutError](err); timedOut {
-		return false
-	}
+	// A server that has never answered is more likely a wrong address than an outage.
 	if failure, ok := errors.AsType[*net.OpError](err); ok && failure.Op == "dial" {
 		return false
 	}

@@ -34,7 +34,6 @@ type Store[Key comparable, T any] struct {
 
 	lock      sync.Mutex
 	view      View[Key, T]
-	changed   chan struct{}
 	followers map[*func(Update[T])]struct{}
 	ended     chan struct{}
 }
@@ -49,15 +48,15 @@ type View[Key comparable, T any] struct {
 	// Err is why the objects are no longer followed.
 	Err error
 	// Changed is closed when the view is out of date.
-	Changed <-chan struct{}
+	Changed chan struct{}
 }
 
 // NewStore returns an empty store. Pass its Apply to Follow, and Follow's error to its End.
 func NewStore[Key comparable, T any](keyOf func(T) Key) *Store[Key, T] {
-	s := &Store[Key, T]{keyOf: keyOf, followers: map[*func(Update[T])]struct{}{}, ended: make(chan struct{})}
-	s.changed = make(chan struct{})
-	s.view.Changed = s.changed
-	return s
+	return &Store[Key, T]{
+		keyOf: keyOf, view: View[Key, T]{Changed: make(chan struct{})},
+		followers: map[*func(Update[T])]struct{}{}, ended: make(chan struct{}),
+	}
 }
 
 // Apply takes in an update, and passes it on to the followers.
@@ -87,9 +86,8 @@ func (s *Store[Key, T]) End(err error) {
 }
 
 func (s *Store[Key, T]) announce(current bool) {
-	close(s.changed)
-	s.changed = make(chan struct{})
-	s.view.Answered, s.view.Current, s.view.Changed = true, current, s.changed
+	close(s.view.Changed)
+	s.view.Answered, s.view.Current, s.view.Changed = true, current, make(chan struct{})
 }
 
 // Read calls use with the present view.
@@ -129,16 +127,14 @@ func (s *Store[Key, T]) Follow(ctx context.Context, matches func(T) bool, report
 		}
 	}
 	defer s.Read(func(View[Key, T]) { delete(s.followers, &follower) })
-	err := s.Await(ctx, func(view View[Key, T]) bool {
+	// If this ends without a current view, so has ctx or the store.
+	_ = s.Await(ctx, func(view View[Key, T]) bool {
 		if view.Current {
 			s.followers[&follower] = struct{}{}
 			report(Update[T]{Change: Replaced, Items: view.Matching(matches)})
 		}
 		return view.Current
 	})
-	if err != nil {
-		return err
-	}
 	select {
 	case <-ctx.Done():
 		return context.Cause(ctx)

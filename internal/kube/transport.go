@@ -19,55 +19,43 @@ type deadlineTransport struct {
 
 type requestTimeoutError struct{ after time.Duration }
 
+func (requestTimeoutError) Timeout() bool { return true }
+
 func (e requestTimeoutError) Error() string {
 	return fmt.Sprintf("no answer within --request-timeout=%s", e.after)
-}
-
-type roundTripResult struct {
-	response *http.Response
-	err      error
 }
 
 func (t *deadlineTransport) RoundTrip(request *http.Request) (*http.Response, error) {
 	ctx, release := t.limit(request)
 	var hasCredentials atomic.Bool
 	ctx = httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{GetConn: func(string) { hasCredentials.Store(true) }})
-	sent := time.Now()
-	finished := make(chan roundTripResult)
-	go func() {
-		response, err := t.next.RoundTrip(request.WithContext(ctx))
-		select {
-		case finished <- roundTripResult{response, err}:
-		case <-ctx.Done():
-			if err == nil {
-				_ = response.Body.Close()
-			}
-		}
-	}()
+	health, plugin, sent := &t.client.health, t.client.Config.ExecProvider, time.Now()
 
-	var result roundTripResult
+	// A response that comes too late need not be closed, since the end of its context frees the connection.
+	var response *http.Response
+	finished := make(chan error, 1)
+	go func() {
+		var err error
+		response, err = t.next.RoundTrip(request.WithContext(ctx))
+		finished <- err
+	}()
 	select {
-	case result = <-finished:
+	case err := <-finished:
+		if err == nil {
+			health.recordResponse(response, sent)
+			response.Body = releasingBody{response.Body, release}
+			return response, nil
+		} else if ctx.Err() == nil {
+			release()
+			health.recordFailure(err)
+			return nil, err
+		}
 	case <-ctx.Done():
-		result.err = ctx.Err()
 	}
-	health, plugin := &t.client.health, t.client.Config.ExecProvider
-	if result.err == nil {
-		health.recordResponse(result.response)
-		health.recordClockSkew(sent, result.response)
-		result.response.Body = releasingBody{result.response.Body, release}
-		return result.response, nil
+	if plugin != nil && !hasCredentials.Load() && !health.answered.Load() {
+		return nil, fmt.Errorf("%s%s has not answered: %w", credentialFailure, plugin.Command, context.Cause(ctx))
 	}
-	defer release()
-	switch cause := context.Cause(ctx); {
-	case cause == nil:
-		health.recordFailure(result.err)
-		return nil, result.err
-	case plugin != nil && !hasCredentials.Load() && !health.answered.Load():
-		return nil, fmt.Errorf("%s%s has not answered: %w", credentialFailure, plugin.Command, cause)
-	default:
-		return nil, cause
-	}
+	return nil, context.Cause(ctx)
 }
 
 func (t *deadlineTransport) limit(request *http.Request) (context.Context, context.CancelFunc) {
