@@ -1,6 +1,7 @@
 package observe
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 	"time"
@@ -90,20 +91,18 @@ func (l *Live) Costs(evictions map[cluster.Ref]int) []report.WorkloadCost {
 		}
 	}
 	for _, workload := range slices.SortedFunc(maps.Keys(workloads), cluster.Ref.Compare) {
+		history := cmp.Or(l.availability[workload], &availability{incomplete: true})
 		cost := report.WorkloadCost{
-			Namespace: workload.Namespace, Kind: workload.Kind, Name: workload.Name,
-			Evictions: evictions[workload], Incomplete: true,
+			Namespace: workload.Namespace, Kind: workload.Kind, Name: workload.Name, Evictions: evictions[workload],
+			ReadyBefore: history.before, LowestReady: history.lowest, Incomplete: history.incomplete,
+			StillDown: history.isDown(),
 		}
-		if history := l.availability[workload]; history != nil {
-			cost.ReadyBefore, cost.LowestReady, cost.Incomplete = history.before, history.lowest, history.incomplete
-			down := history.down
-			cost.StillDown = history.isDown()
-			if cost.StillDown {
-				down += time.Since(history.downSince)
-			}
-			if down > 0 {
-				cost.SecondsDown = report.SecondsOf(down)
-			}
+		down := history.down
+		if cost.StillDown {
+			down += time.Since(history.downSince)
+		}
+		if down > 0 {
+			cost.SecondsDown = report.SecondsOf(down)
 		}
 		costs = append(costs, cost)
 	}

@@ -96,7 +96,7 @@ func (l *Live) AddNode(ctx context.Context, name string, seed Observation) {
 
 	// version is empty if the pods must be listed again.
 	var version string
-	if seed.podVersions[name] != "" && seed.Age() < freshFor {
+	if seed.podVersions[name] != "" && time.Since(seed.started) < freshFor {
 		version, followed.pods = seed.podVersions[name], podSet{}
 		for uid, pod := range seed.Pods {
 			if pod.Node == name {

@@ -1,6 +1,7 @@
 package observe
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"maps"
@@ -133,24 +134,23 @@ func (c *NodeCache) Get(name string) (node *cluster.Node, changed <-chan struct{
 func (c *NodeCache) Sync(ctx context.Context) (view NodeView, err error) {
 	var written string
 	c.store.Read(func(storedNodes) { written = c.written })
-	for lagged := false; ; lagged = true {
-		brief, cancel := context.WithTimeout(ctx, maxWatchLag)
-		err = c.store.Await(brief, func(stored storedNodes) bool {
-			behind := c.followed != written && laterVersion(c.followed, written) == written
-			if stored.Current && !behind {
-				view = NodeView{maps.Clone(stored.Objects), stored.Changed, c.namedOnly}
-			} else if stored.Current && (lagged || c.namedOnly) {
-				c.relist()
-			}
-			return view.Changed != nil
-		})
-		cancel()
-		if ctx.Err() != nil {
-			return NodeView{}, context.Cause(ctx)
-		} else if _, _, ended := c.Get(""); err == nil || ended != nil {
-			return view, ended
+	mayRelist := false
+	caughtUp := func(stored storedNodes) bool {
+		behind := c.followed != written && laterVersion(c.followed, written) == written
+		if stored.Current && !behind {
+			view = NodeView{maps.Clone(stored.Objects), stored.Changed, c.namedOnly}
+		} else if stored.Current && (mayRelist || c.namedOnly) {
+			c.relist()
 		}
+		return view.Changed != nil
 	}
+	brief, cancel := context.WithTimeout(ctx, maxWatchLag)
+	defer cancel()
+	if c.store.Await(brief, caughtUp) != nil {
+		mayRelist = true
+		err = c.store.Await(ctx, caughtUp)
+	}
+	return view, cmp.Or(context.Cause(ctx), err)
 }
 
 func (c *NodeCache) hasAll() (all bool) {

@@ -154,7 +154,9 @@ func (c *collector) podsIn(scopes ...scope) {
 			}
 		}
 		maps.Copy(c.Listed, s.covers)
-		c.podVersions[s.node] = listing.ResourceVersion
+		if s.node != "" {
+			c.podVersions[s.node] = listing.ResourceVersion
+		}
 	})
 }
 

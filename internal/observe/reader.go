@@ -72,12 +72,9 @@ type Observation struct {
 	*cluster.Snapshot
 	// podVersions holds the resource version at which each node's pods were listed.
 	podVersions map[string]string
-	// started is by our own clock, where the snapshot's time is by the server's.
+	// started is when the read began by our own clock, where the snapshot's time is by the server's.
 	started time.Time
 }
-
-// Age is how long ago the read of the nodes' pods began.
-func (o Observation) Age() time.Duration { return time.Since(o.started) }
 
 // Read observes the nodes. Only their pods are essential: anything else that cannot be read
 // is recorded as such in the snapshot.

@@ -33,11 +33,7 @@ func (foreignError) Error() string {
 // documentReader splits one file into objects. apimachinery's decoder holds a whole list in memory
 // several times over, and does not bound aliases. This one decodes a JSON list an item at a time.
 type documentReader struct {
-	// object receives each object, and list the members of each list apart from its items.
-	object func(metav1.TypeMeta, json.RawMessage) error
-	list   func(members map[string]json.RawMessage) error
-	yaml   *yamlValues
-
+	input    *Input
 	limit    *limitedReader
 	document int
 	// foreign is the first foreignError. Reading goes on after it, to tell whether there is anything else.
@@ -91,7 +87,7 @@ func (r *documentReader) readYAML(input io.Reader) error {
 		} else if err != nil {
 			return err
 		}
-		value, err := r.yaml.of(document.Content[0], 0)
+		value, err := r.input.yaml.of(document.Content[0], 0)
 		if err != nil {
 			return err
 		} else if value == nil {
@@ -109,6 +105,7 @@ func (r *documentReader) readYAML(input io.Reader) error {
 type item struct {
 	place int
 	text  json.RawMessage
+	metav1.TypeMeta
 }
 
 // readDocument reads an object, a list, or an array such as jq makes of a list's items.
@@ -127,61 +124,68 @@ func (r *documentReader) readDocument(decoder *json.Decoder, nesting int) error 
 	}
 }
 
+// readMembers reads a JSON object that has been opened.
 func (r *documentReader) readMembers(decoder *json.Decoder, nesting int) error {
-	members, isList := map[string]json.RawMessage{}, false
+	members, isList := members{}, false
 	// The items of a PodList name no kind, and sorted keys put the list's kind after them.
 	var untyped []item
-	err := eachMember(decoder, func(key string) error {
-		if key != "items" {
-			var value json.RawMessage
-			err := decoder.Decode(&value)
-			members[key] = value
+	readItems := func() error {
+		switch opening, err := decoder.Token(); {
+		case err != nil || opening == nil:
 			return err
-		}
-		isList = true
-		if opening, err := decoder.Token(); err != nil || opening == nil {
-			return err
-		} else if opening != json.Delim('[') && members["apiVersion"] == nil {
+		case opening != json.Delim('[') && members["apiVersion"] == nil:
 			return foreignError{}
-		} else if opening != json.Delim('[') {
+		case opening != json.Delim('['):
 			return errors.New("its items are not a list")
 		}
+		list := members.typeMeta()
 		return r.eachItem(decoder, func(i item) error {
-			listType := typeIn(members)
-			if (listType.Kind == "" || listType.APIVersion == "") && typeOf(i.text).Kind == "" {
+			if (list.Kind == "" || list.APIVersion == "") && i.Kind == "" {
 				untyped = append(untyped, i)
 				return nil
 			}
-			return r.readItem(i, listType, nesting)
+			return r.readItem(i, list, nesting)
 		})
-	})
-	typed := typeIn(members)
+	}
+	for {
+		key, err := decoder.Token()
+		if key == json.Delim('}') {
+			break
+		} else if key == "items" {
+			isList, err = true, readItems()
+		} else if err == nil {
+			err = members.decode(decoder, key)
+		}
+		if err != nil {
+			return err
+		}
+	}
+
+	typed := members.typeMeta()
 	switch {
-	case err != nil:
-		return err
-	case isList && typed.Kind == "" && typed.APIVersion != "":
-		return errors.New("it has items but no kind; is it cut short?")
 	case !isList:
-		text, err := json.Marshal(members)
-		return cmp.Or(err, r.readObject(typed, text))
+		text, _ := json.Marshal(members) // they have just been decoded
+		return r.readObject(typed, text)
+	case typed.Kind == "" && typed.APIVersion != "":
+		return errors.New("it has items but no kind; is it cut short?")
 	}
 	for _, i := range untyped {
 		if err := r.readItem(i, typed, nesting); err != nil {
 			return err
 		}
 	}
-	return r.list(members)
+	return r.input.addList(members)
 }
 
 // eachItem visits the elements of an array that has been opened.
 func (r *documentReader) eachItem(decoder *json.Decoder, visit func(item) error) error {
 	for place := 1; decoder.More(); place++ {
 		r.limit.left = maxDocument
-		next := item{place: place}
-		if err := decoder.Decode(&next.text); err != nil {
+		var text json.RawMessage
+		if err := decoder.Decode(&text); err != nil {
 			return fmt.Errorf("item %d: %w", place, err)
 		}
-		if err := visit(next); err != nil {
+		if err := visit(item{place, text, typeOf(text)}); err != nil {
 			return err
 		}
 	}
@@ -190,14 +194,14 @@ func (r *documentReader) eachItem(decoder *json.Decoder, visit func(item) error)
 }
 
 func (r *documentReader) readItem(i item, listType metav1.TypeMeta, nesting int) (err error) {
-	switch typed := typeOf(i.text); {
-	case strings.HasSuffix(typed.Kind, "List"):
+	switch {
+	case strings.HasSuffix(i.Kind, "List"):
 		err = r.readDocument(json.NewDecoder(bytes.NewReader(i.text)), nesting+1)
-	case typed.Kind == "" && listType.Kind != "":
+	case i.Kind == "" && listType.Kind != "":
 		listType.Kind = strings.TrimSuffix(listType.Kind, "List")
 		err = r.readObject(listType, i.text)
 	default:
-		err = r.readObject(typed, i.text)
+		err = r.readObject(i.TypeMeta, i.text)
 	}
 	if err != nil {
 		return fmt.Errorf("item %d: %w", i.place, err)
@@ -206,7 +210,7 @@ func (r *documentReader) readItem(i item, listType metav1.TypeMeta, nesting int)
 }
 
 func (r *documentReader) readObject(typed metav1.TypeMeta, text json.RawMessage) error {
-	err := r.object(typed, text)
+	err := r.input.addObject(typed, text)
 	if !errors.Is(err, foreignError{}) {
 		return err
 	}
@@ -214,39 +218,30 @@ func (r *documentReader) readObject(typed metav1.TypeMeta, text json.RawMessage)
 	return nil
 }
 
-// eachMember calls visit with each key of a JSON object that has been opened, for it to decode the value.
-func eachMember(decoder *json.Decoder, visit func(key string) error) error {
-	for decoder.More() {
-		key, err := decoder.Token()
-		if err == nil {
-			err = visit(fmt.Sprint(key))
-		}
-		if err != nil {
-			return err
-		}
-	}
-	_, err := decoder.Token()
+// members are those of a JSON object.
+type members map[string]json.RawMessage
+
+// decode takes the value of the key that the decoder has just returned.
+func (m members) decode(decoder *json.Decoder, key json.Token) error {
+	var value json.RawMessage
+	err := decoder.Decode(&value)
+	m[fmt.Sprint(key)] = value
 	return err
 }
 
-// typeOf stops as soon as it has both fields, which mostly come first. What is malformed has no type.
-func typeOf(text json.RawMessage) metav1.TypeMeta {
-	decoder, members := json.NewDecoder(bytes.NewReader(text)), map[string]json.RawMessage{}
-	_, _ = decoder.Token()
-	_ = eachMember(decoder, func(key string) error {
-		var value json.RawMessage
-		err := decoder.Decode(&value)
-		members[key] = value
-		if members["apiVersion"] != nil && members["kind"] != nil {
-			return io.EOF
-		}
-		return err
-	})
-	return typeIn(members)
+func (m members) typeMeta() (found metav1.TypeMeta) {
+	_ = json.Unmarshal(m["apiVersion"], &found.APIVersion)
+	_ = json.Unmarshal(m["kind"], &found.Kind)
+	return found
 }
 
-func typeIn(members map[string]json.RawMessage) (found metav1.TypeMeta) {
-	_ = json.Unmarshal(members["apiVersion"], &found.APIVersion)
-	_ = json.Unmarshal(members["kind"], &found.Kind)
-	return found
+// typeOf stops as soon as it has both fields, which mostly come first. What is no object has no type.
+func typeOf(text json.RawMessage) metav1.TypeMeta {
+	decoder, found := json.NewDecoder(bytes.NewReader(text)), members{}
+	opening, err := decoder.Token()
+	for opening == json.Delim('{') && err == nil && (found["apiVersion"] == nil || found["kind"] == nil) {
+		key, _ := decoder.Token()
+		err = found.decode(decoder, key)
+	}
+	return found.typeMeta()
 }

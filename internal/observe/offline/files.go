@@ -149,34 +149,27 @@ func (r *limitedReader) Read(buffer []byte) (int, error) {
 // withoutLogs drops the container logs that kubectl cluster-info dump prints between its lists.
 type withoutLogs struct {
 	source  *bufio.Reader
-	line    []byte
 	midLine bool
-	err     error
 }
 
-func (r *withoutLogs) Read(buffer []byte) (n int, err error) {
-	for n < len(buffer) && (len(r.line) > 0 || r.err == nil) {
-		if len(r.line) == 0 {
-			r.nextLine()
+func (r *withoutLogs) Read(buffer []byte) (int, error) {
+	const start = "==== START logs for container "
+	ahead, err := r.source.Peek(len(start))
+	for ; string(ahead) == start && !r.midLine; ahead, err = r.source.Peek(len(start)) {
+		if err := r.skipLog(); err != nil {
+			return 0, err
 		}
-		copied := copy(buffer[n:], r.line)
-		n, r.line = n+copied, r.line[copied:]
 	}
-	if n > 0 {
-		return n, nil
+	if len(ahead) == 0 {
+		return 0, err
 	}
-	return 0, r.err
-}
-
-func (r *withoutLogs) nextLine() {
-	atStart := !r.midLine
-	r.line, r.err = r.source.ReadSlice('\n')
-	if r.midLine = errors.Is(r.err, bufio.ErrBufferFull); r.midLine {
-		r.err = nil
+	// Stop before any line that may start a log.
+	ahead, _ = r.source.Peek(min(len(buffer), r.source.Buffered()))
+	if i := bytes.Index(ahead, []byte("\n=")); i >= 0 {
+		ahead = ahead[:i+1]
 	}
-	if atStart && bytes.HasPrefix(r.line, []byte("==== START logs for container ")) {
-		r.line, r.err = nil, r.skipLog()
-	}
+	r.midLine = !bytes.HasSuffix(ahead, []byte("\n"))
+	return r.source.Discard(copy(buffer, ahead))
 }
 
 func (r *withoutLogs) skipLog() error {

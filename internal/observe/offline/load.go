@@ -104,18 +104,18 @@ func (in *Input) loadFile(f file, stdin io.Reader, limit *limitedReader) error {
 		defer opened.Close()
 		limit.Reader = opened
 	}
-	if err := (&documentReader{object: in.addObject, list: in.addList, yaml: &in.yaml}).read(limit); err != nil {
+	if err := (&documentReader{input: in}).read(limit); err != nil {
 		return fmt.Errorf("%s: %w", f, err)
 	}
 	return nil
 }
 
-func (in *Input) addList(members map[string]json.RawMessage) error {
-	if members[savedKey] == nil {
+func (in *Input) addList(list members) error {
+	if list[savedKey] == nil {
 		return nil
 	}
 	var header savedHeader
-	if err := json.Unmarshal(members[savedKey], &header); err != nil {
+	if err := json.Unmarshal(list[savedKey], &header); err != nil {
 		return fmt.Errorf("%s: %w", savedKey, err)
 	}
 	in.saved = true

@@ -53,6 +53,7 @@ func TestEveryFormOfTheSameObjectsGivesTheSameFinding(t *testing.T) {
 		"List":                 `{"apiVersion":"v1","items":[` + webJSON + "," + closedJSON + `],"kind":"List"}`,
 		"List in a List":       `{"kind":"List","apiVersion":"v1","items":[{"kind":"List","apiVersion":"v1","items":[` + webJSON + "]}," + closedJSON + `]}`,
 		"typed list":           `{"kind":"DeploymentList","apiVersion":"apps/v1","items":[` + untypedWeb + "]}\n" + logs + `{"kind":"PodList","apiVersion":"v1","items":null}` + closedJSON,
+		"logs across buffers":  strings.Repeat(logs, 1000) + webJSON + strings.Repeat(" \n"+logs, 1000) + closedJSON,
 		"kind after items":     `{"apiVersion":"apps/v1","items":[` + untypedWeb + `],"kind":"DeploymentList"}` + closedJSON,
 		"other kinds":          web + "---\n{apiVersion: v1, kind: Secret, data: 7}\n---\n{apiVersion: example.com/v1, kind: Deployment}\n" + closed,
 	} {

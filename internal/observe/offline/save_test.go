@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"testing/synctest"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -93,21 +94,24 @@ func record(t *testing.T, server *fakeapi.Server, nodes ...string) (report.Repor
 }
 
 func TestASavedPlanTellsAbsentFromUnread(t *testing.T) {
-	server := fakeapi.New(t, shop()...)
-	_, saved := record(t, server, "a")
-	// The owners of the pod on c were not read.
-	wantReasons(t, mustJudge(t, saved), report.NotChecked, report.NotChecked)
+	// The 403 is believed only once it has lasted for half a minute.
+	synctest.Test(t, func(t *testing.T) {
+		server := fakeapi.New(t, shop()...)
+		_, saved := record(t, server, "a")
+		// The owners of the pod on c were not read.
+		wantReasons(t, mustJudge(t, saved), report.NotChecked, report.NotChecked)
 
-	server.Put(fakeapi.Pod("gone", "a", "a"))
-	server.Intercept(func(request fakeapi.Request) error {
-		if request.Resource == "poddisruptionbudgets" {
-			return apierrors.NewForbidden(corev1.Resource(request.Resource), "", errors.New("no"))
-		}
-		return nil
+		server.Put(fakeapi.Pod("gone", "a", "a"))
+		server.Intercept(func(request fakeapi.Request) error {
+			if request.Resource == "poddisruptionbudgets" {
+				return apierrors.NewForbidden(corev1.Resource(request.Resource), "", errors.New("no"))
+			}
+			return nil
+		})
+		live, saved := record(t, server)
+		wantReasons(t, live, report.Orphaned, report.NotChecked)
+		wantReasons(t, mustJudge(t, saved), report.Orphaned, report.NotChecked)
 	})
-	live, saved := record(t, server)
-	wantReasons(t, live, report.Orphaned, report.NotChecked)
-	wantReasons(t, mustJudge(t, saved), report.Orphaned, report.NotChecked)
 }
 
 func TestASavedPlanHasNoCredentials(t *testing.T) {
