@@ -23,7 +23,7 @@ const CompletionTimeout = 10 * time.Second
 func (f *Factory) completeFlags(root *cobra.Command) {
 	CompleteFlagWith(root, "namespace", f.CompleteFromServer(namespaceNames))
 	for _, name := range []string{"context", "cluster", "user"} {
-		CompleteFlagWith(root, name, func(_ *cobra.Command, _ []string, typed string) ([]string, cobra.ShellCompDirective) {
+		complete := func(_ *cobra.Command, _ []string, typed string) ([]string, cobra.ShellCompDirective) {
 			config := f.kubeconfig()
 			entries := map[string]iter.Seq[string]{
 				"context": maps.Keys(config.Contexts),
@@ -31,7 +31,8 @@ func (f *Factory) completeFlags(root *cobra.Command) {
 				"user":    maps.Keys(config.AuthInfos),
 			}
 			return CompleteFrom(slices.Collect(entries[name]), typed)
-		})
+		}
+		CompleteFlagWith(root, name, complete)
 	}
 }
 

@@ -31,7 +31,8 @@ func ParseAcceptance(text string) (Acceptance, error) {
 	reasons := slices.Concat(Blocker.Reasons(), Stall.Reasons(), Risk.Reasons())
 	i := slices.IndexFunc(reasons, func(reason Reason) bool { return strings.EqualFold(string(reason), word) })
 	if i < 0 {
-		return Acceptance{}, fmt.Errorf("unknown reason %q; use one of %s", word, strings.Join(AcceptableReasons(), " "))
+		return Acceptance{}, fmt.Errorf("unknown reason %q; use one of %s",
+			word, strings.Join(AcceptableReasons(), " "))
 	}
 	if reasons[i].Severity() == Blocker {
 		return Acceptance{}, fmt.Errorf("%s is a Blocker, which cannot be accepted; its finding names the fix", word)

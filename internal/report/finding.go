@@ -29,9 +29,6 @@ func (s Severity) Compare(other Severity) int {
 	return slices.Index(order, s) - slices.Index(order, other)
 }
 
-// AtLeast reports whether the severity is as bad as the other, or worse.
-func (s Severity) AtLeast(other Severity) bool { return s.Compare(other) <= 0 }
-
 // Reason is the kind of a finding.
 type Reason string
 
@@ -142,7 +139,7 @@ func (f Finding) OnPod(pod *cluster.Pod, workload cluster.Ref) Finding {
 }
 
 // Fails reports whether the finding refuses a drain at this threshold.
-func (f Finding) Fails(failOn Severity) bool { return !f.Accepted && f.Severity.AtLeast(failOn) }
+func (f Finding) Fails(failOn Severity) bool { return !f.Accepted && f.Severity.Compare(failOn) <= 0 }
 
 // Compare orders findings by severity, worst first, and then by reason.
 func (f Finding) Compare(other Finding) int {
@@ -152,7 +149,7 @@ func (f Finding) Compare(other Finding) int {
 // Findings is a list of findings.
 type Findings []Finding
 
-// Failing keeps the findings that refuse a drain at this threshold.
+// Failing keeps the findings that refuse a drain at this threshold. An empty one keeps none.
 func (f Findings) Failing(failOn Severity) Findings {
 	return slices.DeleteFunc(slices.Clone(f), func(finding Finding) bool { return !finding.Fails(failOn) })
 }
@@ -199,7 +196,8 @@ func (f Findings) Merged() Findings {
 		if _, seen := positions[key]; !seen {
 			first := finding
 			first.Nodes, first.Pods, first.Objects = nil, nil, []cluster.Ref{}
-			positions[key], merged = len(merged), append(merged, first)
+			positions[key] = len(merged)
+			merged = append(merged, first)
 		}
 		same := &merged[positions[key]]
 		same.Nodes = append(same.Nodes, finding.Nodes...)

@@ -148,7 +148,8 @@ func (c *drainCommand) parseDrainFlags() error {
 		refuseIf(o.ZeroDowntime && c.given("wait-for-ready") && !o.Wait.Ready,
 			"--zero-downtime cannot be combined with --wait-for-ready=false"),
 		refuseIf(o.ZeroDowntime && o.DeleteAfter > 0,
-			"--zero-downtime cannot be combined with --delete-after, which deletes a pod whether or not it is the last"),
+			"--zero-downtime cannot be combined with --delete-after, "+
+				"which deletes a pod whether or not it is the last"),
 		refuseIf(slices.ContainsFunc(o.EvictLast, labels.Selector.Empty),
 			"--evict-last is empty, which would match every pod"),
 		refuseIf(s.NodeTimeout > 0 && s.LeaveLoadBalancers >= s.NodeTimeout,

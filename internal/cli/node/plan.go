@@ -43,7 +43,8 @@ func newPlan(factory *cli.Factory) *cobra.Command {
 			downtime. This only reads, and takes all of drain's flags.
 
 			Named nodes are judged as leaving together. With none, or with --each, each node is judged
-			alone, and --ignore-daemonsets is the default. Room for replacements is an estimate over the nodes that exist.
+			alone, and --ignore-daemonsets is the default. Room for replacements is an estimate over
+			the nodes that exist.
 
 			With -f it needs no cluster. It takes the output of kubectl get -o yaml or -o json, of
 			kubectl cluster-info dump or of --save, and rendered manifests, whose workloads it judges
@@ -102,14 +103,16 @@ func (c *planCommand) parsePlanFlags() error {
 		refuseIf(slices.Contains(c.files, ""), "-f is empty"),
 		refuseIf(c.given("save") && (c.save == "" || c.save == offline.Stdin),
 			"--save needs the name of a file; stdout has the plan"),
-		refuseIf(c.save != "" && c.required, "--save cannot be combined with --required, which reads too little for a plan"),
+		refuseIf(c.save != "" && c.required,
+			"--save cannot be combined with --required, which reads too little for a plan"),
 		refuseIf(c.all && !c.selection.All(), "--all selects every node, so name none and leave out -l"))
 }
 
 func (c *planCommand) plan(args []string) error {
 	for _, arg := range args {
 		if _, err := os.Stat(arg); err == nil && offline.HasManifestExtension(arg) {
-			return cli.UsageErrorf("%s is a file, not a node; put -f before each file, or pass their directory to -f", arg)
+			return cli.UsageErrorf("%s is a file, not a node; put -f before each file, or pass their directory to -f",
+				arg)
 		}
 	}
 	err := cmp.Or(c.parse(args), c.parseDrainFlags(), c.parsePlanFlags())

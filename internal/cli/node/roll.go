@@ -40,7 +40,8 @@ func newRoll(factory *cli.Factory) *cobra.Command {
 		Long: templates.LongDesc(`
 			Drain each node, run COMMAND with NODE_NAME set and no shell, and wait until the node or its successor
 			is in service. COMMAND may reboot the machine, replace it or do neither, and must be safe
-			to repeat. Workloads are kept up where they can be. After a failure or a stop, the same command goes on from there.`),
+			to repeat. Workloads are kept up where they can be. After a failure or a stop, the same
+			command goes on from there.`),
 		Example: templates.Examples(`
 			# Patch a pool; put --dry-run before the -- to see the plan first
 			kubectl ops roll -l pool=workers -- ./patch.sh
@@ -90,7 +91,8 @@ func (c *rollCommand) roll(args []string) error {
 	if dash < 0 || dash == len(args) {
 		return cli.UsageErrorf("no COMMAND; put it last, after --")
 	}
-	if err := cmp.Or(c.parse(args[:dash]), c.parseRollFlags(args[dash:]), c.parseDrainFlags(), c.findPrograms()); err != nil {
+	err := cmp.Or(c.parse(args[:dash]), c.parseRollFlags(args[dash:]), c.parseDrainFlags(), c.findPrograms())
+	if err != nil {
 		return err
 	}
 	if err := c.monitor(); err != nil {
@@ -115,6 +117,7 @@ func (c *rollCommand) parseRollFlags(command []string) error {
 	r.Output = func(node string, retried bool) io.WriteCloser { return printers.LabelLines(c.ErrOut, node, retried) }
 	c.options.ReplacesNodes = r.ExpectReplacement == roll.Yes
 
+	id := r.RunID
 	last, _, _ := strings.Cut(command[len(command)-1], "=")
 	return cmp.Or(
 		refuseIf(c.all && !c.selection.All(), "--all cannot be combined with named nodes or -l"),
@@ -125,7 +128,7 @@ func (c *rollCommand) parseRollFlags(command []string) error {
 			"--on-node-image needs --on-node, and the name of an image"),
 		refuseIf(c.given("parallel"), "roll takes --max-unavailable in place of --parallel"),
 		// An empty value is most likely an unset variable in a script.
-		refuseIf(c.given("run-id") && (r.RunID == "" || len(r.RunID) > longestRunID || printers.Clean(r.RunID) != r.RunID),
+		refuseIf(c.given("run-id") && (id == "" || len(id) > longestRunID || printers.Clean(id) != id),
 			"--run-id must have from 1 to %d printable characters", longestRunID),
 		refuseIf(r.ExpectReboot == roll.Yes && r.ExpectReplacement == roll.Yes,
 			"--expect-reboot cannot be combined with --expect-replacement: a node either comes back or goes"),
@@ -141,7 +144,8 @@ func (c *rollCommand) rollNodes(ctx context.Context, drainer *drain.Drainer) rep
 	}
 	defer pinned.Close()
 	c.local.pinned, c.pods.Client = pinned, drainer.Client
-	printers.Line(c.ErrOut, "cluster: %s%s", pinned.Cluster.Server, report.Optional(" (context %s)", pinned.Cluster.Context))
+	printers.Line(c.ErrOut, "cluster: %s%s", pinned.Cluster.Server,
+		report.Optional(" (context %s)", pinned.Cluster.Context))
 	result := roll.Run(ctx, drainer, c.request)
 	result.Cluster = pinned.Cluster
 	return result
@@ -168,7 +172,8 @@ func newRollStop(factory *cli.Factory) *cobra.Command {
 			kubectl ops roll stop --lease ops/gpu-pool`),
 		RunE: func(command *cobra.Command, args []string) error {
 			if len(args) > 0 {
-				return cli.UsageErrorf("roll stop takes no arguments; to roll a node that is named stop, write node/stop")
+				return cli.UsageErrorf(
+					"roll stop takes no arguments; to roll a node that is named stop, write node/stop")
 			}
 			return cli.WithDeadline(command.Context(), timeout, func(ctx context.Context) error {
 				client, err := factory.Connect()
@@ -177,7 +182,8 @@ func newRollStop(factory *cli.Factory) *cobra.Command {
 				}
 				holder, err := roll.Stop(ctx, &drain.Drainer{Client: client}, lease)
 				if err == nil {
-					printers.Line(factory.Out, "the roll of %s will finish its nodes in progress, and start no more", holder)
+					printers.Line(factory.Out,
+						"the roll of %s will finish its nodes in progress, and start no more", holder)
 				}
 				return err
 			})

@@ -54,7 +54,8 @@ func findingTable(findings report.Findings) printers.Table {
 			finding.Severity += " (accepted)"
 			finding.Fix = "-"
 		}
-		table.Add(finding.Severity, finding.Reason, finding.Message, orDash(report.FirstFew(finding.Nodes)), finding.Fix)
+		nodes := orDash(report.FirstFew(finding.Nodes))
+		table.Add(finding.Severity, finding.Reason, finding.Message, nodes, finding.Fix)
 	}
 	return table
 }

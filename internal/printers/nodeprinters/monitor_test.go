@@ -134,7 +134,7 @@ func TestANodeThatWentBeforeCommandWasNotRolled(t *testing.T) {
 		node("earlier", report.Skipped, 0),
 		node("resumed", report.Gone, 1, marks.PhaseReplace),
 		node("deleted", report.Gone, 2, marks.PhaseDrain, marks.PhaseCommand),
-		node("draining", report.Gone, 3, marks.PhaseDrain),
+		node("draining", report.Gone, 3, marks.PhaseDrain, marks.PhaseWorkloads),
 		node("waiting", report.Gone, 4),
 	}}
 	var got strings.Builder

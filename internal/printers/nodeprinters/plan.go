@@ -44,7 +44,9 @@ func foldDaemonSets(findings report.Findings, wanted bool) (others report.Findin
 	if !wanted || len(daemonSets) == 0 {
 		return findings, ""
 	}
-	others = slices.DeleteFunc(slices.Clone(findings), func(f report.Finding) bool { return f.Reason == report.DaemonSet })
+	others = slices.DeleteFunc(slices.Clone(findings), func(finding report.Finding) bool {
+		return finding.Reason == report.DaemonSet
+	})
 	return others, fmt.Sprintf("a drain refuses the pods of %s, on %s; pass --ignore-daemonsets to leave them running",
 		report.CountOf(len(daemonSets), "DaemonSet"), report.CountOf(len(daemonSets.Nodes()), "node"))
 }

@@ -14,6 +14,8 @@ import (
 	"github.com/kubectl-ops/kubectl-ops/internal/report"
 )
 
+const tenth = time.Second / 10
+
 // printCost sums up a roll, or a drain that waited for its workloads.
 func printCost(w io.Writer, result report.Report, state *report.Tracker, took time.Duration) {
 	verb := "Drained"
@@ -44,12 +46,11 @@ func printCost(w io.Writer, result report.Report, state *report.Tracker, took ti
 	printDowntime(w, result.Workloads)
 }
 
-// wentBeforeCommand tells a node that something else has deleted from one that COMMAND has.
+// wentBeforeCommand tells a node that something else has deleted from one that COMMAND has. If that was
+// the COMMAND of an earlier run, the node resumes at Replace.
 func wentBeforeCommand(node report.NodeReport) bool {
-	phases := marks.Phases()
-	fromCommand := phases[slices.Index(phases, marks.PhaseCommand):]
 	return node.Outcome == report.Gone && !slices.ContainsFunc(node.Phases, func(phase report.PhaseReport) bool {
-		return slices.Contains(fromCommand, phase.Name)
+		return phase.Name == marks.PhaseCommand || phase.Name == marks.PhaseReplace
 	})
 }
 
@@ -143,5 +144,3 @@ func tenths(duration time.Duration) time.Duration {
 	}
 	return max(duration.Round(tenth), tenth)
 }
-
-const tenth = time.Second / 10

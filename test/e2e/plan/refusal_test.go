@@ -51,3 +51,12 @@ func TestTheNextCommandRepeatsNoCredential(t *testing.T) {
 		e.Ops(append([]string{"drain", a}, flags...)...).WantExit(3).WantStderr("--force").WantNo(admin.Token)
 	}
 }
+
+func TestTheNextCommandOfADryRunChangesNothing(t *testing.T) {
+	e := harness.New(t)
+	a := e.Node("a")
+	e.Pod("debug").On(a).Create()
+
+	refusal := e.Ops("drain", a, "--dry-run").WantStderr("To repeat the dry run").WantNo("To go ahead")
+	e.Run("sh", "-c", nextCommand(t, refusal)).WantExit(0).WantStdout("drained (dry run)")
+}
