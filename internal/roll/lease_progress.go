@@ -1,9 +1,8 @@
 package roll
 
 import (
-	"maps"
+	"cmp"
 	"slices"
-	"sync"
 
 	"github.com/kubectl-ops/kubectl-ops/internal/marks"
 	"github.com/kubectl-ops/kubectl-ops/internal/report"
@@ -12,39 +11,21 @@ import (
 // waitsOnLease keeps the Lease small under a large --max-unavailable.
 const waitsOnLease = 10
 
-// progressRecorder keeps what the roll's events say of its progress. Each renewal puts that on the
-// Lease, where status reads it.
-type progressRecorder struct {
-	lock       sync.Mutex
-	done, left int
-	// waits are filed under the node, and that of the whole roll under "".
-	waits map[string]*report.Wait
-}
-
-func (p *progressRecorder) listen(event report.Event) {
-	p.lock.Lock()
-	defer p.lock.Unlock()
-	switch counts := event.Counts; event.Kind {
-	case report.RollProgressed:
-		p.done, p.left = counts.Done, counts.Left+len(counts.InProgress)+counts.Failed
-	case report.PhaseStarted, report.NodeFinished:
-		delete(p.waits, event.Node)
-		delete(p.waits, "")
-	case report.Waiting, report.Progressed:
-		if p.waits[event.Node] = event.Wait; event.Wait == nil {
-			delete(p.waits, event.Node)
+// progressMark is what the roll's events say of its progress. Each renewal puts that on the Lease, where
+// status reads it.
+func progressMark(tracker *report.Tracker) marks.RunProgress {
+	tracker.Lock()
+	defer tracker.Unlock()
+	counts := tracker.Counts
+	progress := marks.RunProgress{Done: counts.Done, Left: counts.Left + len(counts.InProgress) + counts.Failed}
+	// The wait of the whole roll is that of a node without a name.
+	nodes := append([]*report.NodeProgress{{Wait: tracker.Wait}}, tracker.InProgress...)
+	slices.SortFunc(nodes, func(a, b *report.NodeProgress) int { return cmp.Compare(a.Name, b.Name) })
+	for _, node := range nodes {
+		if node.Wait != nil && len(progress.Waits) < waitsOnLease {
+			wait := marks.RunWait{Node: node.Name, WaitingFor: marks.Truncate(node.Wait.String())}
+			progress.Waits = append(progress.Waits, wait)
 		}
-	default:
-	}
-}
-
-func (p *progressRecorder) mark() marks.RunProgress {
-	p.lock.Lock()
-	defer p.lock.Unlock()
-	progress := marks.RunProgress{Done: p.done, Left: p.left}
-	for _, node := range slices.Sorted(maps.Keys(p.waits))[:min(len(p.waits), waitsOnLease)] {
-		progress.Waits = append(progress.Waits,
-			marks.RunWait{Node: node, WaitingFor: marks.Truncate(p.waits[node].String())})
 	}
 	return progress
 }

@@ -103,15 +103,15 @@ func Run(ctx context.Context, drainer *drain.Drainer, request Request) report.Re
 	defer r.stop(nil)
 	r.lease = newLease(r.Client, r.Lease)
 	r.lease.stop = r.stop
-	progress := &progressRecorder{waits: map[string]*report.Wait{}}
+	progress := report.NewTracker()
 	listen := drainer.Listen
 	drainer.Listen = func(event report.Event) {
-		progress.listen(event)
+		progress.Listen(event)
 		listen(event)
 	}
 	r.lease.mark = func() marks.Run {
 		mark := *r.run.mark()
-		mark.Progress = progress.mark()
+		mark.Progress = progressMark(progress)
 		return mark
 	}
 	r.nodeCache = r.Reader.FollowNodes(undoCtx, r.Nodes.Names)
