@@ -91,7 +91,8 @@ func (r Runner) own(ctx context.Context, pod *corev1.Pod) (release func(), err e
 	}
 	release = func() {
 		stop()
-		r.delete(ctx, jobs.Delete, name, metav1.DeleteOptions{PropagationPolicy: new(metav1.DeletePropagationBackground)})
+		r.delete(ctx, jobs.Delete, name,
+			metav1.DeleteOptions{PropagationPolicy: new(metav1.DeletePropagationBackground)})
 	}
 	created, err := kube.Fetch(ctx, r.Client, func() (*batchv1.Job, error) {
 		created, err := jobs.Create(ctx, job, metav1.CreateOptions{})

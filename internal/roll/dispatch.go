@@ -239,7 +239,8 @@ func (d *dispatcher) admit(t *turn) bool {
 	var err error
 	if t.from == marks.PhaseDrain {
 		t.enter(marks.PhasePlan)
-		if t.planned, err = d.planTurn(t); err == nil {
+		t.planned, err = d.planTurn(t)
+		if err == nil {
 			err = t.cordon()
 		}
 	}

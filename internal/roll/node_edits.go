@@ -114,8 +114,8 @@ func letGo(state *drain.NodeState) {
 // isLeftover reports whether a node is or was selected, and this roll or an earlier one has yet to let it go.
 func (r *roller) isLeftover(node *cluster.Node) bool {
 	holder := node.Mark.Holder
-	held := holder != nil && holder.LeaseName() == r.Lease || holder == nil && node.Has(marks.WaitingTaint)
-	return held && (r.pool.selected.Has(node.Name) || r.report.Node(node.Name).Name != "")
+	kept := holder != nil && holder.LeaseName() == r.Lease || holder == nil && node.Has(marks.WaitingTaint)
+	return kept && (r.pool.selected.Has(node.Name) || r.report.Node(node.Name).Name != "")
 }
 
 // removeLeftovers also makes the last read of the nodes, by which the roll's outcome is judged.

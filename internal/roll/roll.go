@@ -59,7 +59,7 @@ type Request struct {
 	Output func(node string, retried bool) io.WriteCloser
 }
 
-// shared is the part of a roll that all of its goroutines may use: one for each node in progress, and the roller's.
+// shared is the part of a roll that is safe for the goroutines of the nodes in progress to use.
 type shared struct {
 	Request
 	*drain.Drainer
@@ -77,8 +77,8 @@ type shared struct {
 // roller is one roll command. It belongs to the goroutine that called Run.
 type roller struct {
 	shared
-	// ctx is the command's. undoCtx outlives it by a few seconds. startCtx ends before it, with the cause
-	// that stop is given, when no other node may start.
+	// ctx is the command's, and undoCtx outlives it by a few seconds. Nodes may start only until startCtx
+	// ends, which stop brings about.
 	ctx, undoCtx, startCtx context.Context
 	stop                   context.CancelCauseFunc
 
