@@ -56,8 +56,8 @@ func (r Runner) Check(ctx context.Context, node string) error {
 	if _, refused := kube.StatusCode(err); !refused {
 		return err
 	}
-	return fmt.Errorf("namespace %s refuses the privileged pod of --on-node; choose another with --lease NAMESPACE/NAME: %w",
-		r.Namespace, err)
+	return fmt.Errorf("namespace %s refuses the privileged pod of --on-node; "+
+		"choose another with --lease NAMESPACE/NAME: %w", r.Namespace, err)
 }
 
 // Try looks for the program on each node that is Ready. That also pulls the image, and shows that an
@@ -80,7 +80,8 @@ func (r Runner) Try(ctx context.Context, nodes []string, program string) error {
 }
 
 func (r Runner) try(ctx context.Context, node, program string) error {
-	late := fmt.Errorf("the pod of --on-node has not run in %s; see kubectl get events -n %s", trialTimeout, r.Namespace)
+	late := fmt.Errorf("the pod of --on-node has not run in %s; see kubectl get events -n %s",
+		trialTimeout, r.Namespace)
 	ctx, cancel := context.WithTimeoutCause(ctx, trialTimeout, late)
 	defer cancel()
 	var output strings.Builder

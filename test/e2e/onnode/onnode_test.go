@@ -134,6 +134,10 @@ func TestProgramsRunOnTheNodeUnderTheRoleAndTheGateHere(t *testing.T) {
 		a + ": trial", b + ": trial", a + ": needed", b + ": needed",
 		a + ": trial", a + ": trial", a + ": patch $$(HOME)", a + ": needed", a + ": healthy",
 	})
+	checks := user.Requests().To("create", "pods").Where(func(request sandbox.Request) bool {
+		return strings.Contains(request.URI, "dryRun") && strings.Contains(request.Name, "on-node")
+	})
+	harness.Equal(t, "checks that the pod is admitted", len(checks), 1)
 	_, err := os.Stat(filepath.Join(e.Dir, "gated"))
 	e.Check(err)
 	web.WaitReadyOn(b, 2)
