@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"maps"
+	"reflect"
 	"slices"
 	"strings"
 	"time"
@@ -255,4 +256,29 @@ func (p *Pod) HeldBy() []string {
 		return finalizer == "batch.kubernetes.io/job-tracking" || finalizer == "foregroundDeletion" ||
 			finalizer == "orphan"
 	})
+}
+
+// Packer reduces the pods of one large list. Those of one owner mostly have the same labels and
+// needs, which are most of a Pod's memory, so it makes them share those.
+type Packer map[types.UID]*Pod
+
+// NewPod is the package's NewPod, with that sharing.
+func (latest Packer) NewPod(pod *corev1.Pod) *Pod {
+	kept := NewPod(pod)
+	if kept.Owner == nil {
+		return kept
+	}
+	if sibling := latest[kept.Owner.UID]; sibling != nil {
+		if *sibling.Owner == *kept.Owner {
+			kept.Owner = sibling.Owner
+		}
+		if maps.Equal(sibling.Labels, kept.Labels) {
+			kept.Labels = sibling.Labels
+		}
+		if reflect.DeepEqual(sibling.Requirements, kept.Requirements) {
+			kept.Requirements = sibling.Requirements
+		}
+	}
+	latest[kept.Owner.UID] = kept
+	return kept
 }

@@ -1,11 +1,13 @@
 package cluster
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 	"strings"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
@@ -141,4 +143,43 @@ func (s *Snapshot) MayReturn(pod *Pod) bool {
 // SortedNodes lists the nodes by name.
 func (s *Snapshot) SortedNodes() []*Node {
 	return slices.SortedFunc(maps.Values(s.Nodes), func(a, b *Node) int { return strings.Compare(a.Name, b.Name) })
+}
+
+// WatchRequests is what the drains in progress need to see besides their nodes and those nodes' pods.
+// A watch that is no longer requested ends.
+type WatchRequests struct {
+	// Workloads are watched with all their pods.
+	Workloads []Ref
+	// Owners are read again now and then, where no watch shows them.
+	Owners []Ref
+	// OwnersOf lists new pods whose owners have not been read.
+	OwnersOf []*Pod
+	// EventsOf lists the Pending pods for which an autoscaler may add a node.
+	EventsOf []*Pod
+	// ServicesIn lists the namespaces whose Services are needed.
+	ServicesIn                  []string
+	Budgets, Attachments, Nodes bool
+}
+
+// ScaleUpEvent is what an autoscaler has said of a Pending pod.
+type ScaleUpEvent struct {
+	Reason, Message string
+	Time            time.Time
+}
+
+// NewScaleUpEvent reduces an Event on a Pending pod, and returns nil for a scheduler's own.
+func NewScaleUpEvent(event *corev1.Event) *ScaleUpEvent {
+	if strings.Contains(cmp.Or(event.ReportingController, event.Source.Component), "scheduler") {
+		return nil
+	}
+	times := []time.Time{event.CreationTimestamp.Time, event.LastTimestamp.Time, event.EventTime.Time}
+	if event.Series != nil {
+		times = append(times, event.Series.LastObservedTime.Time)
+	}
+	return &ScaleUpEvent{Reason: event.Reason, Message: event.Message, Time: slices.MaxFunc(times, time.Time.Compare)}
+}
+
+// Declined reports whether the cluster autoscaler, or Karpenter, will add no node for the pod.
+func (e *ScaleUpEvent) Declined() bool {
+	return e.Reason == "NotTriggerScaleUp" || e.Reason == "FailedScheduling"
 }
