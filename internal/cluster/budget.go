@@ -1,6 +1,7 @@
 package cluster
 
 import (
+	"fmt"
 	"maps"
 	"slices"
 
@@ -38,21 +39,12 @@ type Budget struct {
 // BudgetStatus is a budget's numbers.
 type BudgetStatus struct {
 	Expected, Healthy, Desired, Allowed int
-	// Broken is the disruption controller's message if it cannot work the numbers out, and
-	// Unscaled is set if we cannot. Nothing is allowed then.
-	Broken   string
-	Unscaled UnscaledPod
+	// Broken says why the numbers cannot be worked out. Nothing is allowed then.
+	Broken string
 }
 
 // Computable reports whether the budget knows how many pods to expect, and expects some.
 func (s BudgetStatus) Computable() bool { return s.Broken == "" && s.Expected > 0 }
-
-// UnscaledPod is a budget's pod whose owner, of this kind, has no scale or is Gone.
-type UnscaledPod struct {
-	Pod   Ref
-	Owner Kind
-	Gone  bool
-}
 
 // NewBudget reduces a PodDisruptionBudget.
 func NewBudget(pdb *policyv1.PodDisruptionBudget) *Budget {
@@ -73,14 +65,21 @@ func NewBudget(pdb *policyv1.PodDisruptionBudget) *Budget {
 			Allowed:  int(pdb.Status.DisruptionsAllowed),
 		},
 	}
-	if budget.Selector, budget.SelectorErr = metav1.LabelSelectorAsSelector(pdb.Spec.Selector); budget.SelectorErr != nil {
-		budget.Selector = labels.Nothing()
-	}
+	budget.Selector, budget.SelectorErr = ParseSelector(pdb.Spec.Selector)
 	condition := meta.FindStatusCondition(pdb.Status.Conditions, policyv1.DisruptionAllowedCondition)
 	if condition != nil && condition.Reason == policyv1.SyncFailedReason {
 		budget.Status.Broken = condition.Message
 	}
 	return budget
+}
+
+// ParseSelector returns a selector that matches nothing for one that is missing or invalid.
+func ParseSelector(written *metav1.LabelSelector) (labels.Selector, error) {
+	selector, err := metav1.LabelSelectorAsSelector(written)
+	if err != nil {
+		selector = labels.Nothing()
+	}
+	return selector, err
 }
 
 // Rule is the budget's spec as it is written, such as "minAvailable: 2".
@@ -100,15 +99,12 @@ func (b *Budget) Allows(pods int) bool { return b.Current && b.Status.Allowed >=
 
 // Charges reports whether evicting a Budgeted pod needs, and spends, an allowed disruption.
 func (b *Budget) Charges(pod *Pod, status BudgetStatus) bool {
-	if pod.Ready() {
-		return true
-	}
-	return !b.AlwaysAllowUnready && (status.Healthy < status.Desired || status.Desired == 0)
+	return pod.Ready() || !b.AlwaysAllowUnready && (status.Healthy < status.Desired || status.Desired == 0)
 }
 
 // StatusOf works out a budget's numbers as the disruption controller does. It returns that
 // controller's own, which may lag, where the pods or their owners' scales were not read.
-func (x *Index) StatusOf(budget *Budget) BudgetStatus { return memoize(x.statuses, budget, x.statusOf) }
+func (x *Index) StatusOf(budget *Budget) BudgetStatus { return x.statuses(budget) }
 
 func (x *Index) statusOf(budget *Budget) BudgetStatus {
 	if !x.HasPodsOf(budget.Ref) {
@@ -121,12 +117,12 @@ func (x *Index) statusOf(budget *Budget) BudgetStatus {
 	case !budget.NeedsScale():
 		status.Expected, status.Desired = len(members), budget.MinAvailable.IntValue()
 	default:
-		scale, unscaled, known := x.scaleOf(members)
+		scale, broken, known := x.scaleOf(members)
 		if !known {
 			return budget.Status
 		}
-		if unscaled != (UnscaledPod{}) {
-			return BudgetStatus{Healthy: status.Healthy, Unscaled: unscaled}
+		if broken != "" {
+			return BudgetStatus{Healthy: status.Healthy, Broken: broken}
 		}
 		status.Expected, status.Desired = scale, budget.DesiredOf(scale)
 	}
@@ -153,36 +149,27 @@ func (b *Budget) DesiredOf(scale int) int {
 }
 
 // scaleOf sums the replicas of the pods' workloads. Pods without a controller add nothing.
-func (x *Index) scaleOf(pods []*Pod) (scale int, unscaled UnscaledPod, known bool) {
+func (x *Index) scaleOf(pods []*Pod) (scale int, broken string, known bool) {
 	counted := sets.New[Ref]()
 	known = true
 	for _, pod := range pods {
-		if pod.Owner == nil {
-			continue
-		}
-		workload := x.WorkloadOf(pod)
-		if counted.Has(workload) {
-			continue
-		}
-		counted.Insert(workload)
-		reading := x.Controllers[workload]
-		switch {
+		switch workload := x.WorkloadOf(pod); {
+		case pod.Owner == nil || counted.Has(workload):
 		case workload.Is(KindJob, KindDaemonSet) || pod.Mirror:
-			return 0, UnscaledPod{Pod: pod.Ref(), Owner: pod.Owner.Kind}, true
-		case reading.Absent:
-			return 0, UnscaledPod{pod.Ref(), workload.Kind, true}, true
+			return 0, fmt.Sprintf("pod %s belongs to a %s, which has no scale", pod.Path(), pod.Owner.Kind), true
+		case x.Controllers[workload].Absent:
+			return 0, fmt.Sprintf("the %s of pod %s is gone", workload.Kind, pod.Path()), true
 		default:
+			counted.Insert(workload)
 			replicas, read := x.Workload(workload).Replicas()
 			scale, known = scale+replicas, known && read
 		}
 	}
-	return scale, UnscaledPod{}, known
+	return scale, "", known
 }
 
 // MostHealthy is how many healthy pods the budget would have if all its workloads were well.
-func (x *Index) MostHealthy(budget *Budget) int {
-	return memoize(x.mostHealthy, budget, x.countMostHealthy)
-}
+func (x *Index) MostHealthy(budget *Budget) int { return x.mostHealthy(budget) }
 
 func (x *Index) countMostHealthy(budget *Budget) int {
 	status := x.StatusOf(budget)

@@ -71,12 +71,12 @@ func TestStatusOf(t *testing.T) {
 		{"nor has a Job", func(c *mt.Cluster) *cluster.Budget {
 			return c.Workload(cluster.KindJob, "job", "a").MinAvailable("50%")
 		},
-			cluster.BudgetStatus{Healthy: 1, Unscaled: cluster.UnscaledPod{Pod: cluster.KindPod.Named("shop", "job-0"), Owner: "Job"}}, false},
+			cluster.BudgetStatus{Healthy: 1, Broken: "pod shop/job-0 belongs to a Job, which has no scale"}, false},
 		{"an owner that is gone", func(c *mt.Cluster) *cluster.Budget {
 			db := c.Workload(cluster.KindStatefulSet, "db", "a")
 			c.Controllers[db.Owner.Ref] = cluster.Reading[cluster.Controller]{Absent: true}
 			return db.MaxUnavailable("1")
-		}, cluster.BudgetStatus{Healthy: 1, Unscaled: cluster.UnscaledPod{Pod: cluster.KindPod.Named("shop", "db-0"), Owner: "StatefulSet", Gone: true}}, false},
+		}, cluster.BudgetStatus{Healthy: 1, Broken: "the StatefulSet of pod shop/db-0 is gone"}, false},
 		{"an unreadable owner leaves it to the status", func(c *mt.Cluster) *cluster.Budget {
 			web := three(c)
 			c.Controllers[web.Top.Ref] = cluster.Reading[cluster.Controller]{Err: errors.New("forbidden")}

@@ -24,9 +24,7 @@ const (
 // CoverOn judges the pod on its node. With a nil node, it judges the pod alone.
 func (p *Pod) CoverOn(node *Node) Cover {
 	switch {
-	case !p.Serving() || p.Surge != nil || p.disruptionTarget:
-		return NoCover
-	case node != nil && slices.ContainsFunc(node.Taints, p.evictedBy):
+	case !p.Serving(), p.Surge != nil, p.disruptionTarget, node != nil && slices.ContainsFunc(node.Taints, p.evictedBy):
 		return NoCover
 	case node == nil || node.Closed() == "":
 		return Covers
@@ -43,14 +41,12 @@ func (p *Pod) evictedBy(taint corev1.Taint) bool {
 		return false
 	}
 	timed := func(toleration corev1.Toleration) bool { return toleration.TolerationSeconds != nil }
-	lasting := Requirements{Tolerations: slices.DeleteFunc(slices.Clone(p.Requirements.Tolerations), timed)}
+	lasting := Requirements{Tolerations: slices.DeleteFunc(slices.Clone(p.Tolerations), timed)}
 	return !lasting.Tolerates(&taint)
 }
 
 // CoveringPods counts the pods of a workload that cover, as far as they have been read.
-func (x *Index) CoveringPods(workload Ref) int {
-	return memoize(x.covering, workload, func(Ref) int { return Count(x.PodsOf(workload), x.Covers) })
-}
+func (x *Index) CoveringPods(workload Ref) int { return x.covering(workload) }
 
 // Covers reports whether the pod covers on its node in the snapshot, at least in turn.
 func (s *Snapshot) Covers(pod *Pod) bool { return pod.CoverOn(s.Nodes[pod.Node]) != NoCover }

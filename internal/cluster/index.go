@@ -3,8 +3,6 @@ package cluster
 import (
 	"maps"
 	"slices"
-	"strings"
-	"sync"
 
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/selection"
@@ -14,73 +12,66 @@ import (
 // only one goroutine may use it.
 type Index struct {
 	*Snapshot
-	sorted     []*Pod
-	byNode     map[string][]*Pod
-	byWorkload map[Ref][]*Pod
+	byNamespace, byNode map[string][]*Pod
+	byWorkload          map[Ref][]*Pod
 	// budgets are filed under a label that they require, or under their namespace alone,
 	// so that matching stays linear where one namespace holds thousands.
 	budgets map[budgetKey][]*Budget
-	// members is worked out on first use, since a drain's steps seldom ask.
-	members func() map[*Budget][]*Pod
+
 	// Each of these costs a pass over pods that may span thousands of nodes.
-	statuses    map[*Budget]BudgetStatus
-	mostHealthy map[*Budget]int
-	serving     map[Ref]int
-	covering    map[Ref]int
+	members           func(namespace string) map[*Budget][]*Pod
+	statuses          func(*Budget) BudgetStatus
+	mostHealthy       func(*Budget) int
+	serving, covering func(workload Ref) int
 }
 
 type budgetKey struct{ namespace, label, value string }
 
 // NewIndex indexes a snapshot. The lists of pods that it returns are sorted.
 func NewIndex(snapshot *Snapshot) *Index {
-	index := &Index{
+	x := &Index{
 		Snapshot:    snapshot,
+		byNamespace: map[string][]*Pod{},
 		byNode:      map[string][]*Pod{},
 		byWorkload:  map[Ref][]*Pod{},
 		budgets:     map[budgetKey][]*Budget{},
-		statuses:    map[*Budget]BudgetStatus{},
-		mostHealthy: map[*Budget]int{},
-		serving:     map[Ref]int{},
-		covering:    map[Ref]int{},
 	}
-	for _, budget := range snapshot.Budgets {
+	x.members, x.statuses, x.mostHealthy = memoize(x.byBudget), memoize(x.statusOf), memoize(x.countMostHealthy)
+	x.serving, x.covering = x.counter((*Pod).Serving), x.counter(x.Covers)
+	for _, budget := range x.Budgets {
 		label, value, _ := RequiredLabel(budget.Selector)
-		key := budgetKey{budget.Namespace, label, value}
-		index.budgets[key] = append(index.budgets[key], budget)
+		addTo(x.budgets, budgetKey{budget.Namespace, label, value}, budget)
 	}
-	index.sorted = snapshot.sortedPods()
-	for _, pod := range index.sorted {
-		index.byNode[pod.Node] = append(index.byNode[pod.Node], pod)
-		workload := snapshot.WorkloadOf(pod)
-		index.byWorkload[workload] = append(index.byWorkload[workload], pod)
+	for _, pod := range x.Pods {
+		addTo(x.byNamespace, pod.Namespace, pod)
 	}
-	index.members = sync.OnceValue(func() map[*Budget][]*Pod { return index.byBudget(index.sorted) })
-	return index
+	// One namespace at a time fits the processor's cache, where a whole cluster does not.
+	for _, namespace := range slices.Sorted(maps.Keys(x.byNamespace)) {
+		slices.SortFunc(x.PodsIn(namespace), (*Pod).Compare)
+		for _, pod := range x.PodsIn(namespace) {
+			addTo(x.byNode, pod.Node, pod)
+			addTo(x.byWorkload, x.WorkloadOf(pod), pod)
+		}
+	}
+	return x
 }
 
-func (x *Index) byBudget(pods []*Pod) map[*Budget][]*Pod {
+func addTo[Key comparable, Item any](lists map[Key][]Item, key Key, item Item) {
+	lists[key] = append(lists[key], item)
+}
+
+func (x *Index) counter(test func(*Pod) bool) func(Ref) int {
+	return memoize(func(workload Ref) int { return Count(x.PodsOf(workload), test) })
+}
+
+func (x *Index) byBudget(namespace string) map[*Budget][]*Pod {
 	members := map[*Budget][]*Pod{}
-	for _, pod := range pods {
+	for _, pod := range x.PodsIn(namespace) {
 		for _, budget := range x.BudgetsOf(pod) {
-			members[budget] = append(members[budget], pod)
+			addTo(members, budget, pod)
 		}
 	}
 	return members
-}
-
-// sortedPods sorts one namespace at a time, which fits the processor's cache where a whole
-// cluster does not.
-func (s *Snapshot) sortedPods() []*Pod {
-	byNamespace := map[string][]*Pod{}
-	for _, pod := range s.Pods {
-		byNamespace[pod.Namespace] = append(byNamespace[pod.Namespace], pod)
-	}
-	sorted := make([]*Pod, 0, len(s.Pods))
-	for _, namespace := range slices.Sorted(maps.Keys(byNamespace)) {
-		slices.SortFunc(byNamespace[namespace], (*Pod).Compare)
-		sorted = append(sorted, byNamespace[namespace]...)
-	}
-	return sorted
 }
 
 // RequiredLabel returns a label and value that every match of the selector has.
@@ -104,7 +95,7 @@ func (x *Index) PodsOn(node string) []*Pod { return x.byNode[node] }
 func (x *Index) PodsOf(workload Ref) []*Pod { return x.byWorkload[workload] }
 
 // MembersOf lists the pods that a budget selects, as far as they have been read.
-func (x *Index) MembersOf(budget *Budget) []*Pod { return x.members()[budget] }
+func (x *Index) MembersOf(budget *Budget) []*Pod { return x.members(budget.Namespace)[budget] }
 
 // BudgetsOf lists the budgets that select the pod, by name.
 func (x *Index) BudgetsOf(pod *Pod) []*Budget {
@@ -123,36 +114,30 @@ func (x *Index) BudgetsOf(pod *Pod) []*Budget {
 	for label, value := range pod.Labels {
 		consider(budgetKey{pod.Namespace, label, value})
 	}
-	slices.SortFunc(matching, func(a, b *Budget) int { return a.Compare(b.Ref) })
-	return matching
+	return byName(matching)
 }
 
-// InvalidBudgets lists a namespace's budgets whose selectors cannot be parsed.
+func byName(budgets []*Budget) []*Budget {
+	slices.SortFunc(budgets, func(a, b *Budget) int { return a.Compare(b.Ref) })
+	return budgets
+}
+
+// InvalidBudgets lists a namespace's budgets whose selectors cannot be parsed, by name.
 func (x *Index) InvalidBudgets(namespace string) []*Budget {
-	return slices.DeleteFunc(slices.Clone(x.budgets[budgetKey{namespace: namespace}]), func(budget *Budget) bool {
-		return budget.SelectorErr == nil
-	})
+	valid := func(budget *Budget) bool { return budget.SelectorErr == nil }
+	return byName(slices.DeleteFunc(slices.Clone(x.budgets[budgetKey{namespace: namespace}]), valid))
 }
 
 // PodsIn lists a namespace's pods, as far as they have been read.
-func (x *Index) PodsIn(namespace string) []*Pod {
-	from := func(namespace string) int {
-		i, _ := slices.BinarySearchFunc(x.sorted, namespace, func(pod *Pod, name string) int {
-			return strings.Compare(pod.Namespace, name)
-		})
-		return i
-	}
-	return x.sorted[from(namespace):from(namespace+"\x00")]
-}
+func (x *Index) PodsIn(namespace string) []*Pod { return x.byNamespace[namespace] }
 
 // ReadyPods counts a workload's serving pods, or reports that it cannot.
 func (x *Index) ReadyPods(workload Ref) (count int, known bool) {
-	serving := memoize(x.serving, workload, func(Ref) int { return Count(x.PodsOf(workload), (*Pod).Serving) })
 	if x.HasPodsOf(workload) || workload.Is(KindPod) {
-		return serving, true
+		return x.serving(workload), true
 	}
 	if controller := x.Controllers[workload].Object; controller != nil && workload.Scalable() {
-		return max(controller.ReadyReplicas, serving), true
+		return max(controller.ReadyReplicas, x.serving(workload)), true
 	}
 	return 0, false
 }
@@ -168,11 +153,15 @@ func Count[Item any](items []Item, test func(Item) bool) int {
 	return count
 }
 
-func memoize[Key comparable, Value any](cache map[Key]Value, key Key, compute func(Key) Value) Value {
-	value, cached := cache[key]
-	if !cached {
-		value = compute(key)
-		cache[key] = value
+// memoize returns a function that computes the value of each key only once.
+func memoize[Key comparable, Value any](compute func(Key) Value) func(Key) Value {
+	cache := map[Key]Value{}
+	return func(key Key) Value {
+		value, cached := cache[key]
+		if !cached {
+			value = compute(key)
+			cache[key] = value
+		}
+		return value
 	}
-	return value
 }

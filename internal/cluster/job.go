@@ -30,7 +30,8 @@ func retriesOf(job *batchv1.Job) *Retries {
 	} else if retries.PerIndex != nil {
 		retries.Left = math.MaxInt32
 	}
-	retries.Left -= int(job.Status.Failed) + len(ptr.Deref(job.Status.UncountedTerminatedPods, batchv1.UncountedTerminatedPods{}).Failed)
+	uncounted := ptr.Deref(job.Status.UncountedTerminatedPods, batchv1.UncountedTerminatedPods{})
+	retries.Left -= int(job.Status.Failed) + len(uncounted.Failed)
 	if policy := job.Spec.PodFailurePolicy; policy != nil {
 		retries.Policy = policy.Rules
 	}
@@ -40,12 +41,14 @@ func retriesOf(job *batchv1.Job) *Retries {
 // JobFailure says why a Job gives up on a pod's work, and is empty if it starts it again.
 type JobFailure string
 
-// Failure says whether the Job gives up on a pod that is removed together with some others. Only
+// JobFailure says whether its Job gives up on a pod that is removed together with some others. Only
 // an eviction gives a pod the DisruptionTarget condition.
-func (r *Retries) Failure(pod *Pod, others int, evicted bool) JobFailure {
-	if r == nil {
+func (s *Snapshot) JobFailure(pod *Pod, others int, evicted bool) JobFailure {
+	job := s.OwnerOf(pod)
+	if job == nil || job.Retries == nil || !pod.Live() || s.Orphaned(pod) {
 		return ""
 	}
+	r := job.Retries
 	switch action := r.action(evicted); {
 	case action == batchv1.PodFailurePolicyActionIgnore:
 		return ""
@@ -63,11 +66,12 @@ func (r *Retries) Failure(pod *Pod, others int, evicted bool) JobFailure {
 // action is that of the first rule to match a pod that ends by SIGTERM or SIGKILL.
 func (r *Retries) action(evicted bool) batchv1.PodFailurePolicyAction {
 	const terminated, killed = 128 + 15, 128 + 9
+	onDisruption := func(pattern batchv1.PodFailurePolicyOnPodConditionsPattern) bool {
+		return pattern.Type == corev1.DisruptionTarget &&
+			(pattern.Status == corev1.ConditionTrue || pattern.Status == "")
+	}
 	for _, rule := range r.Policy {
-		matches := evicted && slices.ContainsFunc(rule.OnPodConditions, func(pattern batchv1.PodFailurePolicyOnPodConditionsPattern) bool {
-			return pattern.Type == corev1.DisruptionTarget &&
-				(pattern.Status == corev1.ConditionTrue || pattern.Status == "")
-		})
+		matches := evicted && slices.ContainsFunc(rule.OnPodConditions, onDisruption)
 		if codes := rule.OnExitCodes; codes != nil {
 			listed := slices.Contains(codes.Values, terminated) || slices.Contains(codes.Values, killed)
 			matches = listed == (codes.Operator == batchv1.PodFailurePolicyOnExitCodesOpIn)

@@ -7,7 +7,6 @@ import (
 	autoscalingv1 "k8s.io/api/autoscaling/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
-	"k8s.io/apimachinery/pkg/runtime/schema"
 )
 
 // Operator says how an operator treats one kind of its pods. The zero value is an operator that we
@@ -23,14 +22,14 @@ type Operator struct {
 	RestartsSingle bool
 	// PerNode is set if such a pod belongs to its node, and is started again only there.
 	PerNode bool
-	// SecondInstance and NoBudget are settings of its custom resource that free a single instance.
-	SecondInstance, NoBudget string
+	// SingleInstanceFixes name the settings of its custom resource that free a single instance.
+	SingleInstanceFixes []string
 
 	// restarts and runsOnce say whether it starts such a pod again, whatever the pod's
 	// restartPolicy and the owner's /scale suggest.
 	restarts, runsOnce bool
-	// Its pods have this owner, or else labels that match.
-	owner   schema.GroupKind
+	// Its pods have an owner of this kind and group, or else labels that match.
+	owner   string
 	matches func(labels.Set) bool
 	// budgetPrefix starts the name of a budget that is its own, whatever pods that selects.
 	budgetPrefix string
@@ -60,8 +59,11 @@ func operators() [9]Operator {
 	return [...]Operator{
 		{ // setPrimaryOnSchedulableNode
 			Name: "CloudNativePG", Release: BySwitchover, NeedsAllInstances: true, SkipsCordonedNodes: true,
-			SecondInstance: "spec.instances: 2", NoBudget: "spec.enablePDB: false",
-			owner: schema.GroupKind{Group: "postgresql.cnpg.io", Kind: "Cluster"},
+			SingleInstanceFixes: []string{
+				"give its custom resource a second instance (spec.instances: 2)",
+				"let it go down, by turning the budget off in its custom resource (spec.enablePDB: false)",
+			},
+			owner: "Cluster.postgresql.cnpg.io",
 		},
 		{ // nodeIsReady and MigrateMasterPod
 			Name: "Zalando's Postgres operator", Release: BySwitchover, RestartsSingle: true,
@@ -69,14 +71,14 @@ func operators() [9]Operator {
 		},
 		{ // syncInstanceManagerPDB
 			Name: "Longhorn", Release: ByVolumesLeaving, PerNode: true,
-			owner:   schema.GroupKind{Group: "longhorn.io", Kind: "InstanceManager"},
+			owner:   "InstanceManager.longhorn.io",
 			matches: func(l labels.Set) bool { return l["longhorn.io/component"] == "instance-manager" },
 		},
 		{ // syncShareManagerPod
-			restarts: true, owner: schema.GroupKind{Group: "longhorn.io", Kind: "ShareManager"},
+			restarts: true, owner: "ShareManager.longhorn.io",
 		},
 		{ // createBackingImageManagerPod
-			PerNode: true, owner: schema.GroupKind{Group: "longhorn.io", Kind: "BackingImageManager"},
+			PerNode: true, owner: "BackingImageManager.longhorn.io",
 		},
 		{ // design/ceph/ceph-managed-disruptionbudgets.md
 			Name: "Rook", Release: ByRecovery, budgetPrefix: "rook-ceph-osd",
@@ -91,11 +93,11 @@ func operators() [9]Operator {
 		},
 		{ // PodEvictionAdmitter
 			Name: "KubeVirt", Release: ByMigration, webhookDomain: "kubevirt.io",
-			owner:   schema.GroupKind{Group: "kubevirt.io", Kind: "VirtualMachineInstance"},
+			owner:   "VirtualMachineInstance.kubevirt.io",
 			matches: func(l labels.Set) bool { return l["kubevirt.io"] == "virt-launcher" },
 		},
 		{ // Agones's MissingPodController
-			runsOnce: true, owner: schema.GroupKind{Group: "agones.dev", Kind: "GameServer"},
+			runsOnce: true, owner: "GameServer.agones.dev",
 		},
 	}
 }
@@ -103,47 +105,47 @@ func operators() [9]Operator {
 // Known reports whether the operator is known to release the pods that it holds back.
 func (o Operator) Known() bool { return o.Release != ByUnknownMeans }
 
-// OperatorOf looks up the operator that runs a pod.
-func OperatorOf(pod *Pod) Operator {
+func findOperator(test func(Operator) bool) Operator {
 	for _, operator := range operators() {
-		if pod.Owner != nil && operator.owns(pod.Owner.Ref) || operator.matches != nil && operator.matches(pod.Labels) {
+		if test(operator) {
 			return operator
 		}
 	}
 	return Operator{}
+}
+
+// OperatorOf looks up the operator that runs a pod.
+func OperatorOf(pod *Pod) Operator {
+	return findOperator(func(o Operator) bool {
+		return pod.Owner != nil && o.owner == pod.Owner.groupKind() || o.matches != nil && o.matches(pod.Labels)
+	})
 }
 
 // Operator looks up the operator whose budget this is, by its name alone.
 func (b *Budget) Operator() Operator {
-	for _, operator := range operators() {
-		if operator.budgetPrefix != "" && strings.HasPrefix(b.Name, operator.budgetPrefix) {
-			return operator
-		}
-	}
-	return Operator{}
+	return findOperator(func(o Operator) bool {
+		return o.budgetPrefix != "" && strings.HasPrefix(b.Name, o.budgetPrefix)
+	})
 }
 
-func operatorOwning(workload Ref) Operator {
-	if workload.Custom() {
-		for _, operator := range operators() {
-			if operator.owns(workload) {
-				return operator
-			}
-		}
+// operator looks up the operator whose custom resource this is.
+func (r Ref) operator() Operator {
+	if !r.Custom() {
+		return Operator{}
 	}
-	return Operator{}
+	return findOperator(func(o Operator) bool { return o.owner == r.groupKind() })
 }
 
-func (o Operator) owns(workload Ref) bool {
-	return o.owner == schema.GroupKind{Group: workload.Group, Kind: string(workload.Kind)}
-}
+// groupKind is as in Cluster.postgresql.cnpg.io.
+func (r Ref) groupKind() string { return string(r.Kind) + "." + r.Group }
 
 // MayServe reports whether a webhook could be how this operator learns of an eviction.
 func (o Operator) MayServe(webhook *Webhook) bool {
-	for _, other := range operators() {
-		if other.webhookDomain != "" && strings.HasSuffix(webhook.Name, other.webhookDomain) {
-			return other.Name == o.Name
-		}
+	server := findOperator(func(other Operator) bool {
+		return other.webhookDomain != "" && strings.HasSuffix(webhook.Name, other.webhookDomain)
+	})
+	if server.Known() {
+		return server.Name == o.Name
 	}
 	return webhook.OnlyEvictions
 }
@@ -168,7 +170,7 @@ type VirtualMachineInstance struct {
 }
 
 // IsVirtualMachine reports whether the object is a VirtualMachineInstance.
-func (r Ref) IsVirtualMachine() bool { return operatorOwning(r).Release == ByMigration }
+func (r Ref) IsVirtualMachine() bool { return r.operator().Release == ByMigration }
 
 // Migration says what an attempt to evict a virtual machine's pod does.
 type Migration int

@@ -11,6 +11,7 @@ import (
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
 	schedulinghelpers "k8s.io/component-helpers/scheduling/corev1"
@@ -52,14 +53,14 @@ type Pod struct {
 	// MarkErr is set if the pod has a surge mark that cannot be read.
 	MarkErr error
 	// Requirements may be shared with other pods.
-	Requirements *Requirements
+	*Requirements
 	Priority     int32
 	Mirror       bool
 	LocalStorage bool
 	// OnNode is set if the pod runs a program of roll --on-node.
 	OnNode bool
-	// RunsOnce is set if the pod's containers are not restarted once they have succeeded.
-	RunsOnce      bool
+	// Finishes is set if the pod's containers are not restarted once they have succeeded.
+	Finishes      bool
 	Unschedulable bool
 	// surgeOwner is the Deployment that controls a surged pod.
 	surgeOwner *Owner
@@ -79,7 +80,7 @@ type PodClaim struct {
 
 // NewPod keeps no pointer into its argument, so a page of pods can be freed.
 func NewPod(pod *corev1.Pod) *Pod {
-	_, mirror := pod.Annotations[corev1.MirrorPodAnnotationKey]
+	grace := ptr.Deref(pod.Spec.TerminationGracePeriodSeconds, corev1.DefaultTerminationGracePeriodSeconds)
 	kept := &Pod{
 		Namespace:     pod.Namespace,
 		Name:          pod.Name,
@@ -89,17 +90,15 @@ func NewPod(pod *corev1.Pod) *Pod {
 		Owner:         controllerOf(pod),
 		Phase:         pod.Status.Phase,
 		Finalizers:    pod.Finalizers,
-		GracePeriod:   time.Duration(ptr.Deref(pod.Spec.TerminationGracePeriodSeconds, corev1.DefaultTerminationGracePeriodSeconds)) * time.Second,
-		RunsOnce:      pod.Spec.RestartPolicy == corev1.RestartPolicyNever || pod.Spec.RestartPolicy == corev1.RestartPolicyOnFailure,
+		GracePeriod:   time.Duration(grace) * time.Second,
+		Finishes:      cmp.Or(pod.Spec.RestartPolicy, corev1.RestartPolicyAlways) != corev1.RestartPolicyAlways,
 		Requirements:  requirementsOf(pod),
 		Priority:      schedulinghelpers.PodPriority(pod),
-		Mirror:        mirror,
+		Mirror:        metav1.HasAnnotation(pod.ObjectMeta, corev1.MirrorPodAnnotationKey),
 		OnNode:        pod.Spec.HostPID && pod.Labels[marks.OnNodeLabel] != "",
 		autoscaled:    pod.Annotations["vpaUpdates"] != "",
 		indexFailures: indexFailuresOf(pod),
-	}
-	if pod.DeletionTimestamp != nil {
-		kept.Deletion = pod.DeletionTimestamp.Time
+		Deletion:      ptr.Deref(pod.DeletionTimestamp, metav1.Time{}).Time,
 	}
 	kept.readProtection(pod)
 	kept.readVolumes(pod)
@@ -204,13 +203,6 @@ func (p *Pod) ClaimRefs() []Ref {
 	return refs
 }
 
-// LabelsWithoutHash are the labels that the pod has while it is surged.
-func (p *Pod) LabelsWithoutHash() labels.Set {
-	remaining := maps.Clone(p.Labels)
-	delete(remaining, TemplateHashLabel)
-	return remaining
-}
-
 // Ready reports the pod's Ready condition.
 func (p *Pod) Ready() bool { return !p.ReadySince.IsZero() }
 
@@ -245,9 +237,6 @@ func (p *Pod) Critical() bool { return p.Priority >= criticalPriority }
 
 // HotplugsDisk reports whether the pod keeps a disk attached for a KubeVirt machine, whose pod owns it.
 func (p *Pod) HotplugsDisk() bool { return p.Labels["kubevirt.io"] == "hotplug-disk" && p.Owner != nil }
-
-// ToleratesCordon reports whether the scheduler may place a copy of the pod on a cordoned node.
-func (p *Pod) ToleratesCordon() bool { return p.Requirements.ToleratesCordon() }
 
 // HeldBy lists the finalizers that may keep the pod after it has stopped. Those of the Job
 // controller and the garbage collector are left out, since they go by themselves.

@@ -4,6 +4,7 @@ package cluster
 
 import (
 	"cmp"
+	"slices"
 	"strings"
 
 	"k8s.io/apimachinery/pkg/api/meta"
@@ -92,12 +93,7 @@ func (k Kind) group() string {
 
 // Is reports whether the object is of one of the built-in kinds, and not a custom namesake.
 func (r Ref) Is(kinds ...Kind) bool {
-	for _, kind := range kinds {
-		if r.Kind == kind && r.Group == kind.group() {
-			return true
-		}
-	}
-	return false
+	return slices.Contains(kinds, r.Kind) && r.Group == r.Kind.group()
 }
 
 // Scalable reports whether the object is a built-in controller with a replica count.

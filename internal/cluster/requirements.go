@@ -30,47 +30,77 @@ type Requirements struct {
 	// Gated pods are not offered to the scheduler yet.
 	Gated bool
 
-	containers []containerRequests
+	containers []containerRequest
 }
 
 // ResourceClaims is one of the features that are Unmodelled.
 const ResourceClaims = "resource claims (dynamic resource allocation)"
 
 func requirementsOf(pod *corev1.Pod) *Requirements {
-	requirements := &Requirements{
-		// While a pod is being resized, the scheduler counts the larger of its old and new requests.
-		Requests:      NewResources(resourcehelpers.PodRequests(pod, resourcehelpers.PodResourcesOptions{UseStatusResources: true})),
-		NodeSelector:  pod.Spec.NodeSelector,
-		Tolerations:   pod.Spec.Tolerations,
-		NeverPreempts: ptr.Deref(pod.Spec.PreemptionPolicy, "") == corev1.PreemptNever,
-		Gated:         len(pod.Spec.SchedulingGates) > 0,
+	// While a pod is being resized, the scheduler counts the larger of its old and new requests.
+	requests := resourcehelpers.PodRequests(pod, resourcehelpers.PodResourcesOptions{UseStatusResources: true})
+	spec := &pod.Spec
+	r := &Requirements{
+		Requests:      NewResources(requests),
+		NodeSelector:  spec.NodeSelector,
+		Tolerations:   spec.Tolerations,
+		NeverPreempts: ptr.Deref(spec.PreemptionPolicy, "") == corev1.PreemptNever,
+		Gated:         len(spec.SchedulingGates) > 0,
 	}
-	requirements.containers = containersOf(&pod.Spec, requirements.Requests)
-	if pod.Spec.Affinity != nil {
-		requirements.addAffinity(pod.Spec.Affinity)
+	r.readContainers(spec)
+	affinity := ptr.Deref(spec.Affinity, corev1.Affinity{})
+	if affinity.NodeAffinity != nil {
+		r.NodeAffinity = affinity.NodeAffinity.RequiredDuringSchedulingIgnoredDuringExecution
 	}
-	for _, constraint := range pod.Spec.TopologySpreadConstraints {
+	if affinity.PodAffinity != nil {
+		r.Affinity = affinity.PodAffinity.RequiredDuringSchedulingIgnoredDuringExecution
+	}
+	if affinity.PodAntiAffinity != nil {
+		r.AntiAffinity = affinity.PodAntiAffinity.RequiredDuringSchedulingIgnoredDuringExecution
+	}
+	for _, constraint := range spec.TopologySpreadConstraints {
 		if constraint.WhenUnsatisfiable == corev1.DoNotSchedule {
-			requirements.Spread = append(requirements.Spread, constraint)
+			r.Spread = append(r.Spread, constraint)
 		}
 	}
-	for i := range pod.Spec.Containers {
-		requirements.addHostPorts(&pod.Spec.Containers[i])
+	switch {
+	case !hasDefaultFilters(spec.SchedulerName):
+		r.Unmodelled = "the scheduler " + spec.SchedulerName
+	case len(spec.ResourceClaims) > 0 || pod.Status.ExtendedResourceClaimStatus != nil:
+		r.Unmodelled = ResourceClaims
+	case spec.SchedulingGroup != nil:
+		r.Unmodelled = "a schedulingGroup"
 	}
-	for i := range pod.Spec.InitContainers {
-		if sidecar := &pod.Spec.InitContainers[i]; sidecar.RestartPolicy != nil {
-			requirements.addHostPorts(sidecar)
+	return r
+}
+
+// containerRequest is a request of a container that runs as long as its pod or, with no name, the pod's overhead.
+type containerRequest struct {
+	container string
+	Amount
+}
+
+func (r *Requirements) readContainers(spec *corev1.PodSpec) {
+	add := func(container string, requests Resources) {
+		for _, amount := range requests {
+			r.containers = append(r.containers, containerRequest{container, amount})
 		}
 	}
-	switch scheduler := pod.Spec.SchedulerName; {
-	case !hasDefaultFilters(scheduler):
-		requirements.Unmodelled = "the scheduler " + scheduler
-	case len(pod.Spec.ResourceClaims) > 0 || pod.Status.ExtendedResourceClaimStatus != nil:
-		requirements.Unmodelled = ResourceClaims
-	case pod.Spec.SchedulingGroup != nil:
-		requirements.Unmodelled = "a schedulingGroup"
+	ends := func(init corev1.Container) bool { return init.RestartPolicy == nil }
+	sidecars := slices.DeleteFunc(slices.Clone(spec.InitContainers), ends)
+	for _, container := range append(slices.Clip(spec.Containers), sidecars...) {
+		if len(spec.Containers)+len(spec.InitContainers)+len(spec.Overhead) == 1 {
+			add(container.Name, r.Requests)
+		} else {
+			add(container.Name, NewResources(container.Resources.Requests))
+		}
+		for _, port := range container.Ports {
+			if port.HostPort > 0 {
+				r.HostPorts = append(r.HostPorts, port)
+			}
+		}
 	}
-	return requirements
+	add("", NewResources(spec.Overhead))
 }
 
 // hasDefaultFilters reports whether a scheduler is the default one, or a profile of it that only
@@ -82,62 +112,46 @@ func hasDefaultFilters(scheduler string) bool {
 	}, scheduler)
 }
 
-func (n *Requirements) addAffinity(affinity *corev1.Affinity) {
-	if affinity.NodeAffinity != nil {
-		n.NodeAffinity = affinity.NodeAffinity.RequiredDuringSchedulingIgnoredDuringExecution
-	}
-	if affinity.PodAffinity != nil {
-		n.Affinity = affinity.PodAffinity.RequiredDuringSchedulingIgnoredDuringExecution
-	}
-	if affinity.PodAntiAffinity != nil {
-		n.AntiAffinity = affinity.PodAntiAffinity.RequiredDuringSchedulingIgnoredDuringExecution
-	}
-}
-
 // SelectsNamespaces reports whether the labels of namespaces decide where the pod, or a pod
 // that it keeps away, may run.
-func (n *Requirements) SelectsNamespaces() bool {
+func (r *Requirements) SelectsNamespaces() bool {
 	selects := func(term corev1.PodAffinityTerm) bool {
 		selector := term.NamespaceSelector
 		return selector != nil && len(selector.MatchLabels)+len(selector.MatchExpressions) > 0
 	}
-	return slices.ContainsFunc(n.Affinity, selects) || slices.ContainsFunc(n.AntiAffinity, selects)
-}
-
-func (n *Requirements) addHostPorts(container *corev1.Container) {
-	for _, port := range container.Ports {
-		if port.HostPort > 0 {
-			n.HostPorts = append(n.HostPorts, port)
-		}
-	}
+	return slices.ContainsFunc(r.Affinity, selects) || slices.ContainsFunc(r.AntiAffinity, selects)
 }
 
 // Tolerates reports whether the taint does not keep the pod away.
-func (n *Requirements) Tolerates(taint *corev1.Taint) bool {
+func (r *Requirements) Tolerates(taint *corev1.Taint) bool {
 	// A cluster that stores a numeric comparison has that feature on.
-	return schedulinghelpers.TolerationsTolerateTaint(logr.Discard(), n.Tolerations, taint, true)
+	return schedulinghelpers.TolerationsTolerateTaint(logr.Discard(), r.Tolerations, taint, true)
+}
+
+// ToleratesAll reports whether none of the taints keeps the scheduler from placing the pod.
+func (r *Requirements) ToleratesAll(taints []corev1.Taint) bool {
+	return !slices.ContainsFunc(taints, func(taint corev1.Taint) bool {
+		return taint.Effect != corev1.TaintEffectPreferNoSchedule && !r.Tolerates(&taint)
+	})
 }
 
 // Allow reports whether the pod tolerates the node's taints, and has it in its required affinity.
-func (n *Requirements) Allow(node corev1.Node) bool {
-	repels := func(taint corev1.Taint) bool {
-		return taint.Effect != corev1.TaintEffectPreferNoSchedule && !n.Tolerates(&taint)
-	}
+func (r *Requirements) Allow(node corev1.Node) bool {
 	matches := true
-	if n.NodeAffinity != nil {
-		matches, _ = schedulinghelpers.MatchNodeSelectorTerms(&node, n.NodeAffinity)
+	if r.NodeAffinity != nil {
+		matches, _ = schedulinghelpers.MatchNodeSelectorTerms(&node, r.NodeAffinity)
 	}
-	return matches && !slices.ContainsFunc(node.Spec.Taints, repels)
+	return matches && r.ToleratesAll(node.Spec.Taints)
 }
 
 // ToleratesCordon reports whether the scheduler may place the pod on a cordoned node.
-func (n *Requirements) ToleratesCordon() bool {
-	return n.Tolerates(&corev1.Taint{Key: corev1.TaintNodeUnschedulable, Effect: corev1.TaintEffectNoSchedule})
+func (r *Requirements) ToleratesCordon() bool {
+	return r.Tolerates(&corev1.Taint{Key: corev1.TaintNodeUnschedulable, Effect: corev1.TaintEffectNoSchedule})
 }
 
 // ToleratesDrainingTaint reports whether a drain has no way of steering the pod from its node.
-func (n *Requirements) ToleratesDrainingTaint() bool {
-	return n.Tolerates(&corev1.Taint{Key: string(marks.DrainingTaint), Effect: corev1.TaintEffectPreferNoSchedule})
+func (r *Requirements) ToleratesDrainingTaint() bool {
+	return r.Tolerates(&corev1.Taint{Key: string(marks.DrainingTaint), Effect: corev1.TaintEffectPreferNoSchedule})
 }
 
 // Amount is a quantity of one resource, as the scheduler counts it: CPU in thousandths, and
@@ -155,10 +169,10 @@ func (a Amount) Quantity() *resource.Quantity {
 	return resource.NewQuantity(a.Value, resource.BinarySI)
 }
 
-// Resources is a resource list sorted by name, at a fraction of a map's memory.
+// Resources is a resource list, at a fraction of a map's memory.
 type Resources []Amount
 
-// NewResources converts a resource list.
+// NewResources converts a resource list, and sorts it by name.
 func NewResources(list corev1.ResourceList) Resources {
 	resources := make(Resources, 0, len(list))
 	for name, quantity := range list {
@@ -172,9 +186,25 @@ func NewResources(list corev1.ResourceList) Resources {
 	return resources
 }
 
-// Has reports whether the resource is listed, with any amount.
-func (r Resources) Has(name corev1.ResourceName) bool {
-	return slices.ContainsFunc(r, func(amount Amount) bool { return amount.Name == name })
+// Of returns the amount of a resource, which is 0 if it is not listed.
+func (r Resources) Of(name corev1.ResourceName) int64 {
+	for _, amount := range r {
+		if amount.Name == name {
+			return amount.Value
+		}
+	}
+	return 0
+}
+
+// Add changes the amount of a resource.
+func (r *Resources) Add(name corev1.ResourceName, delta int64) {
+	for i, amount := range *r {
+		if amount.Name == name {
+			(*r)[i].Value += delta
+			return
+		}
+	}
+	*r = append(*r, Amount{name, delta})
 }
 
 // AddTo adds the amounts to a resource list.

@@ -114,7 +114,8 @@ func NewSnapshot(taken time.Time) *Snapshot {
 func (s *Snapshot) Clone() *Snapshot {
 	clone := *s
 	clone.Nodes, clone.Pods, clone.Listed = maps.Clone(s.Nodes), maps.Clone(s.Pods), s.Listed.Clone()
-	clone.Controllers, clone.Claims, clone.Volumes = maps.Clone(s.Controllers), maps.Clone(s.Claims), maps.Clone(s.Volumes)
+	clone.Controllers = maps.Clone(s.Controllers)
+	clone.Claims, clone.Volumes = maps.Clone(s.Claims), maps.Clone(s.Volumes)
 	clone.Services, clone.Namespaces = maps.Clone(s.Services), maps.Clone(s.Namespaces)
 	clone.Gaps, clone.Forbidden = slices.Clone(s.Gaps), slices.Clone(s.Forbidden)
 	return &clone
@@ -131,18 +132,17 @@ func (s *Snapshot) OwnerOf(pod *Pod) *Controller {
 	return s.Controllers[pod.Owner.Ref].Object
 }
 
-// MayReturn reports whether the pod's replacement could land on its node despite the cordon.
-func (s *Snapshot) MayReturn(pod *Pod) bool {
-	if pod.Owner == nil || !pod.Live() {
-		return false
+// TemplateNodeOf returns the node, if any, that the template of the pod's controller names.
+func (s *Snapshot) TemplateNodeOf(pod *Pod) string {
+	if owner := s.OwnerOf(pod); owner != nil {
+		return owner.TemplateNode
 	}
-	owner := s.OwnerOf(pod)
-	return pod.ToleratesCordon() || owner != nil && owner.TemplateNode == pod.Node
+	return ""
 }
 
-// SortedNodes lists the nodes by name.
-func (s *Snapshot) SortedNodes() []*Node {
-	return slices.SortedFunc(maps.Values(s.Nodes), func(a, b *Node) int { return strings.Compare(a.Name, b.Name) })
+// MayReturn reports whether the pod's replacement could land on its node despite the cordon.
+func (s *Snapshot) MayReturn(pod *Pod) bool {
+	return pod.Owner != nil && pod.Live() && (pod.ToleratesCordon() || s.TemplateNodeOf(pod) == pod.Node)
 }
 
 // WatchRequests is what the drains in progress need to see besides their nodes and those nodes' pods.

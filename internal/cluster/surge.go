@@ -1,6 +1,7 @@
 package cluster
 
 import (
+	"maps"
 	"slices"
 	"strings"
 )
@@ -61,7 +62,8 @@ func (o SurgeObstacle) None() bool { return o.Kind == NoObstacle }
 
 // String completes "it cannot be surged, because".
 func (o SurgeObstacle) String() string {
-	return strings.NewReplacer("OBJECT", o.Object.String(), "NAME", o.Object.Name, "DETAIL", o.Detail).Replace(string(o.Kind))
+	fields := strings.NewReplacer("OBJECT", o.Object.String(), "NAME", o.Object.Name, "DETAIL", o.Detail)
+	return fields.Replace(string(o.Kind))
 }
 
 // ObstacleKind is the wording of a SurgeObstacle, with a word in capitals for each of its fields.
@@ -82,12 +84,14 @@ const (
 	ExclusiveClaim   ObstacleKind = "its claim NAME is DETAIL"
 	SelectsOnHash    ObstacleKind = "OBJECT selects on pod-template-hash"
 	SurgesTurnedOff  ObstacleKind = "--zero-downtime=false or --disable-eviction rules that out"
+	NoRoomForCopy    ObstacleKind = "there is no room for a second copy (DETAIL)"
 	SurgeForbidden   ObstacleKind = "you may not patch its pods"
 
 	SurgePatchRefused       ObstacleKind = "the patch that starts its surge was refused: DETAIL"
 	ReplacementNotCreated   ObstacleKind = "its replacement cannot be created: DETAIL"
 	ReplacementNotScheduled ObstacleKind = "no node takes its replacement: DETAIL"
-	ReplacementNotReady     ObstacleKind = "its replacement was not ready within the Deployment's progress deadline of DETAIL"
+	ReplacementNotReady     ObstacleKind = "its replacement was not ready within " +
+		"the Deployment's progress deadline of DETAIL"
 )
 
 // SurgeObstacle finds what rules out a surge of the pod, whether or not it needs one.
@@ -140,7 +144,8 @@ func (x *Index) hashObstacle(pod *Pod) SurgeObstacle {
 	for _, budget := range x.BudgetsOf(pod) {
 		selectors = append(selectors, HashSelector{Ref: budget.Ref, Selector: budget.Selector})
 	}
-	unhashed := pod.LabelsWithoutHash()
+	unhashed := maps.Clone(pod.Labels)
+	delete(unhashed, TemplateHashLabel)
 	for _, user := range selectors {
 		if user.Namespace == pod.Namespace && user.Selector.Matches(pod.Labels) != user.Selector.Matches(unhashed) {
 			return SurgeObstacle{Kind: SelectsOnHash, Object: user.Ref}

@@ -15,7 +15,7 @@ import (
 
 // Template is what a controller makes its next pod from.
 type Template struct {
-	Requirements *Requirements
+	*Requirements
 	// Editable is set if the template may have changed without a trace on the pods.
 	Editable bool
 	// Revision is a StatefulSet's latest, which its pods get from the ordinal Partition up.
@@ -30,7 +30,8 @@ type Template struct {
 
 func newTemplate(template *corev1.PodTemplateSpec) *Template {
 	pod := &corev1.Pod{Spec: template.Spec}
-	pod.Spec.Containers, pod.Spec.InitContainers = withDefaultRequests(pod.Spec.Containers), withDefaultRequests(pod.Spec.InitContainers)
+	pod.Spec.Containers = withDefaultRequests(pod.Spec.Containers)
+	pod.Spec.InitContainers = withDefaultRequests(pod.Spec.InitContainers)
 	// A template that was decoded can be encoded.
 	encoded, _ := template.Marshal()
 	return &Template{Requirements: requirementsOf(pod), encoded: encoded}
@@ -90,20 +91,22 @@ func (s *Snapshot) ReplacementOf(pod *Pod) *Pod {
 	if outdated && ordinalOf(pod) < template.Partition {
 		return pod
 	}
-	resized := !pod.autoscaled && !pod.Requirements.hasRequestsOf(template.Requirements)
+	resized := !pod.autoscaled && slices.ContainsFunc(template.containers, func(request containerRequest) bool {
+		return !slices.Contains(pod.containers, request)
+	})
 	if !resized && !outdated && !template.Editable {
 		return pod
 	}
-	replacement := *pod
-	replacement.Requirements = new(*pod.Requirements)
+	next := *pod.Requirements
 	if outdated || template.Editable {
-		*replacement.Requirements = *template.Requirements
-		replacement.Requirements.Requests = pod.Requirements.Requests
-		replacement.Requirements.NeverPreempts, replacement.Requirements.Unmodelled = pod.Requirements.NeverPreempts, pod.Requirements.Unmodelled
+		next = *template.Requirements
+		next.Requests, next.NeverPreempts, next.Unmodelled = pod.Requests, pod.NeverPreempts, pod.Unmodelled
 	}
 	if resized {
-		replacement.Requirements.Requests = pod.Requirements.requestsFrom(template.Requirements)
+		next.Requests = template.requestsWith(pod)
 	}
+	replacement := *pod
+	replacement.Requirements = &next
 	return &replacement
 }
 
@@ -112,59 +115,16 @@ func ordinalOf(pod *Pod) int {
 	return ordinal
 }
 
-// containerRequests are those of a container that runs as long as its pod.
-type containerRequests struct {
-	name     string
-	requests Resources
-}
-
-func containersOf(spec *corev1.PodSpec, total Resources) []containerRequests {
-	if len(spec.Containers) == 1 && len(spec.InitContainers)+len(spec.Overhead) == 0 {
-		return []containerRequests{{spec.Containers[0].Name, total}}
-	}
-	var containers []containerRequests
-	for i := range spec.Containers {
-		containers = append(containers,
-			containerRequests{spec.Containers[i].Name, NewResources(spec.Containers[i].Resources.Requests)})
-	}
-	for i := range spec.InitContainers {
-		if sidecar := &spec.InitContainers[i]; sidecar.RestartPolicy != nil {
-			containers = append(containers, containerRequests{sidecar.Name, NewResources(sidecar.Resources.Requests)})
+// requestsWith adds to the template's requests those of the pod on which the template is silent.
+func (t *Template) requestsWith(pod *Pod) Resources {
+	sum := slices.Clone(t.Requests)
+	for _, own := range pod.containers {
+		same := func(stated containerRequest) bool {
+			return stated.container == own.container && stated.Name == own.Name
+		}
+		if !slices.ContainsFunc(t.containers, same) {
+			sum.Add(own.Name, own.Value)
 		}
 	}
-	if len(spec.Overhead) > 0 {
-		containers = append(containers, containerRequests{requests: NewResources(spec.Overhead)})
-	}
-	return containers
-}
-
-func (n *Requirements) requestsOfContainer(name string) Resources {
-	for _, container := range n.containers {
-		if container.name == name {
-			return container.requests
-		}
-	}
-	return nil
-}
-
-// hasRequestsOf reports whether each container requests all that the template says.
-func (n *Requirements) hasRequestsOf(template *Requirements) bool {
-	for _, container := range template.containers {
-		own := n.requestsOfContainer(container.name)
-		if slices.ContainsFunc(container.requests, func(amount Amount) bool { return !slices.Contains(own, amount) }) {
-			return false
-		}
-	}
-	return true
-}
-
-// requestsFrom adds to the template's requests those of the pod on which the template is silent.
-func (n *Requirements) requestsFrom(template *Requirements) Resources {
-	sum := corev1.ResourceList{}
-	template.Requests.AddTo(sum)
-	for _, container := range n.containers {
-		stated := template.requestsOfContainer(container.name)
-		slices.DeleteFunc(slices.Clone(container.requests), func(amount Amount) bool { return stated.Has(amount.Name) }).AddTo(sum)
-	}
-	return NewResources(sum)
+	return sum
 }

@@ -82,13 +82,16 @@ func webhookSelector(written *metav1.LabelSelector) labels.Selector {
 
 // createsPod reports whether the rule takes in a CREATE of pods, or of a subresource of theirs.
 func createsPod(rule registrationv1.RuleWithOperations, subresource string) bool {
-	return (slices.Contains(rule.Operations, registrationv1.Create) || slices.Contains(rule.Operations, registrationv1.OperationAll)) &&
-		(slices.Contains(rule.APIGroups, "") || slices.Contains(rule.APIGroups, "*")) &&
+	return takesIn(rule.Operations, registrationv1.Create) && takesIn(rule.APIGroups, "") &&
 		ptr.Deref(rule.Scope, registrationv1.AllScopes) != registrationv1.ClusterScope &&
 		slices.ContainsFunc(rule.Resources, func(pattern string) bool {
 			resource, sub, _ := strings.Cut(pattern, "/")
 			return (resource == "pods" || resource == "*") && (sub == subresource || sub == "*")
 		})
+}
+
+func takesIn[Word ~string](list []Word, word Word) bool {
+	return slices.Contains(list, word) || slices.Contains(list, "*")
 }
 
 // NeedsNamespaceLabels reports whether more than a namespace's name decides if the webhook applies.
@@ -109,11 +112,16 @@ const (
 	Matches
 )
 
-func (s *Snapshot) match(w *Webhook, namespace string, object labels.Set) Match {
-	namespaceLabels, read := s.Namespaces[namespace]
-	if !read {
-		namespaceLabels = labels.Set{corev1.LabelMetadataName: namespace}
+// NamespaceLabels returns a namespace's labels or, if they were not read, the one that every namespace has.
+func (s *Snapshot) NamespaceLabels(name string) (known labels.Set, read bool) {
+	if known, read := s.Namespaces[name]; read {
+		return known, true
 	}
+	return labels.Set{corev1.LabelMetadataName: name}, false
+}
+
+func (s *Snapshot) match(w *Webhook, namespace string, object labels.Set) Match {
+	namespaceLabels, read := s.NamespaceLabels(namespace)
 	switch unknown := !read && w.NeedsNamespaceLabels(); {
 	case !w.objects.Matches(object) || !unknown && !w.namespaces.Matches(namespaceLabels):
 		return NoMatch

@@ -1,6 +1,8 @@
 package cluster
 
 import (
+	"cmp"
+	"slices"
 	"strings"
 	"time"
 )
@@ -47,24 +49,26 @@ func (s *Snapshot) WorkloadOf(pod *Pod) Ref {
 // Controller is nil for a bare pod, and for a workload that is gone or was not read.
 func (w Workload) Controller() *Controller { return w.snapshot.Controllers[w.Ref].Object }
 
+// Spec is what is known of the workload's controller: nothing, where Controller is nil.
+func (w Workload) Spec() *Controller { return cmp.Or(w.Controller(), &Controller{}) }
+
 // PerNode reports whether the workload's pods belong to their nodes, as a DaemonSet's do.
-func (w Workload) PerNode() bool { return w.Kind == KindDaemonSet || operatorOwning(w.Ref).PerNode }
+func (r Ref) PerNode() bool { return r.Kind == KindDaemonSet || r.operator().PerNode }
 
 // Migrates reports whether an attempt to evict the workload's pod makes its operator move it live, if it can.
 func (w Workload) Migrates() bool {
-	controller := w.Controller()
-	return controller != nil && (controller.Migration == MigratesLive || controller.Migration == CannotMigrate)
+	return slices.Contains([]Migration{MigratesLive, CannotMigrate}, w.Spec().Migration)
 }
 
 // LeftToOperator reports whether the workload's operator keeps its service up when a pod leaves,
 // so that a drain has no replacement to start or to wait for.
-func (w Workload) LeftToOperator() bool { return w.Migrates() || operatorOwning(w.Ref).PerNode }
+func (w Workload) LeftToOperator() bool { return w.Migrates() || w.operator().PerNode }
 
 // RunsToCompletion reports whether the workload's pods do work and serve nobody, as a Job's do.
-func (w Workload) RunsToCompletion() bool { return w.Is(KindJob) }
+func (r Ref) RunsToCompletion() bool { return r.Is(KindJob) }
 
 // Replicated reports whether the workload may keep pods ready on other nodes in place of this one's.
-func (w Workload) Replicated() bool { return !w.Is(KindPod) && !w.PerNode() && !w.RunsToCompletion() }
+func (r Ref) Replicated() bool { return !r.Is(KindPod) && !r.PerNode() && !r.RunsToCompletion() }
 
 // Replicas is how many pods the workload wants, if it has a scale that was read.
 func (w Workload) Replicas() (replicas int, known bool) {
@@ -83,19 +87,11 @@ func (w Workload) Wanted(pods int) int {
 }
 
 // MinReady is the workload's minReadySeconds.
-func (w Workload) MinReady() time.Duration {
-	if controller := w.Controller(); controller != nil {
-		return controller.MinReady
-	}
-	return 0
-}
+func (w Workload) MinReady() time.Duration { return w.Spec().MinReady }
 
 // ProgressDeadline is how long a new pod of the workload gets to be ready.
 func (w Workload) ProgressDeadline() time.Duration {
-	if controller := w.Controller(); controller != nil && controller.ProgressDeadline > 0 {
-		return controller.ProgressDeadline
-	}
-	return defaultProgressDeadline
+	return cmp.Or(w.Spec().ProgressDeadline, defaultProgressDeadline)
 }
 
 // Replacement says whether another pod is started when one is removed.
@@ -112,13 +108,11 @@ const (
 
 // Replaces says whether the workload starts another pod in place of this one.
 func (w Workload) Replaces(pod *Pod) Replacement {
-	switch reading := w.snapshot.Controllers[w.Ref]; {
-	case !pod.Live() || pod.Owner == nil || w.snapshot.Orphaned(pod) || w.Custom() && reading.Absent ||
-		w.LeftToOperator():
+	switch s := w.snapshot; {
+	case !pod.Live(), pod.Owner == nil, s.Orphaned(pod), w.Custom() && s.Controllers[w.Ref].Absent,
+		w.LeftToOperator(), s.RefusedTemplates[pod.Owner.Ref] != "":
 		return NotReplaced
-	case w.snapshot.RefusedTemplates[pod.Owner.Ref] != "":
-		return NotReplaced
-	case w.Readable() || reading.Object != nil && reading.Object.HasScale && !operatorOwning(w.Ref).runsOnce:
+	case w.Readable() || w.Spec().HasScale && !w.operator().runsOnce:
 		return Replaced
 	default:
 		return MaybeReplaced
@@ -127,8 +121,8 @@ func (w Workload) Replaces(pod *Pod) Replacement {
 
 // RunsOnce reports whether the pod does a custom resource's work, which may never be started again.
 func (w Workload) RunsOnce(pod *Pod) bool {
-	operator := operatorOwning(w.Ref)
-	return (pod.RunsOnce && !operator.restarts || operator.runsOnce) && w.Custom() && w.Replaces(pod) == MaybeReplaced
+	operator := w.operator()
+	return (pod.Finishes && !operator.restarts || operator.runsOnce) && w.Custom() && w.Replaces(pod) == MaybeReplaced
 }
 
 // Orphaned reports whether the controller that a pod names no longer counts it.

@@ -16,7 +16,6 @@ const (
 	// LeftToFinish is a pod whose work would be lost, without consent to that.
 	LeftToFinish       report.ActionReason = "its Job would not run it again"
 	waitsForSelector   report.ActionReason = "--wait-for-pods"
-	followsItsMachine  report.ActionReason = "holds a disk of a virtual machine, so it goes after that"
 	migratedByOperator report.ActionReason = "its operator migrates it"
 )
 
@@ -29,33 +28,37 @@ func Classify(snapshot *cluster.Snapshot, pod *cluster.Pod, options Options, now
 // classify is Classify for a pod that leaves together with others of its Job.
 func classify(snapshot *cluster.Snapshot, pod *cluster.Pod, others int, options Options, now time.Time) Verdict {
 	workload := snapshot.Workload(snapshot.WorkloadOf(pod))
-	verdict := Verdict{Pod: pod, Workload: workload.Ref, Class: classOf(snapshot, pod)}
-	verdict.JobFailure = jobFailure(snapshot, pod, others, !options.DisableEviction)
-	verdict.foreseeRemoval(snapshot, options)
-	if reason := reasonToSkip(verdict, options, now); reason != "" {
-		return verdict.With(report.ActionSkip, reason)
+	// A deletion gives the operator no chance to migrate a machine.
+	killed := options.DisableEviction && workload.Migrates()
+	v := Verdict{
+		Pod:            pod,
+		Workload:       workload.Ref,
+		Class:          classOf(snapshot, pod),
+		Replacement:    workload.Replaces(pod),
+		RunsOnce:       workload.RunsOnce(pod) || killed,
+		LeftToOperator: workload.LeftToOperator() && !killed,
+		JobFailure:     snapshot.JobFailure(pod, others, !options.DisableEviction),
 	}
-
-	awaited := reasonToWait(workload, pod, options.Wait, now)
-	if awaited == "" && verdict.JobFailure != "" && !options.mayLoseWork(workload.Ref) {
-		awaited = LeftToFinish
+	v.removal = v.foreseeRemoval(workload, snapshot.Nodes[pod.Node], options)
+	if reason := v.reasonToSkip(options, now); reason != "" {
+		return v.With(report.ActionSkip, reason)
 	}
-	verdict.Refusals = refusals(verdict, options, awaited != "")
+	awaited := v.reasonToWait(options, now)
+	v.Refusals = v.refusals(options, awaited != "")
 	switch {
-	case len(verdict.Refusals) > 0:
-		return verdict.With(report.ActionRefuse, reasonToRefuse(verdict))
+	case len(v.Refusals) > 0:
+		return v.With(report.ActionRefuse, reasonToRefuse(v.Refusals))
 	case awaited != "":
-		return verdict.With(report.ActionWait, awaited)
-	case pod.Surge != nil && pod.Live() && !options.DisableEviction:
-		return verdict.With(report.ActionSurge, "an earlier drain began to move it")
+		return v.With(report.ActionWait, awaited)
 	case options.DisableEviction:
-		return verdict.removedBy(report.ActionDelete)
-	default:
-		for _, webhook := range snapshot.EvictionWebhooks(pod) {
-			verdict.Webhooks = append(verdict.Webhooks, webhook.Name)
-		}
-		return verdict.removedBy(report.ActionEvict)
+		return v.With(report.ActionDelete, v.removal)
+	case pod.Surge != nil && pod.Live():
+		return v.With(report.ActionSurge, "an earlier drain began to move it")
 	}
+	for _, webhook := range snapshot.EvictionWebhooks(pod) {
+		v.Webhooks = append(v.Webhooks, webhook.Name)
+	}
+	return v.With(report.ActionEvict, v.removal)
 }
 
 func classOf(snapshot *cluster.Snapshot, pod *cluster.Pod) report.Class {
@@ -76,18 +79,17 @@ func classOf(snapshot *cluster.Snapshot, pod *cluster.Pod) report.Class {
 	}
 }
 
-func reasonToSkip(verdict Verdict, options Options, now time.Time) report.ActionReason {
-	pod := verdict.Pod
+func (v *Verdict) reasonToSkip(options Options, now time.Time) report.ActionReason {
 	switch {
-	case options.PodSelector != nil && !options.PodSelector.Matches(pod.Labels):
+	case options.PodSelector != nil && !options.PodSelector.Matches(v.Labels):
 		return "does not match --pod-selector"
-	case pod.Mirror:
+	case v.Mirror:
 		return "the kubelet runs it from a file"
-	case pod.OnNode:
+	case v.OnNode:
 		return "runs a program of roll --on-node"
-	case verdict.Class == report.ClassDaemonSet && options.IgnoreDaemonSets && !pod.Finished():
+	case v.Class == report.ClassDaemonSet && options.IgnoreDaemonSets && !v.Finished():
 		return "belongs on every node"
-	case pod.Terminating() && options.SkipWaitForDelete > 0 && !now.Before(SkipTime(pod, options)):
+	case v.Terminating() && options.SkipWaitForDelete > 0 && !now.Before(SkipTime(v.Pod, options)):
 		return "terminating for longer than --skip-wait-for-delete-timeout"
 	default:
 		return ""
@@ -100,59 +102,49 @@ func SkipTime(pod *cluster.Pod, options Options) time.Time {
 	return pod.Deletion.Add(options.SkipWaitForDelete + time.Second)
 }
 
-func reasonToWait(workload cluster.Workload, pod *cluster.Pod, waits Waits, now time.Time) report.ActionReason {
-	switch {
-	case waits.Jobs && workload.RunsToCompletion():
+func (v *Verdict) reasonToWait(options Options, now time.Time) report.ActionReason {
+	switch waits := options.Wait; {
+	case waits.Jobs && v.Workload.RunsToCompletion():
 		return "--wait-for-jobs"
-	case waits.Pods != nil && waits.Pods.Matches(pod.Labels):
+	case waits.Pods != nil && waits.Pods.Matches(v.Labels):
 		return waitsForSelector
-	case waits.DoNotDisrupt && pod.Protected(now):
-		return report.ActionReason(pod.DoNotDisrupt)
+	case waits.DoNotDisrupt && v.Protected(now):
+		return report.ActionReason(v.DoNotDisrupt)
+	case v.JobFailure != "" && !options.mayLoseWork(v.Workload):
+		return LeftToFinish
 	default:
 		return ""
 	}
 }
 
 // refusals lists every cause, where kubectl stops at the first.
-func refusals(verdict Verdict, options Options, leftToFinish bool) []report.Reason {
-	pod := verdict.Pod
-	if pod.Finished() {
-		return nil
+func (v *Verdict) refusals(options Options, awaited bool) (causes []report.Reason) {
+	refuse := func(cause report.Reason, holds bool) {
+		if holds && !v.Finished() {
+			causes = append(causes, cause)
+		}
 	}
-	var causes []report.Reason
-	if options.Self.Is(pod) {
-		causes = append(causes, report.SelfEviction)
-	}
-	if verdict.Class == report.ClassDaemonSet {
-		// Such a pod is never removed, so no other flag is needed for it.
-		return append(causes, report.DaemonSet)
-	}
-	if leftToFinish {
+	refuse(report.SelfEviction, options.Self.Is(v.Pod))
+	refuse(report.DaemonSet, v.Class == report.ClassDaemonSet)
+	if awaited || v.Class == report.ClassDaemonSet {
+		// Such a pod is not removed, so no other flag is needed for it.
 		return causes
 	}
-	if pod.LocalStorage && !options.DeleteEmptyDirData {
-		causes = append(causes, report.LocalStorage)
-	}
-	if verdict.Class == report.ClassUnmanaged && !options.Force {
-		causes = append(causes, report.Unmanaged)
-	}
-	if verdict.RunsOnce && pod.Live() && !options.mayLoseWork(verdict.Workload) {
-		causes = append(causes, report.WorkLost)
-	}
+	refuse(report.LocalStorage, v.LocalStorage && !options.DeleteEmptyDirData)
+	refuse(report.Unmanaged, v.Class == report.ClassUnmanaged && !options.Force)
+	refuse(report.WorkLost, v.RunsOnce && v.Live() && !options.mayLoseWork(v.Workload))
 	// The pods of a workload that was just deleted are going anyway; kubectl waits for them too,
 	// except a DaemonSet's.
-	going := pod.Terminating() && pod.Owner != nil && pod.Owner.Kind != cluster.KindDaemonSet
-	if verdict.Class == report.ClassOrphaned && !options.Force && !going {
-		causes = append(causes, report.Orphaned)
-	}
+	refuse(report.Orphaned, v.Class == report.ClassOrphaned && !options.Force &&
+		(!v.Terminating() || v.Owner.Kind == cluster.KindDaemonSet))
 	return causes
 }
 
-func reasonToRefuse(verdict Verdict) report.ActionReason {
-	hints := make([]string, len(verdict.Refusals))
-	for i, reason := range verdict.Refusals {
-		hints[i] = "needs " + flagFor(reason)
-		if reason == report.SelfEviction {
+func reasonToRefuse(causes []report.Reason) report.ActionReason {
+	hints := make([]string, len(causes))
+	for i, cause := range causes {
+		hints[i] = "needs " + flagFor(cause)
+		if cause == report.SelfEviction {
 			hints[i] = "runs this command"
 		}
 	}
@@ -173,51 +165,42 @@ func flagFor(refusal report.Reason) string {
 	}
 }
 
-// foreseeRemoval works out what follows when the pod is removed.
-func (v *Verdict) foreseeRemoval(snapshot *cluster.Snapshot, options Options) {
-	pod, workload := v.Pod, snapshot.Workload(v.Workload)
-	// A deletion gives the operator no chance to migrate a machine.
-	killed := workload.Migrates() && options.DisableEviction
-	v.Replacement, v.RunsOnce, v.LeftToOperator = workload.Replaces(pod), workload.RunsOnce(pod) || killed, workload.LeftToOperator() && !killed
-	owner := report.ActionReason("its " + v.Workload.Kind)
+// foreseeRemoval says what follows when the pod is removed, and notes where that is no replacement after all.
+func (v *Verdict) foreseeRemoval(workload cluster.Workload, node *cluster.Node, options Options) report.ActionReason {
+	owner := report.ActionReason("its " + workload.Kind)
 	switch {
-	case pod.Finished():
-		v.removal = "has finished"
-	case pod.HotplugsDisk():
-		v.removal, v.Replacement, v.LeftToOperator = followsItsMachine, cluster.NotReplaced, true
-	case v.Class == report.ClassStatefulSet && needsKubelet(snapshot.Nodes[pod.Node], options):
-		v.removal = "stays Terminating, and is not replaced, while its node is not Ready"
+	case v.Finished():
+		return "has finished"
+	case v.HotplugsDisk():
+		v.Replacement, v.LeftToOperator = cluster.NotReplaced, true
+		return "holds a disk of a virtual machine, so it goes after that"
+	case v.Class == report.ClassStatefulSet && needsKubelet(node, options):
 		if options.SkipWaitForDelete > 0 {
 			v.Replacement = cluster.NotReplaced
 		}
-	case pod.Terminating():
-		v.removal = "already terminating"
+		return "stays Terminating, and is not replaced, while its node is not Ready"
+	case v.Terminating():
+		return "already terminating"
 	case v.JobFailure != "":
-		v.removal, v.Replacement = "its Job will not run it again", cluster.NotReplaced
+		v.Replacement = cluster.NotReplaced
+		return "its Job will not run it again"
 	case v.RunsOnce:
-		v.removal = owner + " may never run it again"
+		return owner + " may never run it again"
 	case workload.Migrates():
-		v.removal = migratedByOperator
+		return migratedByOperator
 	case v.LeftToOperator:
-		v.removal = "its operator starts it again after the uncordon"
+		return "its operator starts it again after the uncordon"
 	case !v.Replaced():
-		v.removal = "nothing will replace it"
-	case pod.LocalStorage:
-		v.removal = "loses its emptyDir data"
-	case pod.Critical():
-		v.removal = "critical, so it goes last"
+		return "nothing will replace it"
+	case v.LocalStorage:
+		return "loses its emptyDir data"
+	case v.Critical():
+		return "critical, so it goes last"
 	case v.Replacement == cluster.MaybeReplaced:
-		v.removal = owner + " may replace it"
+		return owner + " may replace it"
 	default:
-		v.removal = owner + " replaces it"
+		return owner + " replaces it"
 	}
-}
-
-func jobFailure(snapshot *cluster.Snapshot, pod *cluster.Pod, others int, evicted bool) cluster.JobFailure {
-	if owner := snapshot.OwnerOf(pod); owner != nil && pod.Live() && !snapshot.Orphaned(pod) {
-		return owner.Retries.Failure(pod, others, evicted)
-	}
-	return ""
 }
 
 // needsKubelet reports whether the node's pods stay terminating until its kubelet is back. With no

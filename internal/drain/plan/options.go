@@ -54,6 +54,9 @@ func (o Options) ScalesUp(node *cluster.Node) bool {
 	return o.ExpectScaleUp || o.DetectScaleUp && node != nil && node.OfKarpenter()
 }
 
+// onlyEvicts reports whether no pod is ever deleted past its budget.
+func (o Options) onlyEvicts() bool { return !o.DisableEviction && o.DeleteAfter == 0 }
+
 // mayLoseWork reports whether the user consents to ending work that nothing would start again.
 func (o Options) mayLoseWork(workload cluster.Ref) bool {
 	return o.Force || o.DeleteAfter > 0 || o.Accept.Cover(report.WorkLost, workload)
@@ -88,7 +91,7 @@ func (s Self) Is(pod *cluster.Pod) bool {
 // That keeps DNS, storage drivers and the like up for the pods that are still stopping.
 func (o Options) Rank(index *cluster.Index, pod *cluster.Pod) int {
 	switch steps := len(o.EvictLast); {
-	case index.Workload(index.WorkloadOf(pod)).PerNode():
+	case index.WorkloadOf(pod).PerNode():
 		// Its operator holds it until the last pod with a volume has left.
 		return steps + 2
 	case pod.HotplugsDisk():

@@ -45,7 +45,7 @@ func (p Protections) Of(verdict Verdict, options *Options) Protection {
 		return planned
 	}
 	// Removing a pod that nothing replaces has taken consent already.
-	mayEnd := !options.ZeroDowntime && (!verdict.Replaced() || verdict.RunsOnce)
+	mayEnd := !options.ZeroDowntime && !verdict.restarts()
 	if mayEnd || verdict.Class == report.ClassJob || verdict.LeftToOperator {
 		return Protection{}
 	}
@@ -105,7 +105,7 @@ func (s *simulation) covered(leaving pods) bool {
 
 // protect picks the pods that are surged, and those that wait for the replacements of their siblings.
 func (s *simulation) protect() {
-	for _, leaving := range s.pods.leaving().serving().byWorkload() {
+	for _, leaving := range s.leaving.serving().byWorkload() {
 		method := s.protectionOf(leaving[0]).Method
 		if method == None {
 			continue
@@ -120,7 +120,7 @@ func (s *simulation) protect() {
 			leaving[len(leaving)-1].last = true
 		}
 		for _, pod := range leaving {
-			if pod.Pod.Surge == nil {
+			if pod.Surge == nil {
 				pod.surgeIfNeeded(method.DecideSurge(s.Index, pod.Pod, covering))
 			}
 		}
@@ -134,27 +134,27 @@ func (p *simulatedPod) surgeIfNeeded(decision cluster.SurgeDecision) {
 		reason = report.ActionReason("budget " + p.budgets[0].Name + " would never release it")
 	}
 	if decision.Surges() && p.Action == report.ActionEvict {
-		p.Verdict = p.With(report.ActionSurge, reason)
+		p.Action, p.ActionReason = report.ActionSurge, reason
 	}
 }
 
 // downtime finds the workloads that the command does not keep up, and lowers their protection.
 func downtime(s *simulation) {
-	for workload, leaving := range s.pods.leaving().serving().byWorkload() {
+	for workload, leaving := range s.leaving.serving().byWorkload() {
 		why, goesDown := s.whyDown(leaving)
 		if !goesDown {
 			continue
 		}
-		fixes := append(s.stayUpFixes(leaving), report.Accept(report.Downtime, workload))
-		if leaving[0].obstacle.Kind == cluster.SurgeForbidden {
-			fixes = slices.Insert(fixes, 0, report.Grant(report.Right{Verb: "patch", Resource: "pods"}))
-		}
-		message := workload.String() + wouldLose(len(leaving), "pod")
+		finding := s.find(leaving, report.Downtime, "%s%s", workload, wouldLose(len(leaving), "pod"))
 		if ready, _ := s.ReadyPods(workload); ready > len(leaving) {
-			message += fmt.Sprintf(", apart from %d that may go at any moment, "+
+			finding.say(", apart from %d that may go at any moment, "+
 				"as on a node that is cordoned or marked for removal", ready-len(leaving))
 		}
-		finding := s.find(leaving, report.Downtime, message+why, fixes...)
+		finding.Message += why
+		if leaving[0].obstacle.Kind == cluster.SurgeForbidden {
+			finding.fix(report.Grant(report.Right{Verb: "patch", Resource: "pods"}))
+		}
+		finding.fix(s.stayUpFixes(leaving)...).orAccept()
 		protection := s.protectionOf(leaving[0])
 		switch {
 		case s.options.ZeroDowntime:
@@ -173,7 +173,7 @@ func downtime(s *simulation) {
 func (s *simulation) whyDown(leaving pods) (why string, goesDown bool) {
 	const noRoom = "; no replacement would find room (%s)"
 	first := leaving[0]
-	spared := !s.options.ZeroDowntime && (!first.Replaced() || first.RunsOnce || s.budgetKeepsOne(leaving))
+	spared := !s.options.ZeroDowntime && (!first.restarts() || s.budgetKeepsOne(leaving))
 	switch {
 	case spared || s.covered(leaving):
 		return "", false
@@ -189,7 +189,7 @@ func (s *simulation) whyDown(leaving pods) (why string, goesDown bool) {
 		return cannotSurge + s.sharedClaim(first).String(), true
 	default:
 		// All but one can go first, and the last waits for one of their replacements.
-		return fmt.Sprintf(noRoom, first.placement), len(leaving.where((*simulatedPod).unschedulable)) == len(leaving)
+		return fmt.Sprintf(noRoom, first.placement), len(leaving.stranded()) == len(leaving)
 	}
 }
 
@@ -212,4 +212,33 @@ func (s *simulation) expectsAnotherPod(leaving pods) bool {
 	}
 	ready, _ := s.ReadyPods(workload)
 	return len(leaving) == 1 && (wanted > ready || leaving[0].obstacle.Kind == cluster.RolloutUnderWay)
+}
+
+// budgetKeepsOne reports whether the server itself will refuse to take the last of these pods.
+func (s *simulation) budgetKeepsOne(leaving pods) bool {
+	first, operator := leaving[0], cluster.OperatorOf(leaving[0].Pod)
+	switch {
+	case s.restartedByOperator(first):
+		return false
+	case first.Action == report.ActionSurge:
+		return true
+	case !s.options.onlyEvicts():
+		return false
+	case operator.Release == cluster.ByRestart && s.intercepts(operator, first):
+		// An operator that restarts its pods goes past their budget, but takes them one at a time.
+		return len(leaving) > 1
+	case len(first.budgets) == 0:
+		return false
+	case len(leaving) == 1 && first.budgets[0].Operator().Known() && s.options.Method() != None:
+		// An operator opens its own budget for a workload's only pod, as Rook does for each disk.
+		return false
+	}
+	budget := first.budgets[0]
+	status := s.StatusOf(budget)
+	// A shared budget may open because another workload recovers.
+	ofAnother := func(pod *cluster.Pod) bool { return s.WorkloadOf(pod) != first.Workload && !pod.Serving() }
+	if status.Computable() && slices.ContainsFunc(s.MembersOf(budget), ofAnother) {
+		status.Allowed = s.MostHealthy(budget) - status.Desired
+	}
+	return status.Allowed < len(leaving)
 }

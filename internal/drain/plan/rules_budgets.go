@@ -6,16 +6,14 @@ import (
 	"slices"
 	"strings"
 
-	"k8s.io/apimachinery/pkg/util/intstr"
-
 	"github.com/kubectl-ops/kubectl-ops/internal/cluster"
 	"github.com/kubectl-ops/kubectl-ops/internal/report"
 )
 
 // budgeted lists the leaving pods for which the eviction API would consult budgets.
 func (s *simulation) budgeted() pods {
-	return s.pods.leaving().where(func(pod *simulatedPod) bool {
-		return pod.Pod.Budgeted() && !s.options.DisableEviction
+	return s.leaving.where(func(pod *simulatedPod) bool {
+		return pod.Budgeted() && !s.options.DisableEviction
 	})
 }
 
@@ -28,9 +26,9 @@ func overlappingBudgets(s *simulation) {
 		for i, budget := range pod.budgets {
 			refs[i], paths[i] = budget.Ref, budget.Path()
 		}
-		message := fmt.Sprintf("Budgets %s select the same pods, which the server then refuses to evict",
-			strings.Join(paths, " and "))
-		s.heldBy(s.find(pods{pod}, report.OverlappingBudgets, message, overlapFixes(pod.budgets)...), refs...)
+		finding := s.find(pods{pod}, report.OverlappingBudgets,
+			"Budgets %s select the same pods, which the server then refuses to evict", strings.Join(paths, " and "))
+		s.heldBy(finding.fix(overlapFixes(pod.budgets)...), refs...)
 	}
 }
 
@@ -53,17 +51,17 @@ func overlapFixes(budgets []*cluster.Budget) []report.Fix {
 }
 
 // heldBy adds to a finding the budgets that hold its pods. Under --delete-after that ends, at a cost.
-func (s *simulation) heldBy(finding *report.Finding, budgets ...cluster.Ref) {
+func (s *simulation) heldBy(finding draft, budgets ...cluster.Ref) {
 	finding.About(budgets...)
 	if after := s.options.DeleteAfter; after > 0 {
 		finding.Severity = report.Risk
-		finding.Message += "; if its pods are still held, --delete-after deletes them after " + after.String()
+		finding.say("; if its pods are still held, --delete-after deletes them after %s", after)
 	}
 }
 
 // budgetOver returns the budget that must allow the pod's eviction, if there is exactly one.
 func (s *simulation) budgetOver(pod *simulatedPod) *cluster.Budget {
-	if !pod.Pod.Budgeted() || s.options.DisableEviction || len(pod.budgets) != 1 {
+	if !pod.Budgeted() || s.options.DisableEviction || len(pod.budgets) != 1 {
 		return nil
 	}
 	status := s.StatusOf(pod.budgets[0])
@@ -81,217 +79,121 @@ func (s *simulation) allowance(budget *cluster.Budget) int {
 	if !status.Computable() || status.Expected == 0 || !s.HasPodsOf(budget.Ref) {
 		return status.Allowed
 	}
-	recovering := s.pods.where(func(pod *simulatedPod) bool {
-		return !pod.ready() && slices.Equal(pod.budgets, []*cluster.Budget{budget}) && s.budgetOver(pod) == nil &&
-			s.recovers(pod)
-	})
-	return max(0, status.Healthy+len(recovering)-status.Desired)
+	return max(0, status.Healthy+cluster.Count(s.unready[budget], s.recovers)-status.Desired)
 }
 
-// recovers reports whether an unready pod's replacement is expected to be ready, because other pods
+// recovers reports whether an unready pod may go, and its replacement is expected to be ready because other pods
 // from its template are. A StatefulSet's pod would bring its trouble along on its volume.
 func (s *simulation) recovers(pod *simulatedPod) bool {
 	interchangeable := pod.Class == report.ClassReplicaSet || pod.Class == report.ClassReplicationController
-	return interchangeable && pod.leaves() && pod.Replaced() && !pod.unschedulable() &&
+	return interchangeable && s.budgetOver(pod) == nil && pod.Replaced() && !pod.stranded() &&
 		slices.ContainsFunc(s.PodsOf(pod.Workload), func(other *cluster.Pod) bool {
-			return other.Serving() && other.Owner.UID == pod.Pod.Owner.UID
+			return other.Serving() && other.Owner.UID == pod.Owner.UID
 		})
 }
 
 // heldPods are the leaving pods that one budget must let go.
 type heldPods struct {
-	pods
+	*simulation
+	cluster.BudgetStatus
+	pods   pods
 	budget *cluster.Budget
-	status cluster.BudgetStatus
 }
 
 // String names the budget with its rule and numbers.
 func (h heldPods) String() string {
-	return fmt.Sprintf("budget %s (%s; %d healthy, %d required)",
-		h.budget.Path(), h.budget.Rule(), h.status.Healthy, h.status.Desired)
+	return fmt.Sprintf("The budget %s (%s; %d healthy, %d required)", h.budget.Path(), h.budget.Rule(), h.Healthy, h.Desired)
 }
 
 func stallingBudgets(s *simulation) {
-	for budget, group := range groupBy(s.pods.leaving(), s.budgetOver) {
+	for budget, group := range groupBy(s.leaving, s.budgetOver) {
 		if budget == nil || !s.HasPodsOf(budget.Ref) && !budget.Current {
 			continue
 		}
-		held := heldPods{group, budget, s.StatusOf(budget)}
-		held.status.Allowed = s.allowance(budget)
-		stall := s.budgetStall(held)
-		if stall.Reason == "" {
+		held := heldPods{s, s.StatusOf(budget), group, budget}
+		held.Allowed = s.allowance(budget)
+		finding := held.findStall()
+		if finding.Finding == nil {
 			continue
 		}
 		for _, pod := range group {
 			pod.stalled = true
 		}
-		if hold, ok := s.operatorHold(held, stall.Reason); ok {
-			stall = s.judgeHold(hold)
-		}
-		s.heldBy(s.find(group, stall.Reason, stall.Message, stall.Fixes...), budget.Ref)
+		held.leaveToOperator(finding)
+		s.heldBy(finding, budget.Ref)
 	}
 }
 
-// budgetStall says why the budget would not let all these pods go, and is zero if it would.
-func (s *simulation) budgetStall(held heldPods) report.Finding {
-	budget := held.budget
+// findStall says why the budget would not let all these pods go, and is zero if it would.
+func (h heldPods) findStall() draft {
+	budget := h.budget
 	switch {
-	case len(held.pods) <= held.status.Allowed:
-		return report.Finding{}
-	case !held.status.Computable():
-		message := fmt.Sprintf("The budget %s (%s) cannot be computed, and so allows nothing: %s",
-			budget.Path(), budget.Rule(), whyNotComputable(held))
-		return report.NewFinding(report.BudgetBroken, message, s.minAvailableFix("use an integer minAvailable", held))
-	case s.NeverAllows(budget):
-		message := fmt.Sprintf("The %s never allows an eviction: at full strength it has %s%s",
-			held, report.CountOf(s.MostHealthy(budget), "pod"), held.noSurge())
-		return report.NewFinding(report.BudgetNeverAllows, message, s.neverAllowsFixes(held)...)
-	case held.status.Allowed > 0:
-		return s.exhaustedBudget(held)
+	case len(h.pods) <= h.Allowed:
+		return draft{}
+	case !h.Computable():
+		why := cmp.Or(h.Broken, "it expects no pods, since those that it selects have no controller with a scale")
+		if budget.MinAvailable == nil && budget.MaxUnavailable == nil {
+			why = "it sets neither"
+		}
+		return h.find(h.pods, report.BudgetBroken, "The budget %s (%s) cannot be computed, and so allows nothing: %s",
+			budget.Path(), budget.Rule(), why).fix(h.minAvailableFix("use an integer minAvailable"))
+	case h.NeverAllows(budget):
+		return h.find(h.pods, report.BudgetNeverAllows, "%s never allows an eviction: at full strength it has %s%s",
+			h, report.CountOf(h.MostHealthy(budget), "pod"), h.pods.noSurge()).fix(h.neverAllowsFixes()...)
+	case h.Allowed > 0:
+		return h.findExhausted()
 	}
-	message := fmt.Sprintf("The %s allows no eviction with only %d of its %s ready",
-		held, held.status.Healthy, report.CountOf(s.MostHealthy(budget), "pod"))
-	fix := report.Explain(repairUnready).Kubectl("get", "pods", "-n", budget.Namespace, "-l", budget.Selector.String())
-	if len(held.where((*simulatedPod).ready)) < len(held.pods) {
-		message += ", not even of an unready one, unless its unhealthyPodEvictionPolicy is AlwaysAllow"
-		fix = s.editBudget(report.Do("allow evictions of pods that are not ready"), budget,
-			"unhealthyPodEvictionPolicy: AlwaysAllow", `"unhealthyPodEvictionPolicy":"AlwaysAllow"`)
+	finding := h.find(h.pods, report.BudgetUnhealthy, "%s allows no eviction with only %d of its %s ready",
+		h, h.Healthy, report.CountOf(h.MostHealthy(budget), "pod"))
+	if h.ready() == len(h.pods) {
+		return finding.fix(report.Explain(repairUnready).
+			Kubectl("get", "pods", "-n", budget.Namespace, "-l", budget.Selector.String()))
 	}
-	return report.NewFinding(report.BudgetUnhealthy, message, fix)
+	return finding.say(", not even of an unready one, unless its unhealthyPodEvictionPolicy is AlwaysAllow").
+		fix(h.edit(report.Do("allow evictions of pods that are not ready"),
+			"unhealthyPodEvictionPolicy: AlwaysAllow", `"unhealthyPodEvictionPolicy":"AlwaysAllow"`))
 }
 
-func whyNotComputable(held heldPods) string {
-	switch unscaled := held.status.Unscaled; {
-	case held.budget.MinAvailable == nil && held.budget.MaxUnavailable == nil:
-		return "it sets neither"
-	case unscaled.Gone:
-		return fmt.Sprintf("the %s of pod %s is gone", unscaled.Owner, unscaled.Pod.Path())
-	case unscaled.Owner != "":
-		return fmt.Sprintf("pod %s belongs to a %s, which has no scale", unscaled.Pod.Path(), unscaled.Owner)
-	default:
-		return cmp.Or(held.status.Broken,
-			"it expects no pods, since those that it selects have no controller with a scale")
-	}
-}
-
-// exhaustedBudget covers a budget that allows some evictions now, and the rest only as
+// findExhausted covers a budget that allows some evictions now, and the rest only as
 // replacements become ready.
-func (s *simulation) exhaustedBudget(held heldPods) report.Finding {
-	lost := held.where(func(pod *simulatedPod) bool { return !pod.Replaced() || pod.RunsOnce })
-	queued := held.where(func(pod *simulatedPod) bool { return s.unreadyPredecessor(pod.Pod) != nil })
-	stuck := held.where(func(pod *simulatedPod) bool { return pod.placement.Stuck() })
-	allowed, lower := held.status.Allowed, s.setMinAvailable(lowerBudget, held, held.staying())
-	message := fmt.Sprintf("The %s allows %d of the %s needed, and ",
-		held, allowed, report.CountOf(len(held.pods), "eviction"))
+func (h heldPods) findExhausted() draft {
+	lost := len(h.pods) - cluster.Count(h.pods, (*simulatedPod).restarts)
+	queued := h.pods.where(func(pod *simulatedPod) bool { return h.unreadyPredecessor(pod) != nil })
+	stuck := h.pods.where(func(pod *simulatedPod) bool { return pod.placement.Stuck() })
+	lower := h.setMinAvailable(lowerBudget, h.staying())
+	find := func(reason report.Reason) draft {
+		return h.find(h.pods, reason, "%s allows %d of the %s needed, and ",
+			h, h.Allowed, report.CountOf(len(h.pods), "eviction"))
+	}
 	switch {
-	case len(lost) > allowed || len(stuck) > 0 && stuck[0].placement.Awaited.Outcome == report.Fits:
-		return report.NewFinding(report.BudgetNeverAllows, message+"nothing will replace the pods that it releases",
-			lower)
-	case len(queued) > allowed:
-		first := s.unreadyPredecessor(queued[0].Pod).Ref()
-		message += fmt.Sprintf("%s replaces none of them until its pod %s is ready", queued[0].Workload, first.Name)
-		return report.NewFinding(report.BudgetUnhealthy, message, repairPod(first))
-	case len(stuck) > 0:
-		message += "recovers only if replacements find room: " + stuck[0].placement.Awaited.String()
-		fixes := []report.Fix{report.Do(addNode)}
-		// A lack of room is never traded for all of a budget's pods.
-		if held.staying() > 0 {
-			fixes = append(fixes, lower)
-		}
-		return report.NewFinding(report.BudgetNeedsRoom, message, fixes...)
-	default:
-		return report.Finding{}
+	case lost > h.Allowed || len(stuck) > 0 && stuck[0].placement.Awaited.Outcome == report.Fits:
+		return find(report.BudgetNeverAllows).say("nothing will replace the pods that it releases").fix(lower)
+	case len(queued) > h.Allowed:
+		first := h.unreadyPredecessor(queued[0])
+		return find(report.BudgetUnhealthy).
+			say("%s replaces none of them until its pod %s is ready", queued[0].Workload, first.Name).fix(repairPod(first))
+	case len(stuck) == 0:
+		return draft{}
 	}
-}
-
-// The fixes that several rules offer.
-const (
-	addNode       = "add a node that can take them"
-	addReplica    = "add a replica on another node"
-	lowerBudget   = "lower the budget"
-	repairUnready = "repair the pods that are not ready"
-)
-
-func repairPod(pod cluster.Ref) report.Fix {
-	return report.Explain("repair that pod").KubectlOn("describe", pod)
-}
-
-func (s *simulation) neverAllowsFixes(held heldPods) []report.Fix {
-	budget, fixes := held.budget, s.zeroDowntimeFix(held.pods)
-	unscaled := func(pod *cluster.Pod) bool { return !s.WorkloadOf(pod).Scalable() }
-	if slices.ContainsFunc(s.MembersOf(budget), unscaled) {
-		return append(fixes, s.minAvailableFix(lowerBudget, held))
+	finding := find(report.BudgetNeedsRoom).
+		say("recovers only if replacements find room: %s", stuck[0].placement.Awaited).advise(addNode)
+	// A lack of room is never traded for all of a budget's pods.
+	if h.staying() > 0 {
+		finding.fix(lower)
 	}
-	least := budget.MinAvailable
-	if least != nil && least.Type == intstr.Int && least.IntValue() == s.MostHealthy(budget) &&
-		s.canAddReplica(held.pods[0]) {
-		fixes = append(fixes, report.Do(addReplica))
-	}
-	first := s.beforeOneAtATime(held)
-	allowOne := report.Do("allow one eviction at a time")
-	if first != "" || held.status.Healthy == 1 {
-		allowOne = report.Explain(first + allowOne.Description)
-	}
-	allowOne = s.editBudget(allowOne, budget, "maxUnavailable: 1", `"minAvailable":null,"maxUnavailable":1`)
-	allowOne.Description += report.TextIf(held.status.Healthy == 1, held.leaves(0))
-	return append(fixes, allowOne)
-}
-
-// beforeOneAtATime says what must be done first, if anything, for a second pod to follow the first.
-func (s *simulation) beforeOneAtATime(held heldPods) string {
-	if len(held.where((*simulatedPod).unschedulable)) > 1 {
-		return addNode + ", then "
-	}
-	return report.TextIf(held.status.Healthy < s.MostHealthy(held.budget), repairUnready+", then ")
-}
-
-// minAvailableFix lets the pods go one at a time if their replacements will serve, and else all at once.
-func (s *simulation) minAvailableFix(description string, held heldPods) report.Fix {
-	recovers := held.where(func(pod *simulatedPod) bool { return pod.Serves() && pod.Replacement == cluster.Replaced })
-	if len(recovers) == len(held.pods) {
-		return s.setMinAvailable(s.beforeOneAtATime(held)+description, held, held.status.Healthy-1)
-	}
-	return s.setMinAvailable(description, held, held.staying())
-}
-
-func (s *simulation) setMinAvailable(description string, held heldPods, pods int) report.Fix {
-	fix := s.editBudget(report.Explain(description), held.budget,
-		fmt.Sprintf("minAvailable: %d", pods), fmt.Sprintf(`"maxUnavailable":null,"minAvailable":%d`, pods))
-	fix.Description += held.leaves(pods)
-	return fix
-}
-
-// editBudget adds a patch to the budget's spec, unless that would not last. It then says what to set, and where.
-func (s *simulation) editBudget(fix report.Fix, budget *cluster.Budget, setting, fields string) report.Fix {
-	if budget.Manager.None() && !s.FromManifests {
-		return fix.KubectlOn("patch", budget.Ref, "--type=merge", "-p", `{"spec":{`+fields+`}}`)
-	}
-	fix.Description += " (" + setting + ")"
-	return fix.Through(budget.Manager)
-}
-
-// staying counts the budget's ready pods that do not leave.
-func (h heldPods) staying() int { return max(0, h.status.Healthy-len(h.where((*simulatedPod).ready))) }
-
-// leaves gives the cost of a weaker budget, which keeps this many pods ready.
-func (h heldPods) leaves(ready int) string {
-	if ready == 0 && h.status.Healthy == 1 {
-		return ", which lets its only ready pod go"
-	}
-	return report.TextIf(h.status.Healthy > 0,
-		fmt.Sprintf(", which leaves %d of its %d ready pods", ready, h.status.Healthy))
+	return finding
 }
 
 // unreadyPredecessor finds the pod, if any, that an ordered StatefulSet would wait for before
 // it replaces this one. Pods that leave too are started again, so they do not count.
-func (s *simulation) unreadyPredecessor(pod *cluster.Pod) *cluster.Pod {
-	owner := s.OwnerOf(pod)
+func (s *simulation) unreadyPredecessor(pod *simulatedPod) *cluster.Pod {
+	owner := s.OwnerOf(pod.Pod)
 	if owner == nil || !owner.Ordered {
 		return nil
 	}
 	for _, other := range s.PodsOf(owner.Ref) {
 		earlier := cmp.Or(len(other.Name)-len(pod.Name), cmp.Compare(other.Name, pod.Name)) < 0
-		if earlier && other.Live() && !other.Ready() && !slices.Contains(s.nodes, other.Node) {
+		if earlier && other.Live() && !other.Ready() && !s.drains.Has(other.Node) {
 			return other
 		}
 	}
@@ -300,16 +202,12 @@ func (s *simulation) unreadyPredecessor(pod *cluster.Pod) *cluster.Pod {
 
 // invalidSelectors names budgets that protect nothing, whatever their author meant.
 func invalidSelectors(s *simulation) {
-	for namespace, inNamespace := range groupBy(s.budgeted(),
-		func(pod *simulatedPod) string { return pod.Pod.Namespace }) {
+	for namespace, group := range groupBy(s.budgeted(), func(pod *simulatedPod) string { return pod.Namespace }) {
 		for _, budget := range s.InvalidBudgets(namespace) {
-			message := fmt.Sprintf("The budget %s has an invalid selector, so evictions ignore it: %v",
-				budget.Path(), budget.SelectorErr)
-			fix := report.Do("correct the selector").Edit(budget.Ref, budget.Manager)
-			finding := s.find(nil, report.NotChecked, message, fix).About(budget.Ref)
-			for _, pod := range inNamespace {
-				finding.Nodes = append(finding.Nodes, pod.Pod.Node)
-			}
+			finding := s.find(group, report.NotChecked, "The budget %s has an invalid selector, so evictions ignore it: %v",
+				budget.Path(), budget.SelectorErr).fix(report.Do("correct the selector").Edit(budget.Ref, budget.Manager))
+			// It is about their nodes, since nobody knows which of the pods were meant.
+			finding.Pods, finding.Objects = nil, []cluster.Ref{budget.Ref}
 		}
 	}
 }

@@ -1,7 +1,6 @@
 package plan
 
 import (
-	"fmt"
 	"slices"
 	"strings"
 
@@ -19,48 +18,46 @@ func gaps(s *simulation) {
 
 // unreadOwners covers the pods whose owner references had to be taken on trust.
 func unreadOwners(s *simulation) {
-	for _, pod := range s.pods.leaving() {
-		if pod.Pod.Owner == nil || !pod.Pod.Owner.Readable() || !pod.Pod.Live() {
+	for _, pod := range s.leaving {
+		if pod.Owner == nil || !pod.Owner.Readable() || !pod.Live() {
 			continue
 		}
-		for _, owner := range slices.Compact([]cluster.Ref{pod.Pod.Owner.Ref, pod.Workload}) {
+		for _, owner := range slices.Compact([]cluster.Ref{pod.Owner.Ref, pod.Workload}) {
 			if err := s.Controllers[owner].Err; err != nil {
-				s.notChecked(pods{pod}, cluster.Gap{Resource: strings.ToLower(string(owner.Kind)) + "s", Check: cluster.CheckOwners, Err: err})
+				resource := strings.ToLower(string(owner.Kind)) + "s"
+				s.notChecked(pods{pod}, cluster.Gap{Resource: resource, Check: cluster.CheckOwners, Err: err})
 			}
 		}
 	}
 }
 
-func (s *simulation) notChecked(about pods, gap cluster.Gap) *report.Finding {
-	cause, fix := gap.Err.Error(), s.readFix("try again")
+func (s *simulation) notChecked(about pods, gap cluster.Gap) draft {
+	cause, fix := gap.Err.Error(), "try again"
 	if apierrors.IsForbidden(gap.Err) {
 		// The server's text names each object, which would keep like findings from merging.
-		cause, fix = "forbidden", s.readFix("grant get and list on "+gap.Resource)
+		cause, fix = "forbidden", "grant get and list on "+gap.Resource
 	}
-	message := fmt.Sprintf("Could not read %s (%s), so did not check %s", gap.Resource, cause, gap.Check)
-	return s.find(about, report.NotChecked, message, fix, report.Accept(report.NotChecked, cluster.Ref{}))
+	return s.find(about, report.NotChecked, "Could not read %s (%s), so did not check %s", gap.Resource, cause, gap.Check).
+		advise(s.readFix(fix)).fix(report.Accept(report.NotChecked, cluster.Ref{}))
 }
 
 // unreadClaims refuses a wait that could never be confirmed.
 func unreadClaims(s *simulation) {
-	if !s.options.Wait.Volumes {
-		return
-	}
-	for _, pod := range s.pods.leaving() {
-		if slices.ContainsFunc(pod.Pod.ClaimRefs(),
-			func(claim cluster.Ref) bool { return s.Claims[claim].Err != nil }) {
+	unread := func(claim cluster.Ref) bool { return s.Claims[claim].Err != nil }
+	for _, pod := range s.leaving {
+		if s.options.Wait.Volumes && slices.ContainsFunc(pod.ClaimRefs(), unread) {
 			s.find(pods{pod}, report.Forbidden,
-				"Could not read persistentvolumeclaims, so cannot tell when their volumes are detached",
-				s.readFix("grant get and list on persistentvolumeclaims"),
-				report.Do("do not wait for volumes to be detached").Pass("--wait-for-volumes=false"))
+				"Could not read persistentvolumeclaims, so cannot tell when their volumes are detached").
+				advise(s.readFix("grant get and list on persistentvolumeclaims")).
+				advise("do not wait for volumes to be detached", "--wait-for-volumes=false")
 		}
 	}
 }
 
 // readFix is the fix for a read that failed, unless the input is files.
-func (s *simulation) readFix(description string) report.Fix {
+func (s *simulation) readFix(description string) string {
 	if s.FromFiles {
-		return report.Do("add them to the input")
+		return "add them to the input"
 	}
-	return report.Do(description)
+	return description
 }

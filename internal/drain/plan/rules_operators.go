@@ -9,49 +9,43 @@ import (
 	"github.com/kubectl-ops/kubectl-ops/internal/report"
 )
 
-// operatorHold is a workload's pods that an operator holds back: by a budget or, where that is nil,
-// by its webhook alone.
-type operatorHold struct {
-	pods
-	operator cluster.Operator
-	budget   *cluster.Budget
-	// stall is the reason that the hold has if the operator does nothing.
-	stall report.Reason
-}
-
-// operatorHold reports whether a budget's stall is an operator's doing, and so the operator's to end.
-func (s *simulation) operatorHold(held heldPods, stall report.Reason) (operatorHold, bool) {
-	first, budget := held.pods[0], held.budget
-	hold := operatorHold{held.pods, budget.Operator(), budget, stall}
-	if !hold.operator.Known() {
-		hold.operator = cluster.OperatorOf(first.Pod)
+// leaveToOperator rewrites a budget's stall if that is an operator's doing, and so the operator's to end.
+func (h heldPods) leaveToOperator(stall draft) {
+	first, budget := h.pods[0], h.budget
+	operator := budget.Operator()
+	if !operator.Known() {
+		operator = cluster.OperatorOf(first.Pod)
 	}
-	neverAllows := stall == report.BudgetNeverAllows && s.NeverAllows(budget)
-	guardsOne := neverAllows && len(s.MembersOf(budget)) == 1
-	switch hold.operator.Release {
+	neverAllows := stall.Reason == report.BudgetNeverAllows && h.NeverAllows(budget)
+	guardsOne := neverAllows && len(h.MembersOf(budget)) == 1
+	deliberate := true
+	switch operator.Release {
 	case cluster.ByUnknownMeans:
 		// A budget that singles out one pod of several is taken to guard a primary.
-		return hold, guardsOne && budget.Manager.Owner.Custom() && len(s.PodsOf(first.Workload)) > 1
+		deliberate = guardsOne && budget.Manager.Owner.Custom() && len(h.PodsOf(first.Workload)) > 1
+		operator.Name = "the operator of " + budget.Manager.Owner.String()
 	case cluster.BySwitchover:
-		return hold, guardsOne
+		deliberate = guardsOne
 	case cluster.ByRestart:
-		return hold, neverAllows
+		deliberate = neverAllows
 	case cluster.ByMigration:
-		return hold, first.LeftToOperator
-	default:
-		return hold, true
+		deliberate = first.LeftToOperator
+	case cluster.ByRecovery, cluster.ByVolumesLeaving:
+	}
+	if deliberate {
+		stall.Message, stall.Fixes = "", nil
+		h.judgeOperator(stall.say("The budget %s allows no eviction of %s now", budget.Path(), first.Workload), operator, h.pods)
 	}
 }
 
 // operatorWebhooks covers the pods that an operator's webhook holds back, with no budget's help.
 func operatorWebhooks(s *simulation) {
-	free := s.budgeted().where(func(pod *simulatedPod) bool { return !pod.stalled && pod.Pod.Owner != nil })
-	for _, held := range free.byWorkload() {
+	free := s.budgeted().where(func(pod *simulatedPod) bool { return !pod.stalled && pod.Owner != nil })
+	for workload, held := range free.byWorkload() {
 		operator := cluster.OperatorOf(held[0].Pod)
 		if operator.Release.NeedsWebhook() && s.intercepts(operator, held[0]) &&
 			(operator.Release != cluster.ByMigration || held[0].LeftToOperator) {
-			finding := s.judgeHold(operatorHold{pods: held, operator: operator, stall: report.EvictionDenied})
-			s.find(held, finding.Reason, finding.Message, finding.Fixes...)
+			s.judgeOperator(s.find(held, report.EvictionDenied, "A webhook denies evictions of %s", workload), operator, held)
 		}
 	}
 }
@@ -60,76 +54,65 @@ func (s *simulation) intercepts(operator cluster.Operator, pod *simulatedPod) bo
 	return slices.ContainsFunc(s.EvictionWebhooks(pod.Pod), operator.MayServe)
 }
 
-// judgeHold gives OperatorManaged if the operator will release the pods, and otherwise the Stall.
-func (s *simulation) judgeHold(hold operatorHold) report.Finding {
-	workload, name := hold.pods[0].Workload, hold.operator.Name
-	message := fmt.Sprintf("A webhook denies evictions of %s", workload)
-	if hold.budget != nil {
-		message = fmt.Sprintf("The budget %s allows no eviction of %s now", hold.budget.Path(), workload)
-		name = cmp.Or(name, "the operator of "+hold.budget.Manager.Owner.String())
+// judgeOperator turns a Stall into OperatorManaged if the operator will release the pods, and else says why not.
+func (s *simulation) judgeOperator(stall draft, operator cluster.Operator, held pods) {
+	if why, fixes := s.unmetNeed(operator, held); why != "" {
+		stall.say(", and %s cannot change that: %s", operator.Name, why)
+		for _, fix := range fixes {
+			stall.advise(fix)
+		}
+		return
 	}
-	if need := s.unmetNeed(hold); need.why != "" {
-		message = fmt.Sprintf("%s, and %s cannot change that: %s", message, name, need.why)
-		return report.NewFinding(hold.stall, message, need.fixes...)
-	}
-	release := cmp.Or(hold.operator.Release,
+	release := cmp.Or(operator.Release,
 		"owns it, and is expected to switch over to a ready standby; the drain waits until it does")
-	if s.restartedByOperator(hold.pods[0]) {
+	if s.restartedByOperator(held[0]) {
 		release = "deletes its only instance once the node is cordoned"
 	}
-	return report.NewFinding(report.OperatorManaged, fmt.Sprintf("%s, but %s %s", message, name, release),
-		report.Do("leave it to the operator"), report.Accept(report.OperatorManaged, workload))
+	stall.Reason, stall.Severity = report.OperatorManaged, report.Risk
+	stall.say(", but %s %s", operator.Name, release).advise("leave it to the operator").orAccept()
 }
 
-// need is what keeps an operator from releasing its pods, and is zero if nothing does.
-type need struct {
-	why   string
-	fixes []report.Fix
+const tooFewReady = "too few of its instances are ready"
+
+func needsRoom(pod *simulatedPod) (why string, fixes []string) {
+	return fmt.Sprintf("a pod that it must start first would find no room (%s)", pod.placement), []string{addNode}
 }
 
-func needs(why, fix string) need { return need{why, []report.Fix{report.Do(fix)}} }
-
-func needsReadyInstances() need { return needs("too few of its instances are ready", repairUnready) }
-
-func needsRoom(pod *simulatedPod) need {
-	return needs(fmt.Sprintf("a pod that it must start first would find no room (%s)", pod.placement), addNode)
-}
-
-func (s *simulation) unmetNeed(hold operatorHold) need {
-	first, stranded := hold.pods[0], hold.where((*simulatedPod).unschedulable)
-	owner := s.Workload(first.Workload).Controller()
+// unmetNeed says what keeps an operator from releasing its pods, and is zero if nothing does.
+func (s *simulation) unmetNeed(operator cluster.Operator, held pods) (why string, fixes []string) {
+	first, stranded := held[0], held.stranded()
 	unready := func(pod *cluster.Pod) bool { return !pod.Serving() && !pod.Finished() }
-	switch release := hold.operator.Release; {
-	case release.NeedsWebhook() && s.Webhooks != nil && !s.intercepts(hold.operator, first):
-		return needs("no webhook on pods/eviction tells it of the drain",
-			"install the operator's webhook on evictions, or have its custom resource allow a disruption")
-	case s.needsLiveNode(release, hold.pods):
-		return needs("the node is not Ready", "repair the node")
+	switch release := operator.Release; {
+	case release.NeedsWebhook() && s.Webhooks != nil && !s.intercepts(operator, first):
+		return "no webhook on pods/eviction tells it of the drain",
+			[]string{"install the operator's webhook on evictions, or have its custom resource allow a disruption"}
+	case s.needsLiveNode(release, held):
+		return "the node is not Ready", []string{repairNode}
 	case release == cluster.ByRestart && slices.ContainsFunc(s.PodsOf(first.Workload), unready):
-		return needsReadyInstances()
-	case release == cluster.ByMigration && owner != nil && owner.Migration == cluster.CannotMigrate:
-		return needs("the machine is not live-migratable", "stop the machine, or make it migratable")
+		return tooFewReady, []string{repairUnready}
+	case release == cluster.ByMigration && s.Workload(first.Workload).Spec().Migration == cluster.CannotMigrate:
+		return "the machine is not live-migratable", []string{"stop the machine, or make it migratable"}
 	case release == cluster.ByMigration && len(stranded) > 0, release == cluster.ByRestart && len(stranded) > 1:
 		// A machine leaves only once its copy runs, and a broker once the one before it is back.
 		return needsRoom(stranded[0])
-	case release == cluster.ByRecovery && s.secondFailureDomain(hold.pods):
-		return needs("it releases a second host only when the OSDs of the first are back",
-			"drain one host at a time, and uncordon it before the next")
+	case release == cluster.ByRecovery && s.secondFailureDomain(held):
+		return "it releases a second host only when the OSDs of the first are back",
+			[]string{"drain one host at a time, and uncordon it before the next"}
 	case release == cluster.BySwitchover && !s.restartedByOperator(first), release == cluster.ByUnknownMeans:
-		return s.unmetForSwitchover(hold.operator, first)
+		return s.unmetForSwitchover(operator, first)
 	default:
-		return need{}
+		return "", nil
 	}
 }
 
 // secondFailureDomain reports whether some of Rook's OSDs must wait for others that cannot come back
 // before an uncordon. The failure domain of Ceph's pools cannot be seen, so each node counts as one.
 func (s *simulation) secondFailureDomain(held pods) bool {
-	stranded := held.where((*simulatedPod).unschedulable)
-	elsewhere := func(pod *simulatedPod) bool { return pod.Pod.Node != stranded[0].Pod.Node }
+	stranded := held.stranded()
+	elsewhere := func(pod *simulatedPod) bool { return pod.Node != stranded[0].Node }
 	pending := func(pod *cluster.Pod) bool { return pod.Unschedulable && pod.Labels["app"] == "rook-ceph-osd" }
 	return len(stranded) > 0 && slices.ContainsFunc(held, elsewhere) ||
-		slices.ContainsFunc(s.PodsIn(held[0].Pod.Namespace), pending)
+		slices.ContainsFunc(s.PodsIn(held[0].Namespace), pending)
 }
 
 // restartedByOperator reports whether the pod is a single instance that its operator deletes after the cordon.
@@ -141,50 +124,47 @@ func (s *simulation) restartedByOperator(pod *simulatedPod) bool {
 // needsLiveNode reports whether a release depends on a kubelet that is down. A primary can fail over without it.
 func (s *simulation) needsLiveNode(release cluster.Release, held pods) bool {
 	return slices.ContainsFunc(held, func(pod *simulatedPod) bool {
-		hasVolumes := slices.ContainsFunc(s.PodsOn(pod.Pod.Node), func(other *cluster.Pod) bool {
+		hasVolumes := slices.ContainsFunc(s.PodsOn(pod.Node), func(other *cluster.Pod) bool {
 			return len(other.Claims) > 0 && !other.Finished()
 		})
-		return needsKubelet(s.Nodes[pod.Pod.Node], Options{}) &&
+		return needsKubelet(s.Nodes[pod.Node], Options{}) &&
 			(release.NeedsWebhook() || release == cluster.ByVolumesLeaving && hasVolumes)
 	})
 }
 
 // unmetForSwitchover looks for the instances that will be ready on nodes that stay.
-func (s *simulation) unmetForSwitchover(operator cluster.Operator, primary *simulatedPod) need {
+func (s *simulation) unmetForSwitchover(operator cluster.Operator, primary *simulatedPod) (why string, fixes []string) {
 	others := slices.DeleteFunc(slices.Clone(s.PodsOf(primary.Workload)), func(pod *cluster.Pod) bool {
 		return pod == primary.Pod || pod.Finished()
 	})
 	replicas, _ := s.Workload(primary.Workload).Replicas()
-	if len(others) == 0 && replicas < 2 {
-		single := needs("there is no other instance to switch over to",
-			"give its custom resource a second instance"+report.TextIf(operator.SecondInstance != "", " ("+operator.SecondInstance+")"))
-		if operator.NoBudget != "" {
-			off := "let it go down, by turning the budget off in its custom resource (" + operator.NoBudget + ")"
-			single.fixes = append(single.fixes, report.Do(off))
-		}
-		return single
-	}
-	stranded := s.pods.where(func(pod *simulatedPod) bool {
-		return pod.Workload == primary.Workload && pod != primary && pod.unschedulable()
+	stranded := s.leaving.where(func(pod *simulatedPod) bool {
+		return pod.stranded() && pod.Workload == primary.Workload && pod != primary
 	})
 	ready, needed := cluster.Count(others, (*cluster.Pod).Serving), 1
 	if operator.NeedsAllInstances {
 		needed = max(len(others), replicas-1)
 	}
 	switch {
+	case len(others) == 0 && replicas < 2:
+		fixes = operator.SingleInstanceFixes
+		if fixes == nil {
+			fixes = []string{"give its custom resource a second instance"}
+		}
+		return "there is no other instance to switch over to", fixes
 	case ready < needed:
-		return needsReadyInstances()
+		return tooFewReady, []string{repairUnready}
 	case ready-len(stranded) < needed:
 		return needsRoom(stranded[0])
 	case operator.SkipsCordonedNodes && cluster.Count(others, s.staysOnCordonedNode) == len(others):
-		return needs("every other instance is on a cordoned node", "move another instance, by draining its node")
+		return "every other instance is on a cordoned node", []string{"move another instance, by draining its node"}
 	default:
-		return need{}
+		return "", nil
 	}
 }
 
 // staysOnCordonedNode reports whether a pod is behind a cordon that neither this drain nor a roll will move it from.
 func (s *simulation) staysOnCordonedNode(pod *cluster.Pod) bool {
 	node := s.Nodes[pod.Node]
-	return node != nil && node.HeldApartFromRolls() && !slices.Contains(s.nodes, pod.Node)
+	return node != nil && node.HeldApartFromRolls() && !s.drains.Has(pod.Node)
 }

@@ -2,6 +2,7 @@ package plan
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -14,121 +15,113 @@ import (
 
 // Refusals returns the findings for pods that were refused after the plan was made.
 func Refusals(verdicts []Verdict) report.Findings {
-	var findings report.Findings
+	var s simulation
 	for _, verdict := range verdicts {
-		for _, reason := range verdict.Refusals {
-			findings = append(findings, refusal(reason, verdict))
+		pod := &simulatedPod{Verdict: verdict}
+		s.refuse(pod)
+		if slices.Contains(pod.Refusals, report.WorkLost) {
+			s.findRunsOnce(pods{pod}, report.Do(drainLater)).Severity = report.Blocker
 		}
 	}
-	return findings
+	return s.findings
 }
 
 func refusedPods(s *simulation) {
 	for _, pod := range s.pods {
-		for _, reason := range pod.Refusals {
-			// lostWork has a better fix for that one.
-			if reason != report.WorkLost {
-				s.findings = append(s.findings, refusal(reason, pod.Verdict))
-			}
-		}
+		s.refuse(pod)
 	}
 }
 
-func refusal(reason report.Reason, verdict Verdict) report.Finding {
-	pod, workload := verdict.Pod, verdict.Workload
-	var message string
-	fix := "remove such pods for good"
-	switch {
-	case reason == report.SelfEviction:
-		return OwnPod(pod, "would end halfway").OnPod(pod, workload)
-	case reason == report.WorkLost:
-		finding := report.NewFinding(reason, runsOnce(workload), drainLater(), report.Accept(reason, workload))
-		finding.Severity = report.Blocker
-		return finding.OnPod(pod, workload)
-	case reason == report.DaemonSet:
-		message = fmt.Sprintf("%s would restart its pod at once", workload)
-		fix = "leave the pods of DaemonSets running"
-	case reason == report.LocalStorage:
-		message = fmt.Sprintf("%s would lose the data in its emptyDir volumes", workload)
-		fix = "remove such pods, and lose the data in their emptyDir volumes"
-	case reason == report.Unmanaged:
-		message = fmt.Sprintf("%s has no controller, so nothing would replace it", pod.Ref())
-	case pod.MarkErr != nil:
-		message = fmt.Sprintf("%s was taken from its ReplicaSet, and %v", pod.Ref(), pod.MarkErr)
-	default:
-		message = fmt.Sprintf("%s is gone or was recreated, so nothing would replace its pods", pod.Owner.Ref)
+// refuse words the pod's refusals, but for WorkLost, which has a rule of its own.
+func (s *simulation) refuse(pod *simulatedPod) {
+	for _, reason := range pod.Refusals {
+		subject, fix := pod.Workload, "remove such pods for good"
+		var harm string
+		switch {
+		case reason == report.WorkLost:
+			continue
+		case reason == report.SelfEviction:
+			s.findings = append(s.findings, OwnPod(pod.Pod, "would end halfway").OnPod(pod.Pod, pod.Workload))
+			continue
+		case reason == report.DaemonSet:
+			harm, fix = "would restart its pod at once", "leave the pods of DaemonSets running"
+		case reason == report.LocalStorage:
+			harm = "would lose the data in its emptyDir volumes"
+			fix = "remove such pods, and lose the data in their emptyDir volumes"
+		case reason == report.Unmanaged:
+			subject, harm = pod.Ref(), "has no controller, so nothing would replace it"
+		case pod.MarkErr != nil:
+			subject, harm = pod.Ref(), "was taken from its ReplicaSet, and "+pod.MarkErr.Error()
+		default:
+			subject, harm = pod.Owner.Ref, "is gone or was recreated, so nothing would replace its pods"
+		}
+		s.find(pods{pod}, reason, "%s %s", subject, harm).advise(fix, flagFor(reason))
 	}
-	return report.NewFinding(reason, message, report.Do(fix).Pass(flagFor(reason))).OnPod(pod, workload)
 }
 
 // OwnPod is the finding for the pod that runs this command. The fate completes "this command, which".
 func OwnPod(pod *cluster.Pod, fate string) report.Finding {
-	message := fmt.Sprintf("%s runs this command, which %s", pod.Ref(), fate)
-	return report.NewFinding(report.SelfEviction, message,
+	return report.NewFinding(report.SelfEviction, pod.Ref().String()+" runs this command, which "+fate,
 		report.Do("run this command from another node"), report.Exclude(pod.Node))
 }
 
 func unreadyNodes(s *simulation) {
-	running := s.pods.where(func(pod *simulatedPod) bool {
-		return (pod.leaves() || pod.Action == report.ActionWait) && !pod.Pod.Finished()
+	stuck := s.pods.where(func(pod *simulatedPod) bool {
+		return (pod.leaves() || pod.Action == report.ActionWait) && !pod.Finished() &&
+			needsKubelet(s.Nodes[pod.Node], s.options)
 	})
-	for name, held := range groupBy(running, func(pod *simulatedPod) string { return pod.Pod.Node }) {
-		node, repair := s.Nodes[name], report.Do("repair the node")
-		if !needsKubelet(node, s.options) {
-			continue
-		}
+	for node, held := range groupBy(stuck, func(pod *simulatedPod) *cluster.Node { return s.Nodes[pod.Node] }) {
 		if s.options.SkipWaitForDelete == 0 {
-			message := fmt.Sprintf("Node %s is not Ready (%s), so no kubelet will confirm that its pods have stopped",
-				name, node.Trouble)
 			skip := report.Explain("leave its pods terminating").Pass("--skip-wait-for-delete-timeout=1")
-			s.find(held, report.NodeNotReady, message, repair, skip).About(node.Ref())
+			s.find(held, report.NodeNotReady,
+				"Node %s is not Ready (%s), so no kubelet will confirm that its pods have stopped", node.Name, node.Trouble).
+				advise(repairNode).fix(skip).About(node.Ref())
 		}
+		taint := report.Explain("only if the machine is known to be off, have its pods deleted and its volumes "+
+			"detached (remove the taint once it is back)").
+			Kubectl("taint", "node", node.Name, corev1.TaintNodeOutOfService+"=nodeshutdown:NoExecute")
 		stateful := held.where(func(pod *simulatedPod) bool { return pod.Class == report.ClassStatefulSet })
 		for workload, stay := range stateful.byWorkload() {
-			message := fmt.Sprintf("%s cannot replace its pods while they stay Terminating on node %s, which is not Ready",
-				workload, name)
-			taint := report.Explain("only if the machine is known to be off, have its pods deleted and its volumes "+
-				"detached (remove the taint once it is back)").
-				Kubectl("taint", "node", name, corev1.TaintNodeOutOfService+"=nodeshutdown:NoExecute")
-			s.find(stay, report.NodeNotReady, message, repair, taint).About(node.Ref()).Severity = report.Risk
+			s.find(stay, report.NodeNotReady,
+				"%s cannot replace its pods while they stay Terminating on node %s, which is not Ready", workload, node.Name).
+				advise(repairNode).fix(taint).About(node.Ref()).Severity = report.Risk
 		}
 	}
 }
 
 func finalizers(s *simulation) {
-	for _, pod := range s.pods.leaving() {
-		if holders := pod.Pod.HeldBy(); len(holders) > 0 && s.options.SkipWaitForDelete == 0 {
-			message := fmt.Sprintf("%s has pods that stay until their finalizer is removed: %s",
-				pod.Workload, strings.Join(holders, ", "))
-			s.find(pods{pod}, report.Finalizer, message, report.Do("check that the finalizer's controller is running"),
-				report.Accept(report.Finalizer, pod.Workload).Afterwards())
+	for _, pod := range s.leaving {
+		if holders := pod.HeldBy(); len(holders) > 0 && s.options.SkipWaitForDelete == 0 {
+			s.find(pods{pod}, report.Finalizer, "%s has pods that stay until their finalizer is removed: %s",
+				pod.Workload, strings.Join(holders, ", ")).
+				advise("check that the finalizer's controller is running").
+				fix(report.Accept(report.Finalizer, pod.Workload).Afterwards())
 		}
 	}
 }
 
 func protectedPods(s *simulation) {
-	for _, pod := range s.pods.leaving() {
-		if !pod.Pod.Protected(s.Taken) || !pod.Pod.Live() {
+	for _, pod := range s.leaving {
+		if !pod.Protected(s.Taken) || !pod.Live() {
 			continue
 		}
-		message := fmt.Sprintf("%s asks not to be disrupted (%s)", pod.Workload, pod.Pod.DoNotDisrupt)
+		finding := s.find(pods{pod}, report.DoNotDisrupt, "%s asks not to be disrupted (%s)", pod.Workload, pod.DoNotDisrupt)
 		wait := report.Do("wait until the pods have finished, or their protection has ended")
-		if until := pod.Pod.ProtectedUntil; !until.IsZero() {
-			message += " until " + until.UTC().Format(time.RFC3339)
-		} else if !pod.Pod.RunsOnce {
+		if !pod.ProtectedUntil.IsZero() {
+			finding.say(" until %s", pod.ProtectedUntil.UTC().Format(time.RFC3339))
+		} else if !pod.Finishes {
 			wait = report.Explain("wait until someone removes the annotation")
 		}
-		s.find(pods{pod}, report.DoNotDisrupt, message,
-			wait.Pass("--wait-for-do-not-disrupt"), report.Accept(report.DoNotDisrupt, pod.Workload))
+		finding.fix(wait.Pass("--wait-for-do-not-disrupt")).orAccept()
 	}
 }
 
 func leftoverSurges(s *simulation) {
 	for _, pod := range s.pods {
-		if pod.Pod.Surge != nil && pod.Pod.Live() {
-			message := fmt.Sprintf("%s is still outside ReplicaSet %s, where an earlier drain left it in mid-move",
-				pod.Pod.Ref(), pod.Pod.Surge.ReplicaSet)
-			s.find(pods{pod}, report.LeftoverSurge, message, report.Do("drain the node again"), UndoSurge(pod.Pod))
+		if pod.Surge != nil && pod.Live() {
+			s.find(pods{pod}, report.LeftoverSurge,
+				"%s is still outside ReplicaSet %s, where an earlier drain left it in mid-move", pod.Ref(), pod.Surge.ReplicaSet).
+				advise("drain the node again").fix(UndoSurge(pod.Pod))
 		}
 	}
 }

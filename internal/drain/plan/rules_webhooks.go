@@ -1,7 +1,6 @@
 package plan
 
 import (
-	"fmt"
 	"maps"
 	"slices"
 
@@ -16,9 +15,7 @@ func lastWebhookBackends(s *simulation) {
 		if service == nil || !s.HasPodsOf(ref) {
 			continue
 		}
-		leaving := s.pods.where(func(pod *simulatedPod) bool {
-			return service.Selects(pod.Pod) && pod.Pod.Serving() && pod.leaves()
-		})
+		leaving := s.leaving.where(func(pod *simulatedPod) bool { return service.Selects(pod.Pod) && pod.Serving() })
 		if len(leaving) == 0 || s.keepsBackend(service, leaving) {
 			continue
 		}
@@ -26,46 +23,39 @@ func lastWebhookBackends(s *simulation) {
 		if webhook == "" {
 			continue
 		}
-		message := fmt.Sprintf("The webhook %s fails closed, and its %s%s; ",
-			webhook, ref, wouldLose(len(leaving), "backend"))
-		message += map[cluster.Match]string{
-			cluster.Matches:  "it must admit their replacements, so it would never come back",
-			cluster.MayMatch: "if it must admit their replacements, which could not be told, it would never come back",
-			cluster.NoMatch:  "the requests that it guards would be refused until a replacement is ready",
-		}[admitsOwn]
-		fixes := s.stayUpFixes(leaving)
-		if admitsOwn != cluster.NoMatch {
-			fixes = append(fixes, report.Do("exempt the backends from their own webhook"))
-		}
-		fixes = append(fixes, report.Accept(report.LastWebhookBackend, leaving[0].Workload))
-		finding := s.find(leaving, report.LastWebhookBackend, message, fixes...).About(ref)
-		if admitsOwn == cluster.Matches {
+		finding := s.find(leaving, report.LastWebhookBackend, "The webhook %s fails closed, and its %s%s; ",
+			webhook, ref, wouldLose(len(leaving), "backend")).fix(s.stayUpFixes(leaving)...)
+		const exempt = "exempt the backends from their own webhook"
+		switch admitsOwn {
+		case cluster.Matches:
+			finding.say("it must admit their replacements, so it would never come back").advise(exempt)
 			finding.Severity = report.Blocker
+		case cluster.MayMatch:
+			finding.say("if it must admit their replacements, which could not be told, it would never come back").
+				advise(exempt)
+		case cluster.NoMatch:
+			finding.say("the requests that it guards would be refused until a replacement is ready")
 		}
+		finding.orAccept().About(ref)
 	}
 }
 
-// worstWebhook names, of a Service's fail-closed webhooks, one that keeps its backends from
-// being replaced, or else the first.
+// worstWebhook names, of a Service's fail-closed webhooks, one that every pod which could restore it
+// must get past, or else the first.
 func (s *simulation) worstWebhook(service cluster.Ref, backends pods) (name string, admitsOwn cluster.Match) {
 	for _, webhook := range s.Webhooks {
 		if webhook.Service != service || !webhook.FailsClosed {
 			continue
 		}
-		if match := s.admitsReplacements(webhook, backends); name == "" || match > admitsOwn {
+		match := cluster.Matches
+		for _, pod := range backends {
+			match = min(match, s.Admits(webhook, pod.Pod))
+		}
+		if name == "" || match > admitsOwn {
 			name, admitsOwn = webhook.Name, match
 		}
 	}
 	return name, admitsOwn
-}
-
-// admitsReplacements says whether every pod that could restore the webhook must get past it.
-func (s *simulation) admitsReplacements(webhook *cluster.Webhook, backends pods) cluster.Match {
-	match := cluster.Matches
-	for _, pod := range backends {
-		match = min(match, s.Admits(webhook, pod.Pod))
-	}
-	return match
 }
 
 // keepsBackend reports whether the Service has a ready backend throughout the drain. If that rests
@@ -84,11 +74,10 @@ func (s *simulation) keepsBackend(service *cluster.Service, leaving pods) bool {
 		if !s.allBackends(service, backends[0]) {
 			continue
 		}
-		goesDown := s.findings.About(report.Downtime).Has(workload)
-		protection := s.protectionOf(backends[0])
-		if protection.Method != None && !goesDown {
+		method := s.protectionOf(backends[0]).Method
+		if method != None && !s.findings.About(report.Downtime).Has(workload) {
 			if !s.options.Accept.Cover(report.LastWebhookBackend, workload, service.Ref) {
-				s.protections[workload] = Protection{Method: protection.Method, Required: true}
+				s.protections[workload] = Protection{Method: method, Required: true}
 			}
 			return true
 		}

@@ -2,7 +2,9 @@ package plan
 
 import (
 	"iter"
-	"slices"
+	"sync"
+
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/kubectl-ops/kubectl-ops/internal/cluster"
 	"github.com/kubectl-ops/kubectl-ops/internal/drain/plan/scheduling"
@@ -11,13 +13,20 @@ import (
 
 // simulation is a drain of some nodes at once, to which the rules add findings.
 type simulation struct {
-	*planner
-	nodes       []string
-	pods        pods
+	*cluster.Index
+	options Options
+	// estimator is nil unless the whole cluster was read.
+	estimator *scheduling.Estimator
+	nodes     []string
+	drains    sets.Set[string]
+	// pods are all those on the nodes.
+	pods, leaving pods
+	// unready holds the leaving pods that are not ready, under their only budget.
+	unready     map[*cluster.Budget]pods
 	findings    report.Findings
 	protections Protections
-	// zeroDowntime is the same drain with that flag, once a fix has asked what it would do.
-	zeroDowntime *simulation
+	// withZeroDowntime is tryZeroDowntime, run at most once.
+	withZeroDowntime func() (report.Fix, sets.Set[cluster.Ref])
 }
 
 // simulatedPod is a verdict with what the rules need beside it.
@@ -26,9 +35,8 @@ type simulatedPod struct {
 	budgets []*cluster.Budget
 	// placement says Fits where room was not checked.
 	placement scheduling.Placement
-	// obstacle, or else noRoomToSurge, says why it cannot have a surge that it needs.
-	obstacle      cluster.SurgeObstacle
-	noRoomToSurge report.Scheduling
+	// obstacle says why it cannot have a surge that it needs.
+	obstacle cluster.SurgeObstacle
 	// stalled is set once a finding says that its budget holds it back.
 	stalled bool
 	// last is set if it is kept until another pod of its workload has been replaced.
@@ -36,17 +44,18 @@ type simulatedPod struct {
 }
 
 // leaves includes refused pods, so that one run shows what lies behind the missing flag too.
-func (p *simulatedPod) leaves() bool {
-	return p.Action.Removes() || p.Action == report.ActionRefuse && p.Class != report.ClassDaemonSet
+func (v Verdict) leaves() bool {
+	return v.Action.Removes() || v.Action == report.ActionRefuse && v.Class != report.ClassDaemonSet
 }
 
-// unschedulable reports whether no node that stays would take the pod's replacement.
-func (p *simulatedPod) unschedulable() bool {
-	return slices.Contains([]report.SchedulingOutcome{report.Unschedulable, report.Pinned, report.Returns},
-		p.placement.Outcome)
-}
+// restarts reports whether another pod takes up its work.
+func (v Verdict) restarts() bool { return v.Replaced() && !v.RunsOnce }
 
-func (p *simulatedPod) ready() bool { return p.Pod.Ready() }
+// stranded reports whether no node that stays would take the pod's replacement.
+func (p *simulatedPod) stranded() bool {
+	outcome := p.placement.Outcome
+	return outcome == report.Unschedulable || outcome == report.Pinned || outcome == report.Returns
+}
 
 type pods []*simulatedPod
 
@@ -60,9 +69,9 @@ func (list pods) where(test func(*simulatedPod) bool) pods {
 	return kept
 }
 
-func (list pods) leaving() pods { return list.where((*simulatedPod).leaves) }
-
 func (list pods) serving() pods { return list.where((*simulatedPod).Serves) }
+
+func (list pods) stranded() pods { return list.where((*simulatedPod).stranded) }
 
 func (list pods) byWorkload() iter.Seq2[cluster.Ref, pods] {
 	return groupBy(list, func(pod *simulatedPod) cluster.Ref { return pod.Workload })
@@ -71,9 +80,6 @@ func (list pods) byWorkload() iter.Seq2[cluster.Ref, pods] {
 // noSurge continues a sentence with why one of the pods cannot be surged, and is empty if all can.
 func (list pods) noSurge() string {
 	for _, pod := range list {
-		if pod.noRoomToSurge.Outcome != report.Fits {
-			return cannotSurge + "there is no room for a second copy (" + pod.noRoomToSurge.String() + ")"
-		}
 		if !pod.obstacle.None() {
 			return cannotSurge + pod.obstacle.String()
 		}
@@ -101,16 +107,26 @@ func groupBy[Key comparable](list pods, keyOf func(*simulatedPod) Key) iter.Seq2
 	}
 }
 
-func (p *planner) simulate(nodes []string) *simulation {
-	s := &simulation{planner: p, nodes: nodes, protections: Protections{}}
+func simulate(index *cluster.Index, estimator *scheduling.Estimator, nodes []string, options Options) *simulation {
+	s := &simulation{
+		Index: index, estimator: estimator, options: options, nodes: nodes, drains: sets.New(nodes...),
+		unready: map[*cluster.Budget]pods{}, protections: Protections{},
+	}
+	s.withZeroDowntime = sync.OnceValues(s.tryZeroDowntime)
 	for _, node := range nodes {
-		for _, pod := range p.PodsOn(node) {
-			verdict := classify(p.Snapshot, pod, s.othersOfJob(pod), p.options, p.Taken)
-			s.pods = append(s.pods, &simulatedPod{Verdict: verdict, budgets: p.BudgetsOf(pod)})
+		for _, pod := range s.PodsOn(node) {
+			verdict := classify(s.Snapshot, pod, s.othersOfJob(pod), options, s.Taken)
+			s.pods = append(s.pods, &simulatedPod{Verdict: verdict, budgets: s.BudgetsOf(pod)})
+		}
+	}
+	s.leaving = s.pods.where((*simulatedPod).leaves)
+	for _, pod := range s.leaving {
+		if !pod.Ready() && len(pod.budgets) == 1 {
+			s.unready[pod.budgets[0]] = append(s.unready[pod.budgets[0]], pod)
 		}
 	}
 	s.protect()
-	if p.estimator != nil {
+	if estimator != nil {
 		s.placeReplacements(false)
 	}
 	return s
@@ -118,66 +134,46 @@ func (p *planner) simulate(nodes []string) *simulation {
 
 // placeReplacements estimates the room. With yield set, surges and budgets get it first.
 func (s *simulation) placeReplacements(yield bool) {
-	moving := s.pods.leaving().where(func(pod *simulatedPod) bool { return pod.Pod.Live() })
+	moving := s.leaving.where((*simulatedPod).Live)
 	moves, allowed := make([]scheduling.Move, len(moving)), scheduling.Allowances{}
 	for i, pod := range moving {
 		// A pod that was surged earlier has its replacement already.
-		replaced := pod.Replaced() && !pod.RunsOnce && pod.Pod.Surge == nil
+		replaced := pod.restarts() && pod.Surge == nil
 		surged, migrates := replaced && pod.Action == report.ActionSurge, pod.removal == migratedByOperator
+		budget := s.budgetOver(pod)
 		moves[i] = scheduling.Move{
-			Pod: pod.Pod, Replaced: replaced || migrates, Overlap: surged || migrates, Surged: surged,
+			Pod:      pod.Pod,
+			Replaced: replaced || migrates,
+			Overlap:  surged || migrates,
+			Surged:   surged,
+			Budget:   budget,
+			Rank:     s.options.Rank(s.Index, pod.Pod),
+			Last:     pod.last && !surged,
+			ScalesUp: s.options.ScalesUp(s.Nodes[pod.Node]),
 		}
-		moves[i].Rank, moves[i].Last = s.options.Rank(s.Index, pod.Pod), pod.last && !surged
-		moves[i].ScalesUp = s.options.ScalesUp(s.Nodes[pod.Pod.Node])
-		if budget := s.budgetOver(pod); budget != nil {
-			if _, known := allowed[budget]; !known {
-				allowed[budget] = s.allowance(budget)
-			}
-			moves[i].Budget = budget
+		if _, known := allowed[budget]; budget != nil && !known {
+			allowed[budget] = s.allowance(budget)
 		}
-		moves[i].Yields = yield && !surged && moves[i].Budget == nil
+		if yield && !surged && budget == nil {
+			moves[i].Turn = 1
+		}
 	}
 	gaveUpSurge := false
 	for i, placement := range s.estimator.Place(s.nodes, moves, allowed) {
 		pod := moving[i]
 		pod.placement = placement
-		if pod.Action == report.ActionSurge && pod.unschedulable() {
+		if pod.Action == report.ActionSurge && pod.stranded() {
 			// In a roll, other pods can wait for the uncordon.
 			if s.options.Uncordons && !yield {
 				s.placeReplacements(true)
 				return
 			}
-			pod.Verdict = pod.removedBy(report.ActionEvict)
-			pod.noRoomToSurge, gaveUpSurge = placement.Scheduling, true
+			pod.Action, pod.ActionReason, gaveUpSurge = report.ActionEvict, pod.removal, true
+			pod.obstacle = cluster.SurgeObstacle{Kind: cluster.NoRoomForCopy, Detail: placement.String()}
 		}
 	}
 	// A plain eviction may find the room that a second copy did not.
 	if gaveUpSurge {
 		s.placeReplacements(yield)
 	}
-}
-
-// apply runs the rules, and marks the findings that are accepted.
-func (s *simulation) apply(rules ...rule) {
-	for _, check := range rules {
-		check(s)
-	}
-	for i, finding := range s.findings {
-		s.findings[i] = s.options.Accept.Apply(finding)
-		for j := range finding.Fixes {
-			if s.FromManifests {
-				finding.Fixes[j].Command = nil
-			}
-		}
-	}
-}
-
-// find records a finding about some pods and their workloads. The result is valid until the next.
-func (s *simulation) find(about pods, reason report.Reason, message string, fixes ...report.Fix) *report.Finding {
-	finding := report.NewFinding(reason, message, fixes...)
-	for _, pod := range about {
-		finding = finding.OnPod(pod.Pod, pod.Workload)
-	}
-	s.findings = append(s.findings, finding)
-	return &s.findings[len(s.findings)-1]
 }

@@ -9,7 +9,7 @@ import (
 
 // Verdict is what a drain does about one pod, and why.
 type Verdict struct {
-	Pod         *cluster.Pod
+	*cluster.Pod
 	Workload    cluster.Ref
 	Class       report.Class
 	Replacement cluster.Replacement
@@ -29,11 +29,6 @@ type Verdict struct {
 	removal report.ActionReason
 }
 
-// removedBy returns the verdict with a plain eviction or deletion as its action.
-func (v Verdict) removedBy(action report.Action) Verdict {
-	return v.With(action, v.removal)
-}
-
 // With returns the verdict with another action.
 func (v Verdict) With(action report.Action, reason report.ActionReason) Verdict {
 	v.Action, v.ActionReason = action, reason
@@ -41,23 +36,23 @@ func (v Verdict) With(action report.Action, reason report.ActionReason) Verdict 
 }
 
 // Replaced reports whether a controller will, or may, start another pod once this one is removed.
-func (v Verdict) Replaced() bool { return v.Replacement != cluster.NotReplaced && v.Pod.Live() }
+func (v Verdict) Replaced() bool { return v.Replacement != cluster.NotReplaced && v.Live() }
 
 // Serves reports whether a workload depends on the pod to stay up. A Job's pod does work, but
 // serves nobody.
 func (v Verdict) Serves() bool {
-	return v.Pod.Serving() && v.Class != report.ClassJob && !v.LeftToOperator
+	return v.Serving() && v.Class != report.ClassJob && !v.LeftToOperator
 }
 
 // Report describes a pod to which nothing has been done yet.
 func (v Verdict) Report() report.PodReport {
 	result := report.PodReport{
-		Namespace:    v.Pod.Namespace,
-		Name:         v.Pod.Name,
-		UID:          v.Pod.UID,
+		Namespace:    v.Namespace,
+		Name:         v.Name,
+		UID:          v.UID,
 		Class:        v.Class,
-		LocalStorage: v.Pod.LocalStorage,
-		Critical:     v.Pod.Critical(),
+		LocalStorage: v.LocalStorage,
+		Critical:     v.Critical(),
 		Action:       v.Action,
 		Reason:       string(v.ActionReason),
 		Webhooks:     v.Webhooks,
@@ -66,8 +61,8 @@ func (v Verdict) Report() report.PodReport {
 	if len(v.Webhooks) > 0 {
 		result.Reason += "; its eviction is put to the webhook " + strings.Join(v.Webhooks, ", ")
 	}
-	if owner := v.Pod.Owner; owner != nil {
-		result.Owner = &report.OwnerName{Kind: owner.Kind, Name: owner.Name}
+	if v.Owner != nil {
+		result.Owner = &report.OwnerName{Kind: v.Owner.Kind, Name: v.Owner.Name}
 	}
 	return result
 }
@@ -82,23 +77,19 @@ func PostDrainWaits(
 			continue
 		}
 		if waitFor.Volumes {
-			waits.Claims.Insert(verdict.Pod.ClaimRefs()...)
+			waits.Claims.Insert(verdict.ClaimRefs()...)
 		}
 		if waitFor.Ready && verdict.Action.Removes() && verdict.Replaced() && verdict.Class != report.ClassJob {
-			waits.Ready[verdict.Workload] = max(readyBefore(index, verdict), waits.Ready[verdict.Workload])
+			// The extra pod of a surge under way does not count.
+			ready, _ := index.ReadyPods(verdict.Workload)
+			ready -= cluster.Count(index.PodsOf(verdict.Workload), func(pod *cluster.Pod) bool {
+				return pod.Surge != nil && pod.Serving()
+			})
+			if verdict.Surge != nil {
+				ready = max(ready, verdict.Surge.Ready)
+			}
+			waits.Ready[verdict.Workload] = max(ready, waits.Ready[verdict.Workload])
 		}
 	}
 	return waits
-}
-
-// readyBefore counts a workload's ready pods without the extra one of a surge under way.
-func readyBefore(index *cluster.Index, verdict Verdict) int {
-	ready, _ := index.ReadyPods(verdict.Workload)
-	ready -= cluster.Count(index.PodsOf(verdict.Workload), func(pod *cluster.Pod) bool {
-		return pod.Surge != nil && pod.Serving()
-	})
-	if mark := verdict.Pod.Surge; mark != nil {
-		return max(ready, mark.Ready)
-	}
-	return ready
 }

@@ -1,8 +1,8 @@
 package plan
 
 import (
+	"maps"
 	"slices"
-	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
@@ -11,6 +11,37 @@ import (
 	"github.com/kubectl-ops/kubectl-ops/internal/report"
 )
 
+// Report lists every node and pod as planned, with nothing done yet.
+func (p Plan) Report(failOn report.Severity) report.Report {
+	result := report.Report{Outcome: report.Planned, Nodes: []report.NodeReport{}, Findings: p.Findings}
+	failing := p.Findings.Failing(failOn)
+	if len(failing) > 0 {
+		result.Outcome, result.Message = report.Refused, failing.Summary()
+	}
+	refused := failing.Nodes()
+	for _, name := range slices.Sorted(maps.Keys(p.Verdicts)) {
+		node := report.NodeReport{Name: name, Outcome: report.Planned}
+		if refused.Has(name) {
+			node.Outcome = report.Refused
+		}
+		node.Pods = make([]report.PodReport, len(p.Verdicts[name]))
+		for i, verdict := range p.Verdicts[name] {
+			node.Pods[i] = verdict.Report()
+		}
+		result.Nodes = append(result.Nodes, node)
+	}
+	return result
+}
+
+// without returns the plan with no findings, and without some pods.
+func (p Plan) without(drop func(Verdict) bool) Plan {
+	p.Verdicts, p.Findings = maps.Clone(p.Verdicts), report.Findings{}
+	for node, verdicts := range p.Verdicts {
+		p.Verdicts[node] = slices.DeleteFunc(slices.Clone(verdicts), drop)
+	}
+	return p
+}
+
 // InNamespaces keeps the pods and findings of these namespaces, or all if none is given. What
 // could not be checked in the whole cluster stays, since it was not checked for them either.
 func (p Plan) InNamespaces(namespaces []string) Plan {
@@ -18,61 +49,49 @@ func (p Plan) InNamespaces(namespaces []string) Plan {
 		return p
 	}
 	wanted, nodeOf := sets.New(namespaces...), map[string]string{}
-	verdicts := make(map[string][]Verdict, len(p.Verdicts))
-	for node, all := range p.Verdicts {
-		verdicts[node] = slices.DeleteFunc(slices.Clone(all), func(v Verdict) bool {
-			return !wanted.Has(v.Pod.Namespace)
-		})
-		for _, verdict := range verdicts[node] {
-			nodeOf[verdict.Pod.Path()] = node
+	kept := p.without(func(v Verdict) bool {
+		if wanted.Has(v.Namespace) {
+			nodeOf[v.Path()] = v.Node
 		}
-	}
-	var findings report.Findings
+		return !wanted.Has(v.Namespace)
+	})
+	ours := func(object cluster.Ref) bool { return wanted.Has(object.Namespace) }
 	for _, finding := range p.Findings {
 		clusterWide := len(finding.Pods)+len(finding.Objects) == 0
-		finding.Objects = slices.DeleteFunc(slices.Clone(finding.Objects), func(o cluster.Ref) bool {
-			return o.Namespace != "" && !wanted.Has(o.Namespace)
+		finding.Objects = slices.DeleteFunc(slices.Clone(finding.Objects), func(object cluster.Ref) bool {
+			return object.Namespace != "" && !ours(object)
 		})
-		finding.Pods = slices.DeleteFunc(slices.Clone(finding.Pods), func(path string) bool {
-			namespace, _, _ := strings.Cut(path, "/")
-			return !wanted.Has(namespace)
-		})
+		finding.Pods = slices.DeleteFunc(slices.Clone(finding.Pods), func(path string) bool { return nodeOf[path] == "" })
 		if len(finding.Pods) > 0 {
 			finding.Nodes = nil
 			for _, pod := range finding.Pods {
 				finding.Nodes = append(finding.Nodes, nodeOf[pod])
 			}
 		}
-		ours := len(finding.Pods) > 0 || slices.ContainsFunc(finding.Objects, func(o cluster.Ref) bool {
-			return o.Namespace != ""
-		})
-		if ours || clusterWide && finding.Reason == report.NotChecked {
-			findings = append(findings, finding)
+		// A finding about a pod names its workload too.
+		if slices.ContainsFunc(finding.Objects, ours) || clusterWide && finding.Reason == report.NotChecked {
+			kept.Findings = append(kept.Findings, finding)
 		}
 	}
-	p.Verdicts, p.Findings = verdicts, findings.Merged()
-	return p
+	kept.Findings = kept.Findings.Merged()
+	return kept
 }
 
 // Required lists only the pods that a fresh node would also run, and the critical ones, with
 // their requests. It is an inventory, so it has no findings.
 func (p Plan) Required() report.Report {
-	required := Plan{Verdicts: map[string][]Verdict{}, Findings: report.Findings{}}
-	for node, verdicts := range p.Verdicts {
-		required.Verdicts[node] = slices.DeleteFunc(slices.Clone(verdicts), func(v Verdict) bool {
-			return v.Pod.Finished() ||
-				v.Class != report.ClassDaemonSet && v.Class != report.ClassMirror && !v.Pod.Critical()
-		})
-	}
+	required := p.without(func(v Verdict) bool {
+		return v.Finished() || v.Class != report.ClassDaemonSet && !v.Mirror && !v.Critical()
+	})
 	result := required.Report(report.Blocker)
-	for i := range result.Nodes {
-		node := &result.Nodes[i]
-		node.Requests = corev1.ResourceList{corev1.ResourceCPU: {}, corev1.ResourceMemory: {}}
+	for i, node := range result.Nodes {
+		sum := corev1.ResourceList{corev1.ResourceCPU: {}, corev1.ResourceMemory: {}}
 		for j, verdict := range required.Verdicts[node.Name] {
 			node.Pods[j].Requests = corev1.ResourceList{}
-			verdict.Pod.Requirements.Requests.AddTo(node.Pods[j].Requests)
-			verdict.Pod.Requirements.Requests.AddTo(node.Requests)
+			verdict.Requests.AddTo(node.Pods[j].Requests)
+			verdict.Requests.AddTo(sum)
 		}
+		result.Nodes[i].Requests = sum
 	}
 	return result
 }

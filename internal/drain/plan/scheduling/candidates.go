@@ -2,133 +2,263 @@ package scheduling
 
 import (
 	"cmp"
+	"maps"
 	"slices"
-	"sort"
-	"strconv"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/component-helpers/scheduling/corev1/nodeaffinity"
 
 	"github.com/kubectl-ops/kubectl-ops/internal/cluster"
 	"github.com/kubectl-ops/kubectl-ops/internal/report"
 )
 
-// candidates holds the nodes that a pod could use if they were empty.
-type candidates struct {
-	// matches has an entry for each node that matches the pod's selectors.
-	matches   map[*node]match
-	selectors []report.NodeSelector
-	excluded  map[report.Filter]int
-	groups    []*nodeGroup
+// pendingPod is a pod to be placed, with its requirements resolved against the cluster.
+type pendingPod struct {
+	*podInfo
+	*candidates
+	// requests include the pod's own slot.
+	requests cluster.Resources
+	// selectors limit it to the nodes with certain labels or names, and sources says where they come from.
+	selectors []corev1.NodeSelector
+	sources   []report.NodeSelector
+	filters   filters
+	// topologyKeys are those of its filters.
+	topologyKeys []string
+	// siblings counts its controller's pods by zone, and is nil if the scheduler does not spread those by default.
+	siblings *domainCounts
+	// templateNode is set if it bypasses the scheduler.
+	templateNode string
+	// unknown says what its placement also depends on, if we cannot see that.
+	unknown string
 }
 
-// match holds either a node's group or why it is in none.
-type match struct {
-	nodeGroup *nodeGroup
-	excluded  report.Filter
+func (e *Estimator) newPendingPod(pod *podInfo) *pendingPod {
+	p := &pendingPod{podInfo: pod, siblings: e.siblingsByZone(pod)}
+	unmodelled := p.Unmodelled
+	for _, amount := range p.Requests {
+		if amount.Value > 0 {
+			p.requests = append(p.requests, amount)
+			// Dynamic resource allocation provides an extended resource that no node lists, if the pod got a node.
+			if p.Node != "" && strings.Contains(string(amount.Name), "/") && !e.offered.Has(amount.Name) {
+				unmodelled = cmp.Or(unmodelled, cluster.ResourceClaims)
+			}
+		}
+	}
+	p.requests.Add(corev1.ResourcePods, 1)
+
+	// Topology spread goes by the pod's own selectors, and not by those of its volumes.
+	p.addOwnSelectors()
+	e.addFilters(p)
+	for _, use := range p.Claims {
+		if !use.Ephemeral {
+			p.unknown = cmp.Or(p.unknown, p.addVolumeSelectors(e.index.Snapshot, use.Name))
+		}
+	}
+	p.candidates = e.candidatesFor(p)
+
+	if unmodelled != "" {
+		p.unknown = cmp.Or(p.unknown, "it uses "+unmodelled+", which the estimate does not model")
+	} else if p.SelectsNamespaces() && e.index.Namespaces == nil {
+		p.unknown = cmp.Or(p.unknown, "its affinity selects namespaces, which could not be read")
+	}
+	return p
+}
+
+// require adds a selector that takes the nodes which match any of the terms.
+func (p *pendingPod) require(source report.NodeSelector, terms ...corev1.NodeSelectorTerm) {
+	p.selectors = append(p.selectors, corev1.NodeSelector{NodeSelectorTerms: terms})
+	if !slices.Contains(p.sources, source) {
+		p.sources = append(p.sources, source)
+	}
+}
+
+func labelIn(key string, values ...string) corev1.NodeSelectorTerm {
+	return corev1.NodeSelectorTerm{MatchExpressions: []corev1.NodeSelectorRequirement{
+		{Key: key, Operator: corev1.NodeSelectorOpIn, Values: values},
+	}}
+}
+
+func (p *pendingPod) addOwnSelectors() {
+	for _, key := range slices.Sorted(maps.Keys(p.NodeSelector)) {
+		p.require(report.PodNodeSelector, labelIn(key, p.NodeSelector[key]))
+	}
+	if p.NodeAffinity != nil {
+		p.require(report.PodNodeAffinity, p.NodeAffinity.NodeSelectorTerms...)
+	}
+}
+
+// addVolumeSelectors adds those of a claim's volume, or says why they are unknown.
+func (p *pendingPod) addVolumeSelectors(snapshot *cluster.Snapshot, claimName string) (unknown string) {
+	ref := cluster.KindClaim.Named(p.Namespace, claimName)
+	claim, name := snapshot.Claims[ref], "its claim "+ref.Path()
+	if claim.Object == nil {
+		return name + whyNot(claim.Absent)
+	}
+	if claim.Object.Volume == "" {
+		return name + " is not bound to a volume"
+	}
+	reading := snapshot.Volumes[cluster.KindVolume.Named("", claim.Object.Volume)]
+	volume := reading.Object
+	if volume == nil {
+		return "the volume " + claim.Object.Volume + " of " + name + whyNot(reading.Absent)
+	}
+	if volume.NodeAffinity != nil {
+		p.require(report.VolumeNodeAffinity, volume.NodeAffinity.NodeSelectorTerms...)
+	}
+	p.addZoneSelector(volume, corev1.LabelTopologyZone, corev1.LabelFailureDomainBetaZone)
+	p.addZoneSelector(volume, corev1.LabelTopologyRegion, corev1.LabelFailureDomainBetaRegion)
+	return ""
+}
+
+func whyNot(absent bool) string {
+	if absent {
+		return " is missing"
+	}
+	return " could not be read"
+}
+
+// addZoneSelector reads a label by which older provisioners tie a volume to its zones.
+// Either spelling of the label serves, and a node that has neither is in every zone.
+func (p *pendingPod) addZoneSelector(volume *cluster.Volume, key, oldKey string) {
+	if value := cmp.Or(volume.Labels[key], volume.Labels[oldKey]); value != "" {
+		zones := strings.Split(value, "__")
+		neither := corev1.NodeSelectorTerm{MatchExpressions: []corev1.NodeSelectorRequirement{
+			{Key: key, Operator: corev1.NodeSelectorOpDoesNotExist},
+			{Key: oldKey, Operator: corev1.NodeSelectorOpDoesNotExist},
+		}}
+		p.require(report.VolumeZone, neither, labelIn(key, zones...), labelIn(oldKey, zones...))
+	}
+}
+
+// matcher tests nodes against a selector. As in the scheduler, a term that cannot be parsed matches nothing.
+func matcher(selector corev1.NodeSelector) func(*corev1.Node) bool {
+	parsed := nodeaffinity.NewLazyErrorNodeSelector(&selector)
+	return func(n *corev1.Node) bool {
+		matches, _ := parsed.Match(n)
+		return matches
+	}
+}
+
+// tiedTo reports whether the pod's selectors take its node, but no new node of the same kind. That
+// one would differ in its name, and in the labels that repeat the name.
+func (p *pendingPod) tiedTo(home *node) bool {
+	if home == nil {
+		return false
+	}
+	twin := home.object.DeepCopy()
+	twin.Name = "new-" + home.Name
+	for key, value := range home.Labels {
+		if value == home.Name || value == home.Labels[corev1.LabelHostname] {
+			twin.Labels[key] = twin.Name
+		}
+	}
+	return slices.ContainsFunc(p.selectors, func(selector corev1.NodeSelector) bool {
+		takes := matcher(selector)
+		return takes(home.object) && !takes(twin)
+	})
+}
+
+// matching lists the nodes that match every selector, by name.
+func (e *Estimator) matching(selectors []corev1.NodeSelector) []*node {
+	nodes := e.nodes
+	for _, selector := range selectors {
+		var possible []*node
+		for _, term := range selector.NodeSelectorTerms {
+			ofTerm := e.nodes
+			for _, r := range slices.Concat(term.MatchExpressions, term.MatchFields) {
+				if r.Operator == corev1.NodeSelectorOpIn {
+					ofTerm = narrow(ofTerm, e.nodesBy(r.Key), r.Values)
+				}
+			}
+			possible = append(possible, ofTerm...)
+		}
+		if len(possible) < len(nodes) {
+			nodes = possible
+		}
+	}
+	nodes = slices.Clone(nodes)
+	for _, selector := range selectors {
+		takes := matcher(selector)
+		nodes = slices.DeleteFunc(nodes, func(n *node) bool { return !takes(n.object) })
+	}
+	slices.SortFunc(nodes, func(a, b *node) int { return strings.Compare(a.Name, b.Name) })
+	return slices.Compact(nodes)
+}
+
+// nodesBy indexes the nodes by a label, or by the one field that a selector can name.
+func (e *Estimator) nodesBy(key string) map[string][]*node {
+	return e.nodesByLabel.get(key, func() map[string][]*node {
+		return byValue(e.nodes, func(n *node) (string, bool) {
+			if key == metav1.ObjectNameField {
+				return n.Name, true
+			}
+			return n.Labels.Lookup(key)
+		})
+	})
+}
+
+// spansNodes is false for the hostname, and for a label like it, which would make a group of every node.
+func (e *Estimator) spansNodes(topologyKey string) bool {
+	const manyDomains = 50
+	return topologyKey != corev1.LabelHostname && len(e.nodesBy(topologyKey)) < max(manyDomains, len(e.nodes))
+}
+
+// candidates holds the nodes that match a pod's selectors.
+type candidates struct {
+	groups  []*nodeGroup
+	groupOf map[*node]*nodeGroup
 }
 
 // nodeGroup holds the candidates that share their zone and other such domains, so that a constraint
 // on zones is checked once for all of them.
 type nodeGroup struct {
-	nodes    []*node
-	rankings map[rankedBy]ranking
-	searches map[string]*search
+	nodes []*node
+	// closed says why the pod cannot use these nodes whatever runs on them, and is zero if it can.
+	closed   report.Filter
+	rankings cache[rankedBy, []rank]
+	searches cache[searchKey, *search]
 }
 
-type rankedBy struct {
-	column   int
-	priority int32
-}
-
-// ranking lists nodes by how much of a resource they have available at the baseline, most first.
-type ranking []rank
-
-type rank struct {
-	node      *node
-	available int64
-}
-
-func (c *clusterState) candidatesFor(
-	requirements *cluster.Requirements, selectors []nodeSelector, groupKeys []string,
-) *candidates {
-	id := make(cacheKey, 0, 256)
-	id.addSelectors(selectors)
-	id.addTolerations(requirements.Tolerations)
-	id.addText(groupKeys...)
-	return cached(c.candidates, id, func() *candidates {
-		p := &candidates{matches: map[*node]match{}, selectors: sourcesOf(selectors), excluded: map[report.Filter]int{}}
-		groups := map[string]*nodeGroup{}
-		for _, n := range c.matching(selectors) {
-			if why := rejectNode(requirements, n); why != "" {
-				p.matches[n] = match{excluded: why}
-				p.excluded[why]++
-				continue
+func (e *Estimator) candidatesFor(p *pendingPod) *candidates {
+	keys := slices.Clone(p.topologyKeys)
+	for _, counts := range p.existingAffinity {
+		keys = append(keys, counts.key)
+	}
+	slices.Sort(keys)
+	keys = slices.DeleteFunc(slices.Compact(keys), func(key string) bool { return !e.spansNodes(key) })
+	id := [3]string{encode(p.selectors), encode(p.Tolerations), strings.Join(keys, " ")}
+	return e.candidates.get(id, func() *candidates {
+		found := &candidates{groupOf: map[*node]*nodeGroup{}}
+		var groups cache[string, *nodeGroup]
+		for _, n := range e.matching(p.selectors) {
+			closed := p.whyClosed(n)
+			domains := string(closed)
+			for _, key := range keys {
+				if domain, has := n.Labels[key]; has {
+					domains += " " + key + "=" + domain
+				}
 			}
-			domains := n.domains(groupKeys)
-			if groups[domains] == nil {
-				groups[domains] = &nodeGroup{rankings: map[rankedBy]ranking{}, searches: map[string]*search{}}
-				p.groups = append(p.groups, groups[domains])
+			group := groups.get(domains, func() *nodeGroup { return &nodeGroup{closed: closed} })
+			if group.nodes == nil {
+				found.groups = append(found.groups, group)
 			}
-			groups[domains].nodes = append(groups[domains].nodes, n)
-			p.matches[n] = match{nodeGroup: groups[domains]}
+			group.nodes, found.groupOf[n] = append(group.nodes, n), group
 		}
-		return p
+		return found
 	})
 }
 
-func sourcesOf(selectors []nodeSelector) []report.NodeSelector {
-	var sources []report.NodeSelector
-	for _, r := range selectors {
-		if !slices.Contains(sources, r.source) {
-			sources = append(sources, r.source)
-		}
-	}
-	return sources
-}
-
-func (n *node) domains(keys []string) string {
-	var id cacheKey
-	for _, key := range keys {
-		domain, has := n.Labels[key]
-		id.addText(strconv.FormatBool(has), domain)
-	}
-	return string(id)
-}
-
-// rejectNode says why the pod cannot use the node, whatever runs on it.
-func rejectNode(requirements *cluster.Requirements, n *node) report.Filter {
+func (p *pendingPod) whyClosed(n *node) report.Filter {
 	switch {
 	case !n.Ready():
 		return report.NotReady
-	case n.Cordoned && !requirements.ToleratesCordon():
+	case n.Cordoned && !p.ToleratesCordon():
 		return report.MarkedUnschedulable
-	case !toleratesTaints(requirements, n):
+	case !p.ToleratesAll(n.Taints):
 		return report.UntoleratedTaint
 	default:
 		return ""
 	}
-}
-
-func toleratesTaints(requirements *cluster.Requirements, n *node) bool {
-	return !slices.ContainsFunc(n.Taints, func(taint corev1.Taint) bool {
-		return taint.Effect != corev1.TaintEffectPreferNoSchedule && !requirements.Tolerates(&taint)
-	})
-}
-
-// split divides the group's nodes by whether they have enough of a resource at the baseline.
-func (s *nodeGroup) split(want request, priority int32) (enough, short ranking) {
-	by := rankedBy{want.column, priority}
-	ranked := s.rankings[by]
-	if ranked == nil {
-		ranked = make(ranking, len(s.nodes))
-		for i, n := range s.nodes {
-			ranked[i] = rank{n, n.baseline.available(want, priority)}
-		}
-		slices.SortFunc(ranked, func(a, b rank) int {
-			return cmp.Or(cmp.Compare(b.available, a.available), cmp.Compare(a.node.Name, b.node.Name))
-		})
-		s.rankings[by] = ranked
-	}
-	boundary := sort.Search(len(ranked), func(i int) bool { return ranked[i].available < want.Value })
-	return ranked[:boundary], ranked[boundary:]
 }

@@ -4,7 +4,7 @@
 // A replacement goes to a node that passes these, in this order:
 //
 //	candidates.go  node selector, node affinity and volumes; Ready; cordon; taints
-//	usage.go       requests and pod count
+//	search.go      requests and pod count
 //	filters.go     host ports, topology spread, pod affinity, anti-affinity both ways
 //	score.go       of those that pass, the one that the scheduler prefers by default
 //
@@ -15,8 +15,6 @@ package scheduling
 
 import (
 	"slices"
-
-	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/kubectl-ops/kubectl-ops/internal/cluster"
 	"github.com/kubectl-ops/kubectl-ops/internal/report"
@@ -37,8 +35,8 @@ type Move struct {
 	Rank int
 	// Last is set if the pod stays until another of its workload has been replaced.
 	Last bool
-	// Yields is set if the replacement gets only the room that the others leave.
-	Yields bool
+	// Turn leaves the replacement only the room that those of an earlier turn do not take.
+	Turn int
 	// ScalesUp makes the replacement fit if a new node like its old one would take it.
 	ScalesUp bool
 }
@@ -60,46 +58,21 @@ type Placement struct {
 // says what would happen without the budget.
 func (p Placement) Stuck() bool { return p.Awaited != nil }
 
-func (p Placement) lacksRoom() bool { return p.Outcome == report.Unschedulable }
-
-// Estimator places replacements in one snapshot of a whole cluster.
-type Estimator struct {
-	cluster *clusterState
-}
-
-// NewEstimator prepares for any number of calls to Place.
-func NewEstimator(index *cluster.Index) *Estimator {
-	c := newClusterState(index)
-	c.schedulePending()
-	return &Estimator{cluster: c}
-}
-
 // Place cordons the leaving nodes and returns a Placement for each move, in their order.
 // Calls are independent of each other, but must not run at the same time.
 func (e *Estimator) Place(leaving []string, moves []Move, allowed Allowances) []Placement {
 	// The scheduler takes pods of one priority as they come, which nobody can foresee. Largest first
 	// most often finds the room if there is any. If some pod goes without even so, another order
 	// may leave out one that a budget waits for.
-	placements := e.simulate(leaving, moves, allowed, largestFirst)
-	if len(allowed) == 0 || !slices.ContainsFunc(placements, Placement.lacksRoom) {
-		return placements
-	}
-	others := e.simulate(leaving, moves, allowed, smallestFirst)
-	onlyThen := stalledBudgets(moves, others).Difference(stalledBudgets(moves, placements))
-	for i, move := range moves {
-		if onlyThen.Has(move.Budget) {
-			placements[i] = others[i]
+	first := e.rehearse(leaving, moves, allowed, largestFirst)
+	lacksRoom := func(p Placement) bool { return p.Outcome == report.Unschedulable }
+	if len(allowed) > 0 && slices.ContainsFunc(first.placements, lacksRoom) {
+		second := e.rehearse(leaving, moves, allowed, smallestFirst)
+		for i, move := range moves {
+			if second.stalled.Has(move.Budget) && !first.stalled.Has(move.Budget) {
+				first.placements[i] = second.placements[i]
+			}
 		}
 	}
-	return placements
-}
-
-func stalledBudgets(moves []Move, placements []Placement) sets.Set[*cluster.Budget] {
-	stalled := sets.New[*cluster.Budget]()
-	for i, placement := range placements {
-		if placement.Stuck() {
-			stalled.Insert(moves[i].Budget)
-		}
-	}
-	return stalled
+	return first.placements
 }

@@ -2,6 +2,7 @@ package scheduling_test
 
 import (
 	"fmt"
+	"maps"
 	"slices"
 	"testing"
 
@@ -117,10 +118,10 @@ func TestEstimatesLeaveNoTrace(t *testing.T) {
 	for seed := range 200 {
 		index := generator.Example(seed).Index()
 		shared := scheduling.NewEstimator(index)
-		for _, node := range index.SortedNodes() {
-			got, want := place(shared, index, node.Name), place(scheduling.NewEstimator(index), index, node.Name)
+		for _, node := range slices.Sorted(maps.Keys(index.Nodes)) {
+			got, want := place(shared, index, node), place(scheduling.NewEstimator(index), index, node)
 			if !slices.Equal(got, want) {
-				t.Fatalf("seed %d, node %s: after other estimates\n%+v\nbut alone\n%+v", seed, node.Name, got, want)
+				t.Fatalf("seed %d, node %s: after other estimates\n%+v\nbut alone\n%+v", seed, node, got, want)
 			}
 		}
 	}

@@ -1,9 +1,14 @@
 package scheduling
 
 import (
+	"cmp"
+	"encoding/binary"
 	"iter"
 	"maps"
 	"slices"
+	"sort"
+
+	corev1 "k8s.io/api/core/v1"
 
 	"github.com/kubectl-ops/kubectl-ops/internal/cluster"
 	"github.com/kubectl-ops/kubectl-ops/internal/report"
@@ -13,212 +18,255 @@ import (
 // a sample of a large cluster.
 const nodesToScore = 8
 
-// bestNode finds a staying node that fits, or nil.
-func (c *clusterState) bestNode(p *pendingPod) *node {
-	return highestScore(p, c.feasibleNodes(p, noPreemption))
+// query asks which nodes take a pod as the cluster is now, once their pods below the priority are gone.
+type query struct {
+	*pendingPod
+	searchKey
+	perGroup, perNode filters
+	// changed holds the nodes that differ from the baseline.
+	changed []*node
+
+	// feasible lists some staying nodes that fit.
+	feasible []*node
+	// explanation is nil until it is asked for.
+	explanation *report.Scheduling
 }
 
-// feasibleNodes finds some staying nodes that fit once their pods below the priority are gone.
-func (c *clusterState) feasibleNodes(p *pendingPod, priority int32) []*node {
-	perGroup, perNode := c.filtersFor(p)
-	var feasible []*node
-	for _, s := range p.candidates.groups {
-		if perGroup.firstFailed(s.nodes[0]) != "" {
-			continue
-		}
-		fitting := 0
-		for n := range c.nodesWithRoom(s.searchFor(p, priority, perNode), p) {
-			if perNode.firstFailed(n) != "" || p.needsPodsBelow(priority, n) {
-				continue
-			}
-			feasible = append(feasible, n)
-			if fitting++; fitting == nodesToScore {
-				break
-			}
-		}
-	}
-	return feasible
+// searchKey is equal for the queries that can share a search.
+type searchKey struct {
+	priority                int32
+	requestsKey, perNodeKey string
 }
 
-// search is a walk through a group's nodes, which all pods with the same requests and filters share. A node
-// that is turned down as it is between estimates is not looked at again, until an estimate changes it.
-// So a workload with a pod on every node, and room for no second one, costs one pass in all.
-type search struct {
-	group    *nodeGroup
-	requests []request
-	priority int32
-	// filters are those of the present pod, and give the same answers as those of the first.
-	filters filters
-
-	// unseen is the rest of the ranking of the scarcest resource, so a full cluster costs no more than an empty one.
-	unseen ranking
-	// open nodes may fit. Those in failed had room but failed a filter, and failures counts them.
-	open     []*node
-	failed   map[*node]report.Filter
-	failures map[report.Filter]int
+// queryKey is equal for the queries that have the same answer.
+type queryKey struct {
+	*candidates
+	searchKey
+	perGroupKey string
 }
 
-func (g *nodeGroup) searchFor(p *pendingPod, priority int32, perNode filters) *search {
-	id := make(cacheKey, 0, 128)
-	id.addNumbers(int64(priority), int64(len(p.requests)))
+func (e *Estimator) query(p *pendingPod, priority int32) *query {
+	var requests []byte
 	for _, want := range p.requests {
-		id.addNumbers(int64(want.column), want.Value)
+		requests = binary.AppendVarint(append(requests, want.Name+"="...), want.Value)
 	}
-	for _, each := range perNode {
-		id.addText(each.id)
-	}
-	s := cached(g.searches, id, func() *search {
-		s := &search{group: g, requests: p.requests, priority: priority}
-		for i, want := range p.requests {
-			if enough, _ := g.split(want, priority); i == 0 || len(enough) < len(s.unseen) {
-				s.unseen = enough
-			}
+	q := &query{pendingPod: p, changed: e.changed}
+	q.perGroup, q.perNode = e.presentFilters(p)
+	q.searchKey = searchKey{priority, string(requests), q.perNode.key()}
+	key := queryKey{p.candidates, q.searchKey, q.perGroup.key()}
+	if e.fruitless[key] == nil {
+		for _, group := range p.groups {
+			q.sample(group)
 		}
-		return s
-	})
-	s.filters = perNode
-	return s
+	}
+	if len(q.feasible) > 0 {
+		return q
+	}
+	return e.fruitless.get(key, func() *query { return q })
 }
 
-// advance adds a node to the open ones, and reports whether there was any left.
-func (s *search) advance() bool {
-	for len(s.unseen) > 0 {
-		n := s.unseen[0].node
-		s.unseen = s.unseen[1:]
-		if !n.baseline.fits(s.requests, s.priority) {
-			continue
-		}
-		failed := s.filters.firstFailed(n)
-		if failed == "" || n.changed {
-			s.open = append(s.open, n)
-			return true
-		}
-		if s.failed == nil {
-			s.failed, s.failures = map[*node]report.Filter{}, map[report.Filter]int{}
-		}
-		s.failed[n] = failed
-		s.failures[failed]++
-	}
-	return false
+// rejects says why no node of the group takes the pod, if that holds for all of them alike.
+func (q *query) rejects(group *nodeGroup) report.Filter {
+	return cmp.Or(group.closed, q.perGroup.firstFailed(group.nodes[0]))
 }
 
-// nodesWithRoom yields the staying nodes that have the resources, but for those known to fail a filter.
-func (c *clusterState) nodesWithRoom(s *search, p *pendingPod) iter.Seq[*node] {
-	return func(yield func(*node) bool) {
-		hasRoom := func(n *node) bool {
-			return !n.leaving && n.current.fits(s.requests, s.priority) && !slices.Contains(c.preempted, n)
+func (q *query) sample(group *nodeGroup) {
+	if q.rejects(group) != "" {
+		return
+	}
+	enough := len(q.feasible) + nodesToScore
+	for n := range q.nodesWithRoom(group) {
+		if q.perNode.firstFailed(n) == "" && !q.needsPodsBelow(q.priority, n) {
+			q.feasible = append(q.feasible, n)
 		}
-		for _, n := range c.preempted {
-			if p.candidates.matches[n].nodeGroup == s.group && n.current.fits(s.requests, s.priority) && !yield(n) {
-				return
-			}
-		}
-		for _, n := range c.changed {
-			if !n.leaving && s.failed[n] != "" && hasRoom(n) && !yield(n) {
-				return
-			}
-		}
-		for i := 0; i < len(s.open) || s.advance(); i++ {
-			if hasRoom(s.open[i]) && !yield(s.open[i]) {
-				return
-			}
+		if len(q.feasible) == enough {
+			return
 		}
 	}
 }
 
 // leavingNodeFor finds a leaving node that would take the pod despite its cordon, or nil.
-func (c *clusterState) leavingNodeFor(p *pendingPod) *node {
-	if !p.Requirements.ToleratesCordon() {
+func (e *Estimator) leavingNodeFor(p *pendingPod) *node {
+	if !p.ToleratesCordon() {
 		return nil
 	}
-	perGroup, perNode := c.filtersFor(p)
-	for _, n := range c.leaving {
-		if p.candidates.matches[n].nodeGroup != nil && n.current.fits(p.requests, noPreemption) &&
-			perGroup.firstFailed(n) == "" && perNode.firstFailed(n) == "" {
+	q := e.query(p, noPreemption)
+	for _, n := range e.leaving {
+		if group := p.groupOf[n]; group != nil && n.current.fits(p.requests, noPreemption) &&
+			q.rejects(group) == "" && q.perNode.firstFailed(n) == "" {
 			return n
 		}
 	}
 	return nil
 }
 
-// explain says why no node takes the pod. As in the scheduler's message, a node that lacks two
-// resources is counted under both.
-func (c *clusterState) explain(p *pendingPod) report.Scheduling {
-	rejected := maps.Clone(p.candidates.excluded)
-	leavingIn := map[*nodeGroup]int{}
-	matching := len(p.candidates.matches)
-	for _, n := range c.leaving {
-		if found, matches := p.candidates.matches[n]; matches {
-			matching--
-			leavingIn[found.nodeGroup]++
-			rejected[found.excluded]--
-		}
-	}
-	result := report.Scheduling{
-		Outcome: report.Pinned, Nodes: len(c.nodes) - len(c.leaving), Selectors: p.candidates.selectors,
-	}
-	if result.Nodes == 0 || matching == 0 && len(p.candidates.matches) > 0 {
-		return result
-	}
-	result.Outcome, rejected[report.SelectorMismatch] = report.Unschedulable, result.Nodes-matching
+type rankedBy struct {
+	resource corev1.ResourceName
+	priority int32
+}
 
-	perGroup, perNode := c.filtersFor(p)
-	var open []*nodeGroup
-	for _, group := range p.candidates.groups {
-		if failed := perGroup.firstFailed(group.nodes[0]); failed != "" {
-			rejected[failed] += len(group.nodes) - leavingIn[group]
+// rank says how much of a resource a node has available at the baseline.
+type rank struct {
+	*node
+	available int64
+}
+
+// split ranks the group's nodes by a resource, most first, and divides them by whether they have enough.
+func (g *nodeGroup) split(want cluster.Amount, priority int32) (enough, short []rank) {
+	ranked := g.rankings.get(rankedBy{want.Name, priority}, func() (ranked []rank) {
+		for _, n := range g.nodes {
+			ranked = append(ranked, rank{n, n.baseline.available(want.Name, priority)})
+		}
+		slices.SortStableFunc(ranked, func(a, b rank) int { return cmp.Compare(b.available, a.available) })
+		return ranked
+	})
+	boundary := sort.Search(len(ranked), func(i int) bool { return ranked[i].available < want.Value })
+	return ranked[:boundary], ranked[boundary:]
+}
+
+// search is a walk through a group's nodes, which all pods with the same requests and filters share. A node
+// that is turned down as it is between estimates is not looked at again, until an estimate changes it.
+// So a workload with a pod on every node, and room for no second one, costs one pass in all.
+type search struct {
+	// unseen is the rest of the ranking of the scarcest resource, so a full cluster costs no more than an empty one.
+	unseen []rank
+	// open nodes may fit. Those in failed had room but failed a filter, and failures counts them.
+	open     []*node
+	failed   map[*node]report.Filter
+	failures map[report.Filter]int
+}
+
+func (q *query) search(group *nodeGroup) *search {
+	return group.searches.get(q.searchKey, func() *search {
+		s := &search{}
+		for i, want := range q.requests {
+			if enough, _ := group.split(want, q.priority); i == 0 || len(enough) < len(s.unseen) {
+				s.unseen = enough
+			}
+		}
+		return s
+	})
+}
+
+// advance adds a node to the open ones, and reports whether there was any left.
+func (q *query) advance(s *search) bool {
+	for len(s.unseen) > 0 {
+		n := s.unseen[0].node
+		s.unseen = s.unseen[1:]
+		if !n.baseline.fits(q.requests, q.priority) {
 			continue
 		}
-		open = append(open, group)
-		search := group.searchFor(p, noPreemption, perNode)
-		for n := range c.nodesWithRoom(search, p) {
-			rejected[perNode.firstFailed(n)]++
+		if n.changed || q.perNode.firstFailed(n) == "" {
+			s.open = append(s.open, n)
+			return true
 		}
-		for failed, nodes := range search.failures {
-			rejected[failed] += nodes
+		if s.failed == nil {
+			s.failed, s.failures = map[*node]report.Filter{}, map[report.Filter]int{}
 		}
-		for _, n := range c.changed {
-			rejected[search.failed[n]]--
+		s.failed[n] = q.perNode.firstFailed(n)
+		s.failures[s.failed[n]]++
+	}
+	return false
+}
+
+// nodesWithRoom yields a group's staying nodes that have the resources, but for those known to fail a filter.
+func (q *query) nodesWithRoom(group *nodeGroup) iter.Seq[*node] {
+	s := q.search(group)
+	hasRoom := func(n *node) bool { return !n.leaving && n.current.fits(q.requests, q.priority) }
+	return func(yield func(*node) bool) {
+		for i := 0; i < len(s.open) || q.advance(s); i++ {
+			if hasRoom(s.open[i]) && !yield(s.open[i]) {
+				return
+			}
+		}
+		// A node that the search has turned down may since have gained a pod, or lost one to preemption.
+		for _, n := range q.changed {
+			if hasRoom(n) && q.groupOf[n] == group &&
+				(s.failed[n] != "" || !n.baseline.fits(q.requests, q.priority)) && !yield(n) {
+				return
+			}
 		}
 	}
-	for _, failed := range slices.Sorted(maps.Keys(rejected)) {
-		if failed != "" && rejected[failed] > 0 {
-			result.Rejections = append(result.Rejections, report.Rejection{Filter: failed, Nodes: rejected[failed]})
-		}
+}
+
+// explain says why no node takes the pod.
+func (e *Estimator) explain(p *pendingPod) report.Scheduling {
+	if p.templateNode != "" {
+		return report.Scheduling{Outcome: report.Unschedulable, TemplateNode: p.templateNode}
 	}
-	for _, want := range p.requests {
-		if nodes, mostFree := c.countInsufficient(p.candidates, open, want); nodes > 0 {
-			result.Rejections = append(result.Rejections, report.Rejection{
-				Filter: report.InsufficientResource, Nodes: nodes, Request: want.Amount, MostFree: cluster.Amount{
-					Name: want.Name, Value: mostFree,
-				},
-			})
-		}
+	q := e.query(p, noPreemption)
+	if q.explanation == nil {
+		q.explanation = q.explain(len(e.nodes) - len(e.leaving))
 	}
+	result := *q.explanation
+	result.Selectors = p.sources
 	return result
 }
 
-// countInsufficient counts the staying nodes of some groups that are short of a resource. It reads that
-// off their rankings, and corrects it for the nodes that this estimate has changed.
-func (c *clusterState) countInsufficient(p *candidates, groups []*nodeGroup, want request) (nodes int, mostFree int64) {
-	for _, s := range groups {
-		_, short := s.split(want, noPreemption)
-		nodes += len(short)
-		if i := slices.IndexFunc(short, func(ranked rank) bool { return !ranked.node.changed }); i >= 0 {
-			mostFree = max(mostFree, short[i].available)
-		}
-	}
-	for _, n := range c.changed {
-		if !slices.Contains(groups, p.matches[n].nodeGroup) {
+// explain reads its counts off the searches and rankings, and corrects them for the nodes that this estimate
+// has changed. As in the scheduler's message, a node that lacks two resources is counted under both.
+func (q *query) explain(staying int) *report.Scheduling {
+	rejected, matching := map[report.Filter]int{}, len(q.groupOf)
+	open := map[*nodeGroup]*search{}
+	for _, group := range q.groups {
+		if failed := q.rejects(group); failed != "" {
+			rejected[failed] += len(group.nodes)
 			continue
 		}
-		if n.baseline.free[want.column] < want.Value {
-			nodes--
+		open[group] = q.search(group)
+		for n := range q.nodesWithRoom(group) {
+			rejected[q.perNode.firstFailed(n)]++
 		}
-		if free := n.current.free[want.column]; free < want.Value && !n.leaving {
-			nodes++
-			mostFree = max(mostFree, free)
+		for failed, nodes := range open[group].failures {
+			rejected[failed] += nodes
 		}
 	}
-	return nodes, mostFree
+	var changed []*node
+	for _, n := range q.changed {
+		group := q.groupOf[n]
+		if group != nil && n.leaving {
+			matching--
+			rejected[q.rejects(group)]--
+		}
+		if s := open[group]; s != nil {
+			changed = append(changed, n)
+			rejected[s.failed[n]]--
+		}
+	}
+	if staying == 0 || matching == 0 && len(q.groupOf) > 0 {
+		return &report.Scheduling{Outcome: report.Pinned, Nodes: staying}
+	}
+	rejected[report.SelectorMismatch] = staying - matching
+
+	var all []report.Rejection
+	for _, failed := range slices.Sorted(maps.Keys(rejected)) {
+		all = append(all, report.Rejection{Filter: failed, Nodes: rejected[failed]})
+	}
+	for _, want := range q.requests {
+		all = append(all, countShort(want, open, changed))
+	}
+	all = slices.DeleteFunc(all, func(r report.Rejection) bool { return r.Filter == "" || r.Nodes <= 0 })
+	return &report.Scheduling{Outcome: report.Unschedulable, Nodes: staying, Rejections: all}
+}
+
+// countShort counts the staying nodes of some groups that are short of a resource.
+func countShort(want cluster.Amount, groups map[*nodeGroup]*search, changed []*node) report.Rejection {
+	nodes, mostFree := 0, cluster.Amount{Name: want.Name}
+	for group := range groups {
+		_, short := group.split(want, noPreemption)
+		nodes += len(short)
+		if i := slices.IndexFunc(short, func(n rank) bool { return !n.changed }); i >= 0 {
+			mostFree.Value = max(mostFree.Value, short[i].available)
+		}
+	}
+	for _, n := range changed {
+		if n.baseline.free.Of(want.Name) < want.Value {
+			nodes--
+		}
+		if free := n.current.free.Of(want.Name); free < want.Value && !n.leaving {
+			nodes++
+			mostFree.Value = max(mostFree.Value, free)
+		}
+	}
+	return report.Rejection{Filter: report.InsufficientResource, Nodes: nodes, Request: want, MostFree: mostFree}
 }

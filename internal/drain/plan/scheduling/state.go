@@ -1,50 +1,53 @@
 package scheduling
 
 import (
+	"maps"
 	"math"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/kubectl-ops/kubectl-ops/internal/cluster"
 )
 
-// clusterState is a snapshot in which pods can be moved, and put back.
-type clusterState struct {
+// Estimator is a snapshot of a whole cluster in which pods can be moved, and put back.
+type Estimator struct {
 	index  *cluster.Index
 	nodes  []*node
 	byName map[string]*node
-	// pods holds the live pods, bound or not. Terminating and finished pods count as gone.
-	pods            []*podInfo
-	byPod           map[*cluster.Pod]*podInfo
-	lowestPriority  int32
-	resourceColumns resourceColumns
+	// byPod holds the live pods, bound or not. Terminating and finished pods count as gone.
+	byPod map[*cluster.Pod]*podInfo
+	// podsIn lists them by namespace, and all of them under NamespaceAll.
+	podsIn         map[string][]*podInfo
+	lowestPriority int32
+	// offered names the resources that some node lists.
+	offered sets.Set[corev1.ResourceName]
 
-	// These are caches, filled on first use.
-	nodesByLabel  map[string]map[string][]*node
-	podsByLabel   map[string]map[labelValue][]*podInfo
-	candidates    map[string]*candidates
-	spreadDomains map[string]*spreadDomains
-	counts        map[string]*domainCounts
+	nodesByLabel  cache[string, map[string][]*node]
+	podsByLabel   cache[[2]string, map[string][]*podInfo]
+	candidates    cache[[3]string, *candidates]
+	spreadDomains cache[spreadKey, *spreadDomains]
+	counts        cache[countsKey, *domainCounts]
+	// fruitless queries are kept until a pod moves, so that all the replicas which find no node cost one.
+	fruitless cache[queryKey, *query]
 
 	// These describe the estimate under way.
-	leaving []*node
-	changed []*node
-	// preempted nodes lost pods to preemption, so they may have more free than their ranking says.
-	preempted []*node
-	undoLog   []podMove
+	leaving, changed []*node
+	undoLog          []podMove
 }
 
 type node struct {
 	*cluster.Node
 	// object is what component-helpers matches selectors against.
-	object      *corev1.Node
-	zone        string
-	allocatable []int64
+	object *corev1.Node
+	zone   string
 	// baseline is the usage between estimates, by which node groups rank their nodes.
 	baseline, current usage
 	leaving, changed  bool
+	// spreadDomains are those that the node is eligible for.
+	spreadDomains []*spreadDomains
 }
 
 // podInfo stands for a pod and then for its replacement, which has the same labels.
@@ -65,141 +68,166 @@ type podMove struct {
 	surged bool
 }
 
-func newClusterState(index *cluster.Index) *clusterState {
-	c := &clusterState{
-		index:           index,
-		byName:          make(map[string]*node, len(index.Nodes)),
-		byPod:           make(map[*cluster.Pod]*podInfo, len(index.Pods)),
-		lowestPriority:  math.MaxInt32,
-		resourceColumns: newResourceColumns(index.Nodes),
-		nodesByLabel:    map[string]map[string][]*node{},
-		podsByLabel:     map[string]map[labelValue][]*podInfo{},
-		candidates:      map[string]*candidates{},
-		spreadDomains:   map[string]*spreadDomains{},
-		counts:          map[string]*domainCounts{},
+// NewEstimator prepares for any number of calls to Place.
+func NewEstimator(index *cluster.Index) *Estimator {
+	e := &Estimator{
+		index:          index,
+		byName:         map[string]*node{},
+		byPod:          make(map[*cluster.Pod]*podInfo, len(index.Pods)),
+		podsIn:         map[string][]*podInfo{},
+		lowestPriority: math.MaxInt32,
+		offered:        sets.New[corev1.ResourceName](),
 	}
-	for _, known := range index.SortedNodes() {
-		n := &node{
-			Node:        known,
-			object:      &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: known.Name, Labels: known.Labels}},
-			zone:        known.Labels[corev1.LabelTopologyZone],
-			allocatable: c.resourceColumns.row(known.Allocatable),
+	for _, name := range slices.Sorted(maps.Keys(index.Nodes)) {
+		n := &node{Node: index.Nodes[name], object: &corev1.Node{}}
+		n.object.Name, n.object.Labels, n.zone = name, n.Labels, n.Labels[corev1.LabelTopologyZone]
+		n.current.free = slices.Clone(n.Allocatable)
+		for _, amount := range n.Allocatable {
+			e.offered.Insert(amount.Name)
 		}
-		n.current.free = slices.Clone(n.allocatable)
-		c.nodes, c.byName[n.Name] = append(c.nodes, n), n
-		c.addPods(index.PodsOn(n.Name), n)
+		e.nodes, e.byName[name] = append(e.nodes, n), n
+		e.addPods(name)
 	}
-	c.addPods(index.PodsOn(""), nil)
-	c.countExistingTerms()
-	c.commit(c.nodes)
-	return c
-}
+	e.addPods("")
+	e.countExistingTerms()
+	e.commit(e.nodes)
 
-func (c *clusterState) addPods(pods []*cluster.Pod, home *node) {
-	for _, pod := range pods {
-		if pod.Live() {
-			r := &podInfo{Pod: pod}
-			c.pods, c.byPod[pod] = append(c.pods, r), r
-			c.lowestPriority = min(c.lowestPriority, pod.Priority)
-			c.relocate(r, home)
-		}
-	}
-}
-
-// schedulePending places the pods that are ahead of any replacement in the scheduler's queue.
-func (c *clusterState) schedulePending() {
-	for _, pod := range c.index.PodsOn("") {
-		if r := c.byPod[pod]; r != nil && !pod.Requirements.Gated {
-			if p := c.newPendingPod(r); p.unknown == "" {
-				c.move(r, c.bestNode(p))
+	// Pending pods are ahead of any replacement in the scheduler's queue.
+	for _, pending := range index.PodsOn("") {
+		if pod := e.byPod[pending]; pod != nil && !pod.Gated {
+			if p := e.newPendingPod(pod); p.unknown == "" {
+				e.move(pod, e.bestNode(p))
 			}
 		}
 	}
-	c.commit(c.changed)
+	e.commit(e.changed)
+	return e
+}
+
+func (e *Estimator) addPods(node string) {
+	for _, known := range e.index.PodsOn(node) {
+		if known.Live() {
+			pod := &podInfo{Pod: known}
+			e.byPod[known], e.lowestPriority = pod, min(e.lowestPriority, pod.Priority)
+			for _, namespace := range []string{pod.Namespace, metav1.NamespaceAll} {
+				e.podsIn[namespace] = append(e.podsIn[namespace], pod)
+			}
+			pod.relocate(e.byName[node])
+		}
+	}
 }
 
 // commit makes the present state the one that reset returns to.
-func (c *clusterState) commit(changed []*node) {
+func (e *Estimator) commit(changed []*node) {
 	for _, n := range changed {
-		n.baseline, n.changed = n.current.clone(), false
+		n.baseline, n.changed = usage{slices.Clone(n.current.pods), slices.Clone(n.current.free)}, false
 	}
-	c.changed, c.undoLog = nil, nil
-	clear(c.candidates)
+	e.changed, e.undoLog, e.candidates = nil, nil, nil
 }
 
-func (c *clusterState) cordon(names []string) {
+func (e *Estimator) cordon(names []string) {
 	for _, name := range names {
-		if n := c.byName[name]; n != nil && !n.leaving {
-			c.leaving = append(c.leaving, n)
-			c.markChanged(n)
+		if n := e.byName[name]; n != nil && !n.leaving {
+			e.leaving = append(e.leaving, n)
+			e.markChanged(n)
 			n.setLeaving(true)
 		}
 	}
 }
 
-// setLeaving counts the node's pods again, since some counts leave cordoned nodes out.
+// setLeaving counts the node and its pods again, since some counts leave cordoned nodes out.
 func (n *node) setLeaving(leaving bool) {
-	for _, r := range n.current.pods {
-		r.count(-1)
-	}
+	n.count(-1)
 	n.leaving = leaving
-	for _, r := range n.current.pods {
-		r.count(+1)
-	}
+	n.count(+1)
 }
 
-// move puts a pod on a node, or on none, until the next reset.
-func (c *clusterState) move(r *podInfo, to *node) {
-	c.undoLog = append(c.undoLog, podMove{r, r.node, r.Pod, r.surged})
-	c.markChanged(r.node)
-	c.markChanged(to)
-	c.relocate(r, to)
+// move puts a pod on a node, or on none. The next reset undoes that, and any later change of the podInfo.
+func (e *Estimator) move(pod *podInfo, to *node) {
+	e.undoLog = append(e.undoLog, podMove{pod, pod.node, pod.Pod, pod.surged})
+	e.markChanged(pod.node)
+	e.markChanged(to)
+	pod.relocate(to)
+	e.fruitless = nil
 }
 
-// replace makes a podInfo stand for the pod's replacement, until the next reset.
-func (c *clusterState) replace(r *podInfo, replacement *cluster.Pod, surged bool) {
-	if home := r.node; replacement != r.Pod || surged {
-		c.move(r, nil)
-		r.Pod, r.surged = replacement, surged
-		c.relocate(r, home)
-	}
-}
-
-func (c *clusterState) markChanged(n *node) {
+func (e *Estimator) markChanged(n *node) {
 	if n != nil && !n.changed {
-		n.changed, c.changed = true, append(c.changed, n)
+		n.changed, e.changed = true, append(e.changed, n)
 	}
 }
 
-func (c *clusterState) relocate(r *podInfo, to *node) {
-	if r.node != nil {
-		r.count(-1)
-		r.node.current.remove(r, c.resourceColumns)
+func (p *podInfo) relocate(to *node) {
+	if from := p.node; from != nil {
+		p.count(-1)
+		from.current.pods = slices.DeleteFunc(from.current.pods, func(other *podInfo) bool { return other == p })
+		from.current.adjustFree(p, +1)
 	}
-	r.node = to
+	p.node = to
 	if to != nil {
-		r.count(+1)
-		to.current.add(r, c.resourceColumns)
+		p.count(+1)
+		to.current.pods = append(to.current.pods, p)
+		to.current.adjustFree(p, -1)
 	}
 }
 
-func (r *podInfo) count(delta int) {
-	for _, t := range r.counts {
-		t.add(r, delta)
-	}
-}
-
-func (c *clusterState) reset() {
-	for _, done := range slices.Backward(c.undoLog) {
-		c.relocate(done.pod, nil)
+func (e *Estimator) reset() {
+	for _, done := range slices.Backward(e.undoLog) {
+		done.pod.relocate(nil)
 		done.pod.Pod, done.pod.surged = done.was, done.surged
-		c.relocate(done.pod, done.from)
+		done.pod.relocate(done.from)
 	}
-	for _, n := range c.leaving {
-		n.setLeaving(false)
-	}
-	for _, n := range c.changed {
+	for _, n := range e.changed {
+		if n.leaving {
+			n.setLeaving(false)
+		}
 		n.changed = false
 	}
-	c.leaving, c.changed, c.preempted, c.undoLog = c.leaving[:0], c.changed[:0], c.preempted[:0], c.undoLog[:0]
+	e.leaving, e.changed, e.undoLog = e.leaving[:0], e.changed[:0], e.undoLog[:0]
+	e.fruitless = nil
+}
+
+// usage is the pods on a node, and the resources that they leave free.
+type usage struct {
+	pods []*podInfo
+	free cluster.Resources
+}
+
+func (u *usage) adjustFree(pod *podInfo, sign int64) {
+	u.free.Add(corev1.ResourcePods, sign)
+	for _, amount := range pod.Requests {
+		u.free.Add(amount.Name, sign*amount.Value)
+	}
+}
+
+// noPreemption is a priority that no pod is below.
+const noPreemption = math.MinInt32
+
+// available is how much of a resource would be free without the pods below this priority.
+func (u *usage) available(name corev1.ResourceName, priority int32) int64 {
+	available := u.free.Of(name)
+	if priority != noPreemption {
+		for _, pod := range u.pods {
+			if pod.Priority < priority {
+				available += pod.uses(name)
+			}
+		}
+	}
+	return available
+}
+
+func (u *usage) fits(requests cluster.Resources, priority int32) bool {
+	for _, want := range requests {
+		if u.available(want.Name, priority) < want.Value {
+			return false
+		}
+	}
+	return true
+}
+
+func (p *podInfo) uses(name corev1.ResourceName) int64 {
+	if name == corev1.ResourcePods {
+		return 1
+	}
+	return p.Requests.Of(name)
 }
