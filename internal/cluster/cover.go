@@ -40,8 +40,8 @@ func (p *Pod) evictedBy(taint corev1.Taint) bool {
 	if taint.Effect != corev1.TaintEffectNoExecute {
 		return false
 	}
-	timed := func(toleration corev1.Toleration) bool { return toleration.TolerationSeconds != nil }
-	lasting := Requirements{Tolerations: slices.DeleteFunc(slices.Clone(p.Tolerations), timed)}
+	lasts := func(toleration corev1.Toleration) bool { return toleration.TolerationSeconds == nil }
+	lasting := Requirements{Tolerations: Filter(p.Tolerations, lasts)}
 	return !lasting.Tolerates(&taint)
 }
 

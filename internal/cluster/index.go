@@ -124,8 +124,8 @@ func byName(budgets []*Budget) []*Budget {
 
 // InvalidBudgets lists a namespace's budgets whose selectors cannot be parsed, by name.
 func (x *Index) InvalidBudgets(namespace string) []*Budget {
-	valid := func(budget *Budget) bool { return budget.SelectorErr == nil }
-	return byName(slices.DeleteFunc(slices.Clone(x.budgets[budgetKey{namespace: namespace}]), valid))
+	invalid := func(budget *Budget) bool { return budget.SelectorErr != nil }
+	return byName(Filter(x.budgets[budgetKey{namespace: namespace}], invalid))
 }
 
 // PodsIn lists a namespace's pods, as far as they have been read.
@@ -151,6 +151,16 @@ func Count[Item any](items []Item, test func(Item) bool) int {
 		}
 	}
 	return count
+}
+
+// Filter returns, in a new slice, the items that pass a test.
+func Filter[Items ~[]Item, Item any](items Items, test func(Item) bool) (kept Items) {
+	for _, item := range items {
+		if test(item) {
+			kept = append(kept, item)
+		}
+	}
+	return kept
 }
 
 // memoize returns a function that computes the value of each key only once.

@@ -151,9 +151,7 @@ func (n *Node) Has(key marks.Key) bool {
 }
 
 // Added lists the taints, labels and annotations that we put on the node, and that are still there.
-func (n *Node) Added() []marks.Key {
-	return slices.DeleteFunc(slices.Clone(n.Mark.Added), func(key marks.Key) bool { return !n.Has(key) })
-}
+func (n *Node) Added() []marks.Key { return Filter(n.Mark.Added, n.Has) }
 
 // Holds lists who keeps the node cordoned. A cordon that no command of ours placed comes first,
 // under the name of the program that placed it, such as kubectl.

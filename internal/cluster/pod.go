@@ -241,9 +241,8 @@ func (p *Pod) HotplugsDisk() bool { return p.Labels["kubevirt.io"] == "hotplug-d
 // HeldBy lists the finalizers that may keep the pod after it has stopped. Those of the Job
 // controller and the garbage collector are left out, since they go by themselves.
 func (p *Pod) HeldBy() []string {
-	return slices.DeleteFunc(slices.Clone(p.Finalizers), func(finalizer string) bool {
-		return finalizer == "batch.kubernetes.io/job-tracking" || finalizer == "foregroundDeletion" ||
-			finalizer == "orphan"
+	return Filter(p.Finalizers, func(name string) bool {
+		return name != "batch.kubernetes.io/job-tracking" && name != "foregroundDeletion" && name != "orphan"
 	})
 }
 

@@ -86,8 +86,7 @@ func (r *Requirements) readContainers(spec *corev1.PodSpec) {
 			r.containers = append(r.containers, containerRequest{container, amount})
 		}
 	}
-	ends := func(init corev1.Container) bool { return init.RestartPolicy == nil }
-	sidecars := slices.DeleteFunc(slices.Clone(spec.InitContainers), ends)
+	sidecars := Filter(spec.InitContainers, func(init corev1.Container) bool { return init.RestartPolicy != nil })
 	for _, container := range append(slices.Clip(spec.Containers), sidecars...) {
 		if len(spec.Containers)+len(spec.InitContainers)+len(spec.Overhead) == 1 {
 			add(container.Name, r.Requests)

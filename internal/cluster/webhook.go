@@ -45,7 +45,8 @@ func FromMutatingWebhooks(configuration *registrationv1.MutatingWebhookConfigura
 	for _, w := range configuration.Webhooks {
 		alike.Webhooks = append(alike.Webhooks, registrationv1.ValidatingWebhook{
 			Name: w.Name, ClientConfig: w.ClientConfig, Rules: w.Rules, FailurePolicy: w.FailurePolicy,
-			NamespaceSelector: w.NamespaceSelector, ObjectSelector: w.ObjectSelector, MatchConditions: w.MatchConditions,
+			NamespaceSelector: w.NamespaceSelector, ObjectSelector: w.ObjectSelector,
+			MatchConditions: w.MatchConditions,
 		})
 	}
 	return FromValidatingWebhooks(&alike)

@@ -2,7 +2,6 @@ package plan
 
 import (
 	"slices"
-	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -47,7 +46,7 @@ func classify(snapshot *cluster.Snapshot, pod *cluster.Pod, others int, options 
 	v.Refusals = v.refusals(options, awaited != "")
 	switch {
 	case len(v.Refusals) > 0:
-		return v.With(report.ActionRefuse, reasonToRefuse(v.Refusals))
+		return v.With(report.ActionRefuse, report.ActionReason(report.JoinEach(v.Refusals, ", ", hintFor)))
 	case awaited != "":
 		return v.With(report.ActionWait, awaited)
 	case options.DisableEviction:
@@ -140,15 +139,11 @@ func (v *Verdict) refusals(options Options, awaited bool) (causes []report.Reaso
 	return causes
 }
 
-func reasonToRefuse(causes []report.Reason) report.ActionReason {
-	hints := make([]string, len(causes))
-	for i, cause := range causes {
-		hints[i] = "needs " + flagFor(cause)
-		if cause == report.SelfEviction {
-			hints[i] = "runs this command"
-		}
+func hintFor(refusal report.Reason) string {
+	if refusal == report.SelfEviction {
+		return "runs this command"
 	}
-	return report.ActionReason(strings.Join(hints, ", "))
+	return "needs " + flagFor(refusal)
 }
 
 // flagFor is the flag that lets a drain go past a refusal.

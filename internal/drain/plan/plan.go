@@ -57,8 +57,9 @@ func InGroups(snapshot *cluster.Snapshot, groups [][]string, options Options) Pl
 	}
 	p.Findings = p.Findings.Merged()
 	if len(snapshot.Forbidden) > 0 {
+		resources := sets.List(sets.New(snapshot.Forbidden...))
 		p.warn("rights", "you may not read %s, so the plan leaves out what they would show; "+
-			"the roles in deploy/rbac have these rights", strings.Join(sets.List(sets.New(snapshot.Forbidden...)), ", "))
+			"the roles in deploy/rbac have these rights", strings.Join(resources, ", "))
 	}
 	// --delete-after cuts grace periods to fit.
 	if options.Timeout > 0 && options.DeleteAfter == 0 {

@@ -2,6 +2,7 @@ package plan
 
 import (
 	"fmt"
+	"slices"
 
 	"github.com/kubectl-ops/kubectl-ops/internal/cluster"
 	"github.com/kubectl-ops/kubectl-ops/internal/report"
@@ -10,29 +11,10 @@ import (
 // A rule adds one family of findings to a simulation. It may rely on the rules before it.
 type rule func(*simulation)
 
+// rules are in order. A new one goes into the list at the top of its file.
 func rules() []rule {
-	return []rule{
-		refusedPods,
-		overlappingBudgets,
-		stallingBudgets,
-		operatorWebhooks,
-		invalidSelectors,
-		unreadyNodes,
-		finalizers,
-		downtime,
-		lastWebhookBackends,
-		lostWork,
-		refusedReplacements,
-		missingRoom,
-		endlessWaits,
-		returningPods,
-		protectedPods,
-		leftoverSurges,
-		unreadableMarks,
-		unreadOwners,
-		unreadClaims,
-		gaps,
-	}
+	return slices.Concat(podRules(), budgetRules(), []rule{operatorWebhooks, downtime, lastWebhookBackends},
+		workRules(), roomRules(), gapRules())
 }
 
 // apply runs the rules, and marks the findings that are accepted.

@@ -4,11 +4,12 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/kubectl-ops/kubectl-ops/internal/cluster"
 	"github.com/kubectl-ops/kubectl-ops/internal/report"
 )
+
+func budgetRules() []rule { return []rule{overlappingBudgets, stallingBudgets, invalidSelectors} }
 
 // budgeted lists the leaving pods for which the eviction API would consult budgets.
 func (s *simulation) budgeted() pods {
@@ -22,13 +23,10 @@ func overlappingBudgets(s *simulation) {
 		if len(pod.budgets) < 2 {
 			continue
 		}
-		refs, paths := make([]cluster.Ref, len(pod.budgets)), make([]string, len(pod.budgets))
-		for i, budget := range pod.budgets {
-			refs[i], paths[i] = budget.Ref, budget.Path()
-		}
 		finding := s.find(pods{pod}, report.OverlappingBudgets,
-			"Budgets %s select the same pods, which the server then refuses to evict", strings.Join(paths, " and "))
-		s.heldBy(finding.fix(overlapFixes(pod.budgets)...), refs...)
+			"Budgets %s select the same pods, which the server then refuses to evict",
+			report.JoinEach(pod.budgets, " and ", (*cluster.Budget).Path))
+		s.heldBy(finding.fix(overlapFixes(pod.budgets)...), pod.budgets...)
 	}
 }
 
@@ -51,8 +49,10 @@ func overlapFixes(budgets []*cluster.Budget) []report.Fix {
 }
 
 // heldBy adds to a finding the budgets that hold its pods. Under --delete-after that ends, at a cost.
-func (s *simulation) heldBy(finding draft, budgets ...cluster.Ref) {
-	finding.About(budgets...)
+func (s *simulation) heldBy(finding draft, budgets ...*cluster.Budget) {
+	for _, budget := range budgets {
+		finding.About(budget.Ref)
+	}
 	if after := s.options.DeleteAfter; after > 0 {
 		finding.Severity = report.Risk
 		finding.say("; if its pods are still held, --delete-after deletes them after %s", after)
@@ -102,7 +102,8 @@ type heldPods struct {
 
 // String names the budget with its rule and numbers.
 func (h heldPods) String() string {
-	return fmt.Sprintf("The budget %s (%s; %d healthy, %d required)", h.budget.Path(), h.budget.Rule(), h.Healthy, h.Desired)
+	return fmt.Sprintf("The budget %s (%s; %d healthy, %d required)",
+		h.budget.Path(), h.budget.Rule(), h.Healthy, h.Desired)
 }
 
 func stallingBudgets(s *simulation) {
@@ -120,7 +121,7 @@ func stallingBudgets(s *simulation) {
 			pod.stalled = true
 		}
 		held.leaveToOperator(finding)
-		s.heldBy(finding, budget.Ref)
+		s.heldBy(finding, budget)
 	}
 }
 
@@ -171,7 +172,8 @@ func (h heldPods) findExhausted() draft {
 	case len(queued) > h.Allowed:
 		first := h.unreadyPredecessor(queued[0])
 		return find(report.BudgetUnhealthy).
-			say("%s replaces none of them until its pod %s is ready", queued[0].Workload, first.Name).fix(repairPod(first))
+			say("%s replaces none of them until its pod %s is ready", queued[0].Workload, first.Name).
+			fix(repairPod(first))
 	case len(stuck) == 0:
 		return draft{}
 	}
@@ -204,8 +206,9 @@ func (s *simulation) unreadyPredecessor(pod *simulatedPod) *cluster.Pod {
 func invalidSelectors(s *simulation) {
 	for namespace, group := range groupBy(s.budgeted(), func(pod *simulatedPod) string { return pod.Namespace }) {
 		for _, budget := range s.InvalidBudgets(namespace) {
-			finding := s.find(group, report.NotChecked, "The budget %s has an invalid selector, so evictions ignore it: %v",
-				budget.Path(), budget.SelectorErr).fix(report.Do("correct the selector").Edit(budget.Ref, budget.Manager))
+			finding := s.find(group, report.NotChecked,
+				"The budget %s has an invalid selector, so evictions ignore it: %v", budget.Path(), budget.SelectorErr)
+			finding.fix(report.Do("correct the selector").Edit(budget.Ref, budget.Manager))
 			// It is about their nodes, since nobody knows which of the pods were meant.
 			finding.Pods, finding.Objects = nil, []cluster.Ref{budget.Ref}
 		}

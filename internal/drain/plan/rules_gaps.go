@@ -2,13 +2,14 @@ package plan
 
 import (
 	"slices"
-	"strings"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/kubectl-ops/kubectl-ops/internal/cluster"
 	"github.com/kubectl-ops/kubectl-ops/internal/report"
 )
+
+func gapRules() []rule { return []rule{unreadOwners, unreadClaims, gaps} }
 
 func gaps(s *simulation) {
 	for _, gap := range s.Gaps {
@@ -24,8 +25,7 @@ func unreadOwners(s *simulation) {
 		}
 		for _, owner := range slices.Compact([]cluster.Ref{pod.Owner.Ref, pod.Workload}) {
 			if err := s.Controllers[owner].Err; err != nil {
-				resource := strings.ToLower(string(owner.Kind)) + "s"
-				s.notChecked(pods{pod}, cluster.Gap{Resource: resource, Check: cluster.CheckOwners, Err: err})
+				s.notChecked(pods{pod}, cluster.Gap{Resource: owner.Kind.Resource(), Check: cluster.CheckOwners, Err: err})
 			}
 		}
 	}
@@ -37,7 +37,8 @@ func (s *simulation) notChecked(about pods, gap cluster.Gap) draft {
 		// The server's text names each object, which would keep like findings from merging.
 		cause, fix = "forbidden", "grant get and list on "+gap.Resource
 	}
-	return s.find(about, report.NotChecked, "Could not read %s (%s), so did not check %s", gap.Resource, cause, gap.Check).
+	return s.find(about, report.NotChecked,
+		"Could not read %s (%s), so did not check %s", gap.Resource, cause, gap.Check).
 		advise(s.readFix(fix)).fix(report.Accept(report.NotChecked, cluster.Ref{}))
 }
 

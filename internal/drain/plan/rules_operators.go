@@ -34,7 +34,8 @@ func (h heldPods) leaveToOperator(stall draft) {
 	}
 	if deliberate {
 		stall.Message, stall.Fixes = "", nil
-		h.judgeOperator(stall.say("The budget %s allows no eviction of %s now", budget.Path(), first.Workload), operator, h.pods)
+		stall.say("The budget %s allows no eviction of %s now", budget.Path(), first.Workload)
+		h.judgeOperator(stall, operator, h.pods)
 	}
 }
 
@@ -45,7 +46,8 @@ func operatorWebhooks(s *simulation) {
 		operator := cluster.OperatorOf(held[0].Pod)
 		if operator.Release.NeedsWebhook() && s.intercepts(operator, held[0]) &&
 			(operator.Release != cluster.ByMigration || held[0].LeftToOperator) {
-			s.judgeOperator(s.find(held, report.EvictionDenied, "A webhook denies evictions of %s", workload), operator, held)
+			stall := s.find(held, report.EvictionDenied, "A webhook denies evictions of %s", workload)
+			s.judgeOperator(stall, operator, held)
 		}
 	}
 }
@@ -134,8 +136,8 @@ func (s *simulation) needsLiveNode(release cluster.Release, held pods) bool {
 
 // unmetForSwitchover looks for the instances that will be ready on nodes that stay.
 func (s *simulation) unmetForSwitchover(operator cluster.Operator, primary *simulatedPod) (why string, fixes []string) {
-	others := slices.DeleteFunc(slices.Clone(s.PodsOf(primary.Workload)), func(pod *cluster.Pod) bool {
-		return pod == primary.Pod || pod.Finished()
+	others := cluster.Filter(s.PodsOf(primary.Workload), func(pod *cluster.Pod) bool {
+		return pod != primary.Pod && !pod.Finished()
 	})
 	replicas, _ := s.Workload(primary.Workload).Replicas()
 	stranded := s.leaving.where(func(pod *simulatedPod) bool {

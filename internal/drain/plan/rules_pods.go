@@ -13,6 +13,10 @@ import (
 	"github.com/kubectl-ops/kubectl-ops/internal/report"
 )
 
+func podRules() []rule {
+	return []rule{refusedPods, unreadyNodes, finalizers, protectedPods, leftoverSurges, unreadableMarks}
+}
+
 // Refusals returns the findings for pods that were refused after the plan was made.
 func Refusals(verdicts []Verdict) report.Findings {
 	var s simulation
@@ -74,7 +78,8 @@ func unreadyNodes(s *simulation) {
 		if s.options.SkipWaitForDelete == 0 {
 			skip := report.Explain("leave its pods terminating").Pass("--skip-wait-for-delete-timeout=1")
 			s.find(held, report.NodeNotReady,
-				"Node %s is not Ready (%s), so no kubelet will confirm that its pods have stopped", node.Name, node.Trouble).
+				"Node %s is not Ready (%s), so no kubelet will confirm that its pods have stopped",
+				node.Name, node.Trouble).
 				advise(repairNode).fix(skip).About(node.Ref())
 		}
 		taint := report.Explain("only if the machine is known to be off, have its pods deleted and its volumes "+
@@ -83,7 +88,8 @@ func unreadyNodes(s *simulation) {
 		stateful := held.where(func(pod *simulatedPod) bool { return pod.Class == report.ClassStatefulSet })
 		for workload, stay := range stateful.byWorkload() {
 			s.find(stay, report.NodeNotReady,
-				"%s cannot replace its pods while they stay Terminating on node %s, which is not Ready", workload, node.Name).
+				"%s cannot replace its pods while they stay Terminating on node %s, which is not Ready",
+				workload, node.Name).
 				advise(repairNode).fix(taint).About(node.Ref()).Severity = report.Risk
 		}
 	}
@@ -105,7 +111,8 @@ func protectedPods(s *simulation) {
 		if !pod.Protected(s.Taken) || !pod.Live() {
 			continue
 		}
-		finding := s.find(pods{pod}, report.DoNotDisrupt, "%s asks not to be disrupted (%s)", pod.Workload, pod.DoNotDisrupt)
+		finding := s.find(pods{pod}, report.DoNotDisrupt,
+			"%s asks not to be disrupted (%s)", pod.Workload, pod.DoNotDisrupt)
 		wait := report.Do("wait until the pods have finished, or their protection has ended")
 		if !pod.ProtectedUntil.IsZero() {
 			finding.say(" until %s", pod.ProtectedUntil.UTC().Format(time.RFC3339))
@@ -120,7 +127,8 @@ func leftoverSurges(s *simulation) {
 	for _, pod := range s.pods {
 		if pod.Surge != nil && pod.Live() {
 			s.find(pods{pod}, report.LeftoverSurge,
-				"%s is still outside ReplicaSet %s, where an earlier drain left it in mid-move", pod.Ref(), pod.Surge.ReplicaSet).
+				"%s is still outside ReplicaSet %s, where an earlier drain left it in mid-move",
+				pod.Ref(), pod.Surge.ReplicaSet).
 				advise("drain the node again").fix(UndoSurge(pod.Pod))
 		}
 	}

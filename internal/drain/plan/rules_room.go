@@ -7,6 +7,8 @@ import (
 	"github.com/kubectl-ops/kubectl-ops/internal/report"
 )
 
+func roomRules() []rule { return []rule{refusedReplacements, missingRoom, returningPods} }
+
 func missingRoom(s *simulation) {
 	type key struct {
 		workload cluster.Ref
@@ -48,8 +50,8 @@ func (s *simulation) findPinned(group pods, workload cluster.Ref, estimate repor
 	ofVolume := func(by report.NodeSelector) bool { return by == report.VolumeNodeAffinity || by == report.VolumeZone }
 	if s.options.ReplacesNodes && slices.ContainsFunc(estimate.Selectors, ofVolume) {
 		finding.Severity = report.Blocker
-		return finding.say("has a volume that no other node can use, so its data may go with the machine: %s", estimate).
-			advise("move its data off the node")
+		finding.say("has a volume that no other node can use, so its data may go with the machine: %s", estimate)
+		return finding.advise("move its data off the node")
 	}
 	if s.options.ReplacesNodes {
 		finding.Severity = report.Stall

@@ -11,6 +11,8 @@ import (
 	"github.com/kubectl-ops/kubectl-ops/internal/report"
 )
 
+func workRules() []rule { return []rule{lostWork, endlessWaits} }
+
 // lostWork finds the pods whose work nothing would start again.
 func lostWork(s *simulation) {
 	atStake := s.pods.where(func(pod *simulatedPod) bool {
@@ -39,7 +41,8 @@ func lostWork(s *simulation) {
 }
 
 func (s *simulation) findRunsOnce(group pods, fix report.Fix) draft {
-	return s.find(group, report.WorkLost, "%s runs its pod once, and is not known to start it again", group[0].Workload).
+	return s.find(group, report.WorkLost,
+		"%s runs its pod once, and is not known to start it again", group[0].Workload).
 		fix(fix).orAccept()
 }
 
@@ -97,7 +100,8 @@ func endlessWaits(s *simulation) {
 	for _, pod := range s.pods {
 		find := func() draft { return s.find(pods{pod}, report.EndlessWait, "%s ", pod.Workload) }
 		switch {
-		case pod.ActionReason == waitsForSelector && pod.Live() && pod.Workload.Scalable() && s.options.DeleteAfter == 0:
+		case pod.ActionReason == waitsForSelector && pod.Live() && pod.Workload.Scalable() &&
+			s.options.DeleteAfter == 0:
 			find().say("restarts its containers whenever they end, so --wait-for-pods would wait for ever").
 				advise("leave these pods out of the selector").orAccept()
 		case pod.ActionReason == LeftToFinish && pod.CannotStart():

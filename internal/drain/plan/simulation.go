@@ -59,15 +59,7 @@ func (p *simulatedPod) stranded() bool {
 
 type pods []*simulatedPod
 
-func (list pods) where(test func(*simulatedPod) bool) pods {
-	var kept pods
-	for _, pod := range list {
-		if test(pod) {
-			kept = append(kept, pod)
-		}
-	}
-	return kept
-}
+func (list pods) where(test func(*simulatedPod) bool) pods { return cluster.Filter(list, test) }
 
 func (list pods) serving() pods { return list.where((*simulatedPod).Serves) }
 

@@ -33,11 +33,11 @@ func (p Plan) Report(failOn report.Severity) report.Report {
 	return result
 }
 
-// without returns the plan with no findings, and without some pods.
-func (p Plan) without(drop func(Verdict) bool) Plan {
+// only returns the plan with no findings, and with only some of its pods.
+func (p Plan) only(keep func(Verdict) bool) Plan {
 	p.Verdicts, p.Findings = maps.Clone(p.Verdicts), report.Findings{}
 	for node, verdicts := range p.Verdicts {
-		p.Verdicts[node] = slices.DeleteFunc(slices.Clone(verdicts), drop)
+		p.Verdicts[node] = cluster.Filter(verdicts, keep)
 	}
 	return p
 }
@@ -49,24 +49,21 @@ func (p Plan) InNamespaces(namespaces []string) Plan {
 		return p
 	}
 	wanted, nodeOf := sets.New(namespaces...), map[string]string{}
-	kept := p.without(func(v Verdict) bool {
+	kept := p.only(func(v Verdict) bool {
 		if wanted.Has(v.Namespace) {
 			nodeOf[v.Path()] = v.Node
 		}
-		return !wanted.Has(v.Namespace)
+		return wanted.Has(v.Namespace)
 	})
 	ours := func(object cluster.Ref) bool { return wanted.Has(object.Namespace) }
 	for _, finding := range p.Findings {
 		clusterWide := len(finding.Pods)+len(finding.Objects) == 0
-		finding.Objects = slices.DeleteFunc(slices.Clone(finding.Objects), func(object cluster.Ref) bool {
-			return object.Namespace != "" && !ours(object)
+		finding.Objects = cluster.Filter(finding.Objects, func(object cluster.Ref) bool {
+			return object.Namespace == "" || ours(object)
 		})
-		finding.Pods = slices.DeleteFunc(slices.Clone(finding.Pods), func(path string) bool { return nodeOf[path] == "" })
+		finding.Pods = cluster.Filter(finding.Pods, func(path string) bool { return nodeOf[path] != "" })
 		if len(finding.Pods) > 0 {
-			finding.Nodes = nil
-			for _, pod := range finding.Pods {
-				finding.Nodes = append(finding.Nodes, nodeOf[pod])
-			}
+			finding.Nodes = report.Each(finding.Pods, func(path string) string { return nodeOf[path] })
 		}
 		// A finding about a pod names its workload too.
 		if slices.ContainsFunc(finding.Objects, ours) || clusterWide && finding.Reason == report.NotChecked {
@@ -80,8 +77,8 @@ func (p Plan) InNamespaces(namespaces []string) Plan {
 // Required lists only the pods that a fresh node would also run, and the critical ones, with
 // their requests. It is an inventory, so it has no findings.
 func (p Plan) Required() report.Report {
-	required := p.without(func(v Verdict) bool {
-		return v.Finished() || v.Class != report.ClassDaemonSet && !v.Mirror && !v.Critical()
+	required := p.only(func(v Verdict) bool {
+		return !v.Finished() && (v.Class == report.ClassDaemonSet || v.Mirror || v.Critical())
 	})
 	result := required.Report(report.Blocker)
 	for i, node := range result.Nodes {

@@ -120,21 +120,26 @@ func requiresHash(term corev1.PodAffinityTerm) bool {
 
 // countExistingTerms counts the pods that have each term, and gives that count to the pods it selects.
 func (e *Estimator) countExistingTerms() {
-	count := func(role string, holder *podInfo, terms []corev1.PodAffinityTerm, of func(*podInfo) *[]*domainCounts) {
+	const attracts, repels = "attracts", "repels"
+	count := func(role string, holder *podInfo, terms []corev1.PodAffinityTerm) {
 		for i, term := range terms {
 			key := countsKey{role: role, namespace: holder.Namespace, terms: encode(terms[i : i+1])}
 			e.counts.get(key, func() *domainCounts {
 				holders := newDomainCounts(term.TopologyKey)
 				for _, pod := range e.selected(holder, term) {
-					*of(pod) = append(*of(pod), holders)
+					if role == attracts {
+						pod.existingAffinity = append(pod.existingAffinity, holders)
+					} else {
+						pod.existingAntiAffinity = append(pod.existingAntiAffinity, holders)
+					}
 				}
 				return holders
 			}).track(holder)
 		}
 	}
 	for _, holder := range e.podsIn[metav1.NamespaceAll] {
-		count("attracts", holder, holder.Affinity, func(p *podInfo) *[]*domainCounts { return &p.existingAffinity })
-		count("repels", holder, holder.AntiAffinity, func(p *podInfo) *[]*domainCounts { return &p.existingAntiAffinity })
+		count(attracts, holder, holder.Affinity)
+		count(repels, holder, holder.AntiAffinity)
 	}
 }
 
@@ -164,8 +169,8 @@ func (e *Estimator) selected(owner *podInfo, term corev1.PodAffinityTerm) []*pod
 		known, _ := e.index.NamespaceLabels(namespace)
 		return slices.Contains(term.Namespaces, namespace) || namespaceSelector.Matches(known)
 	}
-	return slices.DeleteFunc(slices.Clone(pods), func(pod *podInfo) bool {
-		return !selector.Matches(pod.Labels) || pod.Namespace != scope && !inScope(pod.Namespace)
+	return cluster.Filter(pods, func(pod *podInfo) bool {
+		return selector.Matches(pod.Labels) && (pod.Namespace == scope || inScope(pod.Namespace))
 	})
 }
 

@@ -11,8 +11,9 @@ import (
 	"github.com/kubectl-ops/kubectl-ops/internal/cluster"
 )
 
-// bestNode finds a staying node that fits, or nil. It chooses by those of the scheduler's preferences that apply
-// to a pod which states none, with their default weights. Where one replacement lands decides what is left for the next.
+// bestNode finds a staying node that fits, or nil. It chooses by those of the scheduler's preferences that
+// apply to a pod which states none, with their default weights. Where one replacement lands decides what is
+// left for the next.
 func (e *Estimator) bestNode(p *pendingPod) *node {
 	nodes := e.query(p, noPreemption).feasible
 	if len(nodes) == 0 {
@@ -99,7 +100,7 @@ func (e *Estimator) findVictims(p *pendingPod) (target *node, victims []*podInfo
 // victimsOn takes every pod of lower priority off the node, and then gives back as many as still
 // fit, the most important first.
 func (p *pendingPod) victimsOn(n *node) []*podInfo {
-	lower := slices.DeleteFunc(slices.Clone(n.current.pods), func(pod *podInfo) bool { return pod.Priority >= p.Priority })
+	lower := cluster.Filter(n.current.pods, func(pod *podInfo) bool { return pod.Priority < p.Priority })
 	slices.SortFunc(lower, func(a, b *podInfo) int {
 		return cmp.Or(cmp.Compare(b.Priority, a.Priority), a.startOrder()-b.startOrder(), a.Compare(b.Pod))
 	})
