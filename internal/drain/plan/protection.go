@@ -173,9 +173,8 @@ func downtime(s *simulation) {
 func (s *simulation) whyDown(leaving pods) (why string, goesDown bool) {
 	const noRoom = "; no replacement would find room (%s)"
 	first := leaving[0]
-	spared := !s.options.ZeroDowntime && (!first.restarts() || s.budgetKeepsOne(leaving))
 	switch {
-	case spared || s.covered(leaving):
+	case s.covered(leaving), !s.options.ZeroDowntime && (!first.restarts() || s.budgetKeepsOne(leaving)):
 		return "", false
 	case s.options.Method() == None:
 		return "", true
