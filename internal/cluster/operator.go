@@ -184,6 +184,8 @@ const (
 	ShutsDown
 	// CannotMigrate is a machine that must migrate and cannot, so that every eviction is denied.
 	CannotMigrate
+	// LeavesExternally is a machine whose pod is held back until a controller other than KubeVirt acts.
+	LeavesExternally
 )
 
 // FromVirtualMachine reduces a VirtualMachineInstance.
@@ -195,6 +197,8 @@ func FromVirtualMachine(ref Ref, machine *VirtualMachineInstance) *Controller {
 		controller.Migration = ShutsDown
 	case strategy == "LiveMigrate" && pinned:
 		controller.Migration = CannotMigrate
+	case strategy == "External":
+		controller.Migration = LeavesExternally
 	case strategy != "":
 		controller.Migration = MigratesLive
 	}

@@ -50,14 +50,19 @@ func (s *Snapshot) WorkloadOf(pod *Pod) Ref {
 func (w Workload) Controller() *Controller { return w.snapshot.Controllers[w.Ref].Object }
 
 // Spec is what is known of the workload's controller: nothing, where Controller is nil.
-func (w Workload) Spec() *Controller { return cmp.Or(w.Controller(), &Controller{}) }
+func (w Workload) Spec() *Controller {
+	if controller := w.Controller(); controller != nil {
+		return controller
+	}
+	return &Controller{}
+}
 
 // PerNode reports whether the workload's pods belong to their nodes, as a DaemonSet's do.
 func (r Ref) PerNode() bool { return r.Kind == KindDaemonSet || r.operator().PerNode }
 
-// Migrates reports whether an attempt to evict the workload's pod makes its operator move it live, if it can.
+// Migrates reports whether the workload is a machine that an eviction does not stop, but asks to leave its node.
 func (w Workload) Migrates() bool {
-	return slices.Contains([]Migration{MigratesLive, CannotMigrate}, w.Spec().Migration)
+	return slices.Contains([]Migration{MigratesLive, CannotMigrate, LeavesExternally}, w.Spec().Migration)
 }
 
 // LeftToOperator reports whether the workload's operator keeps its service up when a pod leaves,

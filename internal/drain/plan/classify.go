@@ -181,6 +181,8 @@ func (v *Verdict) foreseeRemoval(workload cluster.Workload, node *cluster.Node, 
 		return "its Job will not run it again"
 	case v.RunsOnce:
 		return owner + " may never run it again"
+	case workload.Spec().Migration == cluster.LeavesExternally:
+		return "stays until another controller moves or stops its machine"
 	case workload.Migrates():
 		return migratedByOperator
 	case v.LeftToOperator:

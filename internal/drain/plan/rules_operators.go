@@ -83,6 +83,7 @@ func needsRoom(pod *simulatedPod) (why string, fixes []string) {
 // unmetNeed says what keeps an operator from releasing its pods, and is zero if nothing does.
 func (s *simulation) unmetNeed(operator cluster.Operator, held pods) (why string, fixes []string) {
 	first, stranded := held[0], held.stranded()
+	migration := s.Workload(first.Workload).Spec().Migration
 	unready := func(pod *cluster.Pod) bool { return !pod.Serving() && !pod.Finished() }
 	switch release := operator.Release; {
 	case release.NeedsWebhook() && s.Webhooks != nil && !s.intercepts(operator, first):
@@ -92,7 +93,10 @@ func (s *simulation) unmetNeed(operator cluster.Operator, held pods) (why string
 		return "the node is not Ready", []string{repairNode}
 	case release == cluster.ByRestart && slices.ContainsFunc(s.PodsOf(first.Workload), unready):
 		return tooFewReady, []string{repairUnready}
-	case release == cluster.ByMigration && s.Workload(first.Workload).Spec().Migration == cluster.CannotMigrate:
+	case migration == cluster.LeavesExternally:
+		return "the machine's evictionStrategy is External, so it only tells another controller",
+			[]string{"stop the machine", "accept this finding if a controller such as Cluster API's will do that"}
+	case migration == cluster.CannotMigrate:
 		return "the machine is not live-migratable", []string{"stop the machine, or make it migratable"}
 	case release == cluster.ByMigration && len(stranded) > 0, release == cluster.ByRestart && len(stranded) > 1:
 		// A machine leaves only once its copy runs, and a broker once the one before it is back.

@@ -150,6 +150,13 @@ func TestOperatorsWithWebhooks(t *testing.T) {
 		{name: "KubeVirt", options: zeroDowntime(), build: func(c *mt.Cluster) { machine(c, cluster.MigratesLive).MinAvailable("1") }, want: "Risk OperatorManaged", says: "migrates"},
 		{name: "with no budget", build: func(c *mt.Cluster) { machine(c, cluster.MigratesLive) }, want: "Risk OperatorManaged", says: "A webhook denies"},
 		{name: "not migratable", build: func(c *mt.Cluster) { machine(c, cluster.CannotMigrate) }, want: "Stall EvictionDenied", says: "not live-migratable"},
+		{name: "the strategy External", build: func(c *mt.Cluster) {
+			var external cluster.VirtualMachineInstance
+			external.Spec.EvictionStrategy = "External"
+			machine(c, cluster.FromVirtualMachine(cluster.Ref{}, &external).Migration)
+		}, want: "Stall EvictionDenied", says: "evictionStrategy is External"},
+		{name: "with its budget", build: func(c *mt.Cluster) { machine(c, cluster.LeavesExternally).MinAvailable("1") },
+			want: "Stall BudgetNeverAllows", says: "evictionStrategy is External"},
 		{name: "nowhere to migrate to", build: func(c *mt.Cluster) { machine(c, cluster.MigratesLive).Requests("cpu", "5") }, want: "Stall EvictionDenied", says: "no room"},
 		{name: "a machine that shuts down", options: zeroDowntime(), build: func(c *mt.Cluster) { machine(c, cluster.ShutsDown) }, want: "Blocker Downtime, Blocker WorkLost"},
 		{name: "and has a budget", options: plan.Options{Force: true}, build: func(c *mt.Cluster) { machine(c, cluster.ShutsDown).MinAvailable("1") },
