@@ -28,7 +28,7 @@ type message[T any] interface {
 
 // encode turns values of an API type into a part of a key.
 func encode[T any, Message message[T]](values []T) string {
-	var key []byte
+	key := make([]byte, 0, 256)
 	for i := range values {
 		// API types always encode, and sort their maps as they do.
 		encoded, _ := Message(&values[i]).Marshal()

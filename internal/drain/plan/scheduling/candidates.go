@@ -36,6 +36,7 @@ type pendingPod struct {
 
 func (e *Estimator) newPendingPod(pod *podInfo) *pendingPod {
 	p := &pendingPod{podInfo: pod, siblings: e.siblingsByZone(pod)}
+	p.requests = make(cluster.Resources, 0, len(p.Requests)+1)
 	unmodelled := p.Unmodelled
 	for _, amount := range p.Requests {
 		if amount.Value > 0 {

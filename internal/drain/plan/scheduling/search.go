@@ -46,7 +46,7 @@ type queryKey struct {
 }
 
 func (e *Estimator) query(p *pendingPod, priority int32) *query {
-	var requests []byte
+	requests := make([]byte, 0, 128)
 	for _, want := range p.requests {
 		requests = binary.AppendVarint(append(requests, want.Name+"="...), want.Value)
 	}
@@ -238,7 +238,7 @@ func (q *query) explain(staying int) *report.Scheduling {
 	}
 	rejected[report.SelectorMismatch] = staying - matching
 
-	var all []report.Rejection
+	all := make([]report.Rejection, 0, len(rejected)+len(q.requests))
 	for _, failed := range slices.Sorted(maps.Keys(rejected)) {
 		all = append(all, report.Rejection{Filter: failed, Nodes: rejected[failed]})
 	}
