@@ -5,15 +5,15 @@ import (
 	"fmt"
 	"io"
 	"slices"
-	"unicode/utf8"
+	"strings"
+	"text/tabwriter"
 
-	"github.com/mattn/go-runewidth"
+	"github.com/olekukonko/tablewriter"
+	"github.com/olekukonko/tablewriter/renderer"
+	"github.com/olekukonko/tablewriter/tw"
 
 	"github.com/kubectl-ops/kubectl-ops/internal/report"
 )
-
-// columnGap is the space between two columns.
-const columnGap = 3
 
 // Table is text in columns, in kubectl's style.
 type Table struct {
@@ -29,38 +29,71 @@ func (t *Table) Add(values ...any) {
 	t.Rows = append(t.Rows, report.Each(values, func(value any) string { return fmt.Sprint(value) }))
 }
 
+// longTable is the number of rows from which text/tabwriter takes over. tablewriter needs longer
+// for 10,000 rows than the server needs to send them; see BenchmarkTable.
+const longTable = 500
+
 // Print cleans every cell and writes the table in one piece.
 func (t Table) Print(w io.Writer, noHeaders bool) error {
-	rows := t.Rows
+	var cleaned Table
+	for _, row := range t.Rows {
+		cleaned.Rows = append(cleaned.Rows, report.Each(row, Clean))
+	}
 	if !noHeaders {
-		rows = slices.Concat([][]string{t.Headers}, rows)
+		cleaned.Headers = t.Headers
 	}
-	widths := map[int]int{}
-	for _, row := range rows {
-		for i, cell := range row {
-			widths[i] = max(widths[i], widthOf(Clean(cell)))
-		}
+	render := cleaned.render
+	if len(t.Rows) >= longTable {
+		render = cleaned.renderLong
 	}
-	var text []byte
-	for _, row := range rows {
-		for i, cell := range row {
-			cell = Clean(cell)
-			text = append(text, cell...)
-			for range widths[i] - widthOf(cell) + columnGap {
-				text = append(text, ' ')
-			}
-		}
-		text = append(bytes.TrimRight(text, " "), '\n')
+	var rendered bytes.Buffer
+	if err := render(&rendered); err != nil {
+		return err
 	}
-	_, err := w.Write(text)
+
+	trimmed := make([]byte, 0, rendered.Len())
+	for line := range bytes.Lines(rendered.Bytes()) {
+		trimmed = append(append(trimmed, bytes.TrimRight(line, " \n")...), '\n')
+	}
+	_, err := w.Write(trimmed)
 	return err
 }
 
-// widthOf counts the columns that clean text takes on a screen. Nearly all of it is ASCII, which
-// needs no search for wide or combining characters.
-func widthOf(text string) int {
-	if utf8.RuneCountInString(text) == len(text) {
-		return len(text)
+func (t Table) render(w io.Writer) error {
+	table := tablewriter.NewTable(w,
+		tablewriter.WithRenderer(renderer.NewBlueprint(tw.Rendition{
+			Borders:  tw.BorderNone,
+			Symbols:  tw.NewSymbols(tw.StyleNone),
+			Settings: tw.Settings{Separators: tw.SeparatorsNone, Lines: tw.LinesNone},
+		})),
+		tablewriter.WithHeaderAutoFormat(tw.Off),
+		tablewriter.WithHeaderAutoWrap(tw.WrapNone),
+		tablewriter.WithRowAutoWrap(tw.WrapNone),
+		tablewriter.WithHeaderAlignment(tw.AlignLeft),
+		tablewriter.WithRowAlignment(tw.AlignLeft),
+		tablewriter.WithPadding(tw.Padding{Right: "   ", Overwrite: true}),
+	)
+	if t.Headers != nil {
+		table.Header(t.Headers)
 	}
-	return runewidth.StringWidth(text)
+	for _, row := range t.Rows {
+		if err := table.Append(row); err != nil {
+			return err
+		}
+	}
+	return table.Render()
+}
+
+// renderLong gives the same layout, except that it takes every character to be one column wide.
+func (t Table) renderLong(w io.Writer) error {
+	table := tabwriter.NewWriter(w, 0, 0, 3, ' ', 0)
+	for _, row := range slices.Concat([][]string{t.Headers}, t.Rows) {
+		if row == nil {
+			continue
+		}
+		if _, err := io.WriteString(table, strings.Join(row, "\t")+"\n"); err != nil {
+			return err
+		}
+	}
+	return table.Flush()
 }
