@@ -16,12 +16,7 @@ import (
 // maxSize is more than any kubeconfig or bundle of certificates takes.
 const maxSize = 4 << 20
 
-// TooLargeError says that a file is far larger than any credential.
-type TooLargeError struct{}
-
-func (TooLargeError) Error() string { return "it is larger than 4 MiB" }
-
-// Read returns the content of a small file. Of a large one it returns the start, and a TooLargeError.
+// Read returns the content of a small file. Of a large one it returns the start, and an error.
 func Read(path string) ([]byte, error) {
 	file, err := os.Open(path)
 	if err != nil {
@@ -30,7 +25,7 @@ func Read(path string) ([]byte, error) {
 	defer file.Close()
 	content, err := io.ReadAll(io.LimitReader(file, maxSize+1))
 	if len(content) > maxSize {
-		err = TooLargeError{}
+		err = errors.New("it is larger than 4 MiB")
 	}
 	return content, err
 }

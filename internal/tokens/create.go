@@ -3,17 +3,13 @@ package tokens
 import (
 	"cmp"
 	"context"
-	"encoding/base64"
-	"errors"
 	"fmt"
-	"strings"
+	"sync"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/labels"
-	"k8s.io/apimachinery/pkg/util/rand"
-	bootstrapapi "k8s.io/cluster-bootstrap/token/api"
 
 	"github.com/kubectl-ops/kubectl-ops/internal/kube"
 	"github.com/kubectl-ops/kubectl-ops/internal/tokens/token"
@@ -21,74 +17,67 @@ import (
 
 // Delivery says how a new token reaches its holder.
 type Delivery struct {
-	Output Output
-	DryRun kube.DryRun
-	// Check, if set, is called before anything is made, with the new token's subject and the tokens
-	// that a rotation replaces. The subject is empty where it will be a new one.
-	Check func(subject string, replaced token.List) error
+	Output
+	// Check is called by Create and Rotate before anything is made, with the new token's subject and
+	// the tokens that a rotation replaces. The subject is empty where it will be a new one.
+	Check func(subject string, replaced []*token.Token) error
 	// Deliver gets the token once the server has accepted it. If it fails, the token is deleted.
 	// In a dry run the token has no value.
 	Deliver func(*Credential) error
 }
 
-func (d Delivery) check(subject string, replaced token.List) error {
-	if d.Check == nil {
-		return nil
-	}
-	return d.Check(subject, replaced)
-}
-
-// Create makes a token, checks it against the server and delivers it, or else leaves nothing behind.
-func (c *Client) Create(ctx context.Context, spec Spec, delivery Delivery) error {
-	if err := spec.Validate(delivery.Output); err != nil {
+// Create makes a token from a valid spec, checks it against the server and delivers it, or else
+// leaves nothing behind.
+func (c *Cluster) Create(ctx context.Context, spec Spec, delivery Delivery) error {
+	tx := c.begin(spec)
+	if err := delivery.Check(tx.subject(), nil); err != nil {
 		return err
 	}
-	spec = spec.withDefaults()
-	if err := delivery.check(spec.subject(), nil); err != nil {
-		return err
+	unfinished, err := tx.checkSeriesFree(ctx)
+	if err == nil {
+		_, err = tx.createAndDeliver(ctx, delivery)
 	}
-	unfinished, err := c.checkSeriesFree(ctx, &spec)
 	if err != nil {
-		return err
-	}
-	if _, err := (&transaction{Client: c}).createAndDeliver(ctx, spec, delivery); err != nil {
 		return err
 	}
 	for _, tok := range unfinished {
 		// With the resource version, so that one which another job has just finished stays.
 		preconditions := metav1.Preconditions{UID: &tok.UID, ResourceVersion: &tok.ResourceVersion}
-		_, err := c.deleteIf(ctx, c.kube.Core.Secrets(tok.Namespace), tok.Name, preconditions, delivery.DryRun)
-		if err != nil {
-			c.warnf("secret/%s, left by an unfinished create, could not be deleted: %v", tok.Name, err)
+		if _, err := deleteIf(ctx, c, c.Core.Secrets(tok.Namespace), tok.Name, preconditions); err != nil {
+			c.Warnf("secret/%s, left by an unfinished create, could not be deleted: %v", tok.Name, err)
 		}
 	}
 	return nil
 }
 
-// checkSeriesFree refuses a series that is in use. It sets the spec's generation, and returns
-// the Secrets that killed runs have left in the series.
-func (c *Client) checkSeriesFree(ctx context.Context, spec *Spec) (unfinished []*token.Token, err error) {
-	if spec.Series == "" {
+func (c *Cluster) begin(spec Spec) *transaction {
+	spec.Namespace = cmp.Or(spec.Namespace, c.Scope.Namespace)
+	return &transaction{Cluster: c, Spec: spec.withDefaults()}
+}
+
+// checkSeriesFree refuses a series that is in use. It sets the generation, and returns the Secrets
+// that killed runs have left in the series.
+func (tx *transaction) checkSeriesFree(ctx context.Context) (unfinished []*token.Token, err error) {
+	series, namespace := tx.Series, tx.Namespace
+	if series == "" {
 		return nil, nil
 	}
-	res, err := c.resolve(ctx, Scope{Namespace: spec.Namespace}, token.Name{Text: spec.Series})
+	res, err := tx.resolve(ctx, Scope{Namespace: namespace}, token.Name{Text: series})
 	if err != nil {
 		return nil, err
 	}
-	if err := res.forbiddenInNamespace(); err != nil {
+	if res.namespaceErr != nil {
 		return nil, fmt.Errorf("--name needs the right to list Secrets in namespace %s, to check that %q is free: %w",
-			spec.Namespace, spec.Series, err)
+			namespace, series, res.namespaceErr)
 	}
 	for _, tok := range res.tokens {
-		spec.generation = max(spec.generation, tok.Record.Generation+1)
+		tx.generation = max(tx.generation, tok.Record.Generation+1)
 		switch {
-		case tok.Series != spec.Series:
-			return nil, refusef("the name %q is taken by the token secret/%s; choose another --name",
-				spec.Series, tok.Name)
+		case tok.Series != series:
+			return nil, Refusef("the name %q is taken by the token secret/%s; choose another --name", series, tok.Name)
 		case tok.Status == token.Valid:
-			return nil, refusef("series %q already has the token secret/%s; "+
-				"replace it with `kubectl ops tokens rotate %s -n %s`",
-				spec.Series, tok.Name, spec.Series, spec.Namespace)
+			return nil, Refusef("series %q already has the token secret/%s; "+
+				"replace it with `kubectl ops tokens rotate %[1]s -n %[3]s`", series, tok.Name, namespace)
 		case tok.Status == token.Pending:
 			unfinished = append(unfinished, tok)
 		}
@@ -97,118 +86,126 @@ func (c *Client) checkSeriesFree(ctx context.Context, spec *Spec) (unfinished []
 }
 
 // createAndDeliver is the part of create, rotate and exec that is rolled back as a whole.
-func (tx *transaction) createAndDeliver(ctx context.Context, spec Spec, delivery Delivery) (*Credential, error) {
-	tx.dryRun, spec = delivery.DryRun, spec.withDefaults()
-	builder, err := tx.newCredentialBuilder(ctx, delivery.Output, spec.Namespace)
+func (tx *transaction) createAndDeliver(ctx context.Context, delivery Delivery) (*Credential, error) {
+	credential, err := tx.newCredential(ctx, delivery.Output, tx.Namespace)
 	if err == nil {
-		err = tx.checkRolesExist(ctx, spec)
+		err = tx.checkRolesExist(ctx, tx.Roles)
 	}
-	if err != nil {
-		return nil, err
+	if err == nil {
+		err = cmp.Or(tx.createToken(ctx, credential), context.Cause(ctx))
 	}
-	credential, err := tx.createCredential(ctx, spec, builder)
-	err = cmp.Or(err, context.Cause(ctx))
 	if err == nil {
 		err = delivery.Deliver(credential)
 	}
 	if err != nil {
 		return nil, tx.rollBack(ctx, err)
 	}
+	tx.Changed(Change{Created, token.SecretKind, credential.Namespace, credential.Name, ""})
 	return credential, nil
 }
 
-func (tx *transaction) createCredential(
-	ctx context.Context, spec Spec, builder *credentialBuilder,
-) (*Credential, error) {
-	secret, err := tx.createSecret(ctx, spec)
-	if err == nil && len(spec.Roles) > 0 {
-		err = tx.createTemporaryAccount(ctx, secret)
-	}
+// createToken makes the token and its roles, and completes the credential with it.
+func (tx *transaction) createToken(ctx context.Context, credential *Credential) error {
+	secret, err := tx.createSecret(ctx)
 	if err != nil {
-		return nil, err
-	}
-	if tx.dryRun.Active() {
-		// No TokenRequest: the server issues a working token even in a dry run.
-		tok := token.FromSecret(secret, token.ClusterState{Now: tx.kube.Now()})
-		tok.Value, tok.Status, tok.Reason = token.Value{}, token.Pending, "this is a dry run"
-		return &Credential{Token: tok}, tx.bindRoles(ctx, spec.Roles, secret, tok)
-	}
-	tok, err := tx.issue(ctx, spec, secret)
-	if err != nil {
-		return nil, err
-	}
-	if tok.Status != token.Valid {
-		return nil, fmt.Errorf("the new secret/%s is %s: %s", tok.Name, tok.Status, tok.Reason)
-	}
-	if err := builder.verify(ctx, tok); err != nil {
-		return nil, err
-	}
-	if spec.predecessor != nil {
-		err = tx.shareOwnership(ctx, secret, spec.predecessor)
-	} else {
-		err = tx.bindRoles(ctx, spec.Roles, secret, tok)
-	}
-	if err != nil {
-		return nil, err
-	}
-	return builder.build(ctx, tok)
-}
-
-func (tx *transaction) createSecret(ctx context.Context, spec Spec) (*corev1.Secret, error) {
-	wanted := &corev1.Secret{Type: spec.Type.SecretType(), ObjectMeta: metav1.ObjectMeta{
-		Namespace: spec.Namespace, Name: randomName(spec), Labels: labels.Merge(spec.Labels,
-			nil), Annotations: map[string]string{},
-	}}
-	record := token.Record{
-		Generation: spec.generation, TTLSeconds: max(int64(spec.TTL/time.Second), 0), Description: spec.Description,
-	}
-	old := spec.predecessor
-	if old != nil {
-		record.Replaces = old.UID
-		record.OwnsAccount, record.RoleBindings = old.Record.OwnsAccount, old.Record.RoleBindings
-	}
-	if spec.Series != "" {
-		wanted.Labels[token.SeriesLabel] = spec.Series
-	}
-	if old != nil && (old.Series == "" || old.Labels[token.OriginLabel] != "") {
-		wanted.Labels[token.OriginLabel] = old.Origin()
-	}
-	err := tx.fillSecret(ctx, spec, wanted, &record)
-	if err == nil {
-		wanted.Annotations[token.RecordAnnotation], err = record.Encode()
-	}
-	if err != nil {
-		return nil, err
-	}
-	wanted.CreationTimestamp = metav1.NewTime(tx.kube.Now()) // for a dry run; the server sets its own
-
-	secret, err := createNew(ctx, tx, token.SecretKind, tx.kube.Core.Secrets(spec.Namespace), wanted)
-	switch {
-	case err != nil:
-		return nil, redactError(err, wanted.Data[bootstrapapi.BootstrapTokenSecretKey])
-	case secret.Type != wanted.Type:
-		return nil, fmt.Errorf("the server changed the type of secret/%s to %s", secret.Name, secret.Type)
-	}
-	return secret, nil
-}
-
-// randomName is chosen here, not by generateName, so that a create can be repeated safely. A
-// name must never come back: a legacy Secret of the same name gets the very same token.
-func randomName(spec Spec) string {
-	const maxPrefix, randomLength = 54, 8
-	prefix := cmp.Or(spec.Series, cmp.Or(spec.ServiceAccount, "kubectl-ops")+"-token")
-	return strings.TrimRight(prefix[:min(len(prefix), maxPrefix)], "-.") + "-" + rand.String(randomLength)
-}
-
-// redactError hides a secret in an error, since an admission webhook may quote the object it refuses.
-func redactError(err error, secret []byte) error {
-	if len(secret) == 0 {
 		return err
 	}
-	encoded := base64.RawStdEncoding.EncodeToString(secret)
-	text := strings.NewReplacer(string(secret), token.Redacted, encoded, token.Redacted).Replace(err.Error())
-	if text != err.Error() {
-		return errors.New(text)
+	tok := token.FromSecret(secret, token.ClusterState{Now: tx.Now()})
+	if len(tx.Roles) > 0 {
+		account := &corev1.ServiceAccount{ObjectMeta: ownedBy(tok, tok.Name)}
+		_, err = createNew(ctx, tx, token.ServiceAccountKind, tx.Core.ServiceAccounts(tx.Namespace), account)
+	}
+	switch {
+	case err != nil:
+	case tx.DryRun.Active():
+		// No TokenRequest: the server issues a working token even in a dry run.
+		tok.Value, tok.Status, tok.Reason = token.Value{}, token.Pending, "this is a dry run"
+		*credential = Credential{Token: tok}
+		return tx.bindRoles(ctx, tok)
+	case tx.Type == token.Bound:
+		err = tx.requestToken(ctx, tok)
+	case tx.Type == token.Legacy:
+		tok, err = tx.waitUntilFilled(ctx, secret)
+	}
+	if err != nil {
+		return err
+	}
+	if tok.Status != token.Valid {
+		return fmt.Errorf("the new secret/%s is %s: %s", tok.Name, tok.Status, tok.Reason)
+	}
+	err = tx.waitUntilAccepted(ctx, tok, credential.output)
+	if err == nil && tx.predecessor != nil {
+		err = tx.shareOwnership(ctx, tok)
+	}
+	if err == nil {
+		err = tx.bindRoles(ctx, tok)
+	}
+	if err != nil {
+		return err
+	}
+	return tx.complete(ctx, credential, tok)
+}
+
+// Exec makes a bound token from a valid spec, calls run, and revokes the token when run returns. It delivers
+// the token before that, and again after each renewal. The error is that of run, if run was called.
+func (c *Cluster) Exec(ctx context.Context, spec Spec, delivery Delivery, run func() error) error {
+	tx := c.begin(spec)
+	delivery.anyAudience = len(spec.Audiences) > 0
+	credential, err := tx.createAndDeliver(ctx, delivery)
+	if err != nil {
+		return err
+	}
+
+	renewing, stop := context.WithCancel(ctx)
+	var renewal sync.WaitGroup
+	renewal.Go(func() { tx.keepRenewing(renewing, credential, delivery) })
+	err = run()
+	stop()
+	renewal.Wait()
+
+	// The Secret goes first. Deleting the RoleBindings here, and not leaving them to the garbage
+	// collector, ends the token's rights while the server's cache still accepts it.
+	if left := tx.deleteAll(ctx); left != "" {
+		c.Warnf("the token works until %s, because it could not be revoked; run %s",
+			token.FormatTime(credential.Expires), left)
 	}
 	return err
+}
+
+// renewalPause follows a renewal that failed. It is also the longest that a renewal waits before
+// it looks at the clock again, since a timer stands still while a laptop sleeps.
+const renewalPause = 10 * time.Second
+
+// keepRenewing replaces the token whenever half of its life is over, until ctx ends.
+func (tx *transaction) keepRenewing(ctx context.Context, credential *Credential, delivery Delivery) {
+	expires, failing := credential.Expires, false
+	untilDue := func() time.Duration { return expires.Sub(tx.Now()) - credential.Record.TTL()/2 }
+	for {
+		pause := min(max(untilDue(), time.Second), renewalPause)
+		if failing {
+			pause = renewalPause
+		}
+		if kube.Sleep(ctx, pause) != nil {
+			return
+		}
+		if untilDue() > 0 {
+			continue
+		}
+		err := tx.requestToken(ctx, credential.Token)
+		if err == nil {
+			err = delivery.Deliver(credential)
+		}
+		switch {
+		case ctx.Err() != nil:
+			return
+		case apierrors.IsNotFound(err) || apierrors.IsConflict(err):
+			tx.Warnf("the token was revoked while the command was running: %v", err)
+			return
+		case err == nil:
+			expires = credential.Expires
+		case !failing:
+			tx.Warnf("the token expires at %s unless a later try renews it: %v", token.FormatTime(expires), err)
+		}
+		failing = err != nil
+	}
 }

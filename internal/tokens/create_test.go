@@ -2,7 +2,6 @@ package tokens
 
 import (
 	"errors"
-	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -14,7 +13,7 @@ func TestCreatedTokenIsListedAsValidWithItsDefaultLifetime(t *testing.T) {
 	for tokenType, lifetime := range map[token.Type]time.Duration{token.Bound: time.Hour, token.Bootstrap: 24 * time.Hour, token.Legacy: 0} {
 		onFakeCluster(t, func(f *fakeCluster) {
 			made := f.newToken(Spec{Type: tokenType, Description: "why"})
-			listing, err := f.client.List(f.t.Context(), shop(), ListOptions{})
+			listing, err := f.client.List(f.t.Context(), ListOptions{})
 			f.check(err)
 			got := listing.Tokens[0]
 			if made.Value.IsZero() || got.Status != token.Valid || got.Description != "why" || max(time.Until(got.Expires), 0) != lifetime {
@@ -27,11 +26,11 @@ func TestCreatedTokenIsListedAsValidWithItsDefaultLifetime(t *testing.T) {
 func TestFailedDeliveryRollsBackTheSecretAndTheNewAccount(t *testing.T) {
 	onFakeCluster(t, func(f *fakeCluster) {
 		err := f.client.Create(f.t.Context(), Spec{Type: token.Bound, Namespace: "shop", ServiceAccount: "new", CreateAccount: true},
-			Delivery{Deliver: func(*Credential) error { return errors.New("disk full") }})
+			Delivery{Check: allowDelivery, Deliver: func(*Credential) error { return errors.New("disk full") }})
 		f.wantError(err, "disk full; nothing was left behind")
 		f.wantSecrets()
-		if accounts, _ := f.client.ServiceAccounts(f.t.Context(), "shop"); !slices.Equal(accounts, []string{"ci"}) {
-			f.t.Errorf("the accounts are %q", accounts)
+		if accounts, _ := f.client.ServiceAccounts(f.t.Context(), "shop"); len(accounts) != 1 || accounts[0].Name != "ci" {
+			f.t.Errorf("the accounts are %v", accounts)
 		}
 	})
 }
@@ -39,7 +38,7 @@ func TestFailedDeliveryRollsBackTheSecretAndTheNewAccount(t *testing.T) {
 func TestSeriesInUseIsRefused(t *testing.T) {
 	onFakeCluster(t, func(f *fakeCluster) {
 		first := f.newToken(Spec{Type: token.Bound, Series: "deploy"})
-		f.wantError(f.client.Create(f.t.Context(), Spec{Type: token.Legacy, Namespace: "shop", ServiceAccount: "ci", Series: "deploy"}, Delivery{}), "tokens rotate deploy")
+		f.wantError(f.client.Create(f.t.Context(), Spec{Type: token.Legacy, Namespace: "shop", ServiceAccount: "ci", Series: "deploy"}, Delivery{Check: allowDelivery}), "tokens rotate deploy")
 		f.wantSecrets(first.Name)
 	})
 }

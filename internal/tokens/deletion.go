@@ -3,199 +3,170 @@ package tokens
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"fmt"
 	"maps"
 	"slices"
 	"strings"
 	"time"
 
-	"golang.org/x/sync/errgroup"
 	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/util/retry"
 
-	"github.com/kubectl-ops/kubectl-ops/internal/kube"
 	"github.com/kubectl-ops/kubectl-ops/internal/tokens/token"
 )
 
-const parallelRequests = 8
-
-// deletionTarget is a token to remove, or the leftovers of one whose Secret is gone.
-type deletionTarget struct {
-	types.NamespacedName
-	// token is nil if the Secret is gone.
-	token       *token.Token
-	pullSecrets []pullSecret
+// target is a token to remove, with what refers to it.
+type target struct {
+	*token.Token
+	// gone is set for the leftovers of a legacy token, of which only the name is known.
+	gone        bool
+	pullSecrets []*corev1.Secret
 	// accounts are the service accounts that may refer to the Secret or its pull Secrets.
 	accounts []string
+	// inUse says why the target must stay.
+	inUse string
 	// kept is set if the token's Secret turned out not to be deleted; its pull Secrets and references then stay too.
 	kept bool
 }
 
-func newDeletionTarget(tok *token.Token) *deletionTarget {
-	t := &deletionTarget{NamespacedName: namespacedName(tok.Namespace, tok.Name), token: tok}
-	if tok.Type == token.Legacy {
-		t.accounts = []string{tok.Account.Name}
+// secretNames returns the names of the target's Secret and of its pull Secrets.
+func (t *target) secretNames() sets.Set[string] {
+	return sets.New(token.Map(t.pullSecrets, (*corev1.Secret).GetName)...).Insert(t.Name)
+}
+
+func compareTargets(a, b *target) int { return token.CompareNames(a.Token, b.Token) }
+
+type targets []*target
+
+func newTargets(tokens ...*token.Token) targets {
+	return token.Map(tokens, func(tok *token.Token) *target {
+		if tok.Type == token.Legacy {
+			return &target{Token: tok, accounts: []string{tok.Account.Name}}
+		}
+		return &target{Token: tok}
+	})
+}
+
+func (all targets) has(tok *token.Token) bool {
+	return slices.ContainsFunc(all, func(t *target) bool { return t.UID == tok.UID })
+}
+
+func (all targets) byNamespace(wanted func(*target) bool) map[string]targets {
+	groups := map[string]targets{}
+	for _, t := range all {
+		if wanted(t) {
+			groups[t.Namespace] = append(groups[t.Namespace], t)
+		}
 	}
-	return t
+	return groups
 }
 
-func newDeletionTargets(tokens []*token.Token) []*deletionTarget {
-	targets := make([]*deletionTarget, len(tokens))
-	for i, tok := range tokens {
-		targets[i] = newDeletionTarget(tok)
-	}
-	return targets
+// withoutInUse takes out the targets that are in use, and reports each with the Secret that would have gone first.
+func (all targets) withoutInUse(report func(secret string, t *target)) targets {
+	return slices.DeleteFunc(all, func(t *target) bool {
+		switch {
+		case t.inUse == "":
+			return false
+		case t.gone:
+			report(t.pullSecrets[0].Name, t)
+		default:
+			report(t.Name, t)
+		}
+		return true
+	})
 }
 
-// ref names the Secret that removing the target would delete first.
-func (t *deletionTarget) ref() string {
-	if t.token == nil && len(t.pullSecrets) > 0 {
-		return token.SecretKind.Ref(t.pullSecrets[0].name)
-	}
-	return token.SecretKind.Ref(t.Name)
-}
-
-func compareTargets(a, b *deletionTarget) int { return cmp.Compare(a.String(), b.String()) }
-
-// deletion removes targets in an order that a second run can resume at any point: tokens
-// first, so that no later failure leaves one alive; then references; and last the pull
-// Secrets, whose link is the only way to tell which references were theirs.
-type deletion struct {
-	*Client
-	// action is Revoked or Pruned.
-	action  Action
-	dryRun  kube.DryRun
-	targets []*deletionTarget
-}
-
-func (d *deletion) run(ctx context.Context) error {
+// remove deletes in an order that a second run can resume at any point: tokens first, so that no
+// later failure leaves one alive; then references; and last the pull Secrets, whose link is the
+// only way to tell which references were theirs. The action is Revoked or Pruned.
+func (c *Cluster) remove(ctx context.Context, all targets, action Action) error {
 	// Only a token's Secret names its bindings in other namespaces, so they go before it.
 	var unbindErr error
 	seen := sets.New[string]()
-	for _, t := range d.targets {
-		if t.token != nil && !seen.HasAll(t.token.Record.RoleBindings...) {
-			seen.Insert(t.token.Record.RoleBindings...)
-			unbindErr = cmp.Or(unbindErr, d.unbindElsewhere(ctx, t.token))
+	for _, t := range all {
+		if !seen.HasAll(t.Record.RoleBindings...) {
+			seen.Insert(t.Record.RoleBindings...)
+			unbindErr = cmp.Or(unbindErr, c.unbindElsewhere(ctx, t.Token, all))
 		}
 	}
-	tokensErr := forEachParallel(d.targets, func(t *deletionTarget) error { return d.removeToken(ctx, t) })
+	tokensErr := forEachParallel(all, func(t *target) error { return c.removeToken(ctx, t, action) })
 
 	references := map[types.NamespacedName]sets.Set[string]{}
-	var pullSecrets []pullSecret
-	for _, t := range d.targets {
+	var pullSecrets []*corev1.Secret
+	for _, t := range all {
 		if t.kept {
 			continue
 		}
 		pullSecrets = append(pullSecrets, t.pullSecrets...)
-		names, accounts := sets.New(t.Name), sets.New(t.accounts...)
-		for _, pull := range t.pullSecrets {
-			names.Insert(pull.name)
-			accounts.Insert(pull.account)
-		}
-		for account := range accounts {
-			if token.ValidNames(account) {
-				references[namespacedName(t.Namespace,
-					account)] = names.Union(references[namespacedName(t.Namespace, account)])
+		for _, account := range t.accounts {
+			if key := token.Key(t.Namespace, account); token.ValidNames(account) {
+				references[key] = references[key].Union(t.secretNames())
 			}
 		}
 	}
-	accounts := slices.SortedFunc(maps.Keys(references), func(a, b types.NamespacedName) int {
-		return cmp.Compare(a.String(), b.String())
-	})
-	err := forEachParallel(accounts, func(account types.NamespacedName) error {
-		return d.dropReferences(ctx, account, references[account])
+	err := forEachParallel(slices.Collect(maps.Keys(references)), func(account types.NamespacedName) error {
+		return c.dropReferences(ctx, account, references[account])
 	})
 	if err == nil {
-		err = forEachParallel(pullSecrets, func(pull pullSecret) error { return d.removePullSecret(ctx, pull) })
+		err = forEachParallel(pullSecrets, func(pull *corev1.Secret) error { return c.removePullSecret(ctx, pull) })
 	}
-	if err != nil && tokensErr == nil {
+	switch {
+	case tokensErr != nil:
+	case err != nil:
 		return fmt.Errorf("the tokens are gone, but %w; run the command again to finish", err)
-	}
-	if unbindErr != nil && tokensErr == nil {
+	case unbindErr != nil:
 		return fmt.Errorf("the tokens are gone, but a RoleBinding is left: %w", unbindErr)
 	}
 	return tokensErr
 }
 
-func (d *deletion) has(tok *token.Token) bool {
-	return slices.ContainsFunc(d.targets, func(t *deletionTarget) bool {
-		return t.token != nil && t.token.UID == tok.UID
-	})
-}
-
-// forEachParallel does all the work even if some fails, and reports the first failure and their number.
-func forEachParallel[T any](items []T, work func(T) error) error {
-	failures := make([]error, len(items))
-	var group errgroup.Group
-	group.SetLimit(parallelRequests)
-	for i, item := range items {
-		group.Go(func() error {
-			failures[i] = work(item)
-			return nil
-		})
-	}
-	_ = group.Wait()
-	failures = slices.DeleteFunc(failures, func(err error) bool { return err == nil })
-	switch len(failures) {
-	case 0:
-		return nil
-	case 1:
-		return failures[0]
-	default:
-		return fmt.Errorf("%w (and %d more failed)", failures[0], len(failures)-1)
-	}
-}
-
-func (d *deletion) removeToken(ctx context.Context, t *deletionTarget) error {
-	if t.token == nil {
+func (c *Cluster) removeToken(ctx context.Context, t *target, action Action) error {
+	if t.gone {
 		return nil
 	}
-	reason := ""
-	preconditions := metav1.Preconditions{UID: &t.token.UID}
-	if d.action == Pruned {
+	reason, preconditions := "", metav1.Preconditions{UID: &t.UID}
+	if action == Pruned {
 		// Someone may have extended it since it was read.
-		preconditions.ResourceVersion, reason = &t.token.ResourceVersion, t.token.Reason
+		reason, preconditions.ResourceVersion = t.Reason, &t.ResourceVersion
 	}
-	gone, err := d.deleteIf(ctx, d.kube.Core.Secrets(t.Namespace), t.Name, preconditions, d.dryRun)
-	t.kept = !gone
+	deleted, err := deleteIf(ctx, c, c.Core.Secrets(t.Namespace), t.Name, preconditions)
+	t.kept = !deleted
 	switch {
 	case err != nil:
-		return fmt.Errorf("cannot delete secret/%s in namespace %s: %w", t.Name, t.Namespace, err)
-	case t.kept && d.action == Pruned:
-		d.warnf("left secret/%s in namespace %s: it changed after it was judged", t.Name, t.Namespace)
+		return fmt.Errorf("cannot delete %s: %w", t.Where(), err)
+	case t.kept && action == Pruned:
+		c.Warnf("left %s: it changed after it was judged", t.Where())
 		return nil
 	case t.kept:
-		return fmt.Errorf("secret/%s in namespace %s was replaced meanwhile by another, "+
-			"which may hold the same token; look at it, and run the command again", t.Name, t.Namespace)
+		return fmt.Errorf("%s was replaced meanwhile by another, which may hold the same token; "+
+			"look at it, and run the command again", t.Where())
 	}
-	d.changed(d.action, token.SecretKind, t.Namespace, t.Name, reason)
-	if len(t.token.Audiences) > 0 && t.token.Expires.After(d.kube.Now()) {
-		d.warnf("secret/%s: %s", t.Name, offlineAcceptance(t.token.Audiences, t.token.Expires))
+	c.Changed(Change{action, token.SecretKind, t.Namespace, t.Name, reason})
+	if len(t.Audiences) > 0 && t.Expires.After(c.Now()) {
+		c.Warnf("secret/%s: %s", t.Name, offlineAcceptance(t.Audiences, t.Expires))
 	}
-	if t.token.OwnsKubeadmCerts() {
-		d.warnf("secret/kubeadm-certs is deleted with secret/%s; before another control plane joins, "+
+	if t.OwnsKubeadmCerts() {
+		c.Warnf("secret/kubeadm-certs is deleted with secret/%s; before another control plane joins, "+
 			"run `kubeadm init phase upload-certs --upload-certs`", t.Name)
 	}
-	if len(t.token.Finalizers) > 0 {
-		d.warnf("secret/%s stays until its finalizers are done: %s", t.Name, strings.Join(t.token.Finalizers, ", "))
+	if len(t.Finalizers) > 0 {
+		c.Warnf("secret/%s stays until its finalizers are done: %s", t.Name, strings.Join(t.Finalizers, ", "))
 	}
 	return nil
 }
 
-func (d *deletion) removePullSecret(ctx context.Context, pull pullSecret) error {
-	gone, err := d.deleteIf(ctx, d.kube.Core.Secrets(pull.namespace), pull.name,
-		metav1.Preconditions{UID: &pull.uid}, d.dryRun)
+func (c *Cluster) removePullSecret(ctx context.Context, pull *corev1.Secret) error {
+	deleted, err := deleteIf(ctx, c, c.Core.Secrets(pull.Namespace), pull.Name, metav1.Preconditions{UID: &pull.UID})
 	if err != nil {
-		return fmt.Errorf("pull secret/%s could not be deleted: %w", pull.name, err)
+		return fmt.Errorf("pull secret/%s could not be deleted: %w", pull.Name, err)
 	}
-	if gone {
-		d.changed(Deleted, token.SecretKind, pull.namespace, pull.name, "pull Secret of secret/"+pull.tokenName)
+	if deleted {
+		reason := "pull Secret of secret/" + linkedToken(pull)
+		c.Changed(Change{Deleted, token.SecretKind, pull.Namespace, pull.Name, reason})
 	}
 	return nil
 }
@@ -207,49 +178,39 @@ type referencesPatch struct {
 	ImagePullSecrets []corev1.LocalObjectReference `json:"imagePullSecrets"`
 }
 
-func (d *deletion) dropReferences(ctx context.Context, owner types.NamespacedName, names sets.Set[string]) error {
-	accounts := d.kube.Core.ServiceAccounts(owner.Namespace)
+func (c *Cluster) dropReferences(ctx context.Context, owner types.NamespacedName, names sets.Set[string]) error {
+	accounts := c.Core.ServiceAccounts(owner.Namespace)
 	dropped := sets.New[string]()
-	drop := func(name string) bool {
-		if names.Has(name) {
-			dropped.Insert(name)
-		}
-		return names.Has(name)
-	}
-	attempt := func() error {
-		account, err := accounts.Get(ctx, owner.Name, metav1.GetOptions{})
+	conflicts := wait.Backoff{Steps: 30, Duration: 10 * time.Millisecond, Factor: 1.1, Jitter: 1}
+	err := retry.RetryOnConflict(conflicts, func() error {
+		account, err := get(ctx, c, accounts, owner.Name)
 		if err != nil {
 			return err
 		}
-		before := len(account.Secrets) + len(account.ImagePullSecrets)
-		patch := referencesPatch{
-			Metadata: metav1.ObjectMeta{ResourceVersion: account.ResourceVersion},
-			Secrets: slices.DeleteFunc(account.Secrets, func(r corev1.ObjectReference) bool {
-				return drop(r.Name)
-			}),
-			ImagePullSecrets: slices.DeleteFunc(account.ImagePullSecrets, func(r corev1.LocalObjectReference) bool {
-				return drop(r.Name)
-			}),
+		changed := false
+		drop := func(name string) bool {
+			if names.Has(name) {
+				dropped.Insert(name)
+				changed = true
+			}
+			return names.Has(name)
 		}
-		if len(patch.Secrets)+len(patch.ImagePullSecrets) == before || d.dryRun == kube.DryRunClient {
+		rest := referencesPatch{
+			metav1.ObjectMeta{ResourceVersion: account.ResourceVersion},
+			slices.DeleteFunc(account.Secrets, func(r corev1.ObjectReference) bool { return drop(r.Name) }),
+			slices.DeleteFunc(account.ImagePullSecrets, func(r corev1.LocalObjectReference) bool { return drop(r.Name) }),
+		}
+		if !changed {
 			return nil
 		}
-		body, err := json.Marshal(patch)
-		if err == nil {
-			_, err = accounts.Patch(ctx, owner.Name, types.MergePatchType, body,
-				metav1.PatchOptions{DryRun: d.dryRun.Options()})
-		}
-		return err
-	}
-	conflicts := wait.Backoff{Steps: 30, Duration: 10 * time.Millisecond, Factor: 1.1, Jitter: 1}
-	err := retry.RetryOnConflict(conflicts, func() error { return d.kube.Retry(ctx, attempt) })
-	switch {
-	case apierrors.IsNotFound(err):
-	case err != nil:
+		return patch(ctx, c, accounts, owner.Name, types.MergePatchType, rest)
+	})
+	if ignoreNotFound(err) != nil {
 		return fmt.Errorf("serviceaccount/%s could not be updated: %w", owner.Name, err)
-	case dropped.Len() > 0:
-		d.changed(Updated, token.ServiceAccountKind, owner.Namespace, owner.Name,
-			"dropped its references to "+strings.Join(sets.List(dropped), ", "))
+	}
+	if err == nil && len(dropped) > 0 {
+		reason := "dropped its references to " + strings.Join(sets.List(dropped), ", ")
+		c.Changed(Change{Updated, token.ServiceAccountKind, owner.Namespace, owner.Name, reason})
 	}
 	return nil
 }

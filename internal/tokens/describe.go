@@ -2,8 +2,15 @@ package tokens
 
 import (
 	"context"
+	"fmt"
 	"slices"
+	"strings"
+	"sync"
 	"time"
+
+	"golang.org/x/sync/errgroup"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/kubectl-ops/kubectl-ops/internal/tokens/access"
 	"github.com/kubectl-ops/kubectl-ops/internal/tokens/token"
@@ -22,51 +29,97 @@ type Description struct {
 }
 
 // Describe describes a token, or the current one of a series. It never tries the token.
-func (c *Client) Describe(ctx context.Context, scope Scope, name token.Name) (*Description, error) {
-	res, err := c.resolveToken(ctx, scope, name)
+func (c *Cluster) Describe(ctx context.Context, name token.Name) (*Description, error) {
+	tok, err := c.currentToken(ctx, name)
+	if err == nil {
+		err = c.markNeverUsed(ctx, tok)
+	}
 	if err != nil {
 		return nil, err
 	}
-	if err := res.notFound(); err != nil {
-		return nil, err
-	}
-	d := &Description{Token: token.Current(res.tokens), Now: c.kube.Now()}
-	if err := c.markNeverUsed(ctx, d.Token); err != nil {
-		return nil, err
-	}
-	reader, err := c.newAccessReader(ctx, d.Namespace)
+	evaluator, err := c.readAccess(ctx, tok.Namespace)
 	if err != nil {
 		return nil, err
 	}
-	d.Access = reader.of(d.Token)
-	if err := d.findDependents(ctx, c); err != nil {
+	d := &Description{Token: tok, Access: evaluator.Of(tok), Now: c.Now()}
+
+	self := newTargets(tok)
+	err = c.linkPullSecrets(ctx, self)
+	if err == nil {
+		d.PullSecrets = []token.ObjectRef{}
+		for _, pull := range self[0].pullSecrets {
+			d.PullSecrets = append(d.PullSecrets, token.SecretKind.Named(pull.Name))
+		}
+	} else if c.warnIfForbidden(err, "linked pull Secrets") != nil {
 		return nil, err
 	}
-	related, err := c.relatedTokens(ctx, d.Token)
-	d.Related = slices.DeleteFunc(related, func(tok *token.Token) bool { return tok.UID == d.UID })
+
+	pods, workloads, err := c.listSecretUsers(ctx, tok.Namespace, true)
+	if err != nil {
+		return nil, err
+	}
+	d.Pods, d.Workloads = pods.using(self[0]), workloads.using(self[0])
+	_ = c.warnIfForbidden(pods.forbidden, "pods")
+
+	related, err := c.relatedTokens(ctx, tok)
+	d.Related = slices.DeleteFunc(related, self.has)
 	return d, c.warnIfForbidden(err, "related tokens")
 }
 
-func (d *Description) findDependents(ctx context.Context, c *Client) error {
-	t := newDeletionTarget(d.Token)
-	if err := c.linkPullSecrets(ctx, []*deletionTarget{t}); err == nil {
-		d.PullSecrets = []token.ObjectRef{}
-		for _, pull := range t.pullSecrets {
-			d.PullSecrets = append(d.PullSecrets, token.ObjectRef{Kind: token.SecretKind, Name: pull.name})
-		}
-	} else if err := c.warnIfForbidden(err, "linked pull Secrets"); err != nil {
-		return err
+// warnIfForbidden turns a missing right into a warning.
+func (c *Cluster) warnIfForbidden(err error, what string) error {
+	if apierrors.IsForbidden(err) {
+		c.Warnf("%s are not shown: you may not list them", what)
 	}
+	return ignoreForbidden(err)
+}
 
-	users, err := c.listSecretUsers(ctx, d.Namespace, true)
-	if err != nil {
-		return err
+// readAccess lists each kind of RBAC object once. It reads every namespace, since any may grant a
+// token something. Where that is forbidden, it reads the given one.
+func (c *Cluster) readAccess(ctx context.Context, namespace string) (*access.Evaluator, error) {
+	var group errgroup.Group
+	var lock sync.Mutex
+	var forbidden []string
+	read := func(resource string, list func(namespace string) error) {
+		group.Go(func() error {
+			err := list(metav1.NamespaceAll)
+			if apierrors.IsForbidden(err) {
+				lock.Lock()
+				forbidden = append(forbidden, resource)
+				lock.Unlock()
+				if namespace != metav1.NamespaceAll && !strings.HasPrefix(resource, "cluster") {
+					err = list(namespace)
+				}
+			}
+			return ignoreForbidden(err)
+		})
 	}
-	if users.podsErr == nil {
-		d.Pods = usersOf(t, users.pods)
+	var rbac access.RBAC
+	read("roles", func(in string) error { return listInto(ctx, c, c.RBAC.Roles(in), &rbac.Roles) })
+	read("rolebindings", func(in string) error { return listInto(ctx, c, c.RBAC.RoleBindings(in), &rbac.RoleBindings) })
+	read("clusterroles", func(string) error { return listInto(ctx, c, c.RBAC.ClusterRoles(), &rbac.ClusterRoles) })
+	read("clusterrolebindings", func(string) error {
+		return listInto(ctx, c, c.RBAC.ClusterRoleBindings(), &rbac.ClusterRoleBindings)
+	})
+	err := group.Wait()
+	evaluator := access.NewEvaluator(rbac)
+	if err == nil && evaluator.ReadsSecretsByName() {
+		read("secrets", func(in string) error {
+			stored := Filter{Types: []token.Type{token.Legacy, token.Bootstrap}, Statuses: []token.Status{token.Valid}}
+			listing, err := c.listTokens(ctx, Scope{Namespace: in}, stored)
+			if err == nil {
+				evaluator.Rate(listing.Tokens)
+			}
+			return err
+		})
 	}
-	if workloads := usersOf(t, users.workloads); users.workloadsErr == nil || len(workloads) > 0 {
-		d.Workloads = workloads
+	if err := group.Wait(); err != nil {
+		return nil, fmt.Errorf("cannot work out the tokens' access: %w", err)
 	}
-	return c.warnIfForbidden(users.podsErr, "pods")
+	if len(forbidden) > 0 {
+		slices.Sort(forbidden)
+		evaluator.Problem = "the access may be higher than shown: you may not list " + strings.Join(forbidden, ", ") +
+			" in the whole cluster"
+	}
+	return evaluator, nil
 }

@@ -53,7 +53,7 @@ func TestRoleThatMayNotBeGrantedLeavesNothing(t *testing.T) {
 		f.wantError(err, "you may not grant clusterrole/edit")
 		f.wantSecrets()
 		if accounts, _ := f.client.ServiceAccounts(f.t.Context(), "shop"); len(accounts) != 1 {
-			f.t.Errorf("the accounts are %q", accounts)
+			f.t.Errorf("the accounts are %v", accounts)
 		}
 	})
 }

@@ -3,9 +3,11 @@ package tokens
 import (
 	"cmp"
 	"errors"
+	"fmt"
 	"net/http"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -40,18 +42,27 @@ import (
 // steps needs. What a real server does is the business of the end-to-end tests.
 type fakeCluster struct {
 	t       *testing.T
-	client  *Client
+	client  *Cluster
 	fake    *clienttesting.Fake
 	objects clienttesting.ObjectTracker
 
+	lock     sync.Mutex
 	messages []string
 	changes  []string
 }
 
-func (f *fakeCluster) Progress(text string) { f.messages = append(f.messages, text) }
-func (f *fakeCluster) Warn(text string)     { f.messages = append(f.messages, text) }
+func (f *fakeCluster) Progressf(format string, args ...any) { f.Warnf(format, args...) }
+
+func (f *fakeCluster) Warnf(format string, args ...any) {
+	f.lock.Lock()
+	defer f.lock.Unlock()
+	f.messages = append(f.messages, fmt.Sprintf(format, args...))
+}
+
 func (f *fakeCluster) Changed(c Change) {
-	f.changes = append(f.changes, c.Kind.Ref(c.Name)+" "+string(c.Action))
+	f.lock.Lock()
+	defer f.lock.Unlock()
+	f.changes = append(f.changes, fmt.Sprint(c.Kind.Named(c.Name), " ", c.Action))
 }
 
 // fakeCore answers 404 to the requests that have no typed client, such as /version.
@@ -77,7 +88,7 @@ func onFakeCluster(t *testing.T, test func(f *fakeCluster)) {
 		f.check(err)
 		client.Core, client.Authentication = fakeCore{&corefake.FakeCoreV1{Fake: f.fake}}, &authenticationfake.FakeAuthenticationV1{Fake: f.fake}
 		client.Apps, client.Batch, client.RBAC = &appsfake.FakeAppsV1{Fake: f.fake}, &batchfake.FakeBatchV1{Fake: f.fake}, &rbacfake.FakeRbacV1{Fake: f.fake}
-		f.client = NewClient(client, f)
+		f.client = &Cluster{Client: client, Observer: f, Scope: Scope{Namespace: "shop", WithBootstrap: true}}
 		f.add(&corev1.ServiceAccount{ObjectMeta: inShop("ci")})
 		test(f)
 	})
@@ -168,17 +179,18 @@ func (f *fakeCluster) newToken(spec Spec) (made *token.Token) {
 		spec.ServiceAccount = cmp.Or(spec.ServiceAccount, "ci")
 	}
 	f.check(f.client.Create(f.t.Context(), spec, deliverTo(&made)))
+	f.changes = nil
 	return made
 }
 
+func allowDelivery(string, []*token.Token) error { return nil }
+
 func deliverTo(made **token.Token) Delivery {
-	return Delivery{Output: Output{Format: TokenFormat}, Deliver: func(credential *Credential) error {
+	return Delivery{Output: Output{Format: TokenFormat}, Check: allowDelivery, Deliver: func(credential *Credential) error {
 		*made = credential.Token
 		return nil
 	}}
 }
-
-func shop() Scope { return Scope{Namespace: "shop", WithBootstrap: true} }
 
 func (f *fakeCluster) check(err error) {
 	f.t.Helper()

@@ -11,7 +11,7 @@ import (
 )
 
 func (f *fakeCluster) revoke(name string, options RevokeOptions) error {
-	return f.client.Revoke(f.t.Context(), shop(), []token.Name{{Text: name}}, options)
+	return f.client.Revoke(f.t.Context(), []token.Name{{Text: name}}, options)
 }
 
 // addPullSecret links the Secret "pull" to a token, and has the account "builder" refer to both.
@@ -36,6 +36,22 @@ func TestRevokeRefusesASecretInUseAndWithForceDeletesTheTokenFirst(t *testing.T)
 	})
 }
 
+func TestAmbiguousNameSparesNoOtherToken(t *testing.T) {
+	onFakeCluster(t, func(f *fakeCluster) {
+		bootstrap, leaked := f.newToken(Spec{Type: token.Bootstrap}), f.newToken(Spec{Type: token.Bound})
+		f.add(&corev1.Secret{ObjectMeta: inShop(bootstrap.ID), Type: corev1.SecretTypeServiceAccountToken})
+		if err := f.revoke(bootstrap.ID, RevokeOptions{}); !IsRefusal(err) {
+			f.t.Errorf("alone: got %v, want a refusal", err)
+		}
+		err := f.client.Revoke(f.t.Context(), []token.Name{{Text: bootstrap.ID}, {Text: leaked.Name}}, RevokeOptions{})
+		f.wantError(err, "means both")
+		if IsRefusal(err) {
+			f.t.Error("a refusal promises that nothing was changed")
+		}
+		f.wantSecrets(bootstrap.Name, bootstrap.ID)
+	})
+}
+
 func TestRevokeWaitsOutTheTokenCacheForATokenThatItCannotTry(t *testing.T) {
 	onFakeCluster(t, func(f *fakeCluster) {
 		made, started := f.newToken(Spec{Type: token.Bound}), time.Now()
@@ -52,7 +68,7 @@ func TestPruneRemovesExpiredTokensAndLeftovers(t *testing.T) {
 		lasting := f.newToken(Spec{Type: token.Bound, TTL: 3 * time.Hour})
 		f.addPullSecret("gone")
 		time.Sleep(2 * time.Hour)
-		f.check(f.client.Prune(f.t.Context(), PruneOptions{Scope: shop()}))
+		f.check(f.client.Prune(f.t.Context(), Filter{}))
 		f.wantSecrets(lasting.Name)
 	})
 }
@@ -61,7 +77,7 @@ func TestPruneTakesNoUnreadableAccountForAMissingOne(t *testing.T) {
 	onFakeCluster(t, func(f *fakeCluster) {
 		made := f.newToken(Spec{Type: token.Bound})
 		f.forbid("list", "serviceaccounts")
-		f.wantError(f.client.Prune(f.t.Context(), PruneOptions{Scope: shop()}), "not everything could be checked")
+		f.wantError(f.client.Prune(f.t.Context(), Filter{}), "not everything could be checked")
 		f.wantSecrets(made.Name)
 	})
 }

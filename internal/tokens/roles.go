@@ -2,18 +2,17 @@ package tokens
 
 import (
 	"context"
-	"encoding/json"
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
-	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/kubectl-ops/kubectl-ops/internal/tokens/probe"
+	"github.com/kubectl-ops/kubectl-ops/internal/kube"
 	"github.com/kubectl-ops/kubectl-ops/internal/tokens/token"
 )
 
@@ -28,138 +27,123 @@ type Role struct {
 	Namespace string
 }
 
-func ownedBy(secret *corev1.Secret, name string) metav1.ObjectMeta {
-	return metav1.ObjectMeta{
-		Namespace: secret.Namespace, Name: name,
-		OwnerReferences: []metav1.OwnerReference{
-			{APIVersion: "v1", Kind: string(token.SecretKind), Name: secret.Name, UID: secret.UID},
-		},
-	}
+func ownedBy(tok *token.Token, name string) metav1.ObjectMeta {
+	owner := metav1.OwnerReference{APIVersion: "v1", Kind: "Secret", Name: tok.Name, UID: tok.UID}
+	return metav1.ObjectMeta{Namespace: tok.Namespace, Name: name, OwnerReferences: []metav1.OwnerReference{owner}}
 }
 
 // checkRolesExist catches a misspelt role, which the server lets an administrator bind.
-func (c *Client) checkRolesExist(ctx context.Context, spec Spec) error {
-	return forEachParallel(spec.Roles, func(role Role) error {
-		var found metav1.Object
-		var err error
+func (c *Cluster) checkRolesExist(ctx context.Context, roles []Role) error {
+	return forEachParallel(roles, func(role Role) (err error) {
 		hint := ""
 		if role.Kind == token.RoleKind {
-			found, err = asObject(getIfExists(ctx, c, c.kube.RBAC.Roles(role.Namespace), role.Name))
+			_, err = get(ctx, c, c.RBAC.Roles(role.Namespace), role.Name)
 			hint = " in namespace " + role.Namespace + "; a ClusterRole, such as edit or view, takes --clusterrole"
 		} else {
-			found, err = asObject(getIfExists(ctx, c, c.kube.RBAC.ClusterRoles(), role.Name))
+			_, err = get(ctx, c, c.RBAC.ClusterRoles(), role.Name)
 		}
-		if err == nil && found == nil {
-			return fmt.Errorf("%s does not exist%s", role.ObjectRef, hint)
+		if apierrors.IsNotFound(err) {
+			return fmt.Errorf("%s does not exist%s", role, hint)
 		}
 		return ignoreForbidden(err)
 	})
 }
 
-func (tx *transaction) createTemporaryAccount(ctx context.Context, secret *corev1.Secret) error {
-	_, err := createNew(ctx, tx, token.ServiceAccountKind, tx.kube.Core.ServiceAccounts(secret.Namespace),
-		&corev1.ServiceAccount{ObjectMeta: ownedBy(secret, secret.Name)})
-	if err == nil {
-		tx.changed(Created, token.ServiceAccountKind, secret.Namespace, secret.Name, "")
-	}
-	return err
-}
+// rulesTimeout ends the wait for a role that has no rules.
+const rulesTimeout = 3 * time.Second
 
 // bindRoles binds each role, and returns once the server honours the bindings.
-func (tx *transaction) bindRoles(ctx context.Context, roles []Role, secret *corev1.Secret, tok *token.Token) error {
-	for i, role := range roles {
+func (tx *transaction) bindRoles(ctx context.Context, tok *token.Token) error {
+	for i, role := range tx.Roles {
 		binding := &rbacv1.RoleBinding{
-			ObjectMeta: ownedBy(secret, tok.Record.RoleBindings[i]),
+			ObjectMeta: ownedBy(tok, tok.Record.RoleBindings[i]),
 			RoleRef:    rbacv1.RoleRef{APIGroup: rbacv1.GroupName, Kind: string(role.Kind), Name: role.Name},
-			Subjects: []rbacv1.Subject{
-				{Kind: rbacv1.ServiceAccountKind, Namespace: tok.Namespace, Name: tok.Account.Name},
-			},
+			Subjects:   []rbacv1.Subject{{Kind: "ServiceAccount", Namespace: tok.Namespace, Name: tok.Account.Name}},
 		}
 		if namespace, name, elsewhere := strings.Cut(binding.Name, "/"); elsewhere {
 			binding.ObjectMeta = metav1.ObjectMeta{Namespace: namespace, Name: name}
 		}
-		err := probe.WaitForMoreRules(ctx, tx.kube, tok, role.Namespace, func() error {
-			_, err := createNew(ctx, tx, token.RoleBindingKind, tx.kube.RBAC.RoleBindings(role.Namespace), binding)
+		p, err := tx.newProbe(tok.Subject, tok.Value, nil)
+		if err != nil {
 			return err
-		})
+		}
+		before, known := p.countRules(ctx, role.Namespace)
+		_, err = createNew(ctx, tx, token.RoleBindingKind, tx.RBAC.RoleBindings(role.Namespace), binding)
 		if apierrors.IsForbidden(err) {
 			// The server goes on to list every missing right, over many lines.
 			cause, _, _ := strings.Cut(err.Error(), ":\n")
-			return refusef("you may not grant %s in namespace %s: %s", role.ObjectRef, role.Namespace, cause)
+			return Refusef("you may not grant %s in namespace %s: %s", role, role.Namespace, cause)
+		}
+		// The authorizer learns of a new RoleBinding a moment after its creation.
+		for started := time.Now(); err == nil && known && time.Since(started) < rulesTimeout; {
+			if count, _ := p.countRules(ctx, role.Namespace); count > before {
+				break
+			}
+			err = kube.Sleep(ctx, 10*time.Millisecond+time.Since(started)/4)
 		}
 		if err != nil {
 			return err
 		}
-		tx.changed(Created, token.RoleBindingKind, role.Namespace, binding.Name, "")
 	}
 	return nil
 }
 
 // shareOwnership makes a successor's Secret an owner of what its predecessor's owns, which would
 // otherwise be deleted with the predecessor.
-func (c *Client) shareOwnership(ctx context.Context, successor *corev1.Secret, predecessor *token.Token) error {
-	patch, err := json.Marshal(metav1.PartialObjectMetadata{
-		ObjectMeta: metav1.ObjectMeta{OwnerReferences: ownedBy(successor, "").OwnerReferences},
-	})
-	if err != nil {
-		return err
+func (tx *transaction) shareOwnership(ctx context.Context, successor *token.Token) (err error) {
+	const merge = types.StrategicMergePatchType
+	old := tx.predecessor
+	var owner metav1.PartialObjectMetadata
+	owner.OwnerReferences = ownedBy(successor, "").OwnerReferences
+	if old.Record.OwnsAccount {
+		err = patch(ctx, tx.Cluster, tx.Core.ServiceAccounts(old.Namespace), old.Account.Name, merge, owner)
 	}
-	err = c.kube.Retry(ctx, func() error {
-		if predecessor.Record.OwnsAccount {
-			_, err := c.kube.Core.ServiceAccounts(successor.Namespace).Patch(ctx, predecessor.Account.Name,
-				types.StrategicMergePatchType, patch, metav1.PatchOptions{})
-			if err != nil {
-				return err
-			}
+	for _, name := range old.Record.RoleBindings {
+		if err == nil && !strings.Contains(name, "/") {
+			err = ignoreNotFound(patch(ctx, tx.Cluster, tx.RBAC.RoleBindings(old.Namespace), name, merge, owner))
 		}
-		for _, name := range predecessor.Record.RoleBindings {
-			if strings.Contains(name, "/") {
-				continue
-			}
-			_, err := c.kube.RBAC.RoleBindings(successor.Namespace).Patch(ctx, name, types.StrategicMergePatchType,
-				patch, metav1.PatchOptions{})
-			if err != nil && !apierrors.IsNotFound(err) {
-				return err
-			}
-		}
-		return nil
-	})
+	}
 	if err != nil {
-		return fmt.Errorf("cannot pass the roles of secret/%s on to its successor: %w", predecessor.Name, err)
+		return fmt.Errorf("cannot pass the roles of secret/%s on to its successor: %w", old.Name, err)
 	}
 	return nil
 }
 
 // unbindElsewhere deletes a token's RoleBindings in other namespaces, unless a token that stays shares them.
-func (d *deletion) unbindElsewhere(ctx context.Context, tok *token.Token) error {
+func (c *Cluster) unbindElsewhere(ctx context.Context, tok *token.Token, leaving targets) error {
 	for _, ref := range tok.Record.RoleBindings {
 		namespace, name, elsewhere := strings.Cut(ref, "/")
 		if !elsewhere {
 			continue
 		}
-		others, err := d.tokensThatStay(ctx, tok)
-		if err != nil || len(others) > 0 {
+		working, err := c.workingTokens(ctx, tok.Namespace, tok.Account.Name)
+		if err != nil || len(slices.DeleteFunc(working, leaving.has)) > 0 {
 			return err
 		}
-		bindings := d.kube.RBAC.RoleBindings(namespace)
-		binding, err := getIfExists(ctx, d.Client, bindings, name)
+		bindings := c.RBAC.RoleBindings(namespace)
+		binding, err := getIfExists(ctx, c, bindings, name)
 		// Whoever may edit the Secret can write any name into its record.
 		if binding != nil && binding.Annotations[token.RequestAnnotation] != "" && len(binding.Subjects) == 1 &&
 			binding.Subjects[0].Namespace == tok.Namespace && binding.Subjects[0].Name == tok.Account.Name {
-			_, err = d.deleteIf(ctx, bindings, name, metav1.Preconditions{UID: &binding.UID}, d.dryRun)
+			_, err = deleteIf(ctx, c, bindings, name, metav1.Preconditions{UID: &binding.UID})
 			if err == nil {
-				d.changed(Deleted, token.RoleBindingKind, namespace, name, "")
+				c.Changed(Change{Deleted, token.RoleBindingKind, namespace, name, ""})
 			}
 		}
 		if err != nil {
-			return fmt.Errorf("%w; run `%s`", err, token.RoleBindingKind.DeleteCommand(namespace, name))
+			return fmt.Errorf("%w; run `%s`", err, token.RoleBindingKind.Named(name).DeleteCommand(namespace))
 		}
 	}
 	return nil
 }
 
-// tokensThatStay returns the working tokens of tok's account that are not among the targets.
-func (d *deletion) tokensThatStay(ctx context.Context, tok *token.Token) ([]*token.Token, error) {
-	working, err := d.workingTokens(ctx, tok.Namespace, tok.Account.Name)
-	return slices.DeleteFunc(working, d.has), err
+// workingTokens returns those that we made for an account, or in the whole namespace if account is empty.
+func (c *Cluster) workingTokens(ctx context.Context, namespace, account string) ([]*token.Token, error) {
+	filter := Filter{ServiceAccount: account, Statuses: []token.Status{token.Valid}}
+	listing, err := c.listTokens(ctx, Scope{Namespace: namespace}, filter)
+	if err != nil {
+		return nil, fmt.Errorf("cannot tell whether another token depends on it: %w", err)
+	}
+	// Before 1.24 every account comes with a token, which has no record.
+	return slices.DeleteFunc(listing.Tokens, func(tok *token.Token) bool { return tok.Record.Version == 0 }), nil
 }

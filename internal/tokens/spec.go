@@ -21,7 +21,8 @@ const Never time.Duration = -1
 
 // Spec describes a token to make. Zero values take the defaults of its Type.
 type Spec struct {
-	Type           token.Type
+	Type token.Type
+	// Namespace is empty for that of the scope.
 	Namespace      string
 	ServiceAccount string
 	// CreateAccount also makes the service account and its namespace if they are missing.
@@ -72,10 +73,11 @@ func (s Spec) withDefaults() Spec {
 // Validate reports the first setting that is wrong, or does not fit the type or the
 // output, in the words of the flags that set it.
 func (s Spec) Validate(output Output) error {
+	migration := s.validateMigration()
 	s = s.withDefaults()
-	err := cmp.Or(s.validateType(), s.validateTTL(), s.validateNames(), output.validateFor(s.Type, s.Usages))
+	err := cmp.Or(migration, s.validateType(), s.validateTTL(), s.validateNames(), output.validateFor(s.Type, s.Usages))
 	if err != nil {
-		return &SpecError{err.Error()}
+		return token.InputError(err.Error())
 	}
 	return nil
 }
@@ -166,39 +168,4 @@ func (s Spec) validateNames() error {
 		return problems[0]
 	}
 	return nil
-}
-
-// successorSpec describes a token with the same settings as t, as far as its type takes them.
-func successorSpec(t *token.Token, newType token.Type) Spec {
-	spec := Spec{
-		Type:           newType,
-		Namespace:      t.Namespace,
-		ServiceAccount: t.Account.Name,
-		Series:         t.Series,
-		Description:    t.Description,
-		Labels:         maps.Clone(t.Labels),
-	}
-	maps.DeleteFunc(spec.Labels, func(key, _ string) bool {
-		return token.IsManagedLabel(key) || token.IsOwnershipKey(key)
-	})
-	if newType != t.Type {
-		return spec
-	}
-	spec.TTL, spec.Audiences = t.Record.TTL(), t.Audiences
-	if t.Type != token.Bootstrap {
-		return spec
-	}
-	// Empty rather than nil: a token without extra groups must not gain the default one.
-	spec.Usages, spec.Groups = t.Usages, []string{}
-	if t.Authenticates() {
-		spec.Groups = append(spec.Groups, t.Groups...)
-	}
-	switch lifetime := t.Expires.Sub(t.Created); {
-	case t.Expires.IsZero():
-		spec.TTL = Never
-	case spec.TTL == 0 && lifetime > 0:
-		// Another tool took the expiry from its own clock, a moment before the creation.
-		spec.TTL = max(lifetime.Round(time.Minute), time.Minute)
-	}
-	return spec
 }

@@ -1,15 +1,16 @@
 package tokens
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/utils/ptr"
 
 	"github.com/kubectl-ops/kubectl-ops/internal/kube"
@@ -18,7 +19,6 @@ import (
 
 // WaitOptions says what to wait for: a Name, or any legacy token of a ServiceAccount.
 type WaitOptions struct {
-	Scope          Scope
 	Name           token.Name
 	ServiceAccount string
 	// Keys makes any Secret ready once these are non-empty.
@@ -26,218 +26,168 @@ type WaitOptions struct {
 	Output Output
 }
 
-// Wait returns as soon as the Secret is ready. Unless an Output was asked for, the result
-// may stand for a Secret that is no token, and then has only its name and namespace.
-func (c *Client) Wait(ctx context.Context, options WaitOptions) (*Credential, error) {
-	builder, err := c.newCredentialBuilder(ctx, options.Output, options.Scope.Namespace)
-	if err != nil {
-		return nil, err
-	}
-	w := &waiter{Client: c, keys: options.Keys, account: options.ServiceAccount,
-		needsValue: options.Output.Format != NoCredential}
-	results, err := w.start(ctx, options)
-	if err != nil {
-		return nil, err
-	}
-	tok, err := w.run(ctx, results)
-	if err != nil {
-		return nil, err
-	}
-	if err := options.Output.validateFor(tok.Type, tok.Usages); err != nil {
-		return nil, fmt.Errorf("secret/%s: %w", tok.Name, err)
-	}
-	// Trying a legacy token counts as using it, so only a kubeconfig is tried.
-	if options.Output.Format == KubeconfigFormat {
-		if err := builder.verify(ctx, tok); err != nil {
-			return nil, err
-		}
-	}
-	return builder.build(ctx, tok)
-}
-
-func (w *waiter) start(ctx context.Context, options WaitOptions) ([]queryResult, error) {
-	namespace := options.Scope.Namespace
-	if w.account == "" {
-		name := options.Name
-		// Keys belong to one Secret, and a series would be ready without them.
-		name.ExcludeSeries = len(options.Keys) > 0
-		res, err := w.resolve(ctx, options.Scope, name)
-		if err != nil {
-			return nil, err
-		}
-		w.subject = res.results[0].String()
-		w.absentMessage = "it does not exist; check the name and the namespace, and that whatever creates it has run"
-		if res.nonToken == nil && len(res.tokens) == 0 {
-			w.noteMissingNamespace(ctx, res.results[0].namespace)
-			if len(res.forbidden) > 0 {
-				w.forbiddenQuery = fmt.Errorf("it may also mean %s, which you may not read: %w",
-					res.forbidden[0].secretQuery, res.forbidden[0].forbidden)
-			}
-		}
-		return res.results, nil
-	}
-
-	where := secretQuery{namespace: namespace, secretType: token.Legacy.SecretType()}
-	listing, err := w.secrets(where).List(ctx)
-	if err != nil {
-		return nil, err
-	}
-	w.subject = fmt.Sprintf("a token of serviceaccount/%s in namespace %s", w.account, namespace)
-	w.absentMessage = "it has no legacy token; since Kubernetes 1.24 none is made unasked, " +
-		"so run `kubectl ops tokens create " + w.account + " --type legacy -n " + namespace + "`"
-	if account, err := w.getAccount(ctx, namespace, w.account); err == nil && account == nil {
-		w.absentMessage = "the service account did not exist when the wait began, and it has no legacy token"
-		w.noteMissingNamespace(ctx, namespace)
-	}
-	return []queryResult{{secretQuery: where, Listing: listing}}, nil
-}
-
-// noteMissingNamespace asks now, because no request can be made after the deadline.
-func (w *waiter) noteMissingNamespace(ctx context.Context, name string) {
-	if namespace, err := getIfExists(ctx, w.Client, w.kube.Core.Namespaces(), name); err == nil && namespace == nil {
-		w.absentMessage = "it does not exist, nor did the namespace when the wait began; check -n and the context"
-	}
-}
-
 // waiter follows queries until one of them finds a ready Secret.
 type waiter struct {
-	*Client
-	keys       []string
-	account    string
-	needsValue bool
-	// quietStart suppresses the first second of progress, for a wait that is usually shorter.
-	quietStart bool
+	*Cluster
+	WaitOptions
+	// results are kept up to date while the wait lasts.
+	results []queryResult
+	// quiet holds back the first second of progress, for a wait that is usually shorter.
+	quiet bool
 
-	// subject is what is waited for, and absentMessage what to say while there is no Secret at all.
-	subject, absentMessage string
-	// forbiddenQuery is a meaning of the name that could not be looked up.
-	forbiddenQuery error
-	// missing is what was last announced; outage is set while the view is stale.
+	// subject is what is waited for, and absent what to say while there is no Secret at all.
+	subject, absent string
+	// unreadable names a meaning of the name that could not be looked up.
+	unreadable string
+	// missing is what was last found to be missing; outage is set while the results are stale.
 	missing string
 	outage  error
 }
 
-type watchEvent struct {
-	from   int
-	update kube.Update[*corev1.Secret]
-	// failure is set when a query can no longer be followed.
-	failure error
+// Wait returns as soon as the Secret is ready. Unless an Output was asked for, the result
+// may stand for a Secret that is no token, and then has only its name.
+func (c *Cluster) Wait(ctx context.Context, options WaitOptions) (*Credential, error) {
+	credential, err := c.newCredential(ctx, options.Output, c.Scope.Namespace)
+	w := &waiter{Cluster: c, WaitOptions: options}
+	switch {
+	case err != nil:
+	case w.ServiceAccount != "":
+		err = w.startByAccount(ctx)
+	default:
+		err = w.startByName(ctx)
+	}
+	if err != nil {
+		return nil, err
+	}
+	tok, err := w.run(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if err := w.Output.validateFor(tok.Type, tok.Usages); err != nil {
+		return nil, fmt.Errorf("secret/%s: %w", tok.Name, err)
+	}
+	// Trying a legacy token counts as using it, so only a kubeconfig is tried.
+	if w.Output.Format == KubeconfigFormat {
+		if err := c.waitUntilAccepted(ctx, tok, w.Output); err != nil {
+			return nil, err
+		}
+	}
+	return credential, c.complete(ctx, credential, tok)
 }
 
-func (w *waiter) run(ctx context.Context, results []queryResult) (*token.Token, error) {
-	ctx, stop := context.WithCancel(ctx)
-	defer stop()
-	views := make([]map[string]*corev1.Secret, len(results))
-	for i, r := range results {
-		kube.Apply(&views[i], kube.Update[*corev1.Secret]{Change: kube.Replaced, Items: r.Items}, secretName)
-	}
-	var incoming <-chan watchEvent
-	var quietEnds <-chan time.Time
-	if w.quietStart {
-		quietEnds = time.After(time.Second)
-	}
-	for {
-		tok, err := w.findReady(ctx, results, views)
-		if tok != nil || err != nil {
-			return tok, w.explain(ctx, err)
-		}
-		if incoming == nil {
-			incoming = w.follow(ctx, results)
-		}
-		select {
-		case <-ctx.Done():
-			return nil, w.explain(ctx, ctx.Err())
-		case <-quietEnds:
-			w.quietStart, w.missing = false, ""
-		case next := <-incoming:
-			if err := w.handleEvent(ctx, next, results[next.from].secretQuery, &views[next.from]); err != nil {
-				return nil, w.explain(ctx, err)
-			}
-		}
-	}
+// waitUntilFilled returns the token of a legacy Secret that was just created.
+func (c *Cluster) waitUntilFilled(ctx context.Context, secret *corev1.Secret) (*token.Token, error) {
+	start := queryResult{secretQuery: byName(secret.Namespace, secret.Name)}
+	start.Items, start.ResourceVersion = []*corev1.Secret{secret}, secret.ResourceVersion
+	w := &waiter{Cluster: c, results: []queryResult{start}, subject: start.String(), quiet: true}
+	return w.run(ctx)
 }
 
-func (w *waiter) follow(ctx context.Context, results []queryResult) <-chan watchEvent {
-	incoming := make(chan watchEvent)
-	for i, r := range results {
-		send := func(next watchEvent) {
-			select {
-			case incoming <- next:
-			case <-ctx.Done():
-			}
+func (w *waiter) startByName(ctx context.Context) error {
+	// Keys belong to one Secret, and a series would be ready without them.
+	w.Name.ExcludeSeries = len(w.Keys) > 0
+	res, err := w.resolve(ctx, w.Scope, w.Name)
+	if err != nil {
+		return err
+	}
+	w.results, w.subject = res.results, res.results[0].String()
+	w.absent = "it does not exist; check the name and the namespace, and that whatever creates it has run"
+	if res.nonToken == nil && len(res.tokens) == 0 {
+		w.noteMissingNamespace(ctx)
+		if r := res.forbidden; r != nil {
+			w.unreadable = fmt.Sprintf("; it may also mean %s, which you may not read: %v", r, r.forbidden)
 		}
-		go func() {
-			err := w.secrets(r.secretQuery).Follow(ctx, r.ResourceVersion, func(update kube.Update[*corev1.Secret]) {
-				send(watchEvent{from: i, update: update})
-			})
-			send(watchEvent{from: i, failure: err})
-		}()
-	}
-	return incoming
-}
-
-func (w *waiter) handleEvent(
-	ctx context.Context, next watchEvent, where secretQuery, view *map[string]*corev1.Secret,
-) error {
-	if next.failure != nil {
-		return next.failure
-	}
-	if next.update.Err != nil && w.outage == nil {
-		w.progressf("lost the watch, and will keep trying: %v", next.update.Err)
-	}
-	w.outage = next.update.Err
-	before := (*view)[where.name]
-	kube.Apply(view, next.update, secretName)
-	if before != nil && (*view)[where.name] == nil {
-		return w.deletionError(ctx, before)
 	}
 	return nil
 }
 
-func secretName(secret *corev1.Secret) string { return secret.Name }
-
-// findReady returns a ready token, or else announces what is missing if that has changed.
-func (w *waiter) findReady(
-	ctx context.Context, results []queryResult, views []map[string]*corev1.Secret,
-) (*token.Token, error) {
-	missing := w.absentMessage
-	for i, view := range views {
-		state, err := w.readiness(ctx, slices.Collect(maps.Values(view)), results[i].name != "")
-		if state.ready != nil || err != nil {
-			return state.ready, err
-		}
-		if state.missing != "" {
-			missing = state.missing
-		}
+func (w *waiter) startByAccount(ctx context.Context) error {
+	namespace, name := w.Scope.Namespace, w.ServiceAccount
+	query := byType(namespace, token.Legacy.SecretType())
+	listing, err := w.secrets(query).List(ctx)
+	if err != nil {
+		return err
 	}
-	if missing != w.missing && !w.quietStart {
-		w.progressf("waiting for %s: %s", w.subject, missing)
+	w.results = []queryResult{{query, listing, nil}}
+	w.subject = fmt.Sprintf("a token of serviceaccount/%s in namespace %s", name, namespace)
+	w.absent = fmt.Sprintf("it has no legacy token; since Kubernetes 1.24 none is made unasked, "+
+		"so run `kubectl ops tokens create %s --type legacy -n %s`", name, namespace)
+	if account, err := w.getAccount(ctx, namespace, name); err == nil && account == nil {
+		w.absent = "the service account did not exist when the wait began, and it has no legacy token"
+		w.noteMissingNamespace(ctx)
 	}
-	w.missing = missing
-	return nil, nil //nolint:nilnil // Not ready is no error.
+	return nil
 }
 
-func (w *waiter) explain(ctx context.Context, err error) error {
-	switch {
-	case err == nil:
+// noteMissingNamespace asks now, because no request can be made after the deadline.
+func (w *waiter) noteMissingNamespace(ctx context.Context) {
+	if _, err := get(ctx, w.Cluster, w.Core.Namespaces(), w.results[0].namespace); apierrors.IsNotFound(err) {
+		w.absent = "it does not exist, nor did the namespace when the wait began; check -n and the context"
+	}
+}
+
+// resultUpdate is a change to one of a waiter's results.
+type resultUpdate struct {
+	result *queryResult
+	kube.Update[*corev1.Secret]
+}
+
+func (w *waiter) run(ctx context.Context) (*token.Token, error) {
+	tok, err := w.findReady(ctx)
+	// following ends early if a query can no longer be followed.
+	following, stop := context.WithCancelCause(ctx)
+	defer stop(nil)
+	updates := make(chan resultUpdate)
+	for i := 0; i < len(w.results) && tok == nil && err == nil; i++ {
+		r := &w.results[i]
+		go func() {
+			stop(w.secrets(r.secretQuery).Follow(following, r.ResourceVersion, func(u kube.Update[*corev1.Secret]) {
+				select {
+				case updates <- resultUpdate{r, u}:
+				case <-following.Done():
+				}
+			}))
+		}()
+	}
+	var quietEnds <-chan time.Time
+	if w.quiet {
+		quietEnds = time.After(time.Second)
+	}
+	for tok == nil && err == nil {
+		select {
+		case <-following.Done():
+			err = context.Cause(following)
+		case <-quietEnds:
+			w.quiet, w.missing = false, ""
+		case update := <-updates:
+			err = w.apply(ctx, update)
+		}
+		if err == nil {
+			tok, err = w.findReady(ctx)
+		}
+	}
+	return tok, w.explain(ctx, err)
+}
+
+// apply fails if the update shows that a named Secret was deleted.
+func (w *waiter) apply(ctx context.Context, u resultUpdate) error {
+	if u.Err != nil && w.outage == nil {
+		w.Progressf("lost the watch, and will keep trying: %v", u.Err)
+	}
+	w.outage = u.Err
+	r := u.result
+	before := r.Items
+	r.Items = slices.DeleteFunc(slices.Clone(before), func(old *corev1.Secret) bool {
+		return u.Change == kube.Replaced || len(u.Items) > 0 && u.Items[0].Name == old.Name
+	})
+	if u.Change != kube.Removed {
+		r.Items = append(r.Items, u.Items...)
+	}
+	if r.name == "" || len(before) == 0 || len(r.Items) > 0 {
 		return nil
-	case ctx.Err() == nil:
-		return fmt.Errorf("%s: %w", w.subject, err)
-	case w.outage != nil:
-		return fmt.Errorf("%w waiting for %s: %s", context.Cause(ctx), w.subject, w.outage.Error())
-	case w.missing == "":
-		return fmt.Errorf("%w waiting for %s", context.Cause(ctx), w.subject)
-	case w.missing == w.absentMessage && w.forbiddenQuery != nil:
-		return fmt.Errorf("%w waiting for %s: %s; %s", context.Cause(ctx), w.subject, w.missing,
-			w.forbiddenQuery.Error())
-	default:
-		return fmt.Errorf("%w waiting for %s: %s", context.Cause(ctx), w.subject, w.missing)
 	}
-}
-
-// deletionError supplies the cause that the token controller does not: it leaves no Event.
-func (w *waiter) deletionError(ctx context.Context, secret *corev1.Secret) error {
-	if tokens, err := w.parseWithAccounts(ctx, secret); err == nil && len(tokens) == 1 &&
+	// The token controller leaves no Event with the cause.
+	if tokens, _ := w.parseWithAccounts(ctx, before...); len(tokens) == 1 &&
 		tokens[0].Type == token.Legacy && tokens[0].Status == token.Orphaned {
 		return fmt.Errorf("the token controller deleted it because %s; create the account first, then the Secret",
 			tokens[0].Reason)
@@ -245,71 +195,87 @@ func (w *waiter) deletionError(ctx context.Context, secret *corev1.Secret) error
 	return errors.New("it was deleted before it was ready")
 }
 
-// readiness is a ready token, or what the Secrets still lack.
-type readiness struct {
-	ready   *token.Token
-	missing string
+// findReady returns a ready token, or else announces what is missing if that has changed.
+func (w *waiter) findReady(ctx context.Context) (*token.Token, error) {
+	missing := w.absent
+	for _, r := range w.results {
+		tok, lacking, err := w.readiness(ctx, r)
+		if tok != nil || err != nil {
+			return tok, err
+		}
+		missing = cmp.Or(lacking, missing)
+	}
+	if missing != w.missing && !w.quiet {
+		w.Progressf("waiting for %s: %s", w.subject, missing)
+	}
+	w.missing = missing
+	return nil, nil
 }
 
-// readiness fails for a Secret that can never be ready. That ends the wait only if it was
-// named: a series or an account may yet gain another.
-func (w *waiter) readiness(ctx context.Context, secrets []*corev1.Secret, named bool) (readiness, error) {
-	if w.account != "" {
-		secrets = slices.DeleteFunc(secrets, func(secret *corev1.Secret) bool {
-			return token.AccountName(secret) != w.account
-		})
+func (w *waiter) explain(ctx context.Context, err error) error {
+	detail := w.missing
+	switch {
+	case err == nil:
+		return nil
+	case ctx.Err() == nil:
+		return fmt.Errorf("%s: %w", w.subject, err)
+	case w.outage != nil:
+		detail = w.outage.Error()
+	case detail == "":
+		return fmt.Errorf("%w waiting for %s", context.Cause(ctx), w.subject)
+	case detail == w.absent:
+		detail += w.unreadable
 	}
-	if named && len(secrets) == 1 && len(w.keys) > 0 {
-		if state, err := keysReadiness(secrets[0], w.keys); state.ready == nil || !w.needsValue {
-			return state, err
+	return fmt.Errorf("%w waiting for %s: %s", context.Cause(ctx), w.subject, detail)
+}
+
+// readiness returns a ready token, or what the Secrets still lack. It fails for a Secret that can
+// never be ready, but only if that was named: a series or an account may yet gain another.
+func (w *waiter) readiness(ctx context.Context, r queryResult) (ready *token.Token, missing string, err error) {
+	secrets := slices.DeleteFunc(slices.Clone(r.Items), func(secret *corev1.Secret) bool {
+		return w.ServiceAccount != "" && token.AccountName(secret) != w.ServiceAccount
+	})
+	named, needsValue := r.name != "" && len(secrets) == 1, w.Output.Format != NoCredential
+	if named && len(w.Keys) > 0 {
+		secret := secrets[0]
+		empty := slices.DeleteFunc(slices.Clone(w.Keys), func(key string) bool { return len(secret.Data[key]) > 0 })
+		missing = "it has no value for " + strings.Join(empty, ", ")
+		switch {
+		case secret.DeletionTimestamp != nil:
+			return nil, "", errors.New("it is being deleted")
+		case len(empty) > 0 && ptr.Deref(secret.Immutable, false):
+			return nil, "", errors.New(missing + ", and never will: it is immutable")
+		case len(empty) > 0:
+			return nil, missing + "; check the key's spelling, and whatever fills the Secret", nil
+		case !needsValue:
+			return &token.Token{Summary: token.Summary{Name: secret.Name}}, "", nil
 		}
 	}
 	tokens, err := w.parseWithAccounts(ctx, secrets...)
-	switch {
-	case err != nil:
-		return readiness{}, err
-	case len(tokens) == 0 && named && len(secrets) == 1:
-		return readiness{}, fmt.Errorf("it is no token: %s; --key without -o waits for any Secret's keys",
-			token.NotTokenReason(secrets[0]))
-	case len(tokens) == 0:
-		return readiness{}, nil
+	if len(tokens) == 0 {
+		if err == nil && named {
+			err = fmt.Errorf("it is no token: %s; --key without -o waits for any Secret's keys",
+				token.NotTokenReason(secrets[0]))
+		}
+		return nil, "", err
 	}
 
-	tok := token.Current(tokens)
-	switch {
-	case tok.Type == token.Bound && w.needsValue:
-		return readiness{}, fmt.Errorf("a bound token is never stored, so only create and rotate can print it; "+
+	switch tok := token.Current(tokens); {
+	case tok.Type == token.Bound && needsValue:
+		err = fmt.Errorf("a bound token is never stored, so only create and rotate can print it; "+
 			"replace it with `kubectl ops tokens rotate secret/%s -n %s`", tok.Name, tok.Namespace)
 	case tok.Status == token.Valid:
-		return readiness{ready: tok}, nil
+		ready = tok
 	case tok.Status == token.Pending && tok.Type == token.Legacy:
-		return readiness{missing: tok.Reason +
-			"; if that lasts, check that kube-controller-manager runs with --service-account-private-key-file"}, nil
-	case tok.Status == token.Pending:
-		return readiness{missing: tok.Reason}, nil
-	case tok.Status == token.Orphaned && tok.Account.UID == "":
-		// A manifest may list the Secret just before its account.
-		return readiness{missing: tok.Reason}, nil
+		missing = tok.Reason +
+			"; if that lasts, check that kube-controller-manager runs with --service-account-private-key-file"
+	// A manifest may list the Secret just before its account.
+	case tok.Status == token.Pending, tok.Status == token.Orphaned && tok.Account.UID == "":
+		missing = tok.Reason
 	case named:
-		return readiness{}, fmt.Errorf("it is %s and will not become ready: %s", tok.Status, tok.Reason)
+		err = fmt.Errorf("it is %s and will not become ready: %s", tok.Status, tok.Reason)
 	default:
-		return readiness{
-			missing: fmt.Sprintf("the newest, secret/%s, is %s: %s", tok.Name, tok.Status, tok.Reason),
-		}, nil
+		missing = fmt.Sprintf("the newest, secret/%s, is %s: %s", tok.Name, tok.Status, tok.Reason)
 	}
-}
-
-func keysReadiness(secret *corev1.Secret, keys []string) (readiness, error) {
-	empty := slices.DeleteFunc(slices.Clone(keys), func(key string) bool { return len(secret.Data[key]) > 0 })
-	missing := "it has no value for " + strings.Join(empty, ", ")
-	switch {
-	case secret.DeletionTimestamp != nil:
-		return readiness{}, errors.New("it is being deleted")
-	case len(empty) == 0:
-		return readiness{ready: &token.Token{Namespace: secret.Namespace, Name: secret.Name}}, nil
-	case ptr.Deref(secret.Immutable, false):
-		return readiness{}, errors.New(missing + ", and never will: it is immutable")
-	default:
-		return readiness{missing: missing + "; check the key's spelling, and whatever fills the Secret"}, nil
-	}
+	return ready, missing, err
 }

@@ -1,42 +1,44 @@
 package token
 
 import (
+	"bytes"
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
+	"io"
+	"os"
 	"time"
 
 	"github.com/spf13/cobra"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	bootstraputil "k8s.io/cluster-bootstrap/token/util"
-	"k8s.io/kubectl/pkg/util/templates"
 
+	"github.com/kubectl-ops/kubectl-ops/internal/child"
 	"github.com/kubectl-ops/kubectl-ops/internal/cli"
-	"github.com/kubectl-ops/kubectl-ops/internal/kube"
 	"github.com/kubectl-ops/kubectl-ops/internal/printers"
 	"github.com/kubectl-ops/kubectl-ops/internal/tokens"
 	"github.com/kubectl-ops/kubectl-ops/internal/tokens/token"
 )
 
 type createFlags struct {
+	credentialOutput
 	spec       tokens.Spec
 	tokenStdin bool
-	credential credentialFlags
-	dryRun     kube.DryRun
-	timeout    time.Duration
 }
 
 func newCreateCommand(factory *cli.Factory) *cobra.Command {
-	f := createFlags{spec: tokens.Spec{Type: token.Bound}, timeout: time.Minute}
+	var f createFlags
+	f.Factory, f.timeout, f.spec.Type = factory, time.Minute, token.Bound
 	command := &cobra.Command{
 		Use:   "create [SERVICEACCOUNT]",
 		Short: "Create a token that can be listed and revoked",
-		Long: templates.LongDesc(`
+		Long: `
 			Create a token, check that the server accepts it, and print it. If any step fails, nothing is left behind.
 
 			The default is a bound token for one hour. It is stored nowhere, so this is the only time that it is shown.
 			With roles in place of a SERVICEACCOUNT, the token gets a service account of its own, which is deleted with
-			it.`),
-		Example: templates.Examples(`
+			it.`,
+		Example: `
 			# A token for one job
 			TOKEN=$(kubectl ops tokens create deployer -n shop)
 
@@ -47,67 +49,60 @@ func newCreateCommand(factory *cli.Factory) *cobra.Command {
 			kubectl ops tokens create -n shop --clusterrole view --ttl 8h -o kubeconfig --output-file viewer.kubeconfig
 
 			# The command with which a new node joins
-			kubectl ops tokens create --type bootstrap --ttl 15m -o join-command`),
+			kubectl ops tokens create --type bootstrap --ttl 15m -o join-command`,
 		Args:              cli.UsageArgs(cobra.MaximumNArgs(1)),
-		ValidArgsFunction: firstArgOnly(completeAccounts(factory)),
-		RunE:              bind(factory, f.run),
+		ValidArgsFunction: f.completeFirst(f.accountNames),
 	}
 	flags := command.Flags()
 	cli.AddChoiceFlag(command, &f.spec.Type, "type", "The type of token", token.Types()...)
-	addLifetimeFlags(command, &f.spec.TTL, &f.spec.MinTTL, "1h for bound, 24h for bootstrap")
+	addSpecFlags(flags, &f.spec, "1h for bound, 24h for bootstrap")
 	flags.StringVar(&f.spec.Series, "name", "", "Start a series: a name for this token that outlives rotation")
-	addMetadataFlags(command, &f.spec)
-	addRoleFlags(command, &f.spec.Roles)
 	flags.BoolVar(&f.spec.CreateAccount, "create-service-account", false,
 		"Create the service account, and its namespace, if missing")
 	addChoicesFlag(command, &f.spec.Usages, "usages", "What a bootstrap token may do (default both)", token.Usages()...)
 	flags.StringSliceVar(&f.spec.Groups, "groups", nil,
 		"Extra groups of a bootstrap token (default kubeadm's node group)")
 	flags.BoolVar(&f.tokenStdin, "token-stdin", false, "Read the value of a bootstrap token from standard input")
-	cli.AddDryRunFlag(command, &f.dryRun)
-	cli.AddTimeoutFlag(command, &f.timeout)
+	cli.AddDryRunFlag(command, &f.DryRun)
 	cli.GroupFlags(command, "Token", "type", "ttl", "name", "description", "labels")
 	cli.GroupFlags(command, "Service Account", "role", "clusterrole", "audience", "min-ttl", "create-service-account")
 	cli.GroupFlags(command, "Bootstrap Token", "usages", "groups", "token-stdin")
-	f.credential.addTo(command, printers.Name, printers.JSONPath, printers.GoTemplate)
+	f.bindWithOutput(command, f.run, printers.Name, printers.JSONPath, printers.GoTemplate)
 	return command
 }
 
-func (f *createFlags) run(ctx context.Context, factory *cli.Factory, args []string) (err error) {
+func (f *createFlags) run(args []string) (err error) {
 	if len(args) == 1 {
 		f.spec.ServiceAccount, err = token.ParseAccountName(args[0])
-		if err != nil {
-			return cli.WithExitCode(cli.ExitUsage, err)
-		}
 	}
-	writer, err := f.credential.open(factory, f.dryRun)
-	if err != nil {
-		return err
+	if err == nil {
+		err = f.open()
 	}
-	if f.tokenStdin && f.spec.Type != token.Bootstrap {
-		return cli.UsageErrorf("--token-stdin needs --type bootstrap; " +
+	if err == nil && f.tokenStdin && f.spec.Type != token.Bootstrap {
+		err = cli.UsageErrorf("--token-stdin needs --type bootstrap; " +
 			"only the server can make the value of a service account's token")
 	}
-	if err := f.spec.Validate(writer.wanted); err != nil {
-		return cli.WithExitCode(cli.ExitUsage, err)
+	if err := cmp.Or(err, f.spec.Validate(f.wanted)); err != nil {
+		return err
 	}
-	progress := writer.progress()
-	return withSession(ctx, factory, f.timeout, progress, func(ctx context.Context, s session) error {
-		if f.spec.Type == token.Bootstrap && !s.scope.WithBootstrap && s.scope.Namespace != metav1.NamespaceSystem {
+	return f.onCluster(func(ctx context.Context) error {
+		if f.spec.Type == token.Bootstrap && !f.Scope.HasBootstrap() {
 			return cli.UsageErrorf("bootstrap tokens live in kube-system; drop -n")
 		}
 		if f.tokenStdin {
-			f.spec.Value, err = readBootstrapToken(ctx, factory)
+			found, err := f.search(ctx, "-")
 			if err != nil {
-				return err
+				return fmt.Errorf("--token-stdin: %w", err)
 			}
+			if len(found.Matches) != 1 || found.Matches[0].Type != token.Bootstrap {
+				return errors.New("--token-stdin takes one bootstrap token, such as `kubectl ops tokens generate` prints")
+			}
+			f.spec.Value = found.Matches[0].Value
 		}
-		if writer.format.Style == printers.Name && writer.file == nil && f.spec.Type == token.Bound &&
-			!f.dryRun.Active() {
-			progress.Warn("a bound token is stored nowhere, so nobody will have this one; --output-file keeps it")
+		if f.format.Style == printers.Name && f.file == nil && f.spec.Type == token.Bound && !f.DryRun.Active() {
+			f.Warnf("a bound token is stored nowhere, so nobody will have this one; --output-file keeps it")
 		}
-		f.spec.Namespace = s.scope.Namespace
-		return s.client.Create(ctx, f.spec, writer.delivery(progress))
+		return f.Create(ctx, f.spec, f.delivery())
 	})
 }
 
@@ -115,13 +110,13 @@ func newGenerateCommand(factory *cli.Factory) *cobra.Command {
 	return &cobra.Command{
 		Use:   "generate",
 		Short: "Print a random bootstrap token, without creating it",
-		Long: templates.LongDesc(`
+		Long: `
 			Print a random value for a bootstrap token. No cluster is contacted, and the token does not work until it is
-			created.`),
-		Example: templates.Examples(`
+			created.`,
+		Example: `
 			# Choose a token before the cluster exists, and create it later
 			kubectl ops tokens generate > join.token
-			kubectl ops tokens create --type bootstrap --token-stdin -o name < join.token`),
+			kubectl ops tokens create --type bootstrap --token-stdin -o name < join.token`,
 		Args:              noTokenArgs("it prints a random token"),
 		ValidArgsFunction: cobra.NoFileCompletions,
 		RunE: func(*cobra.Command, []string) error {
@@ -132,4 +127,88 @@ func newGenerateCommand(factory *cli.Factory) *cobra.Command {
 			return err
 		},
 	}
+}
+
+type rotateFlags struct {
+	credentialOutput
+	options tokens.RotateOptions
+}
+
+func newRotateCommand(factory *cli.Factory) *cobra.Command {
+	var f rotateFlags
+	f.Factory, f.timeout = factory, 10*time.Minute
+	command := &cobra.Command{
+		Use:   "rotate NAME [-- COMMAND [ARG...]]",
+		Short: "Replace a token, with no moment in which neither works",
+		Long: `
+			Make a successor with the same type, TTL, audiences and labels under a new name, check that the server
+			accepts it, deliver it, and only then revoke the tokens before it.
+
+			The new token goes to stdout, to --output-file, or to the standard input of COMMAND, whose own output goes
+			to stderr. The file keeps its form, its server and its owner. If COMMAND fails, both tokens stay valid.
+			Wherever the rotation of a series stops, running it again finishes it. By a Secret's name that works until
+			the old Secret is deleted; after that, finish with "tokens revoke OLD".`,
+		Example: `
+			# Renew a kubeconfig in place
+			kubectl ops tokens rotate ci --output-file ci.kubeconfig
+
+			# Replace a token that never expires by one that lives for 30 days
+			kubectl ops tokens rotate deployer-token -n ci --type bound --ttl 30d --output-file deployer.token
+
+			# Run daily: store a new token in its last week, and keep the old one for jobs that are under way
+			kubectl ops tokens rotate ci --if-expires-within 1w --keep-previous -- gh secret set KUBE_TOKEN`,
+		ValidArgsFunction: f.completeFirst(f.tokenNames),
+	}
+	flags := command.Flags()
+	flags.BoolVar(&f.options.KeepPrevious, "keep-previous", false,
+		"Spare the token that is being replaced; older ones are still revoked")
+	flags.Var(optionalDuration(&f.options.IfExpiresWithin), "if-expires-within",
+		"Do nothing, and exit 0, if the token works for longer than this")
+	cli.AddChoiceFlag(command, &f.options.Type, "type", "The type of the new token, "+
+		"to migrate a service account's (default that of the old token)", token.Bound, token.Legacy)
+	addLifetimeFlags(flags, &f.options.TTL, &f.options.MinTTL, "that of the old token")
+	addRevocationFlags(flags, &f.options.RevokeOptions)
+	cli.AddDryRunFlag(command, &f.DryRun)
+	cli.GroupFlags(command, "New Token", "if-expires-within", "type", "ttl", "min-ttl")
+	cli.GroupFlags(command, "Old Token", "keep-previous", "force", "wait")
+	f.bindWithOutput(command, f.run)
+	return command
+}
+
+func (f *rotateFlags) run(args []string) error {
+	args, program, programErr := f.splitProgram(args)
+	name, err := parseOneName(args)
+	if err := cmp.Or(programErr, err, f.open()); err != nil {
+		return err
+	}
+	if len(program) > 0 {
+		f.toCommand = true
+		f.options.AfterDelivery = func(ctx context.Context) error { return f.pipeTo(ctx, program) }
+	}
+	f.keepForm()
+	f.options.Delivery = f.delivery()
+	return f.onCluster(func(ctx context.Context) error { return f.Rotate(ctx, name, f.options) })
+}
+
+// pipeTo runs a program with the delivered content on its standard input.
+func (f *rotateFlags) pipeTo(ctx context.Context, program []string) error {
+	input, feed, err := os.Pipe()
+	if err != nil {
+		return err
+	}
+	defer input.Close()
+	go func() {
+		_, _ = feed.Write(f.content)
+		_ = feed.Close()
+	}()
+
+	// It keeps the terminal, on which it may ask for a password.
+	if err := (child.Program{Args: program, Stdin: input, Output: f.ErrOut}).Run(ctx); err != nil {
+		return fmt.Errorf("%s failed: %w", program[0], err)
+	}
+	// Our end of the pipe shows whether it took the token. If not, nobody has it.
+	if unread, _ := io.ReadAll(input); f.file == nil && len(bytes.TrimSpace(unread)) > 0 {
+		return errors.New(program[0] + " did not read the new token from its standard input")
+	}
+	return nil
 }

@@ -13,58 +13,56 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
-	"k8s.io/kubectl/pkg/util/templates"
 
 	"github.com/kubectl-ops/kubectl-ops/internal/child"
 	"github.com/kubectl-ops/kubectl-ops/internal/cli"
-	"github.com/kubectl-ops/kubectl-ops/internal/printers/tokenprinters"
 	"github.com/kubectl-ops/kubectl-ops/internal/secretfile"
 	"github.com/kubectl-ops/kubectl-ops/internal/tokens"
 	"github.com/kubectl-ops/kubectl-ops/internal/tokens/token"
 )
 
 type execFlags struct {
-	spec     tokens.Spec
-	endpoint endpointFlags
-	timeout  time.Duration
+	credentialOutput
+	spec tokens.Spec
 }
 
 func newExecCommand(factory *cli.Factory) *cobra.Command {
-	f := execFlags{spec: tokens.Spec{Type: token.Bound, TTL: 10 * time.Minute}}
+	var f execFlags
+	f.Factory, f.spec.Type, f.spec.TTL = factory, token.Bound, 10*time.Minute
 	command := &cobra.Command{
 		Use:   "exec (SERVICEACCOUNT | --role R... | --clusterrole R...) -- COMMAND [ARG...]",
 		Short: "Run a command with a token that ends when the command does",
-		Long: templates.LongDesc(`
+		Long: `
 			Make a short-lived token, run COMMAND with KUBECONFIG set to a private file that holds only that token, and
 			revoke the token when COMMAND ends. COMMAND keeps standard input, the terminal and signals, and its exit
 			code is that of this command.
 
 			COMMAND gets no other Kubernetes credential from the environment. With roles, the token is for a temporary
 			service account that has those and nothing else. The token is renewed while COMMAND runs, so if this command
-			is killed, the token works for no longer than --ttl.`),
-		Example: templates.Examples(`
+			is killed, the token works for no longer than --ttl.`,
+		Example: `
 			# Deploy with the right to edit one namespace, and no other right
 			kubectl ops tokens exec -n shop --clusterrole edit -- helm upgrade shop ./chart
 
 			# See what an existing service account may do
-			kubectl ops tokens exec deployer -n ci -- kubectl auth can-i --list`),
-		ValidArgsFunction: firstArgOnly(completeAccounts(factory)),
-		RunE:              bindWithProgram(factory, f.run),
+			kubectl ops tokens exec deployer -n ci -- kubectl auth can-i --list`,
+		ValidArgsFunction: f.completeFirst(f.accountNames),
 	}
-	addRoleFlags(command, &f.spec.Roles)
-	addLifetimeFlags(command, &f.spec.TTL, &f.spec.MinTTL, "10m")
-	command.Flags().Lookup("ttl").Usage = "How long each token lives, as a `duration` such as 90m (default 10m)"
-	addMetadataFlags(command, &f.spec)
-	f.endpoint.addTo(command, "the kubeconfig")
-	cli.AddTimeoutFlag(command, &f.timeout)
+	addSpecFlags(command.Flags(), &f.spec, "10m")
+	command.Flag("ttl").Usage = "How long each token lives, as a `duration` such as 90m (default 10m)"
+	f.addEndpointFlags(command.Flags(), "the kubeconfig")
+	f.bind(command, f.run)
 	cli.GroupFlags(command, "Role", "role", "clusterrole")
 	cli.GroupFlags(command, "Token", "ttl", "min-ttl", "audience", "description", "labels")
 	cli.GroupFlags(command, "Kubeconfig", "kubeconfig-server", "kubeconfig-ca")
 	return command
 }
 
-func (f *execFlags) run(ctx context.Context, factory *cli.Factory, args, program []string) (err error) {
+func (f *execFlags) run(args []string) error {
+	args, program, err := f.splitProgram(args)
 	switch {
+	case err != nil:
+		return err
 	case len(program) == 0 || len(args) > 1:
 		return cli.UsageErrorf("give the command to run after --, " +
 			"as in `kubectl ops tokens exec --clusterrole view -- kubectl get pods`")
@@ -74,35 +72,30 @@ func (f *execFlags) run(ctx context.Context, factory *cli.Factory, args, program
 		return cli.UsageErrorf("the token must expire; it is renewed for as long as COMMAND runs, so leave --ttl out")
 	case len(args) == 1:
 		f.spec.ServiceAccount, err = token.ParseAccountName(args[0])
-		if err != nil {
-			return cli.WithExitCode(cli.ExitUsage, err)
-		}
 	}
-	output := tokens.Output{Format: tokens.KubeconfigFormat}
-	if err := f.endpoint.apply(&output); err != nil {
+	f.wanted.Format = tokens.KubeconfigFormat
+	if err := cmp.Or(err, f.readEndpointFlags(), f.spec.Validate(f.wanted)); err != nil {
 		return err
 	}
 	// Only the program's name: its arguments may hold secrets.
 	f.spec.Description = cmp.Or(f.spec.Description, "tokens exec: "+filepath.Base(program[0]))
-
 	// Stdout is COMMAND's alone.
-	progress := &tokenprinters.Reporter{Results: io.Discard, Messages: factory.ErrOut}
-	return withSession(ctx, factory, f.timeout, progress, func(ctx context.Context, s session) error {
-		folder, err := os.MkdirTemp("", "kubectl-ops-")
+	f.reporter.Results = io.Discard
+
+	return f.onCluster(func(ctx context.Context) error {
+		folder, err := child.NewFolder()
 		if err != nil {
 			return fmt.Errorf("cannot make a folder for the kubeconfig: %w", err)
 		}
-		defer func() { _ = os.RemoveAll(folder) }()
-		folder, err = filepath.Abs(folder)
-		if err != nil {
-			return err
+		defer folder.Close()
+		// A program reads its kubeconfig only at the start, but client-go reads a tokenFile again every minute.
+		configFile, tokenFile := filepath.Join(folder.Path, "kubeconfig"), filepath.Join(folder.Path, "token")
+		deliver := func(credential *tokens.Credential) error {
+			config, err := credential.Endpoint.Kubeconfig(credential.Token, tokenFile)
+			return cmp.Or(err, replaceFile(tokenFile, []byte(credential.Value.Reveal())), replaceFile(configFile, config))
 		}
-		config := filepath.Join(folder, "kubeconfig")
-		deliver := func(credential *tokens.Credential) error { return writeRenewable(config, credential) }
-
-		f.spec.Namespace = s.scope.Namespace
-		return s.client.Exec(ctx, f.spec, tokens.Delivery{Output: output, Deliver: deliver}, func() error {
-			code, err := child.RunInForeground(ctx, program, environment(config, progress), factory.Files)
+		return f.Exec(ctx, f.spec, tokens.Delivery{Output: f.wanted, Deliver: deliver}, func() error {
+			code, err := child.RunInForeground(ctx, program, f.environment(configFile), f.Files)
 			if err != nil {
 				return fmt.Errorf("%s: %w", program[0], err)
 			}
@@ -111,12 +104,21 @@ func (f *execFlags) run(ctx context.Context, factory *cli.Factory, args, program
 	})
 }
 
+func replaceFile(path string, content []byte) error {
+	file, err := secretfile.Open(path)
+	if err != nil {
+		return err
+	}
+	return file.Replace(content)
+}
+
 // environment returns ours without the credentials in it, and with the kubeconfig wherever tools look for one.
-func environment(kubeconfig string, observer tokens.Observer) []string {
+func (f *execFlags) environment(kubeconfig string) []string {
 	// What Terraform, Ansible, Helm, kapp, Java's fabric8 and clients in a pod put before a kubeconfig.
 	connection := regexp.MustCompile(`^(K8S_AUTH_|HELM_KUBE|HELMFILE_KUBE_|KAPP_KUBECONFIG_|` +
 		`KUBERNETES_(AUTH_|CERTS_|MASTER$|SERVICE_(HOST|PORT)$)|KUBE_(CLIENT_|CTX|CLUSTER_CA_|` +
 		`(TOKEN|TOKEN_FILE|USER|USERNAME|PASSWORD|HOST|INSECURE|TLS_SERVER_NAME|IN_CLUSTER_CONFIG)$))`)
+	redirected := regexp.MustCompile(`^((K8S_AUTH_|KAPP_)?KUBECONFIG|KUBE_CONFIG(_PATHS?)?)$`)
 	kubeconfigName := regexp.MustCompile(`(?i)kube_?config`)
 	env := []string{"KUBECONFIG=" + kubeconfig, "KUBE_CONFIG_PATH=" + kubeconfig, "K8S_AUTH_KUBECONFIG=" + kubeconfig}
 	for _, variable := range os.Environ() {
@@ -124,33 +126,17 @@ func environment(kubeconfig string, observer tokens.Observer) []string {
 		// A private key alone is more likely one for ssh or a registry.
 		forKubernetes := strings.Contains(strings.ToUpper(name), "KUBE")
 		holdsCredential := slices.ContainsFunc(token.Find(value), func(m token.Match) bool {
-			return m.Claims.Namespace != "" || forKubernetes
+			return m.Namespace != "" || forKubernetes
 		}) || strings.Contains(value, "client-key-data") || kubeconfigName.MatchString(name)
 		switch {
-		case slices.Contains([]string{"KUBECONFIG", "KUBE_CONFIG_PATH", "K8S_AUTH_KUBECONFIG", "KUBE_CONFIG_PATHS",
-			"KUBE_CONFIG", "KAPP_KUBECONFIG"}, name):
+		case redirected.MatchString(name):
 			env = append(env, name+"="+kubeconfig)
 		case connection.MatchString(name):
 		case holdsCredential:
-			observer.Warn("COMMAND does not get $" + name + ", which seems to hold a Kubernetes credential")
+			f.Warnf("COMMAND does not get $%s, which seems to hold a Kubernetes credential", name)
 		default:
 			env = append(env, variable)
 		}
 	}
 	return env
-}
-
-// writeRenewable writes a kubeconfig, and the token once more in a file beside it. A program reads
-// its kubeconfig only at the start, but client-go reads a tokenFile again every minute.
-func writeRenewable(path string, credential *tokens.Credential) error {
-	tokenFile := filepath.Join(filepath.Dir(path), "token")
-	config, err := credential.Endpoint.Kubeconfig(credential.Token, tokenFile)
-	write := func(path string, content token.Value) error {
-		file, err := secretfile.Open(path)
-		if err != nil {
-			return err
-		}
-		return file.Replace([]byte(content.Reveal()))
-	}
-	return cmp.Or(err, write(tokenFile, credential.Value), write(path, config))
 }

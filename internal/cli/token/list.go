@@ -1,6 +1,7 @@
 package token
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -8,9 +9,10 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
-	"k8s.io/kubectl/pkg/util/templates"
+	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/kubectl-ops/kubectl-ops/internal/cli"
+	"github.com/kubectl-ops/kubectl-ops/internal/printers"
 	"github.com/kubectl-ops/kubectl-ops/internal/printers/tokenprinters"
 	"github.com/kubectl-ops/kubectl-ops/internal/tokens"
 	"github.com/kubectl-ops/kubectl-ops/internal/tokens/access"
@@ -18,26 +20,24 @@ import (
 )
 
 type listFlags struct {
-	allNamespaces bool
-	options       tokens.ListOptions
-	account       accountFlag
-	showSecrets   bool
-	output        cli.OutputFlags
-	timeout       time.Duration
+	common
+	options     tokens.ListOptions
+	showSecrets bool
 }
 
 func newListCommand(factory *cli.Factory, name string) *cobra.Command {
 	var f listFlags
+	f.Factory = factory
 	command := &cobra.Command{
 		Use:   name,
 		Short: "List tokens, the broken ones with the reason",
-		Long: templates.LongDesc(`
+		Long: `
 			List the bootstrap tokens and the tokens of the current namespace. -n looks in that namespace alone, and -A
 			in all.
 
 			A status is worked out from the objects that a token depends on; no token is tried. Tokens that have no
-			Secret, such as those of pods and of "kubectl create token", cannot be listed.`),
-		Example: templates.Examples(`
+			Secret, such as those of pods and of "kubectl create token", cannot be listed.`,
+		Example: `
 			# List every token in the cluster
 			kubectl ops tokens list -A
 
@@ -45,21 +45,20 @@ func newListCommand(factory *cli.Factory, name string) *cobra.Command {
 			kubectl ops tokens list -A --min-access Admin --lives-beyond 90d --exit-code
 
 			# Fail a pipeline if a working token expires within a week
-			kubectl ops tokens list --status Valid --expires-within 1w --exit-code`),
+			kubectl ops tokens list --status Valid --expires-within 1w --exit-code`,
 		Args:              noTokenArgs("narrow the list with --service-account or -l, or use `tokens describe NAME`"),
 		ValidArgsFunction: cobra.NoFileCompletions,
-		RunE:              bind(factory, f.run),
 	}
-	addTokenScopeFlags(command, &f.allNamespaces, &f.options.Filter)
-	addAccountFlag(factory, command, &f.account, "Only tokens of this service account")
-	addChoicesFlag(command, &f.options.Filter.Statuses, "status",
+	f.addFilterFlags(command, &f.options.Filter)
+	f.addAccountFlag(command, "Only tokens of this service account")
+	addChoicesFlag(command, &f.options.Statuses, "status",
 		"Only tokens with one of these statuses", token.Statuses()...)
 	flags := command.Flags()
-	flags.Var(optionalDuration(&f.options.Filter.ExpiresWithin), "expires-within",
+	flags.Var(optionalDuration(&f.options.ExpiresWithin), "expires-within",
 		"Only tokens that expire within this time, or have expired")
 	flags.Var(optionalDuration(&f.options.UnusedFor), "unused-for",
 		"Only legacy tokens that have not been used for this long")
-	flags.Var(optionalDuration(&f.options.Filter.LivesBeyond), "lives-beyond",
+	flags.Var(optionalDuration(&f.options.LivesBeyond), "lives-beyond",
 		"Only tokens that expire later than this, or never")
 	flags.BoolVar(&f.options.Access, "access", false,
 		"Show how much RBAC lets each token do: Admin, Write, Read or None")
@@ -68,8 +67,7 @@ func newListCommand(factory *cli.Factory, name string) *cobra.Command {
 	flags.BoolVar(&f.showSecrets, "show-secrets", false, "Also print the values of bootstrap and legacy tokens")
 	flags.BoolVar(&f.options.Strict, "exit-code", false,
 		"Exit 3 if any token is listed, and 1 if part of the scope could not be checked")
-	f.output.AddTo(command, tokenprinters.ListStyles()...)
-	cli.AddTimeoutFlag(command, &f.timeout)
+	f.bind(command, f.run, tokenprinters.ListStyles()...)
 	cli.GroupFlags(command, "Selection", "all-namespaces", "selector", "type", "service-account", "status")
 	cli.GroupFlags(command, "Audit", "access", "min-access",
 		"lives-beyond", "expires-within", "unused-for", "exit-code")
@@ -77,101 +75,151 @@ func newListCommand(factory *cli.Factory, name string) *cobra.Command {
 	return command
 }
 
-func (f *listFlags) run(ctx context.Context, factory *cli.Factory, _ []string) error {
-	format, err := f.output.Format()
-	if err != nil {
-		return err
-	}
-	f.options.Filter.ServiceAccount, err = f.account.name()
-	if err != nil {
-		return err
-	}
-	notLegacy := func(t token.Type) bool { return t != token.Legacy }
-	switch filter := f.options.Filter; {
-	case f.options.UnusedFor != nil && slices.ContainsFunc(filter.Types, notLegacy):
+func (f *listFlags) run([]string) error {
+	o := f.options
+	o.ServiceAccount = f.account
+	switch {
+	case o.UnusedFor != nil && slices.ContainsFunc(o.Types, func(t token.Type) bool { return t != token.Legacy }):
 		return cli.UsageErrorf("--unused-for needs --type legacy, the only type whose use the server records; " +
 			"for others use --expires-within")
-	case f.options.UnusedFor != nil && filter.ExpiresWithin != nil:
+	case o.UnusedFor != nil && o.ExpiresWithin != nil:
 		return cli.UsageErrorf("--unused-for is for legacy tokens, which never expire; give it or --expires-within, " +
 			"not both")
-	case filter.ExpiresWithin != nil && filter.LivesBeyond != nil && *filter.LivesBeyond >= *filter.ExpiresWithin:
+	case o.ExpiresWithin != nil && o.LivesBeyond != nil && *o.LivesBeyond >= *o.ExpiresWithin:
 		return cli.UsageErrorf("no token can match both --expires-within and --lives-beyond; " +
 			"list each in a command of its own")
-	case filter.ServiceAccount != "" && slices.Contains(filter.Types, token.Bootstrap):
+	case f.account != "" && slices.Contains(o.Types, token.Bootstrap):
 		return cli.UsageErrorf("bootstrap tokens have no service account; drop --service-account or --type")
 	}
 
-	progress := tokenProgress(factory)
-	return withSession(ctx, factory, f.timeout, progress, func(ctx context.Context, s session) error {
-		scope := s.scopeFor(f.allNamespaces)
-		listing, err := s.client.List(ctx, scope, f.options)
+	return f.onCluster(func(ctx context.Context) error {
+		listing, err := f.List(ctx, o)
+		if err == nil {
+			err = cli.IgnoreClosedPipe(tokenprinters.PrintList(f.Out, f.format, listing, f.showSecrets))
+		}
 		if err != nil {
 			return err
 		}
-		err = tokenprinters.PrintList(factory.Out, format, listing, f.showSecrets)
-		if cli.IgnoreClosedPipe(err) != nil {
-			return err
-		}
 		if listing.Access != nil {
-			progress.Progress("Access is worked out from RBAC; other authorizers are not seen.")
+			f.Progressf("Access is worked out from RBAC; other authorizers are not seen.")
 		}
 		for _, message := range listing.Unchecked {
-			progress.Warn(message)
+			f.Warnf("%s", message)
 		}
-		switch {
-		case f.options.Strict && len(listing.Unchecked) > 0:
+		switch listed := len(listing.Tokens); {
+		case o.Strict && len(listing.Unchecked) > 0:
 			return errors.New("part of the scope could not be checked")
-		case f.options.Strict && len(listing.Tokens) > 0:
-			return cli.WithExitCode(cli.ExitRefused, fmt.Errorf("tokens listed: %d", len(listing.Tokens)))
-		case len(listing.Tokens) > 0 || format.Structured():
+		case o.Strict && listed > 0:
+			return cli.WithExitCode(cli.ExitRefused, fmt.Errorf("tokens listed: %d", listed))
+		case listed > 0 || f.format.Structured():
 		case f.allNamespaces:
-			progress.Progress("No tokens found.")
+			f.Progressf("No tokens found.")
 		default:
-			progress.Progress("No tokens found in namespace " + scope.Namespace + "; -A looks in all.")
+			f.Progressf("No tokens found in namespace %s; -A looks in all.", f.Scope.Namespace)
 		}
 		return nil
 	})
 }
 
-type describeFlags struct {
-	output  cli.OutputFlags
-	timeout time.Duration
-}
-
 func newDescribeCommand(factory *cli.Factory) *cobra.Command {
-	var f describeFlags
+	f := common{Factory: factory}
 	command := &cobra.Command{
 		Use:   "describe NAME",
 		Short: "Show a token's subject, access, lifetime, last use and users",
-		Long: templates.LongDesc(`
+		Long: `
 			Show a token's subject, lifetime and last use, what RBAC lets it do, the pods and workloads that use its
 			Secret, and its linked pull Secrets. For a series, show its current token. The token is neither tried nor
-			printed.`),
-		Example: templates.Examples(`
+			printed.`,
+		Example: `
 			# See what depends on a token before revoking it
-			kubectl ops tokens describe ci-token -n shop`),
-		ValidArgsFunction: firstArgOnly(completeTokens(factory)),
-		RunE:              bind(factory, f.run),
+			kubectl ops tokens describe ci-token -n shop`,
+		ValidArgsFunction: f.completeFirst(f.tokenNames),
 	}
-	f.output.AddTo(command, tokenprinters.DetailStyles()...)
-	cli.AddTimeoutFlag(command, &f.timeout)
+	f.bind(command, f.describe, tokenprinters.DetailStyles()...)
 	return command
 }
 
-func (f *describeFlags) run(ctx context.Context, factory *cli.Factory, args []string) error {
-	name, err := parseTokenName(args)
+func (c *common) describe(args []string) error {
+	name, err := parseOneName(args)
 	if err != nil {
 		return err
 	}
-	format, err := f.output.Format()
-	if err != nil {
-		return err
-	}
-	return withSession(ctx, factory, f.timeout, tokenProgress(factory), func(ctx context.Context, s session) error {
-		description, err := s.client.Describe(ctx, s.scope, name)
+	return c.onCluster(func(ctx context.Context) error {
+		description, err := c.Describe(ctx, name)
 		if err != nil {
 			return err
 		}
-		return cli.IgnoreClosedPipe(tokenprinters.PrintDescription(factory.Out, format, description))
+		return cli.IgnoreClosedPipe(tokenprinters.PrintDescription(c.Out, c.format, description))
+	})
+}
+
+type waitFlags struct {
+	credentialOutput
+	keys []string
+}
+
+func newWaitCommand(factory *cli.Factory, name string) *cobra.Command {
+	var f waitFlags
+	f.Factory, f.timeout = factory, 30*time.Second
+	command := &cobra.Command{
+		Use:   name + " (NAME | --service-account SA)",
+		Short: "Wait until a token's Secret is ready",
+		Long: `
+			Wait until a token's Secret exists and is ready, then print "secret/NAME ready", or with -o the token
+			itself.
+
+			A missing Secret or namespace is waited for. A Secret that is deleted, or can never be ready, fails at
+			once.`,
+		Example: `
+			# Wait for the token controller to fill a Secret, and read the token
+			TOKEN=$(kubectl ops tokens wait ci-token -o token)
+
+			# Wait for keys in a Secret of any type
+			kubectl ops tokens wait web-tls --key tls.crt --key tls.key --timeout 5m`,
+		ValidArgsFunction: f.completeFirst(f.tokenNames),
+	}
+	f.addAccountFlag(command, "Wait for any legacy token of this service account")
+	command.Flags().StringSliceVar(&f.keys, "key", nil,
+		"Wait for this key to be non-empty, in a Secret of any type (repeatable)")
+	cli.GroupFlags(command, "Selection", "service-account", "key")
+	f.bindWithOutput(command, f.run)
+	return command
+}
+
+func (f *waitFlags) run(args []string) (err error) {
+	for _, key := range f.keys {
+		if len(validation.IsConfigMapKey(key)) > 0 {
+			return cli.UsageErrorf("invalid --key %q: a key has only letters, digits, '-', '_' and '.'", key)
+		}
+	}
+	options := tokens.WaitOptions{ServiceAccount: f.account, Keys: f.keys}
+	switch {
+	case f.account == "":
+		options.Name, err = parseOneName(args)
+	case len(args) > 0:
+		return cli.UsageErrorf("give a NAME or --service-account, not both")
+	case len(f.keys) > 0:
+		return cli.UsageErrorf("--key needs a Secret's NAME, not --service-account")
+	}
+	if err := cmp.Or(err, f.open()); err != nil {
+		return err
+	}
+	wantsValue := f.output.Given() || f.file != nil
+	if wantsValue {
+		options.Output = f.wanted
+	}
+	return f.onCluster(func(ctx context.Context) error {
+		credential, err := f.Wait(ctx, options)
+		if err == nil && wantsValue {
+			err = f.checkDestination(credential.Subject, nil)
+		}
+		if err == nil && wantsValue {
+			err = f.write(credential)
+		}
+		if err != nil || wantsValue && f.usesStdout() {
+			return err
+		}
+		_, err = fmt.Fprintf(f.Out, "secret/%s ready\n", printers.Clean(credential.Name))
+		return cli.IgnoreClosedPipe(err)
 	})
 }

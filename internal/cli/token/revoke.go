@@ -8,32 +8,29 @@ import (
 
 	"github.com/spf13/cobra"
 	"k8s.io/apimachinery/pkg/labels"
-	"k8s.io/kubectl/pkg/util/templates"
 
 	"github.com/kubectl-ops/kubectl-ops/internal/cli"
-	"github.com/kubectl-ops/kubectl-ops/internal/kube"
 	"github.com/kubectl-ops/kubectl-ops/internal/printers/tokenprinters"
 	"github.com/kubectl-ops/kubectl-ops/internal/tokens"
+	"github.com/kubectl-ops/kubectl-ops/internal/tokens/token"
 )
 
 type revokeFlags struct {
-	options       tokens.RevokeOptions
-	account       accountFlag
-	stdin         bool
-	paths         []string
-	selector      labels.Selector
-	allNamespaces bool
-	output        cli.OutputFlags
-	timeout       time.Duration
+	common
+	options  tokens.RevokeOptions
+	stdin    bool
+	paths    []string
+	selector labels.Selector
 }
 
 func newRevokeCommand(factory *cli.Factory) *cobra.Command {
-	f := revokeFlags{timeout: 2 * time.Minute}
+	var f revokeFlags
+	f.Factory, f.timeout = factory, 2*time.Minute
 	command := &cobra.Command{
 		Use:     "revoke (NAME... | --service-account SA | -l SELECTOR | -f FILE|DIR | --stdin)",
 		Aliases: []string{"delete"},
 		Short:   "Revoke tokens, and wait until the server rejects them",
-		Long: templates.LongDesc(`
+		Long: `
 			Delete a token's Secret, its linked pull Secrets and its service account's references to them, then wait
 			until the server rejects the token. Naming a series revokes all of it.
 
@@ -41,8 +38,8 @@ func newRevokeCommand(factory *cli.Factory) *cobra.Command {
 			Secret that pods or pod templates use is left, and spares no other token. If a revoke is cut short, running
 			it again finishes it.
 
-			-f and --stdin find tokens as inspect does. A token is never sent to a cluster that did not issue it.`),
-		Example: templates.Examples(`
+			-f and --stdin find tokens as inspect does. A token is never sent to a cluster that did not issue it.`,
+		Example: `
 			# Revoke a series and a bootstrap token
 			kubectl ops tokens revoke ci abcdef
 
@@ -50,39 +47,38 @@ func newRevokeCommand(factory *cli.Factory) *cobra.Command {
 			kubectl ops tokens revoke -f logs.zip
 
 			# Revoke one team's tokens in all namespaces
-			kubectl ops tokens revoke -l team=payments -A`),
-		ValidArgsFunction: completeTokens(factory),
-		RunE:              bind(factory, f.run),
+			kubectl ops tokens revoke -l team=payments -A`,
+		ValidArgsFunction: f.completion(f.tokenNames),
 	}
-	addAccountFlag(factory, command, &f.account, "Revoke every token of this service account")
-	addSelectorFlags(command, &f.allNamespaces, &f.selector, "Revoke the tokens whose Secrets have these labels")
-	command.Flags().StringArrayVarP(&f.paths, "filename", "f", nil,
+	f.addAccountFlag(command, "Revoke every token of this service account")
+	f.addSelectorFlags(command, &f.selector, "Revoke the tokens whose Secrets have these labels")
+	flags := command.Flags()
+	flags.StringArrayVarP(&f.paths, "filename", "f", nil,
 		"Revoke every token that is found in this file, archive or folder (repeatable)")
-	command.Flags().BoolVar(&f.stdin, "stdin", false, "Revoke every token that is found on standard input")
-	command.Flags().BoolVar(&f.options.IgnoreNotFound, "ignore-not-found", false, "Exit 0 if a token does not exist")
-	addRevocationFlags(command, &f.options.Force, &f.options.Wait)
-	f.output.AddTo(command, tokenprinters.ChangeStyles()...)
-	cli.AddDryRunFlag(command, &f.options.DryRun)
-	cli.AddTimeoutFlag(command, &f.timeout)
+	flags.BoolVar(&f.stdin, "stdin", false, "Revoke every token that is found on standard input")
+	flags.BoolVar(&f.options.IgnoreNotFound, "ignore-not-found", false, "Exit 0 if a token does not exist")
+	addRevocationFlags(flags, &f.options)
+	f.bind(command, f.run, tokenprinters.ChangeStyles()...)
+	cli.AddDryRunFlag(command, &f.DryRun)
 	cli.GroupFlags(command, "Selection", "service-account", "selector",
 		"all-namespaces", "filename", "stdin", "ignore-not-found")
 	cli.GroupFlags(command, "Revocation", "force", "wait", "dry-run")
 	return command
 }
 
-func (f *revokeFlags) run(ctx context.Context, factory *cli.Factory, args []string) error {
-	names, err := parseTokenNames(args)
-	if err != nil {
-		return err
-	}
-	account, err := f.account.name()
-	if err != nil {
-		return err
+func (f *revokeFlags) run(args []string) error {
+	var names []token.Name
+	for _, arg := range args {
+		name, err := token.ParseName(arg)
+		if err != nil {
+			return err
+		}
+		names = append(names, name)
 	}
 	if f.stdin {
 		f.paths = append(f.paths, "-")
 	}
-	given := slices.DeleteFunc([]bool{len(names) > 0, account != "", f.selector != nil, len(f.paths) > 0},
+	given := slices.DeleteFunc([]bool{len(names) > 0, f.account != "", f.selector != nil, len(f.paths) > 0},
 		func(given bool) bool { return !given })
 	switch {
 	case len(given) != 1:
@@ -94,82 +90,68 @@ func (f *revokeFlags) run(ctx context.Context, factory *cli.Factory, args []stri
 	case f.allNamespaces && f.selector == nil:
 		return cli.UsageErrorf("-A needs -l; for a NAME or a service account, give its namespace with -n")
 	}
-	progress := tokenProgress(factory)
-	progress.DryRun, progress.Located = f.options.DryRun, f.allNamespaces
-	progress.Format, err = f.output.Format()
-	if err != nil {
-		return err
-	}
-	return withSession(ctx, factory, f.timeout, progress, func(ctx context.Context, s session) (err error) {
-		defer func() { err = cmp.Or(err, cli.IgnoreClosedPipe(progress.Finish())) }()
-		switch {
-		case account != "":
-			return s.client.RevokeAccount(ctx, s.scope.Namespace, account, f.options)
-		case len(f.paths) > 0:
-			found, err := search(ctx, factory, f.paths...)
-			if err != nil {
-				return err
-			}
-			unread := checkRead(found, !f.options.IgnoreNotFound, progress)
-			return cmp.Or(s.client.RevokeFound(ctx, found.Matches, f.options), unread)
-		case f.selector != nil:
-			return s.client.RevokeSelected(ctx, s.scopeFor(f.allNamespaces), f.selector, f.options)
-		default:
-			return s.client.Revoke(ctx, s.scope, names, f.options)
-		}
+	f.reporter.Format, f.reporter.Located = f.format, f.allNamespaces
+	return f.onCluster(func(ctx context.Context) error {
+		return cmp.Or(f.revoke(ctx, names), cli.IgnoreClosedPipe(f.reporter.Finish()))
 	})
 }
 
+func (f *revokeFlags) revoke(ctx context.Context, names []token.Name) error {
+	switch {
+	case len(names) > 0:
+		return f.Revoke(ctx, names, f.options)
+	case f.account != "":
+		return f.RevokeAccount(ctx, f.account, f.options)
+	case f.selector != nil:
+		return f.RevokeSelected(ctx, f.selector, f.options)
+	}
+	found, err := f.search(ctx, f.paths...)
+	if err != nil {
+		return err
+	}
+	unread := f.checkRead(found, !f.options.IgnoreNotFound)
+	return cmp.Or(f.RevokeFound(ctx, found.Matches, f.options), unread)
+}
+
 type pruneFlags struct {
-	allNamespaces bool
-	filter        tokens.Filter
-	output        cli.OutputFlags
-	dryRun        kube.DryRun
-	timeout       time.Duration
+	common
+	filter tokens.Filter
 }
 
 func newPruneCommand(factory *cli.Factory) *cobra.Command {
 	var f pruneFlags
+	f.Factory = factory
 	command := &cobra.Command{
 		Use:   "prune",
 		Short: "Remove expired and orphaned tokens, and what they left behind",
-		Long: templates.LongDesc(`
+		Long: `
 			Remove the Expired and Orphaned tokens that list shows, bound tokens whose Secret was restored from a
 			backup, pull Secrets whose token is gone, and service accounts' references to Secrets that are gone.
 
-			Malformed tokens stay, for someone to look at, and so do Secrets that pods or pod templates use.`),
-		Example: templates.Examples(`
+			Malformed tokens stay, for someone to look at, and so do Secrets that pods or pod templates use.`,
+		Example: `
 			# See what would go, in the whole cluster
 			kubectl ops tokens prune -A --dry-run
 
 			# Clear what killed jobs have left in one namespace
-			kubectl ops tokens prune -n shop`),
+			kubectl ops tokens prune -n shop`,
 		Args:              noTokenArgs("use `tokens revoke NAME` to remove a token by name"),
 		ValidArgsFunction: cobra.NoFileCompletions,
-		RunE:              bind(factory, f.run),
 	}
-	addTokenScopeFlags(command, &f.allNamespaces, &f.filter)
-	f.output.AddTo(command, tokenprinters.ChangeStyles()...)
-	cli.AddDryRunFlag(command, &f.dryRun)
-	cli.AddTimeoutFlag(command, &f.timeout)
+	f.addFilterFlags(command, &f.filter)
+	f.bind(command, f.run, tokenprinters.ChangeStyles()...)
+	cli.AddDryRunFlag(command, &f.DryRun)
 	cli.GroupFlags(command, "Selection", "all-namespaces", "selector", "type")
 	return command
 }
 
-func (f *pruneFlags) run(ctx context.Context, factory *cli.Factory, _ []string) (err error) {
-	progress := tokenProgress(factory)
-	progress.DryRun, progress.Located = f.dryRun, true
-	progress.Format, err = f.output.Format()
-	if err != nil {
-		return err
-	}
-	return withSession(ctx, factory, f.timeout, progress, func(ctx context.Context, s session) error {
-		err := s.client.Prune(ctx, tokens.PruneOptions{
-			Scope: s.scopeFor(f.allNamespaces), Filter: f.filter, DryRun: f.dryRun,
-		})
-		if err == nil && progress.Idle() {
-			progress.Progress("Nothing to prune.")
+func (f *pruneFlags) run([]string) error {
+	f.reporter.Format, f.reporter.Located = f.format, true
+	return f.onCluster(func(ctx context.Context) error {
+		err := f.Prune(ctx, f.filter)
+		if err == nil && f.reporter.Idle() {
+			f.Progressf("Nothing to prune.")
 		}
-		return cmp.Or(err, cli.IgnoreClosedPipe(progress.Finish()))
+		return cmp.Or(err, cli.IgnoreClosedPipe(f.reporter.Finish()))
 	})
 }

@@ -2,20 +2,18 @@
 package token
 
 import (
-	"context"
+	"cmp"
 	"errors"
-	"io"
-	"slices"
 	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/client-go/rest"
 	"k8s.io/kubectl/pkg/util/templates"
 
 	"github.com/kubectl-ops/kubectl-ops/internal/cli"
-	"github.com/kubectl-ops/kubectl-ops/internal/printers/tokenprinters"
 	"github.com/kubectl-ops/kubectl-ops/internal/tokens"
 	"github.com/kubectl-ops/kubectl-ops/internal/tokens/token"
 )
@@ -29,15 +27,15 @@ func tokenCommands(factory *cli.Factory) []*cobra.Command {
 		Use:     "tokens",
 		Aliases: []string{"token"},
 		Short:   "List, create, rotate and revoke tokens",
-		Long: templates.LongDesc(`
+		Long: `
 			List, create, rotate and revoke three types of token:
 
 			* bound: for a service account. It expires, and is stored nowhere. Choose this if you can.
 			* legacy: for a service account. It never expires, and is stored in a Secret.
 			* bootstrap: for joining a node with kubeadm.
 
-			A NAME is a Secret's name, secret/NAME, a bootstrap token's ID, or a series given to create with --name.`),
-		Example: templates.Examples(`
+			A NAME is a Secret's name, secret/NAME, a bootstrap token's ID, or a series given to create with --name.`,
+		Example: `
 			# Run one command with the right to edit one namespace
 			kubectl ops tokens exec -n shop --clusterrole edit -- helm upgrade shop ./chart
 
@@ -45,146 +43,19 @@ func tokenCommands(factory *cli.Factory) []*cobra.Command {
 			kubectl ops tokens list -A --access
 
 			# Revoke every token that a log gives away
-			kubectl ops tokens revoke -f build.log`),
+			kubectl ops tokens revoke -f build.log`,
 	})
 	group.AddCommand(
 		newListCommand(factory, "list"), newDescribeCommand(factory), newInspectCommand(factory),
-		newCreateCommand(factory), newExecCommand(factory), newGenerateCommand(factory), newWaitCommand(factory,
-			"wait"),
-		newRotateCommand(factory), newRevokeCommand(factory), newPruneCommand(factory),
+		newCreateCommand(factory), newExecCommand(factory), newGenerateCommand(factory),
+		newWaitCommand(factory, "wait"), newRotateCommand(factory), newRevokeCommand(factory), newPruneCommand(factory),
 	)
-	commands := []*cobra.Command{group, newListCommand(factory, "list-tokens"),
-		newWaitCommand(factory, "wait-for-token")}
-	for _, command := range commands {
+	commands := []*cobra.Command{group, newListCommand(factory, "list-tokens"), newWaitCommand(factory, "wait-for-token")}
+	for _, command := range append(commands, group.Commands()...) {
+		command.Long, command.Example = templates.LongDesc(command.Long), templates.Examples(command.Example)
 		command.SetFlagErrorFunc(explainFlagError)
 	}
 	return commands
-}
-
-// session is what every token command works with.
-type session struct {
-	client *tokens.Client
-	scope  tokens.Scope
-}
-
-// withSession connects, runs under the deadline, and gives the errors of package tokens their exit codes.
-func withSession(
-	ctx context.Context, factory *cli.Factory, timeout time.Duration, observer tokens.Observer,
-	run func(context.Context, session) error,
-) error {
-	client, err := factory.Connect()
-	if err != nil {
-		return err
-	}
-	namespace, explicit, err := factory.Namespace()
-	if err != nil {
-		return err
-	}
-	err = cli.WithDeadline(ctx, timeout, func(ctx context.Context) error {
-		return run(ctx, session{
-			tokens.NewClient(client, observer), tokens.Scope{Namespace: namespace, WithBootstrap: !explicit},
-		})
-	})
-	if _, refused := errors.AsType[*tokens.RefusedError](err); refused {
-		return cli.WithExitCode(cli.ExitRefused, err)
-	}
-	if _, invalid := errors.AsType[*tokens.SpecError](err); invalid {
-		return cli.WithExitCode(cli.ExitUsage, err)
-	}
-	return err
-}
-
-func tokenProgress(factory *cli.Factory) *tokenprinters.Reporter {
-	return &tokenprinters.Reporter{Results: factory.Console.Results(), Messages: factory.ErrOut}
-}
-
-// scopeFor applies -A.
-func (s session) scopeFor(allNamespaces bool) tokens.Scope {
-	if allNamespaces {
-		return tokens.Scope{Namespace: metav1.NamespaceAll}
-	}
-	return s.scope
-}
-
-// noTokenArgs is cobra.NoArgs without the quotation: the stray argument may be a token.
-func noTokenArgs(hint string) cobra.PositionalArgs {
-	return func(_ *cobra.Command, args []string) error {
-		if len(args) > 0 {
-			return cli.UsageErrorf("this command takes no arguments; %s", hint)
-		}
-		return nil
-	}
-}
-
-func parseTokenNames(args []string) ([]token.Name, error) {
-	names := make([]token.Name, len(args))
-	for i, arg := range args {
-		var err error
-		names[i], err = token.ParseName(arg)
-		if err != nil {
-			return nil, cli.WithExitCode(cli.ExitUsage, err)
-		}
-	}
-	return names, nil
-}
-
-func parseTokenName(args []string) (token.Name, error) {
-	if len(args) != 1 {
-		return token.Name{},
-			cli.UsageErrorf("give one NAME: a Secret's name, secret/NAME, a bootstrap token's ID or a series")
-	}
-	names, err := parseTokenNames(args)
-	if err != nil {
-		return token.Name{}, err
-	}
-	return names[0], nil
-}
-
-// accountFlag is --service-account. It is checked after parsing, as pflag quotes what it rejects.
-type accountFlag struct {
-	command *cobra.Command
-	text    string
-}
-
-func addAccountFlag(factory *cli.Factory, command *cobra.Command, flag *accountFlag, usage string) {
-	flag.command = command
-	command.Flags().StringVar(&flag.text, "service-account", "", usage)
-	cli.OneValueOnly(command.Flag("service-account"))
-	cobra.CheckErr(command.RegisterFlagCompletionFunc("service-account", completeAccounts(factory)))
-}
-
-// name returns "" if the flag was not given. Given empty, as by an unset variable, it is an error.
-func (f *accountFlag) name() (string, error) {
-	if !f.command.Flags().Changed("service-account") {
-		return "", nil
-	}
-	name, err := token.ParseAccountName(f.text)
-	if err != nil {
-		return "", cli.UsageErrorf("invalid --service-account: %w", err)
-	}
-	return name, nil
-}
-
-// runFunc is a command's RunE.
-type runFunc = func(*cobra.Command, []string) error
-
-func bind(factory *cli.Factory, run func(context.Context, *cli.Factory, []string) error) runFunc {
-	return func(command *cobra.Command, args []string) error { return run(command.Context(), factory, args) }
-}
-
-// bindWithProgram separates a command's own arguments from the COMMAND after "--", and checks that this can be run.
-func bindWithProgram(factory *cli.Factory, run func(context.Context, *cli.Factory, []string, []string) error) runFunc {
-	return func(command *cobra.Command, args []string) error {
-		dash := command.ArgsLenAtDash()
-		if dash < 0 {
-			dash = len(args)
-		} else if dash == len(args) {
-			return cli.UsageErrorf("-- must be followed by a COMMAND")
-		} else if err := cli.CheckProgram("COMMAND", args[dash]); err != nil {
-			return err
-		}
-		return run(command.Context(), factory, args[:dash], args[dash:])
-	}
 }
 
 // explainFlagError names our flag where the user typed one of `kubeadm token` or `kubectl create token`.
@@ -221,56 +92,110 @@ func ourSpelling(theirs string) string {
 	}
 }
 
-func completeAccounts(factory *cli.Factory) cobra.CompletionFunc {
-	return func(command *cobra.Command, _ []string, typed string) ([]string, cobra.ShellCompDirective) {
-		return completeFromTokens(factory, command, typed, func(ctx context.Context, s session) ([]string, error) {
-			return s.client.ServiceAccounts(ctx, s.scope.Namespace)
-		})
-	}
+// parsedValue is a flag that a function parses. Its target stays zero until it is given.
+type parsedValue struct {
+	typeName string
+	set      func(text string) error
 }
 
-// completeTokens offers every form of NAME that is not on the command line yet.
-func completeTokens(factory *cli.Factory) cobra.CompletionFunc {
-	return func(command *cobra.Command, args []string, typed string) ([]string, cobra.ShellCompDirective) {
-		return completeFromTokens(factory, command, typed, func(ctx context.Context, s session) ([]string, error) {
-			listing, err := s.client.List(ctx, s.scope, tokens.ListOptions{})
-			if err != nil {
-				return nil, err
-			}
-			var names []string
-			for _, tok := range listing.Tokens {
-				if strings.Contains(typed, "/") {
-					names = append(names, token.SecretKind.Ref(tok.Name))
-				} else {
-					names = append(names, tok.Name, tok.ID, tok.Series)
-				}
-			}
-			return slices.DeleteFunc(names, func(name string) bool {
-				return name == "" || slices.Contains(args, name)
-			}), nil
-		})
-	}
-}
+func (p parsedValue) Set(text string) error { return p.set(text) }
+func (p parsedValue) String() string        { return "" }
+func (p parsedValue) Type() string          { return p.typeName }
 
-// completeFromTokens offers nothing if the cluster fails: a shell has nowhere to show why.
-func completeFromTokens(
-	factory *cli.Factory, command *cobra.Command, typed string, read func(context.Context, session) ([]string, error),
-) ([]string, cobra.ShellCompDirective) {
-	var names []string
-	silent := &tokenprinters.Reporter{Results: io.Discard, Messages: io.Discard}
-	_ = withSession(command.Context(), factory, cli.CompletionTimeout, silent,
-		func(ctx context.Context, s session) (err error) {
-			names, err = read(ctx, s)
-			return err
-		})
-	return cli.CompleteFrom(names, typed)
-}
-
-func firstArgOnly(complete cobra.CompletionFunc) cobra.CompletionFunc {
-	return func(command *cobra.Command, args []string, typed string) ([]string, cobra.ShellCompDirective) {
-		if len(args) > 0 {
-			return nil, cobra.ShellCompDirectiveNoFileComp
+// listValue is a flag that takes several words, repeated or with commas.
+func listValue(typeName string, add func(word string) error) parsedValue {
+	return parsedValue{typeName, func(text string) (err error) {
+		for word := range strings.SplitSeq(text, ",") {
+			err = cmp.Or(err, add(strings.TrimSpace(word)))
 		}
-		return complete(command, args, typed)
-	}
+		return err
+	}}
+}
+
+func optionalDuration(target **time.Duration) parsedValue {
+	return parsedValue{"duration", func(text string) error {
+		*target = new(time.Duration)
+		return cli.DurationValue(*target).Set(text)
+	}}
+}
+
+func addLifetimeFlags(flags *pflag.FlagSet, ttl, minTTL *time.Duration, defaults string) {
+	flags.Var(parsedValue{"duration|never", func(text string) (err error) {
+		if strings.EqualFold(text, "never") {
+			*ttl = tokens.Never
+			return nil
+		}
+		*ttl, err = cli.ParseDuration(text)
+		// kubeadm reads 0 as never, and kubectl as its default.
+		if err == nil && *ttl == 0 {
+			return errors.New(`write "never" for a token that does not expire`)
+		}
+		return err
+	}}, "ttl", "How long the token lives, such as 90m or 30d (default "+defaults+")")
+	flags.Var(cli.DurationValue(minTTL), "min-ttl", "Accept a bound token that the server shortens, down to this")
+}
+
+// addChoicesFlag adds a flag that takes several of a few words.
+func addChoicesFlag[T ~string](command *cobra.Command, target *[]T, name, usage string, choices ...T) {
+	words := token.Map(choices, func(choice T) string { return string(choice) })
+	command.Flags().Var(listValue("strings", func(word string) error {
+		var choice T
+		err := cli.ChoiceValue(&choice, words).Set(word)
+		*target = append(*target, choice)
+		return err
+	}), name, usage+": "+strings.Join(words, ", "))
+	cli.CompleteFlag(command, name, words)
+}
+
+// addSelectorFlags adds -A and -l.
+func (c *common) addSelectorFlags(command *cobra.Command, selector *labels.Selector, usage string) {
+	command.Flags().BoolVarP(&c.allNamespaces, "all-namespaces", "A", false, "Look in every namespace")
+	cli.OneValueOnly(command.Flags().VarPF(cli.SelectorValue(selector), "selector", "l", usage))
+}
+
+func (c *common) addAccountFlag(command *cobra.Command, usage string) {
+	command.Flags().StringVar(&c.account, "service-account", "", usage)
+	cli.OneValueOnly(command.Flag("service-account"))
+	cobra.CheckErr(command.RegisterFlagCompletionFunc("service-account", c.completion(c.accountNames)))
+}
+
+// addFilterFlags adds the flags that list and prune share.
+func (c *common) addFilterFlags(command *cobra.Command, filter *tokens.Filter) {
+	c.addSelectorFlags(command, &filter.Selector, "Only tokens whose Secrets have these labels")
+	addChoicesFlag(command, &filter.Types, "type", "Only tokens of these types", token.Types()...)
+}
+
+// roleValue is --role or --clusterrole, which add to one list.
+func roleValue(kind token.ObjectKind, roles *[]tokens.Role) parsedValue {
+	return listValue("[namespace/]name", func(word string) error {
+		namespace, name, elsewhere := strings.Cut(word, "/")
+		if !elsewhere {
+			namespace, name = "", word
+		}
+		if name == "" || len(rest.IsValidPathSegmentName(name)) > 0 || elsewhere && !token.ValidNames(namespace) {
+			return errors.New("give a role as NAME, or as NAMESPACE/NAME to bind it in another namespace")
+		}
+		*roles = append(*roles, tokens.Role{ObjectRef: kind.Named(name), Namespace: namespace})
+		return nil
+	})
+}
+
+// addSpecFlags adds the flags that create and exec share.
+func addSpecFlags(flags *pflag.FlagSet, spec *tokens.Spec, defaultTTL string) {
+	addLifetimeFlags(flags, &spec.TTL, &spec.MinTTL, defaultTTL)
+	flags.Var(roleValue(token.RoleKind, &spec.Roles), "role",
+		"Give the token a temporary service account with this Role (repeatable)")
+	flags.Var(roleValue(token.ClusterRoleKind, &spec.Roles), "clusterrole",
+		"The same with a ClusterRole, which is bound in one namespace only (repeatable)")
+	flags.StringArrayVar(&spec.Audiences, "audience", nil,
+		"Who is to accept a bound token (repeatable; default the API server)")
+	flags.StringVar(&spec.Description, "description", "", "What the token is for")
+	flags.StringToStringVar(&spec.Labels, "labels", nil, "Labels for the token's Secret, as KEY=VALUE,...")
+}
+
+// addRevocationFlags adds the flags that revoke and rotate share.
+func addRevocationFlags(flags *pflag.FlagSet, options *tokens.RevokeOptions) {
+	flags.BoolVar(&options.Force, "force", false, "Revoke a token even if pods or pod templates use its Secret")
+	flags.BoolVar(&options.Wait, "wait", true,
+		"Return only once every API server rejects what was revoked, which takes 11s")
 }

@@ -5,7 +5,6 @@ import (
 	"cmp"
 	"fmt"
 	"io"
-	"slices"
 	"strings"
 	"time"
 
@@ -44,45 +43,28 @@ func (d *details) addList(label string, refs []token.ObjectRef) {
 	case len(refs) == 0:
 		d.add(label, "<none>")
 	default:
-		d.add(label, texts(refs)...)
+		d.add(label, token.Map(refs, token.ObjectRef.String)...)
 	}
 }
 
-func (d *details) addAccess(a access.Access) {
-	d.add("Access", accessLevel(a)+": "+a.Reason+" (by RBAC; other authorizers are not seen)")
-	var bindings []string
-	for _, b := range a.Bindings() {
-		name := token.ObjectKind(b.Kind).Ref(b.Name)
-		if b.Namespace != "" {
-			name += " in namespace " + b.Namespace
-		}
-		bindings = append(bindings,
-			fmt.Sprintf("%s, to %s (%s)", name, token.ObjectKind(b.RoleRef.Kind).Ref(b.RoleRef.Name), b.Level))
+func describeBinding(b access.Binding) string {
+	name := token.ObjectKind(b.Kind).Named(b.Name).String()
+	if b.Namespace != "" {
+		name += " in namespace " + b.Namespace
 	}
-	d.add("Bindings", bindings...)
-}
-
-func texts[T fmt.Stringer](values []T) []string {
-	lines := make([]string, len(values))
-	for i, value := range values {
-		lines[i] = value.String()
-	}
-	return lines
+	return fmt.Sprintf("%s, to %s (%s)", name, token.ObjectKind(b.RoleRef.Kind).Named(b.RoleRef.Name), b.Level)
 }
 
 // objectNames keeps nil apart from empty.
-func objectNames(refs []token.ObjectRef) (names []string) {
-	if refs != nil {
-		names = []string{}
+func objectNames(refs []token.ObjectRef) []string {
+	if refs == nil {
+		return nil
 	}
-	for _, ref := range refs {
-		names = append(names, ref.Name)
-	}
-	return names
+	return token.Map(refs, func(ref token.ObjectRef) string { return ref.Name })
 }
 
 func moment(t, now time.Time) string {
-	switch text := t.UTC().Format(time.RFC3339); {
+	switch text := token.FormatTime(t); {
 	case t.IsZero():
 		return ""
 	case t.After(now):
@@ -95,10 +77,6 @@ func moment(t, now time.Time) string {
 // PrintDescription writes what describe found, never the token's value.
 func PrintDescription(w io.Writer, format printers.Format, tok *tokens.Description) error {
 	if format.Structured() {
-		related := make([]tokenItem, len(tok.Related))
-		for i, other := range tok.Related {
-			related[i] = newTokenItem(other)
-		}
 		item := newTokenItem(tok.Token)
 		item.Access = newAccessItem(tok.Access)
 		return printers.PrintDocument(w, format, struct {
@@ -108,8 +86,10 @@ func PrintDescription(w io.Writer, format printers.Format, tok *tokens.Descripti
 			Workloads   []token.ObjectRef `json:"workloads,omitzero"`
 			PullSecrets []string          `json:"pullSecrets,omitzero"`
 			Related     []tokenItem       `json:"related"`
-		}{documentHeader{printers.APIVersion,
-			"TokenDescription"}, item, objectNames(tok.Pods), tok.Workloads, objectNames(tok.PullSecrets), related}, "")
+		}{
+			header("TokenDescription"), item, objectNames(tok.Pods), tok.Workloads, objectNames(tok.PullSecrets),
+			token.Map(tok.Related, newTokenItem),
+		}, "")
 	}
 
 	var d details
@@ -133,52 +113,47 @@ func PrintDescription(w io.Writer, format printers.Format, tok *tokens.Descripti
 		if tok.NeverUsed {
 			unused = "never (no use is recorded, and the server records all)"
 		}
-		d.add("Last used", cmp.Or(lastUsed(tok.Token), unused))
+		d.add("Last used", cmp.Or(tok.LastUsed, unused))
 		d.addList("Pull Secrets", tok.PullSecrets)
 	} else {
 		d.add("Last used", "not recorded for this type")
 	}
-	users := tok.Pods
-	if len(tok.Workloads) > 0 {
-		users = slices.Concat(tok.Pods, tok.Workloads)
-	}
-	d.addList("Used by", users)
+	d.addList("Used by", append(tok.Pods, tok.Workloads...))
 	if tok.Workloads == nil {
 		d.add("Workloads", "<unknown>")
 	}
-	d.addAccess(tok.Access)
-	related := make([]string, len(tok.Related))
-	for i, other := range tok.Related {
-		related[i] = fmt.Sprintf("secret/%s (%s)", other.Name, other.Status)
-	}
-	d.add("Related", related...)
+	d.add("Access", accessLevel(tok.Access)+": "+tok.Access.Reason+" (by RBAC; other authorizers are not seen)")
+	d.add("Bindings", token.Map(tok.Access.Bindings(), describeBinding)...)
+	d.add("Related", token.Map(tok.Related, func(other *token.Token) string {
+		return fmt.Sprintf("secret/%s (%s)", other.Name, other.Status)
+	})...)
 	_, err := d.WriteTo(w)
 	return err
 }
 
 // inspectionItem is an inspected token in JSON. Its fields are for ever.
 type inspectionItem struct {
-	Locations      []token.Location  `json:"locations,omitempty"`
-	Type           token.Kind        `json:"type"`
-	Subject        string            `json:"subject"`
-	Status         token.Status      `json:"status"`
-	Reason         string            `json:"reason"`
-	ID             string            `json:"id,omitempty"`
-	Namespace      string            `json:"namespace,omitempty"`
-	Secret         string            `json:"secret,omitempty"`
-	Series         string            `json:"series,omitempty"`
-	ServiceAccount token.Account     `json:"serviceAccount,omitzero"`
-	BoundTo        token.BoundObject `json:"boundTo,omitzero"`
-	Issuer         string            `json:"issuer,omitempty"`
-	Audiences      []string          `json:"audiences,omitempty"`
-	Issued         time.Time         `json:"issued,omitzero"`
-	Expires        time.Time         `json:"expires,omitzero"`
-	Remedy         string            `json:"remedy,omitempty"`
+	Locations      []token.Location `json:"locations,omitempty"`
+	Type           token.Type       `json:"type"`
+	Subject        string           `json:"subject"`
+	Status         token.Status     `json:"status"`
+	Reason         string           `json:"reason"`
+	ID             string           `json:"id,omitempty"`
+	Namespace      string           `json:"namespace,omitempty"`
+	Secret         string           `json:"secret,omitempty"`
+	Series         string           `json:"series,omitempty"`
+	ServiceAccount token.Account    `json:"serviceAccount,omitzero"`
+	BoundTo        token.ObjectRef  `json:"boundTo,omitzero"`
+	Issuer         string           `json:"issuer,omitempty"`
+	Audiences      []string         `json:"audiences,omitempty"`
+	Issued         time.Time        `json:"issued,omitzero"`
+	Expires        time.Time        `json:"expires,omitzero"`
+	Remedy         string           `json:"remedy,omitempty"`
 }
 
 func newInspectionItem(i *tokens.Inspection) inspectionItem {
 	item := inspectionItem{
-		Locations: i.Locations, Type: i.Kind, Subject: i.Subject, Status: i.Status, Reason: i.Reason,
+		Locations: i.Locations, Type: i.Type, Subject: i.Subject, Status: i.Status, Reason: i.Reason,
 		ID: i.ID, Namespace: i.Namespace,
 		ServiceAccount: i.Account, BoundTo: i.BoundTo, Issuer: i.Issuer, Audiences: i.Audiences,
 		Issued: jsonTime(i.Issued), Expires: jsonTime(i.Expires), Remedy: i.Remedy,
@@ -189,7 +164,7 @@ func newInspectionItem(i *tokens.Inspection) inspectionItem {
 	if i.Token != nil {
 		item.Series = i.Token.Series
 		// Only a token from TokenRequest carries its own times.
-		if i.Kind != token.BoundToken {
+		if i.Type != token.Bound {
 			item.Issued, item.Expires = jsonTime(i.Token.Created), jsonTime(i.Token.Expires)
 		}
 	}
@@ -199,18 +174,15 @@ func newInspectionItem(i *tokens.Inspection) inspectionItem {
 // PrintInspections writes what each token is and where it stood, never its value. A token that
 // was given alone is a document of its own; those from a text are a list, however many they are.
 func PrintInspections(w io.Writer, format printers.Format, inspections []*tokens.Inspection, now time.Time) error {
-	items := make([]inspectionItem, len(inspections))
-	for n, i := range inspections {
-		items[n] = newInspectionItem(i)
-	}
+	items := token.Map(inspections, newInspectionItem)
 	switch {
 	case format.Structured() && len(items) == 1 && len(items[0].Locations) == 0:
 		return printers.PrintDocument(w, format, struct {
 			documentHeader
 			inspectionItem
-		}{documentHeader{printers.APIVersion, "TokenInspection"}, items[0]}, "")
+		}{header("TokenInspection"), items[0]}, "")
 	case format.Structured():
-		return printers.PrintDocument(w, format, newList("TokenInspectionList", items), "items")
+		return printItems(w, format, "TokenInspectionList", items)
 	}
 
 	var d details
@@ -218,20 +190,20 @@ func PrintInspections(w io.Writer, format printers.Format, inspections []*tokens
 		if n > 0 {
 			d.WriteString("\n")
 		}
-		d.add("Found at", texts(item.Locations)...)
+		d.add("Found at", token.Map(item.Locations, token.Location.String)...)
 		d.add("Type", string(item.Type))
 		d.add("ID", item.ID)
 		d.add("Subject", item.Subject)
 		d.add("Namespace", item.Namespace)
 		if item.BoundTo.Kind != "" {
-			d.add("Belongs to", item.BoundTo.Kind.Ref(item.BoundTo.Name))
+			d.add("Belongs to", item.BoundTo.String())
 		}
 		d.add("Series", item.Series)
 		d.add("Issuer", item.Issuer)
 		d.add("Audiences", item.Audiences...)
 		d.add("Issued", moment(item.Issued, now))
-		if item.Type != token.UnreadableToken && item.Type != token.PrivateKey &&
-			(item.Type != token.BootstrapToken || inspections[n].Token != nil) {
+		if item.Type != token.Unreadable && item.Type != token.PrivateKey &&
+			(item.Type != token.Bootstrap || inspections[n].Token != nil) {
 			d.add("Expires", cmp.Or(moment(item.Expires, now), "never"))
 		}
 		d.add("Status", string(item.Status))
@@ -240,4 +212,50 @@ func PrintInspections(w io.Writer, format printers.Format, inspections []*tokens
 	}
 	_, err := d.WriteTo(w)
 	return err
+}
+
+// The styles that print a token's value.
+const (
+	BareToken   printers.Style = "token"
+	Kubeconfig  printers.Style = "kubeconfig"
+	JoinCommand printers.Style = "join-command"
+)
+
+// CredentialStyles are the styles of a command that hands over a token.
+func CredentialStyles() []printers.Style {
+	return []printers.Style{BareToken, Kubeconfig, JoinCommand, printers.JSON, printers.YAML}
+}
+
+// RenderCredential returns a token in one of CredentialStyles. A bare token has no newline,
+// which would become part of it wherever the output is stored.
+func RenderCredential(format printers.Format, credential *tokens.Credential) ([]byte, error) {
+	endpoint, join := credential.Endpoint, credential.Join
+	switch style := format.Style; {
+	case style == Kubeconfig:
+		return endpoint.Kubeconfig(credential.Token, "")
+	case style == JoinCommand && join.ControlPlane:
+		return []byte(join.Command.Reveal() + "\n"), nil
+	case style == JoinCommand:
+		// kubeadm ends a worker's line with a space too.
+		return []byte(join.Command.Reveal() + " \n"), nil
+	case !format.Structured():
+		return []byte(credential.Value.Reveal()), nil
+	}
+
+	document := struct {
+		documentHeader
+		tokenItem
+		Server                   string   `json:"server,omitempty"`
+		CertificateAuthorityData []byte   `json:"certificateAuthorityData,omitempty"`
+		APIServerEndpoint        string   `json:"apiServerEndpoint,omitempty"`
+		CACertHashes             []string `json:"caCertHashes,omitempty"`
+		JoinCommand              string   `json:"joinCommand,omitempty"`
+	}{
+		header("Token"), newTokenItem(credential.Token), endpoint.Server, endpoint.CA,
+		join.APIServerEndpoint, join.CACertHashes, join.Command.Reveal(),
+	}
+	document.Token = credential.Value.Reveal()
+	var rendered bytes.Buffer
+	err := printers.PrintDocument(&rendered, format, document, "")
+	return rendered.Bytes(), err
 }

@@ -1,3 +1,4 @@
+// Package tokenprinters lays out what the token commands print.
 package tokenprinters
 
 import (
@@ -20,46 +21,16 @@ import (
 
 // tokenItem is a token in JSON. Its fields are for ever.
 type tokenItem struct {
-	Namespace   string        `json:"namespace"`
-	Name        string        `json:"name"`
-	Type        token.Type    `json:"type"`
-	Subject     string        `json:"subject"`
-	Status      token.Status  `json:"status"`
-	Reason      string        `json:"reason"`
-	Created     time.Time     `json:"created"`
-	ID          string        `json:"id,omitempty"`
-	Series      string        `json:"series,omitempty"`
-	Expires     time.Time     `json:"expires,omitzero"`
-	LastUsed    string        `json:"lastUsed,omitempty"`
-	NeverUsed   bool          `json:"neverUsed,omitempty"`
-	Description string        `json:"description,omitempty"`
-	Usages      []token.Usage `json:"usages,omitempty"`
-	Groups      []string      `json:"groups,omitempty"`
-	Audiences   []string      `json:"audiences,omitempty"`
-	Access      *accessItem   `json:"access,omitempty"`
+	token.Summary
+	Access *accessItem `json:"access,omitempty"`
 	// Token is filled only where the user asked for the value.
 	Token string `json:"token,omitempty"`
 }
 
 func newTokenItem(tok *token.Token) tokenItem {
-	return tokenItem{
-		Namespace:   tok.Namespace,
-		Name:        tok.Name,
-		Type:        tok.Type,
-		Subject:     tok.Subject,
-		Status:      tok.Status,
-		Reason:      tok.Reason,
-		Created:     jsonTime(tok.Created),
-		ID:          tok.ID,
-		Series:      tok.Series,
-		Expires:     jsonTime(tok.Expires),
-		LastUsed:    lastUsed(tok),
-		NeverUsed:   tok.NeverUsed,
-		Description: tok.Description,
-		Usages:      tok.Usages,
-		Groups:      tok.Groups,
-		Audiences:   tok.Audiences,
-	}
+	item := tokenItem{Summary: tok.Summary}
+	item.Created, item.Expires = jsonTime(tok.Created), jsonTime(tok.Expires)
+	return item
 }
 
 type accessItem struct {
@@ -90,14 +61,13 @@ type documentHeader struct {
 	Kind       string `json:"kind"`
 }
 
-// list is a document that has nothing but items.
-type list[Item any] struct {
-	documentHeader
-	Items []Item `json:"items"`
-}
+func header(kind string) documentHeader { return documentHeader{printers.APIVersion, kind} }
 
-func newList[Item any](kind string, items []Item) list[Item] {
-	return list[Item]{documentHeader{printers.APIVersion, kind}, items}
+func printItems[Item any](w io.Writer, format printers.Format, kind string, items []Item) error {
+	return printers.PrintDocument(w, format, struct {
+		documentHeader
+		Items []Item `json:"items"`
+	}{header(kind), items}, "items")
 }
 
 // CSV is the style of a list for a spreadsheet.
@@ -138,7 +108,7 @@ func printListDocument(w io.Writer, format printers.Format, listing *tokens.List
 	itemOf := func(tok *token.Token) tokenItem {
 		item := newTokenItem(tok)
 		if listing.Access != nil {
-			item.Access = newAccessItem(listing.Access[tok])
+			item.Access = newAccessItem(listing.Access.Of(tok))
 		}
 		if showSecrets {
 			item.Token = tok.Value.Reveal()
@@ -147,14 +117,10 @@ func printListDocument(w io.Writer, format printers.Format, listing *tokens.List
 	}
 	const marker = "ITEMS"
 	if len(listing.Tokens) == 0 || format.Style != printers.JSON && format.Style != printers.YAML {
-		items := make([]tokenItem, len(listing.Tokens))
-		for i, tok := range listing.Tokens {
-			items[i] = itemOf(tok)
-		}
-		return printers.PrintDocument(w, format, newList("TokenList", items), "items")
+		return printItems(w, format, "TokenList", token.Map(listing.Tokens, itemOf))
 	}
 	var text bytes.Buffer
-	if err := printers.PrintDocument(&text, format, newList("TokenList", []string{marker}), ""); err != nil {
+	if err := printItems(&text, format, "TokenList", []string{marker}); err != nil {
 		return err
 	}
 	slot, separator, indent := `"`+marker+`"`, ",\n        ", "\n        "
@@ -182,11 +148,7 @@ func printListDocument(w io.Writer, format printers.Format, listing *tokens.List
 func printCSV(w io.Writer, table printers.Table, noHeaders bool) error {
 	for _, row := range table.Rows {
 		for i, cell := range row {
-			lines := strings.Split(cell, "\n")
-			for n, line := range lines {
-				lines[n] = printers.Clean(line)
-			}
-			row[i] = strings.Join(lines, "\n")
+			row[i] = strings.Join(token.Map(strings.Split(cell, "\n"), printers.Clean), "\n")
 			if strings.IndexAny(strings.TrimSpace(row[i]), "=+-@＝＋－＠") == 0 {
 				row[i] = "'" + row[i]
 			}
@@ -199,61 +161,56 @@ func printCSV(w io.Writer, table printers.Table, noHeaders bool) error {
 }
 
 // tokenTable keeps the columns that can hold spaces last, so that awk can count the others.
-func tokenTable(listing *tokens.Listing, style printers.Style, showSecrets bool) printers.Table {
+func tokenTable(listing *tokens.Listing, style printers.Style, showSecrets bool) (table printers.Table) {
 	// An audit is read later, so it has times where a terminal has durations.
-	audit, wide := style == CSV || style == printers.Markdown, style != printers.Default
-	table := printers.Table{Rows: make([][]string, len(listing.Tokens))}
-	column := func(header, ifEmpty string, cell func(*token.Token) string) {
-		table.Headers = append(table.Headers, header)
-		if audit && ifEmpty == "<none>" {
-			ifEmpty = ""
-		}
-		for i, tok := range listing.Tokens {
-			table.Rows[i] = append(table.Rows[i], cmp.Or(cell(tok), ifEmpty))
-		}
-	}
-	column("NAMESPACE", "", func(t *token.Token) string { return t.Namespace })
-	column("NAME", "", func(t *token.Token) string { return t.Name })
-	column("TYPE", "", func(t *token.Token) string { return string(t.Type) })
-	column("SUBJECT", "<unknown>", func(t *token.Token) string { return t.Subject })
-	column("STATUS", "", func(t *token.Token) string { return string(t.Status) })
+	audit, wide, none := style == CSV || style == printers.Markdown, style != printers.Default, "<none>"
 	if audit {
-		column("CREATED", "", func(t *token.Token) string { return token.FormatTime(t.Created) })
-		column("EXPIRES", "", func(t *token.Token) string {
-			if t.Expires.IsZero() {
-				return timeLeft(t, listing.Now)
-			}
-			return token.FormatTime(t.Expires)
-		})
-	} else {
-		column("TTL", "", func(t *token.Token) string { return timeLeft(t, listing.Now) })
+		none = ""
 	}
-	column("LAST-USED", "<unknown>", func(t *token.Token) string {
+	reasons := wide || slices.ContainsFunc(listing.Tokens, func(t *token.Token) bool { return t.Reason != "" })
+	columns := func(t *token.Token, add func(header, cell string)) {
+		add("NAMESPACE", t.Namespace)
+		add("NAME", t.Name)
+		add("TYPE", string(t.Type))
+		add("SUBJECT", cmp.Or(t.Subject, "<unknown>"))
+		add("STATUS", string(t.Status))
+		lastUsed, left := cmp.Or(t.LastUsed, "<unknown>"), timeLeft(t, listing.Now)
 		if t.NeverUsed {
-			return "<never>"
+			lastUsed = "<never>"
 		}
-		return lastUsed(t)
+		if audit {
+			if !t.Expires.IsZero() {
+				left = token.FormatTime(t.Expires)
+			}
+			add("CREATED", token.FormatTime(t.Created))
+			add("EXPIRES", left)
+			add("LAST-USED", lastUsed)
+		} else {
+			add("TTL", left)
+			add("LAST-USED", lastUsed)
+			add("AGE", duration.HumanDuration(max(listing.Now.Sub(t.Created), 0)))
+		}
+		if listing.Access != nil {
+			add("ACCESS", accessLevel(listing.Access.Of(t)))
+		}
+		if showSecrets {
+			add("TOKEN", cmp.Or(t.Value.Reveal(), none))
+		}
+		if wide {
+			add("SERIES", cmp.Or(t.Series, none))
+			add("USAGES", cmp.Or(usageList(t), none))
+			add("GROUPS", cmp.Or(strings.Join(t.Groups, ","), none))
+			add("DESCRIPTION", cmp.Or(t.Description, none))
+		}
+		if reasons {
+			add("REASON", t.Reason)
+		}
+	}
+	columns(&token.Token{}, func(header, _ string) { table.Headers = append(table.Headers, header) })
+	table.Rows = token.Map(listing.Tokens, func(t *token.Token) (row []string) {
+		columns(t, func(_, cell string) { row = append(row, cell) })
+		return row
 	})
-	if !audit {
-		column("AGE", "", func(t *token.Token) string {
-			return duration.HumanDuration(max(listing.Now.Sub(t.Created), 0))
-		})
-	}
-	if listing.Access != nil {
-		column("ACCESS", "", func(t *token.Token) string { return accessLevel(listing.Access[t]) })
-	}
-	if showSecrets {
-		column("TOKEN", "<none>", func(t *token.Token) string { return t.Value.Reveal() })
-	}
-	if wide {
-		column("SERIES", "<none>", func(t *token.Token) string { return t.Series })
-		column("USAGES", "<none>", usageList)
-		column("GROUPS", "<none>", func(t *token.Token) string { return strings.Join(t.Groups, ",") })
-		column("DESCRIPTION", "<none>", func(t *token.Token) string { return t.Description })
-	}
-	if wide || slices.ContainsFunc(listing.Tokens, func(t *token.Token) bool { return t.Reason != "" }) {
-		column("REASON", "", func(t *token.Token) string { return t.Reason })
-	}
 	return table
 }
 
@@ -270,19 +227,8 @@ func timeLeft(tok *token.Token, now time.Time) string {
 	}
 }
 
-func lastUsed(tok *token.Token) string {
-	if tok.LastUsed.IsZero() {
-		return ""
-	}
-	return tok.LastUsed.Format(time.DateOnly)
-}
-
 func usageList(tok *token.Token) string {
-	usages := make([]string, len(tok.Usages))
-	for i, usage := range tok.Usages {
-		usages[i] = string(usage)
-	}
-	return strings.Join(usages, ",")
+	return strings.Join(token.Map(tok.Usages, func(usage token.Usage) string { return string(usage) }), ",")
 }
 
 // accessLevel shows a level that is only a lower bound as such.

@@ -23,10 +23,10 @@ func TestClusterTextForgesNothing(t *testing.T) {
 			if err != nil {
 				t.Fatal(err)
 			}
-			listed := &token.Token{
+			listed := &token.Token{Summary: token.Summary{
 				Namespace: text, Name: text, Subject: text, Reason: text, Series: text, Description: text,
 				Groups: []string{text},
-			}
+			}}
 			var printed strings.Builder
 			if err := PrintList(&printed, format, &tokens.Listing{Tokens: []*token.Token{listed}}, false); err != nil {
 				t.Fatal(err)

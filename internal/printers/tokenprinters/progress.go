@@ -2,8 +2,11 @@ package tokenprinters
 
 import (
 	"cmp"
+	"fmt"
 	"io"
 	"slices"
+	"strings"
+	"sync"
 
 	"github.com/kubectl-ops/kubectl-ops/internal/kube"
 	"github.com/kubectl-ops/kubectl-ops/internal/printers"
@@ -26,35 +29,37 @@ type Reporter struct {
 	// Located adds each change's namespace and reason, for a command that picks its own objects.
 	Located bool
 
+	lock    sync.Mutex
 	changes []tokens.Change
 }
 
-// Progress implements tokens.Observer.
-func (p *Reporter) Progress(text string) { printers.Line(p.Messages, "%s", text) }
+// Progressf implements tokens.Observer.
+func (p *Reporter) Progressf(format string, args ...any) { printers.Line(p.Messages, format, args...) }
 
-// Warn implements tokens.Observer.
-func (p *Reporter) Warn(text string) { printers.Line(p.Messages, "Warning: %s", token.Redact(text)) }
+// Warnf implements tokens.Observer.
+func (p *Reporter) Warnf(format string, args ...any) {
+	p.Progressf("Warning: %s", token.Redact(fmt.Sprintf(format, args...)))
+}
 
 // Changed implements tokens.Observer.
 func (p *Reporter) Changed(change tokens.Change) {
+	p.lock.Lock()
+	defer p.lock.Unlock()
 	p.changes = append(p.changes, change)
-	ref, suffix := change.Kind.Ref(change.Name), ""
-	if p.DryRun == kube.DryRunServer {
-		suffix = " (server dry run)"
-	} else if p.DryRun.Active() {
-		suffix = " (dry run)"
+	object, details := change.Kind.Named(change.Name), string(change.Action)
+	if p.Located {
+		details += strings.TrimSuffix(" in namespace "+change.Namespace+": "+change.Reason, ": ")
 	}
 	switch {
 	case p.Format.Structured():
 	case p.Format.Style == printers.Name:
-		printers.Line(p.Results, "%s", ref)
-	case p.Located && change.Reason == "":
-		printers.Line(p.Results, "%s %s in namespace %s%s", ref, change.Action, change.Namespace, suffix)
-	case p.Located:
-		printers.Line(p.Results,
-			"%s %s in namespace %s: %s%s", ref, change.Action, change.Namespace, change.Reason, suffix)
+		printers.Line(p.Results, "%s", object)
+	case p.DryRun == kube.DryRunServer:
+		printers.Line(p.Results, "%s %s (server dry run)", object, details)
+	case p.DryRun.Active():
+		printers.Line(p.Results, "%s %s (dry run)", object, details)
 	default:
-		printers.Line(p.Results, "%s %s%s", ref, change.Action, suffix)
+		printers.Line(p.Results, "%s %s", object, details)
 	}
 }
 
@@ -74,5 +79,5 @@ func (p *Reporter) Finish() error {
 		documentHeader
 		DryRun bool            `json:"dryRun"`
 		Items  []tokens.Change `json:"items"`
-	}{documentHeader{printers.APIVersion, "TokenChangeList"}, p.DryRun.Active(), items}, "items")
+	}{header("TokenChangeList"), p.DryRun.Active(), items}, "items")
 }

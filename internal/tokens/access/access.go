@@ -55,11 +55,7 @@ type Access struct {
 func (a Access) Bindings() []Binding {
 	grants := slices.Concat(a.grants...)
 	slices.SortFunc(grants, compareGrants)
-	bindings := []Binding{}
-	for _, g := range slices.Compact(grants) {
-		bindings = append(bindings, g.binding)
-	}
-	return bindings
+	return token.Map(slices.Compact(grants), func(g *grant) Binding { return g.Binding })
 }
 
 // Binding is a RoleBinding or a ClusterRoleBinding, with the level that it gives.
@@ -81,88 +77,103 @@ type RBAC struct {
 
 // Evaluator answers for any number of users, each in the time of a few map lookups.
 type Evaluator struct {
-	// Each list has the highest level first.
-	byUser, byGroup map[string][]*grant
-	grants          []*grant
+	// Problem says which of RBAC's objects could not be read, or is "".
+	Problem string
+
+	// bySubject has the grants of each user and group, the highest level first.
+	bySubject map[subject][]*grant
+	grants    []*grant
+}
+
+// subject is a user, which may be a service account, or a group.
+type subject struct {
+	name    string
+	isGroup bool
 }
 
 // grant is a binding with what its role allows.
 type grant struct {
-	binding  Binding
+	Binding
 	reason   string
-	subjects []rbacv1.Subject
+	subjects []subject
 	rights   rights
-	// viaToken is the access of the strongest token in a Secret that the role may read by name.
-	viaToken leveledRight
 }
 
 func compareGrants(a, b *grant) int {
-	return cmp.Or(b.binding.Level.Compare(a.binding.Level), cmp.Compare(a.binding.Namespace, b.binding.Namespace),
-		cmp.Compare(a.binding.Name, b.binding.Name))
+	return cmp.Or(b.Level.Compare(a.Level), cmp.Compare(a.Namespace, b.Namespace),
+		cmp.Compare(a.Name, b.Name))
 }
 
 // NewEvaluator rates each binding.
 func NewEvaluator(rbac RBAC) *Evaluator {
-	// A ClusterRole has no namespace.
+	// A ClusterRole has no namespace. Only the roles that are bound are worked out.
 	roles := map[types.NamespacedName]func() rights{}
-	addRole := func(role metav1.ObjectMeta, rules []rbacv1.PolicyRule) {
-		roles[types.NamespacedName{Namespace: role.Namespace, Name: role.Name}] = sync.OnceValue(func() rights {
-			return rightsOf(rules)
-		})
-	}
 	for _, role := range rbac.Roles {
-		addRole(role.ObjectMeta, role.Rules)
+		roles[token.Key(role.Namespace, role.Name)] = lazyRights(role.Rules)
 	}
 	for _, role := range rbac.ClusterRoles {
-		addRole(role.ObjectMeta, role.Rules)
+		roles[token.Key("", role.Name)] = lazyRights(role.Rules)
 	}
 
-	var grants []*grant
-	addBinding := func(kind string, binding metav1.ObjectMeta, ref rbacv1.RoleRef, subjects []rbacv1.Subject) {
-		key := types.NamespacedName{Name: ref.Name}
-		if ref.Kind == "Role" {
-			key.Namespace = binding.Namespace
+	e := &Evaluator{}
+	add := func(kind string, b *rbacv1.RoleBinding) {
+		key := token.Key("", b.RoleRef.Name)
+		if b.RoleRef.Kind == "Role" {
+			key.Namespace = b.Namespace
 		}
 		if role, exists := roles[key]; exists {
-			grants = append(grants, &grant{
-				binding: Binding{kind, binding.Namespace, binding.Name, ref, None}, subjects: subjects, rights: role(),
+			subjects := token.Map(b.Subjects, func(s rbacv1.Subject) subject {
+				if s.Kind == rbacv1.ServiceAccountKind {
+					s.Name = token.AccountSubject(cmp.Or(s.Namespace, b.Namespace), s.Name)
+				}
+				return subject{s.Name, s.Kind == rbacv1.GroupKind}
 			})
+			e.grants = append(e.grants, &grant{Binding{kind, b.Namespace, b.Name, b.RoleRef, None}, "", subjects, role()})
 		}
 	}
 	for _, binding := range rbac.ClusterRoleBindings {
-		addBinding("ClusterRoleBinding", binding.ObjectMeta, binding.RoleRef, binding.Subjects)
+		add("ClusterRoleBinding", (*rbacv1.RoleBinding)(binding))
 	}
 	for _, binding := range rbac.RoleBindings {
-		addBinding("RoleBinding", binding.ObjectMeta, binding.RoleRef, binding.Subjects)
+		add("RoleBinding", binding)
 	}
-	e := &Evaluator{grants: grants}
-	e.index()
+	e.Rate(nil)
 	return e
 }
 
-// ReadsSecretsByName reports whether AddTokens could change a level.
+func lazyRights(rules []rbacv1.PolicyRule) func() rights {
+	return sync.OnceValue(func() rights { return rightsOf(rules) })
+}
+
+// ReadsSecretsByName reports whether tokens that are passed to Rate could change a level.
 func (e *Evaluator) ReadsSecretsByName() bool {
 	return slices.ContainsFunc(e.grants, func(g *grant) bool { return len(g.rights.secrets) > 0 })
 }
 
-// AddTokens gives whoever may read a token's Secret by name the access of that token.
-func (e *Evaluator) AddTokens(tokens []*token.Token) {
+// Rate sets the level of each binding. Whoever may read a token's Secret by name has the access of
+// that token, and whoever can act as the service accounts of a namespace is an Admin if one of those
+// is. So it goes on until no level rises.
+func (e *Evaluator) Rate(tokens []*token.Token) {
 	byName := map[string][]*token.Token{}
 	for _, tok := range tokens {
-		if tok.Authenticates() {
-			byName[tok.Name] = append(byName[tok.Name], tok)
-		}
+		byName[tok.Name] = append(byName[tok.Name], tok)
 	}
-	for raised := true; raised; e.index() {
+	// The controllers' accounts are in kube-system.
+	withAdmin := sets.New(metav1.NamespaceAll, metav1.NamespaceSystem)
+	for raised := true; raised; {
 		raised = false
+		e.index(withAdmin)
 		for _, g := range e.grants {
+			raise := func(level Level, reason string) {
+				if level.Compare(g.Level) > 0 {
+					g.Level, g.reason, raised = level, reason, true
+				}
+			}
+			raise(g.rights.levelIn(g.Namespace, withAdmin.Has(g.Namespace)))
 			for _, name := range g.rights.secrets {
 				for _, tok := range byName[name] {
-					level := e.Evaluate(tok.Subject, tok.SubjectGroups()).Level
-					if level.Compare(g.binding.Level) > 0 &&
-						cmp.Or(g.binding.Namespace, tok.Namespace) == tok.Namespace {
-						reason := "it may read secret/" + name + ", which holds a token of " + tok.Subject
-						g.binding.Level, g.viaToken, raised = level, leveledRight{level, reason}, true
+					if cmp.Or(g.Namespace, tok.Namespace) == tok.Namespace {
+						raise(e.Of(tok).Level, "it may read secret/"+name+", which holds a token of "+tok.Subject)
 					}
 				}
 			}
@@ -170,52 +181,20 @@ func (e *Evaluator) AddTokens(tokens []*token.Token) {
 	}
 }
 
-// index rates the grants, and files each under its subjects.
-func (e *Evaluator) index() {
-	rate(e.grants)
+// index files each grant under its subjects, and adds the namespaces of the Admins to withAdmin.
+func (e *Evaluator) index(withAdmin sets.Set[string]) {
 	slices.SortFunc(e.grants, compareGrants)
-	e.byUser, e.byGroup = map[string][]*grant{}, map[string][]*grant{}
+	e.bySubject = map[subject][]*grant{}
 	for _, g := range e.grants {
-		for _, subject := range g.subjects {
-			switch name := g.subjectName(subject); {
-			case g.binding.Level == None:
-			case subject.Kind == rbacv1.GroupKind:
-				e.byGroup[name] = append(e.byGroup[name], g)
-			default:
-				e.byUser[name] = append(e.byUser[name], g)
+		for _, s := range g.subjects {
+			if g.Level != None {
+				e.bySubject[s] = append(e.bySubject[s], g)
+			}
+			if g.Level == Admin {
+				withAdmin.Insert(accountNamespace(s.name))
 			}
 		}
 	}
-}
-
-// rate sets each grant's level. Whoever can act as the service accounts of a namespace is an Admin
-// if one of those is, so it goes on until no further namespace turns out to have one.
-func rate(grants []*grant) {
-	// The controllers' accounts are in kube-system.
-	withAdmin := sets.New(metav1.NamespaceAll, metav1.NamespaceSystem)
-	for known := 0; known < withAdmin.Len(); {
-		known = withAdmin.Len()
-		for _, g := range grants {
-			namespace := g.binding.Namespace
-			g.binding.Level, g.reason = g.rights.levelIn(namespace, withAdmin.Has(namespace))
-			if g.viaToken.level.Compare(g.binding.Level) > 0 {
-				g.binding.Level, g.reason = g.viaToken.level, g.viaToken.description
-			}
-			if g.binding.Level == Admin {
-				for _, subject := range g.subjects {
-					withAdmin.Insert(accountNamespace(g.subjectName(subject)))
-				}
-			}
-		}
-	}
-}
-
-// subjectName returns the name of a user or a group.
-func (g *grant) subjectName(subject rbacv1.Subject) string {
-	if subject.Kind == rbacv1.ServiceAccountKind {
-		return "system:serviceaccount:" + cmp.Or(subject.Namespace, g.binding.Namespace) + ":" + subject.Name
-	}
-	return subject.Name
 }
 
 // accountNamespace returns the namespace in the name of a service account or of its group, or "".
@@ -227,16 +206,24 @@ func accountNamespace(name string) string {
 	return ""
 }
 
-// Evaluate returns the access of a user who is in these groups.
-func (e *Evaluator) Evaluate(user string, groups []string) Access {
-	lists := [][]*grant{e.byUser[user]}
+// Of returns what a token's subject may do, whatever the token's status.
+func (e *Evaluator) Of(tok *token.Token) Access {
+	if !tok.Authenticates() || tok.Subject == "" {
+		return Access{Level: None, Reason: "it cannot authenticate"}
+	}
+	return e.evaluate(tok.Subject, tok.SubjectGroups())
+}
+
+// evaluate returns the access of a user who is in these groups.
+func (e *Evaluator) evaluate(user string, groups []string) Access {
+	lists := [][]*grant{e.bySubject[subject{user, false}]}
 	for _, group := range groups {
-		lists = append(lists, e.byGroup[group])
+		lists = append(lists, e.bySubject[subject{group, true}])
 	}
 	lists = slices.DeleteFunc(lists, func(list []*grant) bool { return len(list) == 0 })
 	if len(lists) == 0 {
-		return Access{Level: None, Reason: "no binding gives it more than every user has"}
+		return Access{None, cmp.Or(e.Problem, "no binding gives it more than every user has"), e.Problem != "", nil}
 	}
 	highest := slices.MinFunc(lists, func(a, b []*grant) int { return compareGrants(a[0], b[0]) })[0]
-	return Access{Level: highest.binding.Level, Reason: highest.reason, grants: lists}
+	return Access{highest.Level, highest.reason, e.Problem != "", lists}
 }

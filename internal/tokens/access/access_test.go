@@ -50,7 +50,7 @@ func TestLevelDependsOnTheRightAndWhereItIsHeld(t *testing.T) {
 		for namespace, want := range map[string]Level{"shop": c.inShop, "": c.inCluster} {
 			var rbac RBAC
 			rbac.bind("shop", "ci", namespace, c.rule)
-			if got := NewEvaluator(rbac).Evaluate("system:serviceaccount:shop:ci", nil); got.Level != want || (len(got.Bindings()) == 0) != (want == None) {
+			if got := NewEvaluator(rbac).evaluate("system:serviceaccount:shop:ci", nil); got.Level != want || (len(got.Bindings()) == 0) != (want == None) {
 				t.Errorf("%s in %q: got %+v, want %s", c.rule.String(), namespace, got, want)
 			}
 		}
@@ -64,10 +64,10 @@ func TestActingAsAnAdminAccountIsAdminThroughAnyNumberOfSteps(t *testing.T) {
 	rbac.bind("c", "third", "", rule("*", "*", "*"))
 	rbac.bind("d", "bystander", "d", rule("get", "", "secrets"))
 	e := NewEvaluator(rbac)
-	if got := e.Evaluate("system:serviceaccount:a:first", nil); got.Level != Admin || !strings.Contains(got.Reason, "run pods in namespace b") {
+	if got := e.evaluate("system:serviceaccount:a:first", nil); got.Level != Admin || !strings.Contains(got.Reason, "run pods in namespace b") {
 		t.Errorf("got %+v", got)
 	}
-	if got := e.Evaluate("system:serviceaccount:d:bystander", nil); got.Level != Read {
+	if got := e.evaluate("system:serviceaccount:d:bystander", nil); got.Level != Read {
 		t.Errorf("got %+v", got)
 	}
 }
@@ -79,7 +79,7 @@ func TestBindingsOfAUserAndItsGroupsAreMergedHighestFirst(t *testing.T) {
 	for _, binding := range rbac.RoleBindings {
 		binding.Subjects = append(binding.Subjects, rbacv1.Subject{Kind: rbacv1.GroupKind, Name: "team"})
 	}
-	got := NewEvaluator(rbac).Evaluate("system:serviceaccount:shop:ci", []string{"team"})
+	got := NewEvaluator(rbac).evaluate("system:serviceaccount:shop:ci", []string{"team"})
 	if bindings := got.Bindings(); got.Level != Write || len(bindings) != 2 || bindings[0].Name != "role-1" || bindings[1].Level != Read {
 		t.Errorf("got %s from %+v", got.Level, bindings)
 	}

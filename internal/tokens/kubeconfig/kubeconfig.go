@@ -4,17 +4,18 @@ package kubeconfig
 import (
 	"bytes"
 	"cmp"
+	"context"
 	"crypto/sha256"
 	"crypto/x509"
 	"errors"
 	"fmt"
-	"maps"
 	"net/http"
 	"net/url"
 	"os"
 	"regexp"
 	"slices"
 	"strings"
+	"time"
 
 	"al.essio.dev/pkg/shellescape"
 	"k8s.io/client-go/rest"
@@ -27,10 +28,10 @@ import (
 
 // Kubeconfig returns a file that needs nothing else and holds no credential but the token. If
 // tokenFile is set, clients that are running read a renewed token from there.
-func (e Endpoint) Kubeconfig(t *token.Token, tokenFile string) (token.Value, error) {
-	address, err := url.Parse(e.Cluster.Server)
+func (e Endpoint) Kubeconfig(t *token.Token, tokenFile string) ([]byte, error) {
+	address, err := url.Parse(e.Server)
 	if err != nil {
-		return token.Value{}, err
+		return nil, err
 	}
 	cluster, user, namespace := address.Host, t.Account.Name+"."+t.Namespace, t.Namespace
 	if t.Type == token.Bootstrap {
@@ -38,21 +39,27 @@ func (e Endpoint) Kubeconfig(t *token.Token, tokenFile string) (token.Value, err
 	}
 	// The names include the server, so that files for several clusters can be merged.
 	name := user + "@" + cluster
-	text, err := clientcmd.Write(clientcmdapi.Config{
-		Clusters:  map[string]*clientcmdapi.Cluster{cluster: &e.Cluster},
+	return clientcmd.Write(clientcmdapi.Config{
+		Clusters: map[string]*clientcmdapi.Cluster{cluster: {
+			Server: e.Server, CertificateAuthorityData: e.CA, TLSServerName: e.serverName, ProxyURL: e.proxyURL,
+			DisableCompression: e.disableCompression,
+		}},
 		AuthInfos: map[string]*clientcmdapi.AuthInfo{name: {Token: t.Value.Reveal(), TokenFile: tokenFile}},
 		Contexts: map[string]*clientcmdapi.Context{
 			name: {Cluster: cluster, AuthInfo: name, Namespace: namespace},
 		},
 		CurrentContext: name,
 	})
-	return token.NewValue(string(text)), err
 }
 
 // Endpoint is how to reach and trust the API server, with no credential and no file name. It
 // always verifies the server.
 type Endpoint struct {
-	Cluster clientcmdapi.Cluster
+	Server string
+	// CA is in PEM. Without one, the system's are used.
+	CA                   []byte
+	serverName, proxyURL string
+	disableCompression   bool
 	// DroppedLogin is set if a URL held a user name or password, which must not be passed on.
 	DroppedLogin bool
 }
@@ -64,16 +71,12 @@ func NewEndpoint(config *rest.Config) (Endpoint, error) {
 	if err != nil {
 		return Endpoint{}, err
 	}
-	e := Endpoint{
-		Cluster: clientcmdapi.Cluster{TLSServerName: config.ServerName, DisableCompression: config.DisableCompression},
-	}
-	e.Cluster.Server = e.withoutLogin(*address)
-	ca := config.CAData
-	if len(ca) == 0 && config.CAFile != "" {
-		ca, err = os.ReadFile(config.CAFile)
-	}
-	if err == nil && len(ca) > 0 {
-		e.Cluster.CertificateAuthorityData, err = Certificates(ca)
+	e := Endpoint{serverName: config.ServerName, disableCompression: config.DisableCompression}
+	e.Server = e.withoutLogin(*address)
+	anonymous := rest.AnonymousClientConfig(config)
+	err = rest.LoadTLSFiles(anonymous)
+	if len(anonymous.CAData) > 0 {
+		e.CA, err = Certificates(anonymous.CAData)
 	}
 	if err != nil {
 		return Endpoint{}, fmt.Errorf("cannot read the cluster's CA: %w", err)
@@ -81,25 +84,24 @@ func NewEndpoint(config *rest.Config) (Endpoint, error) {
 	// Proxy is set only by a kubeconfig's proxy-url, never by the environment.
 	if config.Proxy != nil {
 		if proxy, err := config.Proxy(&http.Request{URL: address}); err == nil && proxy != nil {
-			e.Cluster.ProxyURL = e.withoutLogin(*proxy)
+			e.proxyURL = e.withoutLogin(*proxy)
 		}
 	}
 	return e, nil
 }
 
-// ParseClusterInfo reads the kubeconfig in the ConfigMap cluster-info.
-func ParseClusterInfo(text string) (e Endpoint, found bool) {
+// ParseClusterInfo reads the kubeconfig in the ConfigMap cluster-info. The result has no CA if that fails.
+func ParseClusterInfo(text string) (e Endpoint) {
 	config, err := clientcmd.Load([]byte(text))
 	if err != nil || len(config.Clusters) != 1 {
-		return Endpoint{}, false
+		return e
 	}
-	cluster := slices.Collect(maps.Values(config.Clusters))[0]
-	// The address goes into a command that someone runs as root.
-	if regexp.MustCompile(`^https://[\w.:\[\]-]+/?$`).MatchString(cluster.Server) {
-		e.Cluster.Server = cluster.Server
+	for _, cluster := range config.Clusters {
+		// The address goes into a command that someone runs as root.
+		e.Server = regexp.MustCompile(`^https://[\w.:\[\]-]+/?$`).FindString(cluster.Server)
+		e.CA, _ = Certificates(cluster.CertificateAuthorityData)
 	}
-	e.Cluster.CertificateAuthorityData, err = Certificates(cluster.CertificateAuthorityData)
-	return e, err == nil
+	return e
 }
 
 // Certificates returns the certificates in a PEM file, without the private key that some keep there too.
@@ -120,67 +122,90 @@ func (e *Endpoint) withoutLogin(address url.URL) string {
 
 // At returns the endpoint with another address, unless that is empty.
 func (e Endpoint) At(server string) Endpoint {
-	e.Cluster.Server = cmp.Or(server, e.Cluster.Server)
+	e.Server = cmp.Or(server, e.Server)
 	return e
 }
 
 // WithCA returns the endpoint with another CA, or with the system's if that is nil. It drops the
 // settings that went with the old one.
 func (e Endpoint) WithCA(ca []byte) Endpoint {
-	e.Cluster.CertificateAuthorityData, e.Cluster.TLSServerName = ca, ""
+	e.CA, e.serverName = ca, ""
 	return e
 }
 
-// Trusts reports whether the endpoint's CA bundle has any of these certificates.
-func (e Endpoint) Trusts(ca []byte) bool {
-	own, _ := cert.ParseCertsPEM(e.Cluster.CertificateAuthorityData)
-	others, _ := cert.ParseCertsPEM(ca)
-	return slices.ContainsFunc(others, func(other *x509.Certificate) bool {
+// IsGatewayFor reports whether the endpoint trusts none of the CAs that the cluster has published.
+func (e Endpoint) IsGatewayFor(published Endpoint) bool {
+	own, _ := cert.ParseCertsPEM(e.CA)
+	others, _ := cert.ParseCertsPEM(published.CA)
+	return len(others) > 0 && !slices.ContainsFunc(others, func(other *x509.Certificate) bool {
 		return slices.ContainsFunc(own, other.Equal)
 	})
 }
 
 // IsInCluster reports whether the address is that of the Service "kubernetes", which only pods can count on.
 func (e Endpoint) IsInCluster() bool {
-	address, err := url.Parse(e.Cluster.Server)
+	address, err := url.Parse(e.Server)
 	return err == nil && (address.Hostname() == os.Getenv("KUBERNETES_SERVICE_HOST") ||
 		strings.HasPrefix(address.Hostname(), "kubernetes.default"))
 }
 
-// Join is what a node needs, besides a bootstrap token, to join the cluster.
+// connectTimeout is short because an address may well be meant for another network.
+const connectTimeout = 3 * time.Second
+
+// Connect makes one request with no credential, to see whether a client would trust the server.
+// Any answer will do.
+func (e Endpoint) Connect(ctx context.Context) error {
+	config := &rest.Config{Host: e.Server}
+	config.CAData, config.ServerName = e.CA, e.serverName
+	if proxy, err := url.Parse(e.proxyURL); err == nil && e.proxyURL != "" {
+		config.Proxy = http.ProxyURL(proxy)
+	}
+	transport, err := rest.TransportFor(config)
+	if err != nil {
+		return err
+	}
+	ctx, cancel := context.WithTimeout(ctx, connectTimeout)
+	defer cancel()
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, strings.TrimSuffix(e.Server, "/")+"/version", nil)
+	if err != nil {
+		return err
+	}
+	response, err := transport.RoundTrip(request)
+	if err != nil {
+		return err
+	}
+	return response.Body.Close()
+}
+
+// Join is how a node joins the cluster with a bootstrap token.
 type Join struct {
 	APIServerEndpoint string
 	CACertHashes      []string
-	// CertificateKey, if set, makes the node a control plane. It decrypts the Secret kubeadm-certs.
-	CertificateKey token.Value
+	// Command is the whole `kubeadm join` command.
+	Command      token.Value
+	ControlPlane bool
 }
 
-// Join returns the endpoint as kubeadm takes it: an address, and hashes of the CA's public keys.
-func (e Endpoint) Join(certificateKey token.Value) (*Join, error) {
-	certificates, err := cert.ParseCertsPEM(e.Cluster.CertificateAuthorityData)
+// Join returns the endpoint as kubeadm takes it: an address, and hashes of the CA's public keys. A
+// certificate key, which decrypts the Secret kubeadm-certs, makes the node a control plane.
+func (e Endpoint) Join(value, certificateKey token.Value) (Join, error) {
+	certificates, err := cert.ParseCertsPEM(e.CA)
 	if err != nil {
-		return nil, errors.New("a join command pins the cluster's CA, and the kubeconfig has none; " +
+		return Join{}, errors.New("a join command pins the cluster's CA, and the kubeconfig has none; " +
 			"pass --certificate-authority")
 	}
-	join := &Join{APIServerEndpoint: strings.TrimSuffix(strings.TrimPrefix(e.Cluster.Server, "https://"), "/"),
-		CertificateKey: certificateKey}
+	address := strings.TrimSuffix(strings.TrimPrefix(e.Server, "https://"), "/")
+	words := []string{"kubeadm", "join", address, "--token", value.Reveal()}
+	var hashes []string
 	for _, certificate := range certificates {
-		join.CACertHashes = append(join.CACertHashes,
-			fmt.Sprintf("sha256:%x", sha256.Sum256(certificate.RawSubjectPublicKeyInfo)))
-	}
-	return join, nil
-}
-
-// Command returns the `kubeadm join` command for a token.
-func (j *Join) Command(value token.Value) token.Value {
-	words := []string{"kubeadm", "join", j.APIServerEndpoint, "--token", value.Reveal()}
-	for _, hash := range j.CACertHashes {
+		hash := fmt.Sprintf("sha256:%x", sha256.Sum256(certificate.RawSubjectPublicKeyInfo))
+		hashes = append(hashes, hash)
 		words = append(words, "--discovery-token-ca-cert-hash", hash)
 	}
-	if !j.CertificateKey.IsZero() {
-		words = append(words, "--control-plane", "--certificate-key", j.CertificateKey.Reveal())
+	if !certificateKey.IsZero() {
+		words = append(words, "--control-plane", "--certificate-key", certificateKey.Reveal())
 	}
-	return token.NewValue(shellescape.QuoteCommand(words))
+	return Join{address, hashes, token.NewValue(shellescape.QuoteCommand(words)), !certificateKey.IsZero()}, nil
 }
 
 // ParseCertificateKey finds the key in a file that holds it alone, or that holds the output of

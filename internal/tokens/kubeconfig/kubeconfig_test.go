@@ -43,14 +43,14 @@ func TestKubeconfigKeepsTheRouteAndDropsEveryCredential(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	text, err := e.Kubeconfig(&token.Token{Type: token.Bound, Namespace: "shop", Account: token.Account{Name: "ci"}, Value: token.NewValue("the-token")}, "")
+	text, err := e.Kubeconfig(&token.Token{Summary: token.Summary{Type: token.Bound, Namespace: "shop"}, Account: token.Account{Name: "ci"}, Value: token.NewValue("the-token")}, "")
 	if err != nil {
 		t.Fatal(err)
 	}
-	if strings.Contains(text.Reveal(), "admin") || !e.DroppedLogin {
-		t.Errorf("a credential was carried along:\n%s", text.Reveal())
+	if strings.Contains(string(text), "admin") || !e.DroppedLogin {
+		t.Errorf("a credential was carried along:\n%s", string(text))
 	}
-	loaded, err := clientcmd.Load([]byte(text.Reveal()))
+	loaded, err := clientcmd.Load(text)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -59,7 +59,7 @@ func TestKubeconfigKeepsTheRouteAndDropsEveryCredential(t *testing.T) {
 	if cluster.Server != "https://api.example:6443/prefix" || cluster.TLSServerName != "inner.example" ||
 		cluster.ProxyURL != "socks5://proxy.example:1080" || string(cluster.CertificateAuthorityData) != string(certificates) ||
 		current.Namespace != "shop" || loaded.AuthInfos[current.AuthInfo].Token != "the-token" {
-		t.Errorf("something was lost:\n%s", text.Reveal())
+		t.Errorf("something was lost:\n%s", string(text))
 	}
 }
 
@@ -68,7 +68,7 @@ func TestJoinNeedsACA(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	if _, err := e.Join(token.Value{}); err == nil || !strings.Contains(err.Error(), "--certificate-authority") {
+	if _, err := e.Join(token.Value{}, token.Value{}); err == nil || !strings.Contains(err.Error(), "--certificate-authority") {
 		t.Errorf("got %v", err)
 	}
 }
@@ -76,9 +76,9 @@ func TestJoinNeedsACA(t *testing.T) {
 func TestClusterInfoCannotPutACommandIntoAJoin(t *testing.T) {
 	certificates, _ := bundleWithKey(t)
 	for server, want := range map[string]string{"https://[::1]:6443": "https://[::1]:6443", "https://a;reboot": ""} {
-		e, found := ParseClusterInfo(fmt.Sprintf("clusters: [{name: '', cluster: {server: %q, certificate-authority-data: %s}}]", server, base64.StdEncoding.EncodeToString(certificates)))
-		if !found || e.Cluster.Server != want || !e.Trusts(certificates) {
-			t.Errorf("%s: got %q, %t", server, e.Cluster.Server, found)
+		e := ParseClusterInfo(fmt.Sprintf("clusters: [{name: '', cluster: {server: %q, certificate-authority-data: %s}}]", server, base64.StdEncoding.EncodeToString(certificates)))
+		if e.Server != want || string(e.CA) != string(certificates) || e.IsGatewayFor(Endpoint{CA: certificates}) {
+			t.Errorf("%s: got %+v", server, e)
 		}
 	}
 }

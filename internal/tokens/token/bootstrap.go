@@ -53,20 +53,19 @@ func parseBootstrap(t *Token, secret *corev1.Secret, now time.Time) {
 		t.Subject = bootstrapapi.BootstrapUserPrefix + t.ID
 	}
 
-	secretHalf := field(bootstrapapi.BootstrapTokenSecretKey)
+	id, secretHalf := field(bootstrapapi.BootstrapTokenIDKey), field(bootstrapapi.BootstrapTokenSecretKey)
 	value := t.ID + "." + secretHalf
 	t.trimmedValue = NewValue(strings.TrimSpace(value))
 	t.Description = field(bootstrapapi.BootstrapTokenDescriptionKey)
 	switch {
 	case secret.Namespace != metav1.NamespaceSystem:
-		t.markUnusable(Malformed, "the server reads bootstrap tokens only in kube-system")
+		t.mark(Malformed, "the server reads bootstrap tokens only in kube-system")
 	case t.ID == "":
-		t.markUnusable(Malformed, "the name is not bootstrap-token-ID, with an ID of 6 characters from a-z and 0-9")
-	case field(bootstrapapi.BootstrapTokenIDKey) != t.ID:
-		t.markUnusable(Malformed,
-			"token-id differs from the ID in the name"+spaceHint(field(bootstrapapi.BootstrapTokenIDKey)))
+		t.mark(Malformed, "the name is not bootstrap-token-ID, with an ID of 6 characters from a-z and 0-9")
+	case id != t.ID:
+		t.mark(Malformed, "token-id differs from the ID in the name"+spaceHint(id))
 	case !bootstraputil.IsValidBootstrapToken(value):
-		t.markUnusable(Malformed, "token-secret is not 16 characters from a-z and 0-9"+spaceHint(secretHalf))
+		t.mark(Malformed, "token-secret is not 16 characters from a-z and 0-9"+spaceHint(secretHalf))
 	default:
 		t.Value = NewValue(value)
 	}
@@ -75,19 +74,16 @@ func parseBootstrap(t *Token, secret *corev1.Secret, now time.Time) {
 		var err error
 		t.Expires, err = time.Parse(time.RFC3339, text)
 		if err != nil {
-			t.markUnusable(Malformed, "expiration is not an RFC 3339 time such as 2030-01-02T15:04:05Z"+spaceHint(text))
+			t.mark(Malformed, "expiration is not an RFC 3339 time such as 2030-01-02T15:04:05Z"+spaceHint(text))
 		} else if t.Expires.IsZero() {
 			// Year 1 is long past, but would read as "never".
 			t.Expires = time.Unix(0, 0)
 		}
 	}
 	t.readGroups(field(bootstrapapi.BootstrapTokenExtraGroupsKey))
-	warning := t.readUsages(secret.Data)
+	t.readUsages(secret.Data)
 	t.checkDeletion(secret)
 	t.checkExpiry(now)
-	if t.Status == Valid {
-		t.Reason = warning
-	}
 
 	// People paste whole join commands into descriptions.
 	if hidden := strings.TrimSpace(secretHalf); len(hidden) >= bootstrapapi.BootstrapTokenSecretBytes {
@@ -102,7 +98,7 @@ func (t *Token) readGroups(list string) {
 	t.Groups = strings.Split(list, ",")
 	for i, group := range t.Groups {
 		if !ValidGroup(group) {
-			t.markUnusable(Malformed,
+			t.mark(Malformed,
 				fmt.Sprintf("group %d of auth-extra-groups is not system:bootstrappers:NAME%s", i+1, spaceHint(group)))
 		}
 	}
@@ -114,29 +110,28 @@ func ValidGroup(group string) bool {
 	return group == DefaultBootstrapGroup || bootstraputil.BootstrapGroupRegexp.MatchString(group)
 }
 
-// readUsages returns a warning for a token that works, but not as its author may think.
-func (t *Token) readUsages(data map[string][]byte) (warning string) {
+func (t *Token) readUsages(data map[string][]byte) {
 	for _, usage := range Usages() {
 		switch setting := string(data[usage.Key()]); setting {
 		case "true":
 			t.Usages = append(t.Usages, usage)
 		case "", "false":
 		default:
-			warning = usage.Key() + ` is not exactly "true"` + spaceHint(setting)
+			problem := usage.Key() + ` is not exactly "true"` + spaceHint(setting)
 			if usage == Authentication {
-				t.markUnusable(Malformed, warning)
+				t.mark(Malformed, problem)
 			}
+			t.note(problem)
 		}
 	}
 	switch {
 	case t.OwnsKubeadmCerts():
-		return "kubeadm's timer for secret/kubeadm-certs: it cannot authenticate, and that Secret is deleted with it"
+		t.note("kubeadm's timer for secret/kubeadm-certs: it cannot authenticate, and that Secret is deleted with it")
 	case len(t.Usages) == 0:
-		t.markUnusable(Malformed, `no usage is set to "true"`)
-	case !slices.Contains(t.Usages, Authentication):
-		return "for signing only: it cannot authenticate"
+		t.mark(Malformed, `no usage is set to "true"`)
+	case !t.Authenticates():
+		t.note("for signing only: it cannot authenticate")
 	}
-	return warning
 }
 
 func spaceHint(text string) string {

@@ -16,38 +16,9 @@ import (
 	bootstraputil "k8s.io/cluster-bootstrap/token/util"
 )
 
-// Kind is what a token's own text shows it to be. It is wider than Type, because
-// people also paste tokens that have no Secret.
-type Kind string
-
-// The kinds of token text.
-const (
-	BootstrapToken Kind = "bootstrap"
-	LegacyToken    Kind = "legacy"
-	// BoundToken comes from TokenRequest and lives as long as a Secret, pod or node.
-	BoundToken Kind = "bound"
-	// UnboundToken comes from TokenRequest and is tied to its account alone, as is
-	// the output of a plain `kubectl create token`.
-	UnboundToken Kind = "unbound"
-	// ForeignToken is a JWT that Kubernetes did not issue, such as an OIDC token.
-	ForeignToken Kind = "foreign"
-	// UnreadableToken has the header of a JWT, and a rest that is damaged or missing.
-	UnreadableToken Kind = "unreadable"
-	// PrivateKey is no token, but may be the key of a client certificate.
-	PrivateKey Kind = "private-key"
-)
-
-// BoundObject is the object whose deletion revokes a token.
-type BoundObject struct {
-	Kind ObjectKind `json:"kind"`
-	Name string     `json:"name"`
-	// UID is empty where the server matches the token by value instead.
-	UID types.UID `json:"uid,omitempty"`
-}
-
 // Claims is what a token says about itself. No signature is checked.
 type Claims struct {
-	Kind      Kind
+	Type      Type
 	Subject   string
 	Issuer    string
 	Audiences []string
@@ -59,8 +30,9 @@ type Claims struct {
 	ID        string
 	Namespace string
 	Account   Account
-	BoundTo   BoundObject
-	Value     Value
+	// BoundTo is the object whose deletion revokes the token.
+	BoundTo ObjectRef
+	Value   Value
 }
 
 type jwtClaims struct {
@@ -72,29 +44,29 @@ type jwtClaims struct {
 	LegacyAccountUID types.UID `json:"kubernetes.io/serviceaccount/service-account.uid"`
 
 	Request struct {
-		Namespace string      `json:"namespace"`
-		Account   Account     `json:"serviceaccount"`
-		Secret    BoundObject `json:"secret"`
-		Pod       BoundObject `json:"pod"`
-		Node      BoundObject `json:"node"`
+		Namespace string    `json:"namespace"`
+		Account   Account   `json:"serviceaccount"`
+		Secret    ObjectRef `json:"secret"`
+		Pod       ObjectRef `json:"pod"`
+		Node      ObjectRef `json:"node"`
 	} `json:"kubernetes.io"`
 }
 
 // Parse reads the claims of a token that has nothing around it. It does not check the signature.
 func Parse(text string) Claims {
 	if strings.HasPrefix(text, keyMark) {
-		return Claims{Kind: PrivateKey, Value: NewValue(text)}
+		return Claims{Type: PrivateKey, Value: NewValue(text)}
 	}
 	if !bootstraputil.IsValidBootstrapToken(text) {
 		return parseJWT(text)
 	}
 	id, _, _ := strings.Cut(text, ".")
 	return Claims{
-		Kind:      BootstrapToken,
+		Type:      Bootstrap,
 		Subject:   bootstrapapi.BootstrapUserPrefix + id,
 		ID:        id,
 		Namespace: metav1.NamespaceSystem,
-		BoundTo:   BoundObject{Kind: SecretKind, Name: bootstraputil.BootstrapTokenSecretName(id)},
+		BoundTo:   SecretKind.Named(bootstraputil.BootstrapTokenSecretName(id)),
 		Value:     NewValue(text),
 	}
 }
@@ -105,10 +77,10 @@ func parseJWT(text string) Claims {
 	// An unknown algorithm is no obstacle to reading claims. The library skips the spaces and
 	// newlines that the server rejects.
 	if err != nil && !errors.Is(err, jwt.ErrTokenUnverifiable) || strings.ContainsFunc(text, unicode.IsSpace) {
-		return Claims{Kind: UnreadableToken, Value: NewValue(text)}
+		return Claims{Type: Unreadable, Value: NewValue(text)}
 	}
 	claims := Claims{
-		Kind: ForeignToken, Subject: raw.Subject, Issuer: raw.Issuer, Audiences: raw.Audience, Value: NewValue(text),
+		Type: Foreign, Subject: raw.Subject, Issuer: raw.Issuer, Audiences: raw.Audience, Value: NewValue(text),
 	}
 	claims.KeyID, _ = parsed.Header["kid"].(string)
 	if raw.IssuedAt != nil {
@@ -121,21 +93,17 @@ func parseJWT(text string) Claims {
 	// Anyone can write a JWT, and these names go into commands that we suggest.
 	switch request := raw.Request; {
 	case ValidNames(raw.LegacyNamespace, raw.LegacySecret, raw.LegacyAccount):
-		claims.Kind, claims.Namespace = LegacyToken, raw.LegacyNamespace
+		claims.Type, claims.Namespace = Legacy, raw.LegacyNamespace
 		claims.Account = Account{Name: raw.LegacyAccount, UID: raw.LegacyAccountUID}
-		claims.BoundTo = BoundObject{Kind: SecretKind, Name: raw.LegacySecret}
+		claims.BoundTo = SecretKind.Named(raw.LegacySecret)
 	case ValidNames(request.Namespace, request.Account.Name):
-		claims.Kind, claims.Namespace, claims.Account = BoundToken, request.Namespace, request.Account
-		// A pod's token also names the pod's node, but only for information.
-		switch {
-		case ValidNames(request.Secret.Name):
-			claims.BoundTo = BoundObject{SecretKind, request.Secret.Name, request.Secret.UID}
-		case ValidNames(request.Pod.Name):
-			claims.BoundTo = BoundObject{PodKind, request.Pod.Name, request.Pod.UID}
-		case ValidNames(request.Node.Name):
-			claims.BoundTo = BoundObject{NodeKind, request.Node.Name, request.Node.UID}
-		default:
-			claims.Kind = UnboundToken
+		claims.Type, claims.Namespace, claims.Account = Unbound, request.Namespace, request.Account
+		request.Node.Kind, request.Pod.Kind, request.Secret.Kind = NodeKind, PodKind, SecretKind
+		// The last one counts: a pod's token also names the pod's node, but only for information.
+		for _, object := range []ObjectRef{request.Node, request.Pod, request.Secret} {
+			if ValidNames(object.Name) {
+				claims.Type, claims.BoundTo = Bound, object
+			}
 		}
 	}
 	return claims
@@ -153,15 +121,34 @@ func (c *Claims) Contradictory() bool {
 	return c.Account.Name != "" && c.Subject != "" && c.Subject != AccountSubject(c.Namespace, c.Account.Name)
 }
 
-// KeySet holds the public keys with which a cluster signs tokens. The zero value has none.
-type KeySet struct{ set jose.JSONWebKeySet }
+// BelongTo reports whether the claims are those of this very token.
+func (c *Claims) BelongTo(t *Token) bool {
+	if t.Type == Bound {
+		return c.BoundTo == ObjectRef{SecretKind, t.Name, t.UID}
+	}
+	// The token controller is about to fill an empty Secret with the token that it had before.
+	refilled := t.Status == Pending && c.Type == Legacy && c.BoundTo.Name == t.Name && c.Account == t.Account
+	return refilled || t.Value.Equal(c.Value) || t.trimmedValue.Equal(c.Value)
+}
+
+// Resemble reports whether claims that do not belong to a working token have so much in common
+// with it that they may be those of a damaged copy.
+func (c *Claims) Resemble(t *Token) bool {
+	sameName := c.BoundTo.Name == t.Name && (t.Type == Bootstrap || c.Account.UID == t.Account.UID)
+	sameSecret := !t.Value.IsZero() && t.Value.secretPart().Equal(c.Value.secretPart())
+	return t.Status == Valid && (sameName || sameSecret || c.BoundTo.UID == t.UID)
+}
+
+// KeySet holds the public keys with which a cluster signs tokens.
+type KeySet []jose.JSONWebKey
 
 // ParseKeySet reads what the API server serves at /openid/v1/jwks. Anything else gives no keys.
-func ParseKeySet(document []byte) (keys KeySet) {
-	if json.Unmarshal(document, &keys.set) != nil {
-		return KeySet{}
+func ParseKeySet(document []byte) KeySet {
+	var set jose.JSONWebKeySet
+	if json.Unmarshal(document, &set) != nil {
+		return nil
 	}
-	return keys
+	return set.Keys
 }
 
 // Signature is the result of checking a JWT's signature.
@@ -180,22 +167,17 @@ const (
 
 // Check checks the signature of a JWT, and none of its claims.
 func (k KeySet) Check(value Value) Signature {
-	if len(k.set.Keys) == 0 {
+	if len(k) == 0 {
 		return SignatureUnchecked
 	}
 	// Old tokens name no key, so each is tried.
-	var keys jwt.VerificationKeySet
-	for _, key := range k.set.Keys {
-		keys.Keys = append(keys.Keys, key.Key)
-	}
+	keys := jwt.VerificationKeySet{Keys: Map(k, func(key jose.JSONWebKey) jwt.VerificationKey { return key.Key })}
 	anyKey := func(*jwt.Token) (any, error) { return keys, nil }
 	parsed, err := jwt.Parse(value.Reveal(), anyKey, jwt.WithoutClaimsValidation(), jwt.WithStrictDecoding())
 	switch {
 	case err == nil:
 		return SignatureValid
-	case parsed != nil && slices.ContainsFunc(k.set.Keys, func(key jose.JSONWebKey) bool {
-		return parsed.Header["kid"] == key.KeyID
-	}):
+	case parsed != nil && k.has(parsed.Header["kid"]):
 		return SignatureInvalid
 	default:
 		return SignatureOfOtherKey
@@ -205,7 +187,10 @@ func (k KeySet) Check(value Value) Signature {
 // KeyGoneReason is the reason of a token that is Invalidated by its key.
 const KeyGoneReason = "it was signed with a key that the cluster no longer has"
 
-// lacks reports whether the keys are known, and none has the ID.
-func (k KeySet) lacks(id string) bool {
-	return id != "" && len(k.set.Keys) > 0 && len(k.set.Key(id)) == 0
+// has takes the ID as a JWT's header has it, of any type.
+func (k KeySet) has(id any) bool {
+	return slices.ContainsFunc(k, func(key jose.JSONWebKey) bool { return id == key.KeyID })
 }
+
+// lacks reports whether the keys are known, and none has the ID.
+func (k KeySet) lacks(id string) bool { return id != "" && len(k) > 0 && !k.has(id) }

@@ -1,14 +1,17 @@
 package token
 
 import (
-	"errors"
-	"fmt"
 	"slices"
 	"strings"
 
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/validation"
-	bootstraputil "k8s.io/cluster-bootstrap/token/util"
 )
+
+// InputError says that what the user asked for is wrong in itself, whatever the cluster holds.
+type InputError string
+
+func (e InputError) Error() string { return string(e) }
 
 // Name is how a user refers to a token: a Secret's name, a bootstrap token's ID, or a series.
 type Name struct {
@@ -27,28 +30,21 @@ func ParseName(text string) (Name, error) {
 		return Name{}, err
 	}
 	if !ValidNames(name) {
-		return Name{}, errors.New("NAME must be a Secret's name, secret/NAME, a bootstrap token's ID or a series: " +
+		return Name{}, InputError("NAME must be a Secret's name, secret/NAME, a bootstrap token's ID or a series: " +
 			"only a-z, 0-9, '-' and '.'")
 	}
 	return Name{Text: name, SecretOnly: typed}, nil
-}
-
-func (n Name) String() string { return n.Text }
-
-// LooksLikeBootstrap reports whether the name could be a bootstrap token's ID or Secret.
-func (n Name) LooksLikeBootstrap() bool {
-	return bootstraputil.IsValidBootstrapTokenID(n.Text) || BootstrapID(n.Text) != ""
 }
 
 // ParseAccountName reads NAME, sa/NAME or serviceaccount/NAME, and never quotes the text in an error.
 func ParseAccountName(text string) (string, error) {
 	name, _ := trimType(text, "sa", "serviceaccount", "serviceaccounts")
 	if rejectToken(name) != nil {
-		return "", errors.New("a token was given where a service account's name belongs; " +
+		return "", InputError("a token was given where a service account's name belongs; " +
 			"to choose a bootstrap token's value, pipe it to `create --type bootstrap --token-stdin`")
 	}
 	if !ValidNames(name) {
-		return "", errors.New("a service account's name has only a-z, 0-9, '-' and '.'; give its namespace with -n")
+		return "", InputError("a service account's name has only a-z, 0-9, '-' and '.'; give its namespace with -n")
 	}
 	return name, nil
 }
@@ -60,10 +56,8 @@ func ValidNames(names ...string) bool {
 
 func trimType(text string, spellings ...string) (name string, typed bool) {
 	kind, rest, found := strings.Cut(text, "/")
-	for _, spelling := range spellings {
-		if found && strings.EqualFold(kind, spelling) {
-			return rest, true
-		}
+	if found && slices.Contains(spellings, strings.ToLower(kind)) {
+		return rest, true
 	}
 	return text, false
 }
@@ -73,10 +67,10 @@ func rejectToken(text string) error {
 	switch found := Find(text); {
 	case len(found) == 0:
 		return nil
-	case found[0].Claims.Kind == BootstrapToken:
-		return fmt.Errorf("that is a whole token, not a name; give its ID, %s", found[0].Claims.ID)
+	case found[0].Type == Bootstrap:
+		return InputError("that is a whole token, not a name; give its ID, " + found[0].ID)
 	default:
-		return errors.New("that is a token, not a name; " +
+		return InputError("that is a token, not a name; " +
 			"pipe it to `kubectl ops tokens inspect` or `kubectl ops tokens revoke --stdin`")
 	}
 }
@@ -96,21 +90,24 @@ const (
 	RoleBindingKind    ObjectKind = "RoleBinding"
 )
 
-// Ref names an object as kubectl does, such as secret/NAME.
-func (k ObjectKind) Ref(name string) string { return strings.ToLower(string(k)) + "/" + name }
-
-// DeleteCommand returns the kubectl command that deletes an object.
-func (k ObjectKind) DeleteCommand(namespace, name string) string {
-	if k == NodeKind || k == NamespaceKind {
-		return "kubectl delete " + k.Ref(name)
-	}
-	return "kubectl delete " + k.Ref(name) + " -n " + namespace
-}
+// Named returns a reference to the object of this kind and name.
+func (k ObjectKind) Named(name string) ObjectRef { return ObjectRef{Kind: k, Name: name} }
 
 // ObjectRef names an object in a token's namespace.
 type ObjectRef struct {
 	Kind ObjectKind `json:"kind"`
 	Name string     `json:"name"`
+	// UID is set in the claims of a bound token. The server matches other tokens by their value.
+	UID types.UID `json:"uid,omitempty"`
 }
 
-func (r ObjectRef) String() string { return r.Kind.Ref(r.Name) }
+// String names the object as kubectl does, such as secret/NAME.
+func (r ObjectRef) String() string { return strings.ToLower(string(r.Kind)) + "/" + r.Name }
+
+// DeleteCommand returns the kubectl command that deletes the object.
+func (r ObjectRef) DeleteCommand(namespace string) string {
+	if r.Kind == NodeKind || r.Kind == NamespaceKind {
+		return "kubectl delete " + r.String()
+	}
+	return "kubectl delete " + r.String() + " -n " + namespace
+}

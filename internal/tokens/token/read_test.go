@@ -41,20 +41,20 @@ func wrappedForms(t testing.TB, token string) map[string]string {
 func TestClaimsNameWhatRevokesTheToken(t *testing.T) {
 	for _, c := range []struct {
 		text string
-		kind Kind
-		to   BoundObject
+		kind Type
+		to   ObjectRef
 	}{
-		{sampleBootstrap, BootstrapToken, BoundObject{SecretKind, "bootstrap-token-abcdef", ""}},
-		{legacyJWT(t, "old", "u1"), LegacyToken, BoundObject{SecretKind, "old", ""}},
-		{requestJWT(t, "secret"), BoundToken, BoundObject{SecretKind, "a-secret", "uid-secret"}},
-		{requestJWT(t, "pod", "node"), BoundToken, BoundObject{PodKind, "a-pod", "uid-pod"}},
-		{requestJWT(t, "node"), BoundToken, BoundObject{NodeKind, "a-node", "uid-node"}},
-		{requestJWT(t), UnboundToken, BoundObject{}},
-		{sign(t, jwt.MapClaims{"iss": "https://login.example"}), ForeignToken, BoundObject{}},
+		{sampleBootstrap, Bootstrap, ObjectRef{SecretKind, "bootstrap-token-abcdef", ""}},
+		{legacyJWT(t, "old", "u1"), Legacy, ObjectRef{SecretKind, "old", ""}},
+		{requestJWT(t, "secret"), Bound, ObjectRef{SecretKind, "a-secret", "uid-secret"}},
+		{requestJWT(t, "pod", "node"), Bound, ObjectRef{PodKind, "a-pod", "uid-pod"}},
+		{requestJWT(t, "node"), Bound, ObjectRef{NodeKind, "a-node", "uid-node"}},
+		{requestJWT(t), Unbound, ObjectRef{}},
+		{sign(t, jwt.MapClaims{"iss": "https://login.example"}), Foreign, ObjectRef{}},
 	} {
 		claims := Parse(c.text)
-		if claims.Kind != c.kind || claims.BoundTo != c.to {
-			t.Errorf("got %s bound to %v, want %s bound to %v", claims.Kind, claims.BoundTo, c.kind, c.to)
+		if claims.Type != c.kind || claims.BoundTo != c.to {
+			t.Errorf("got %s bound to %v, want %s bound to %v", claims.Type, claims.BoundTo, c.kind, c.to)
 		}
 	}
 }

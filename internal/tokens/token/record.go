@@ -75,11 +75,12 @@ func readRecord(secret *corev1.Secret) (Record, error) {
 	return r, nil
 }
 
-// Encode returns the value of RecordAnnotation.
-func (r Record) Encode() (string, error) {
+// AddTo stores the record in a Secret's metadata.
+func (r Record) AddTo(secret *metav1.ObjectMeta) error {
 	r.Version = recordVersion
 	text, err := json.Marshal(r)
-	return string(text), err
+	metav1.SetMetaDataAnnotation(secret, RecordAnnotation, string(text))
+	return err
 }
 
 // TTL returns the lifetime that the token was made with, or 0 if that is not recorded.
@@ -112,7 +113,7 @@ func managerOf(secret *corev1.Secret, ours bool) (manager string) {
 		}
 	}
 	if owner := metav1.GetControllerOfNoCopy(secret); owner != nil && owner.APIVersion != "v1" {
-		return "the owner " + ObjectKind(owner.Kind).Ref(owner.Name)
+		return "the owner " + ObjectKind(owner.Kind).Named(owner.Name).String()
 	}
 	return manager
 }

@@ -60,7 +60,7 @@ func (l Location) after(text []byte) Location {
 
 // Match is a credential that was found.
 type Match struct {
-	Claims Claims
+	Claims
 	// Locations holds the first ten. It is empty if standard input was this token and nothing else.
 	Locations []Location
 }
@@ -74,6 +74,8 @@ type Findings struct {
 	index  map[string]int
 }
 
+func newFindings() Findings { return Findings{index: map[string]int{}} }
+
 func (f *Findings) add(h hit, at Location) {
 	if h.err != nil {
 		f.addUnread(at.String(), fmt.Errorf("what is encoded there: %w", h.err))
@@ -81,9 +83,6 @@ func (f *Findings) add(h hit, at Location) {
 	}
 	i, seen := f.index[h.text]
 	if !seen {
-		if f.index == nil {
-			f.index = map[string]int{}
-		}
 		i = len(f.Matches)
 		f.index[h.text] = i
 		f.Matches = append(f.Matches, Match{Claims: Parse(h.text)})
@@ -100,26 +99,25 @@ func (f *Findings) add(h hit, at Location) {
 	}
 }
 
+// addUnread notes why an input could not be read, unless err is nil.
 func (f *Findings) addUnread(name string, err error) {
 	if failure, ok := errors.AsType[*fs.PathError](err); ok {
 		err = failure.Err
 	}
-	if len(f.Unread) < maxSearchTokens {
+	if err != nil && len(f.Unread) < maxSearchTokens {
 		f.Unread = append(f.Unread, fmt.Errorf("cannot read %s: %w", Redact(cmp.Or(name, "the input")), err))
 	}
 }
 
-type tooDeepError struct{}
-
-func (tooDeepError) Error() string {
-	return fmt.Sprintf("it is packed or encoded more than %d layers deep", MaxDepth)
+func errTooDeep() error {
+	return fmt.Errorf("it is packed or encoded more than %d layers deep", MaxDepth)
 }
 
 // Search finds the credentials in files and streams. It is the one reader of a token's text.
 type Search struct {
-	found Findings
-	// err is set once a limit is passed, which ends the search.
-	err error
+	Findings
+	// Err is set once a limit is passed, which ends the search.
+	Err error
 	// textBytes and packedBytes are what may still be read as text, and of the layers around it.
 	// zipBytes is what may still be held in memory.
 	textBytes, packedBytes, zipBytes int
@@ -134,6 +132,7 @@ type Search struct {
 func NewSearch() *Search {
 	const alphanumeric = "0123456789abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ"
 	s := &Search{
+		Findings:     newFindings(),
 		textBytes:    MaxSearchBytes,
 		packedBytes:  4 * MaxSearchBytes,
 		zipBytes:     MaxSearchBytes,
@@ -157,19 +156,12 @@ func NewSearch() *Search {
 // Find returns the credentials in a short text, such as an argument.
 func Find(text string) []Match {
 	s := NewSearch()
-	s.read(&s.found, "", strings.NewReader(text), 0)
-	return s.found.Matches
+	s.read("", strings.NewReader(text), 0)
+	return s.Matches
 }
-
-// Findings returns all that was found. It fails if the input was past a limit.
-func (s *Search) Findings() (Findings, error) { return s.found, s.err }
 
 // ReadPath reads a file, or all files under a folder. It follows symbolic links.
-func (s *Search) ReadPath(path string) {
-	if err := s.readPath(path); err != nil {
-		s.found.addUnread(path, err)
-	}
-}
+func (s *Search) ReadPath(path string) { s.addUnread(path, s.readPath(path)) }
 
 func (s *Search) readPath(path string) error {
 	file, err := os.Open(path)
@@ -178,7 +170,7 @@ func (s *Search) readPath(path string) error {
 	}
 	defer file.Close()
 	if info, err := file.Stat(); err != nil || !info.IsDir() {
-		s.read(&s.found, path, file, 0)
+		s.read(path, file, 0)
 		return nil
 	}
 	target, err := filepath.EvalSymlinks(path)
@@ -194,8 +186,8 @@ func (s *Search) readPath(path string) error {
 		name := filepath.Join(path, entry.Name())
 		// Opening a named pipe would wait for a writer.
 		if info, err := os.Stat(name); err == nil && !info.IsDir() && !info.Mode().IsRegular() {
-			s.found.addUnread(name, errors.New("it is not a regular file"))
-		} else if s.err == nil {
+			s.addUnread(name, errors.New("it is not a regular file"))
+		} else if s.Err == nil {
 			s.ReadPath(name)
 		}
 	}
@@ -207,28 +199,27 @@ func (s *Search) readPath(path string) error {
 func (s *Search) ReadStdin(input io.Reader) {
 	buffered := bufio.NewReaderSize(input, 2*maxJWT)
 	head, err := buffered.Peek(2 * maxJWT)
-	if err != nil && !errors.Is(err, io.EOF) {
-		s.found.addUnread("", err)
+	if !errors.Is(err, io.EOF) {
+		s.addUnread("", err)
 	}
 	text := strings.ReplaceAll(string(head), "\x00", "")
-	first := len(s.found.Matches) == 0
-	s.read(&s.found, "", buffered, 0)
-	switch matches := s.found.Matches; {
+	first := len(s.Matches) == 0
+	s.read("", buffered, 0)
+	switch matches := s.Matches; {
 	case err == nil || !first:
 	case strings.TrimSpace(text) == "":
-		s.found.addUnread("", errors.New("it is empty; pipe a token or a text to standard input"))
-	case len(matches) == 1 && isAlone(matches[0].Claims, text):
+		s.addUnread("", errors.New("it is empty; pipe a token or a text to standard input"))
+	case len(matches) == 1 && isAlone(matches[0].Value.Reveal(), text):
 		matches[0].Locations = nil
 	case len(matches) == 0 && regexp.MustCompile(`^\W*(\w{5,7}\.\w{14,18}|eyJ\S*\.\S*)\W*$`).MatchString(text):
-		s.found.addUnread("", errors.New("it is nearly a token, but neither a bootstrap token "+
+		s.addUnread("", errors.New("it is nearly a token, but neither a bootstrap token "+
 			"(6 characters, a dot, 16 characters) nor a JWT"))
 	}
 }
 
 // isAlone reports whether a text is a token or its base64, with at most quotes and "Bearer" around it.
-func isAlone(claims Claims, text string) bool {
+func isAlone(value, text string) bool {
 	wrapping := regexp.MustCompile(`(?i)^\W*(authorization:)?\W*bearer\s|\W`)
-	value := claims.Value.Reveal()
 	forms := []string{value}
 	for _, ending := range []string{"", "\n", "\r\n"} {
 		forms = append(forms, base64.StdEncoding.EncodeToString([]byte(value+ending)))
@@ -241,13 +232,13 @@ func isAlone(claims Claims, text string) bool {
 func (s *Search) spend(budget *int, n int) bool {
 	*budget -= n
 	if *budget < 0 {
-		s.err = errors.New("the input is larger than 100 MiB when unpacked; split it, and search each part")
+		s.Err = errors.New("the input is larger than 100 MiB when unpacked; split it, and search each part")
 	}
-	return s.err == nil
+	return s.Err == nil
 }
 
 // readText scans a stream window by window. It finds tokens among binary data too, and then fails.
-func (s *Search) readText(into *Findings, name string, input *bufio.Reader, depth int) error {
+func (s *Search) readText(name string, input *bufio.Reader, depth int) error {
 	head, _ := input.Peek(3)
 	utf16 := bytes.HasPrefix(head, []byte("\xff\xfe")) || bytes.HasPrefix(head, []byte("\xfe\xff"))
 	if utf16 {
@@ -289,10 +280,10 @@ func (s *Search) readText(into *Findings, name string, input *bufio.Reader, dept
 		for _, h := range hits {
 			if h.offset >= start && h.offset < end {
 				at, start = at.after(text[start:h.offset]), h.offset
-				into.add(h, at)
+				s.add(h, at)
 			}
-			if len(into.Matches) > maxSearchTokens {
-				s.err = fmt.Errorf("the input holds more than %d tokens; split it, and search each part",
+			if len(s.Matches) > maxSearchTokens {
+				s.Err = fmt.Errorf("the input holds more than %d tokens; split it, and search each part",
 					maxSearchTokens)
 				return nil
 			}

@@ -16,7 +16,6 @@ import (
 	"testing/iotest"
 
 	"github.com/golang-jwt/jwt/v5"
-	jose "gopkg.in/go-jose/go-jose.v2"
 
 	"github.com/kubectl-ops/kubectl-ops/test/disguise"
 )
@@ -25,7 +24,7 @@ func findings(t testing.TB, input io.Reader) Findings {
 	t.Helper()
 	s := NewSearch()
 	s.ReadStdin(input)
-	found, err := s.Findings()
+	found, err := s.Findings, s.Err
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -35,7 +34,7 @@ func findings(t testing.TB, input io.Reader) Findings {
 func search(t *testing.T, text string) (found []string) {
 	t.Helper()
 	for _, match := range findings(t, strings.NewReader(text)).Matches {
-		found = append(found, match.Claims.Value.Reveal())
+		found = append(found, match.Value.Reveal())
 	}
 	return found
 }
@@ -55,7 +54,7 @@ func TestDisguisedTokenIsNeverCalledClean(t *testing.T) {
 		value := []string{sampleBootstrap, realJWT(t, seed)}[seed%2]
 		data, layers := disguise.Random(seed, value)
 		found := findings(t, bytes.NewReader(data))
-		exact := len(found.Matches) == 1 && found.Matches[0].Claims.Value.Reveal() == value
+		exact := len(found.Matches) == 1 && found.Matches[0].Value.Reveal() == value
 		if !exact && (len(found.Unread) == 0 || !slices.Contains(layers, "xz")) {
 			t.Errorf("seed %d, %q: %d matches, unread %v", seed, layers, len(found.Matches), found.Unread)
 		}
@@ -123,7 +122,7 @@ func TestLimitCountsTheUnpackedBytesOfAllInputs(t *testing.T) {
 	half := disguise.In(strings.Repeat("a", 500), "gzip")
 	for n, over := range []bool{false, false, true} {
 		s.ReadStdin(strings.NewReader(half))
-		if _, err := s.Findings(); (err != nil) != over {
+		if err := s.Err; (err != nil) != over {
 			t.Errorf("input %d: %v", n, err)
 		}
 	}
@@ -194,7 +193,7 @@ func TestSearchSaysWhereEachTokenStands(t *testing.T) {
 	matches := findings(t, iotest.HalfReader(strings.NewReader("a "+jwt+"\n"+filler+"  "+sampleBootstrap+" "+jwt+"\ncut: "+jwt[:70]+"..."))).Matches
 	var got []string
 	for _, match := range matches {
-		got = append(got, fmt.Sprint(match.Claims.Kind, match.Locations))
+		got = append(got, fmt.Sprint(match.Type, match.Locations))
 	}
 	want := []string{"bound[line 1, column 3 line 400002, column 27]", "bootstrap[line 400002, column 3]", "unreadable[line 400003, column 6]"}
 	if !slices.Equal(got, want) {
@@ -205,7 +204,7 @@ func TestSearchSaysWhereEachTokenStands(t *testing.T) {
 func TestTokenAloneHasNoLocation(t *testing.T) {
 	for _, value := range []string{sampleBootstrap, requestJWT(t, "secret")} {
 		for form, text := range wrappedForms(t, value) {
-			if matches := findings(t, strings.NewReader(text)).Matches; len(matches) != 1 || matches[0].Locations != nil || matches[0].Claims.Value.Reveal() != value {
+			if matches := findings(t, strings.NewReader(text)).Matches; len(matches) != 1 || matches[0].Locations != nil || matches[0].Value.Reveal() != value {
 				t.Errorf("%s: got %v", form, matches)
 			}
 		}
@@ -225,7 +224,7 @@ func FuzzSearch(f *testing.F) {
 			s := NewSearch()
 			s.textBytes = 1 << 20
 			s.ReadStdin(strings.NewReader(input))
-			found, err := s.Findings()
+			found, err := s.Findings, s.Err
 			if strings.Contains(fmt.Sprint(found.Unread, found.Matches), sampleBootstrap) {
 				t.Errorf("the token is quoted: %v", found)
 			}
@@ -249,7 +248,7 @@ func TestSignatureTellsADamagedTokenFromAnotherClusters(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		return text, KeySet{jose.JSONWebKeySet{Keys: []jose.JSONWebKey{{Key: key.Public(), KeyID: id}}}}
+		return text, KeySet{{Key: key.Public(), KeyID: id}}
 	}
 	ours, keys := signWithNewKey("ours")
 	theirs, _ := signWithNewKey("theirs")

@@ -12,27 +12,39 @@ import (
 
 // ClusterState is what a token's status depends on, besides its own Secret.
 type ClusterState struct {
-	Now time.Time
-	// Account is nil if the token's service account does not exist or was not read.
-	Account *corev1.ServiceAccount
-	// AccountRead is false if the account could not be read, and so may exist.
-	AccountRead bool
+	Now      time.Time
+	Accounts Accounts
+	// AllAccounts is set if every account was read, so that one which Accounts lacks does not exist.
+	AllAccounts bool
 	// IgnoresInvalidSince is true of servers older than the invalid-since label.
 	IgnoresInvalidSince bool
 	// Keys is empty if the cluster's keys could not be read.
 	Keys KeySet
 }
 
+// Accounts holds the service accounts that were read, by their Key. Nil stands for one that does not exist.
+type Accounts map[types.NamespacedName]*corev1.ServiceAccount
+
+// Key identifies an object among those of its kind.
+func Key(namespace, name string) types.NamespacedName {
+	return types.NamespacedName{Namespace: namespace, Name: name}
+}
+
+// Account returns nil for an account that does not exist, and for one that was not read and so may.
+func (state ClusterState) Account(namespace, name string) (account *corev1.ServiceAccount, read bool) {
+	account, read = state.Accounts[Key(namespace, name)]
+	return account, read || state.AllAccounts
+}
+
 // FromSecret reads a Secret as a token, the way the API server would. It returns nil for a
 // Secret of any other type.
 func FromSecret(secret *corev1.Secret, state ClusterState) *Token {
 	t := &Token{
-		Namespace:       secret.Namespace,
-		Name:            secret.Name,
+		Summary: Summary{
+			Namespace: secret.Namespace, Name: secret.Name, Status: Valid, Series: secret.Labels[SeriesLabel],
+			Created: secret.CreationTimestamp.Time,
+		},
 		UID:             secret.UID,
-		Status:          Valid,
-		Series:          secret.Labels[SeriesLabel],
-		Created:         secret.CreationTimestamp.Time,
 		Labels:          secret.Labels,
 		Finalizers:      secret.Finalizers,
 		ResourceVersion: secret.ResourceVersion,
@@ -69,15 +81,15 @@ func AccountName(secret *corev1.Secret) string {
 }
 
 // OrphanReason says why a token no longer belongs to a live account, or returns "".
-func (state ClusterState) OrphanReason(owner Account) string {
-	switch {
-	case !state.AccountRead:
+func (state ClusterState) OrphanReason(namespace string, owner Account) string {
+	switch account, read := state.Account(namespace, owner.Name); {
+	case !read:
 		return ""
-	case state.Account == nil:
+	case account == nil:
 		return fmt.Sprintf("service account %q does not exist", owner.Name)
-	case owner.UID != "" && owner.UID != state.Account.UID:
+	case owner.UID != "" && owner.UID != account.UID:
 		return fmt.Sprintf("service account %q now has another UID than the one the token is for", owner.Name)
-	case state.Account.DeletionTimestamp != nil:
+	case account.DeletionTimestamp != nil:
 		return fmt.Sprintf("service account %q is being deleted", owner.Name)
 	default:
 		return ""
@@ -85,20 +97,20 @@ func (state ClusterState) OrphanReason(owner Account) string {
 }
 
 func (t *Token) checkAccount(state ClusterState) {
-	if reason := state.OrphanReason(t.Account); reason != "" {
-		t.markUnusable(Orphaned, reason)
+	if reason := state.OrphanReason(t.Namespace, t.Account); reason != "" {
+		t.mark(Orphaned, reason)
 	}
 }
 
 func (t *Token) checkExpiry(now time.Time) {
 	if t.ExpiresBy(now) {
-		t.markUnusable(Expired, "expired at "+FormatTime(t.Expires))
+		t.mark(Expired, "expired at "+FormatTime(t.Expires))
 	}
 }
 
 func (t *Token) checkDeletion(secret *corev1.Secret) {
 	if secret.DeletionTimestamp != nil {
-		t.markUnusable(Invalidated, "its Secret is being deleted")
+		t.mark(Invalidated, "its Secret is being deleted")
 	}
 }
 
@@ -124,8 +136,8 @@ func parseLegacy(t *Token, secret *corev1.Secret, state ClusterState) {
 		UID:  types.UID(secret.Annotations[corev1.ServiceAccountUIDKey]),
 	}
 	t.Subject = AccountSubject(secret.Namespace, t.Account.Name)
-	if date, err := time.Parse(time.DateOnly, secret.Labels[lastUsedLabel]); err == nil {
-		t.LastUsed = date
+	if _, valid := EndOfDay(secret.Labels[lastUsedLabel]); valid {
+		t.LastUsed = secret.Labels[lastUsedLabel]
 	}
 
 	text := string(secret.Data[corev1.ServiceAccountTokenKey])
@@ -136,18 +148,18 @@ func parseLegacy(t *Token, secret *corev1.Secret, state ClusterState) {
 	t.checkDeletion(secret)
 	switch {
 	case text == "" && ptr.Deref(secret.Immutable, false):
-		t.markUnusable(Malformed, "the Secret is immutable, so the token controller can never fill it")
+		t.mark(Malformed, "the Secret is immutable, so the token controller can never fill it")
 	case text == "":
-		t.markUnusable(Pending, "the token controller has not filled it")
+		t.mark(Pending, "the token controller has not filled it")
 	}
 
 	if secret.Labels[InvalidSinceLabel] == "" {
 		return
 	}
 	if !state.IgnoresInvalidSince {
-		t.markUnusable(Invalidated, "it has the label "+InvalidSinceLabel+"; remove that to use it again")
-	} else if t.Status == Valid {
-		t.Reason = "this server is too old to honour the label " + InvalidSinceLabel
+		t.mark(Invalidated, "it has the label "+InvalidSinceLabel+"; remove that to use it again")
+	} else {
+		t.note("this server is too old to honour the label " + InvalidSinceLabel)
 	}
 }
 
@@ -156,23 +168,23 @@ func parseLegacy(t *Token, secret *corev1.Secret, state ClusterState) {
 func (t *Token) readLegacyValue(text string, keys KeySet) {
 	claims := Parse(text)
 	switch {
-	case claims.Kind == UnreadableToken:
-		t.markUnusable(Malformed, "its token is not a JWT"+spaceHint(text))
-	case claims.Kind != LegacyToken:
-		t.markUnusable(Malformed, "its token was not issued by the token controller")
+	case claims.Type == Unreadable:
+		t.mark(Malformed, "its token is not a JWT"+spaceHint(text))
+	case claims.Type != Legacy:
+		t.mark(Malformed, "its token was not issued by the token controller")
 	case claims.Namespace != t.Namespace || claims.BoundTo.Name != t.Name:
-		t.markUnusable(Malformed,
+		t.mark(Malformed,
 			fmt.Sprintf("it holds a copy of the token of Secret %s/%s", claims.Namespace, claims.BoundTo.Name))
 	case claims.Account.Name != t.Account.Name:
-		t.markUnusable(Malformed,
+		t.mark(Malformed,
 			fmt.Sprintf("its token is for service account %q, not the one in its annotation", claims.Account.Name))
-		t.Value = NewValue(text)
+		t.Value = claims.Value
 	default:
 		// A Secret restored from a backup can name the present account but hold an earlier one's token.
 		t.Account.UID = claims.Account.UID
-		t.Value = NewValue(text)
+		t.Value = claims.Value
 		if keys.lacks(claims.KeyID) || claims.KeyID == "" && keys.Check(t.Value) == SignatureOfOtherKey {
-			t.markUnusable(Invalidated, KeyGoneReason)
+			t.mark(Invalidated, KeyGoneReason)
 		}
 	}
 	if t.Value.IsZero() {
@@ -180,17 +192,10 @@ func (t *Token) readLegacyValue(text string, keys KeySet) {
 	}
 }
 
-// LatestPossibleUse returns the latest time at which the token may have been used, given when
-// the server began to record use.
-func (t *Token) LatestPossibleUse(trackingStart time.Time) time.Time {
-	switch {
-	case !t.LastUsed.IsZero():
-		return t.LastUsed.AddDate(0, 0, 1)
-	case trackingStart.After(t.Created):
-		return trackingStart
-	default:
-		return t.Created
-	}
+// EndOfDay returns the latest time that one of the control plane's dates can stand for.
+func EndOfDay(date string) (end time.Time, valid bool) {
+	start, err := time.Parse(time.DateOnly, date)
+	return start.AddDate(0, 0, 1), err == nil
 }
 
 const (
@@ -207,10 +212,10 @@ func parseBound(t *Token, secret *corev1.Secret, recordErr error, state ClusterS
 	t.Type = Bound
 	switch {
 	case recordErr != nil:
-		t.markUnusable(Malformed, recordErr.Error())
+		t.mark(Malformed, recordErr.Error())
 		return
 	case t.Record.Account.Name == "":
-		t.markUnusable(Malformed, "annotation "+RecordAnnotation+" names no service account")
+		t.mark(Malformed, "annotation "+RecordAnnotation+" names no service account")
 		return
 	}
 	t.Account = t.Record.Account
@@ -224,36 +229,31 @@ func parseBound(t *Token, secret *corev1.Secret, recordErr error, state ClusterS
 	}
 	t.checkExpiry(state.Now)
 	if t.IsRestored() {
-		t.markUnusable(Invalidated,
+		t.mark(Invalidated,
 			"the token is bound to an earlier Secret of this name; this one is a copy, as from a backup")
 	}
 	if state.Keys.lacks(t.Record.KeyID) {
-		t.markUnusable(Invalidated, KeyGoneReason)
+		t.mark(Invalidated, KeyGoneReason)
 	}
 	if t.Expires.IsZero() {
 		if state.Now.Sub(t.Created) > abandonedAfter {
-			t.markUnusable(Expired, "its creation was never finished")
+			t.mark(Expired, "its creation was never finished")
 		}
-		t.markUnusable(Pending, "no token has been issued for it yet")
+		t.mark(Pending, "no token has been issued for it yet")
 	}
-	if t.Status == Valid && t.seemsRestored() {
-		t.Reason = "its Secret is younger than the token; if that was restored from a backup, the token no longer works"
+	// A record with no UID is judged by times. The leeway allows for API servers whose clocks differ.
+	if t.Record.SecretUID == "" && t.Record.TTLSeconds > 0 && t.Expires.Sub(t.Created) < t.Record.TTL()-BoundLeeway {
+		t.note("its Secret is younger than the token; if that was restored from a backup, the token no longer works")
 	}
 	if secret.DeletionTimestamp == nil {
 		return
 	}
 	if end := secret.DeletionTimestamp.Add(BoundLeeway); state.Now.After(end) {
 		t.checkDeletion(secret)
-	} else if t.Status == Valid {
-		t.Reason = "its Secret is being deleted; the server accepts it until " + FormatTime(end)
+	} else {
+		t.note("its Secret is being deleted; the server accepts it until " + FormatTime(end))
 	}
 }
 
 // IsRestored reports whether a bound token's Secret was created again after the token was issued.
 func (t *Token) IsRestored() bool { return t.Record.SecretUID != "" && t.Record.SecretUID != t.UID }
-
-// seemsRestored goes by times, for a record that has no UID. The leeway allows for API servers whose clocks differ.
-func (t *Token) seemsRestored() bool {
-	return t.Record.SecretUID == "" && t.Record.TTLSeconds > 0 &&
-		t.Created.After(t.Expires.Add(-t.Record.TTL()+BoundLeeway))
-}

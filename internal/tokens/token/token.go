@@ -5,7 +5,6 @@ package token
 import (
 	"cmp"
 	"slices"
-	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -13,7 +12,8 @@ import (
 	bootstrapapi "k8s.io/cluster-bootstrap/token/api"
 )
 
-// Type is a kind of token.
+// Type is a kind of token. People also paste tokens that have no Secret, so a text can have more
+// types than a Secret.
 type Type string
 
 // The kinds of token.
@@ -22,11 +22,21 @@ const (
 	Bootstrap Type = "bootstrap"
 	// Legacy is a service account token that the token controller writes into a Secret.
 	Legacy Type = "legacy"
-	// Bound is a TokenRequest token tied to an empty Secret, and never stored.
+	// Bound comes from TokenRequest, is never stored, and lives as long as a Secret, pod or node.
 	Bound Type = "bound"
+
+	// Unbound comes from TokenRequest and is tied to its account alone, as is the output of a
+	// plain `kubectl create token`.
+	Unbound Type = "unbound"
+	// Foreign is a JWT that Kubernetes did not issue, such as an OIDC token.
+	Foreign Type = "foreign"
+	// Unreadable has the header of a JWT, and a rest that is damaged or missing.
+	Unreadable Type = "unreadable"
+	// PrivateKey is no token, but may be the key of a client certificate.
+	PrivateKey Type = "private-key"
 )
 
-// Types returns every Type.
+// Types returns every Type that a Secret can have.
 func Types() []Type { return []Type{Bootstrap, Legacy, Bound} }
 
 // SecretType returns the type of the Secrets that hold tokens of this type.
@@ -66,9 +76,7 @@ const (
 )
 
 // Statuses returns every Status that a Secret can have.
-func Statuses() []Status {
-	return []Status{Valid, Pending, Expired, Orphaned, Invalidated, Malformed}
-}
+func Statuses() []Status { return []Status{Valid, Pending, Expired, Orphaned, Invalidated, Malformed} }
 
 // Account identifies a service account in a token's namespace.
 type Account struct {
@@ -76,36 +84,38 @@ type Account struct {
 	UID  types.UID `json:"uid,omitempty"`
 }
 
+// Summary is the part of a Token that is printed as JSON. It holds no secret, and its fields are for ever.
+type Summary struct {
+	Namespace string `json:"namespace"`
+	Name      string `json:"name"`
+	Type      Type   `json:"type"`
+	// Subject is the user name that the token authenticates as.
+	Subject string `json:"subject"`
+	Status  Status `json:"status"`
+	// Reason explains any Status but Valid, and anything odd about a Valid token.
+	Reason  string    `json:"reason"`
+	Created time.Time `json:"created"`
+	// ID is the public half of a bootstrap token.
+	ID     string `json:"id,omitempty"`
+	Series string `json:"series,omitempty"`
+	// Expires is zero for a token that never expires.
+	Expires time.Time `json:"expires,omitzero"`
+	// LastUsed is a date in UTC. The server records it for legacy tokens only.
+	LastUsed string `json:"lastUsed,omitempty"`
+	// NeverUsed is set if the server has recorded use for all of the token's life, and saw none.
+	NeverUsed   bool   `json:"neverUsed,omitempty"`
+	Description string `json:"description,omitempty"`
+	// Usages and Groups belong to bootstrap tokens, Audiences to bound ones.
+	Usages    []Usage  `json:"usages,omitempty"`
+	Groups    []string `json:"groups,omitempty"`
+	Audiences []string `json:"audiences,omitempty"`
+}
+
 // Token is what a Secret says about the token it stands for.
 type Token struct {
-	Namespace string
-	Name      string
-	UID       types.UID
-	Type      Type
-	// Subject is the user name that the token authenticates as.
-	Subject string
-	Status  Status
-	// Reason explains any Status but Valid, and anything odd about a Valid token.
-	Reason      string
-	Series      string
-	Description string
-
-	Created time.Time
-	// Expires is zero for a token that never expires.
-	Expires time.Time
-	// LastUsed is a day in UTC. The server records it for legacy tokens only.
-	LastUsed time.Time
-	// NeverUsed is set if the server has recorded use for all of the token's life, and saw none.
-	NeverUsed bool
-
-	// ID, Usages and Groups belong to bootstrap tokens.
-	ID     string
-	Usages []Usage
-	Groups []string
-
-	// Account belongs to legacy and bound tokens, Audiences to bound ones.
-	Account   Account
-	Audiences []string
+	Summary
+	// Account belongs to legacy and bound tokens.
+	Account Account
 
 	// Value is empty unless the Secret holds a token of its own.
 	Value Value
@@ -118,18 +128,22 @@ type Token struct {
 	Manager string
 
 	// The rest is copied from the Secret's metadata.
+	UID             types.UID
 	Record          Record
 	Labels          map[string]string
 	Finalizers      []string
 	ResourceVersion string
 }
 
-// markUnusable sets the status unless an earlier check has, so the most basic check must run first.
-func (t *Token) markUnusable(status Status, reason string) {
+// mark sets the status unless an earlier check has, so the most basic check must run first.
+func (t *Token) mark(status Status, reason string) {
 	if t.Status == Valid {
 		t.Status, t.Reason = status, reason
 	}
 }
+
+// note gives a token that is still Valid a reason, for something odd about it.
+func (t *Token) note(reason string) { t.mark(Valid, reason) }
 
 // CompareNames orders tokens by namespace and name.
 func CompareNames(a, b *Token) int {
@@ -162,12 +176,13 @@ func Current(oldestFirst []*Token) *Token {
 }
 
 // Origin returns the UID of the first token in the chain of rotations that led to t.
-func (t *Token) Origin() string {
-	if origin := t.Labels[OriginLabel]; origin != "" {
-		return origin
-	}
-	return string(t.UID)
-}
+func (t *Token) Origin() string { return cmp.Or(t.Labels[OriginLabel], string(t.UID)) }
+
+// InChain reports whether the token's rotations began with no series, and so are known by their Origin.
+func (t *Token) InChain() bool { return t.Series == "" || t.Labels[OriginLabel] != "" }
+
+// Where names the token's Secret and its namespace, for a message.
+func (t *Token) Where() string { return "secret/" + t.Name + " in namespace " + t.Namespace }
 
 // ExpiresBy reports whether the token has expired at that time.
 func (t *Token) ExpiresBy(when time.Time) bool { return !t.Expires.IsZero() && !t.Expires.After(when) }
@@ -184,38 +199,11 @@ func (t *Token) SubjectGroups() []string {
 	return []string{"system:authenticated", "system:serviceaccounts", "system:serviceaccounts:" + t.Namespace}
 }
 
-// Matches reports whether the claims are those of this very token.
-func (t *Token) Matches(claims Claims) bool {
-	if t.Type == Bound {
-		return claims.BoundTo == BoundObject{SecretKind, t.Name, t.UID}
+// Map returns what convert makes of each item. It is never nil, which JSON would print as null.
+func Map[From, To any](items []From, convert func(From) To) []To {
+	converted := make([]To, len(items))
+	for i, item := range items {
+		converted[i] = convert(item)
 	}
-	// The token controller is about to fill an empty Secret with the token that it had before.
-	refilled := t.Status == Pending && claims.Kind == LegacyToken && claims.BoundTo.Name == t.Name &&
-		claims.Account == t.Account
-	return refilled || t.Value.Equal(claims.Value) || t.trimmedValue.Equal(claims.Value)
-}
-
-// Resembles reports whether claims that do not match a working token have so much in common with
-// it that they may be those of a damaged copy.
-func (t *Token) Resembles(claims Claims) bool {
-	if t.Status != Valid {
-		return false
-	}
-	sameName := claims.BoundTo.Name == t.Name && (t.Type == Bootstrap || claims.Account.UID == t.Account.UID)
-	sameSecret := !t.Value.IsZero() && secretPart(t.Value).Equal(secretPart(claims.Value))
-	return sameName || sameSecret || claims.BoundTo.UID == t.UID
-}
-
-// secretPart returns the signature of a JWT, or the secret half of a bootstrap token.
-func secretPart(value Value) Value {
-	text := value.Reveal()
-	return NewValue(text[strings.LastIndex(text, ".")+1:])
-}
-
-// List is several tokens.
-type List []*Token
-
-// Contains reports whether the claims match one of the tokens.
-func (l List) Contains(claims Claims) bool {
-	return slices.ContainsFunc(l, func(t *Token) bool { return t.Matches(claims) })
+	return converted
 }

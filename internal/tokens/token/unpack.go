@@ -53,62 +53,80 @@ func formatOf(data []byte) format {
 }
 
 // read searches one input, however it is packed.
-func (s *Search) read(into *Findings, name string, input io.Reader, depth int) {
-	if err := s.unpack(into, name, bufio.NewReader(input), depth); err != nil && s.err == nil {
-		into.addUnread(name, err)
+func (s *Search) read(name string, input io.Reader, depth int) {
+	if err := s.unpack(name, bufio.NewReader(input), depth); s.Err == nil {
+		s.addUnread(name, err)
 	}
 }
 
-func (s *Search) unpack(into *Findings, name string, input *bufio.Reader, depth int) error {
+func (s *Search) unpack(name string, input *bufio.Reader, depth int) error {
 	const tarMark = 257
 	if depth > MaxDepth {
-		return tooDeepError{}
+		return errTooDeep()
 	}
 	head, _ := input.Peek(tarMark + 5) // an error comes again at the next read
-	packed := meteredReader{input, s}
+	// A layer around the text may be endless, and yet unpack to nothing.
+	packed := readerFunc(func(p []byte) (int, error) {
+		n, err := input.Read(p)
+		if !s.spend(&s.packedBytes, n) {
+			return 0, s.Err
+		}
+		return n, err
+	})
 	switch formatOf(head) {
 	case gzipFormat:
 		content, err := gzip.NewReader(packed)
 		if err == nil {
-			s.readNames(into, name, content.Name, content.Comment)
-			s.read(into, name, content, depth+1)
+			s.readNames(name, content.Name, content.Comment)
+			s.read(name, content, depth+1)
 		}
 		return err
 	case bzip2Format:
-		s.read(into, name, bzip2.NewReader(packed), depth+1)
+		s.read(name, bzip2.NewReader(packed), depth+1)
 		return nil
 	case zipFormat:
-		return s.readZip(into, name, packed, depth+1)
+		return s.readZip(name, packed, depth+1)
 	case otherFormat:
 		return errors.New("it is packed in another format than gzip, bzip2, tar or zip; unpack it first")
 	case plainText:
 	}
 	if len(head) > tarMark && string(head[tarMark:]) == "ustar" && head[tarMark-1] == 0 {
-		if err := s.readTar(into, name, packed, depth+1); err != nil {
+		if err := s.readTar(name, packed, depth+1); err != nil {
 			return err
 		}
 		// What follows the archive is padding, or was appended to it.
 	}
-	return s.readText(into, name, input, depth)
+	return s.readText(name, input, depth)
 }
 
 // readNames searches what an archive says about a file.
-func (s *Search) readNames(into *Findings, name string, texts ...string) {
+func (s *Search) readNames(name string, texts ...string) {
 	for _, h := range s.scan([]byte(strings.Join(texts, " , ")), layer{depth: MaxDepth - 1}) {
-		into.add(h, Location{File: name, Line: 1, Column: 1})
+		s.add(h, Location{File: name, Line: 1, Column: 1})
 	}
 }
 
-func (s *Search) readTar(into *Findings, name string, input io.Reader, depth int) error {
-	const tarBlock = 512
-	source := &recordingReader{Reader: input}
-	for archive := tar.NewReader(source); s.err == nil; {
+func (s *Search) readTar(name string, input io.Reader, depth int) error {
+	const tarBlock, maxRecord = 512, 4 << 20
+	// record is nil while a member is read.
+	var record []byte
+	source := readerFunc(func(p []byte) (int, error) {
+		if len(record) > maxRecord {
+			return 0, errors.New("it is a tar with more than 4 MiB between two files")
+		}
+		n, err := input.Read(p)
+		if record != nil {
+			record = append(record, p[:n]...)
+		}
+		return n, err
+	})
+	for archive := tar.NewReader(source); s.Err == nil; {
 		// What lies between the members is searched too: headers, and padding that text may have been appended to.
-		source.record = []byte{}
+		record = []byte{}
 		member, err := archive.Next()
-		s.readNames(into, name, strings.ReplaceAll(string(source.record), "\x00", " "))
-		hasEnd := bytes.HasSuffix(source.record, make([]byte, tarBlock))
-		source.record = nil
+		s.readNames(name, strings.ReplaceAll(string(record), "\x00", " "))
+		hasEnd := bytes.HasSuffix(record, make([]byte, tarBlock))
+		record = nil
 		switch {
 		case errors.Is(err, io.EOF) && !hasEnd:
 			return errors.New("it is a tar that is cut short")
@@ -117,31 +135,13 @@ func (s *Search) readTar(into *Findings, name string, input io.Reader, depth int
 		case err != nil:
 			return err
 		}
-		s.read(into, memberName(name, member.Name), archive, depth)
+		s.read(memberName(name, member.Name), archive, depth)
 	}
 	return nil
 }
 
-// recordingReader adds what it reads to record, unless that is nil.
-type recordingReader struct {
-	io.Reader
-	record []byte
-}
-
-func (r *recordingReader) Read(p []byte) (int, error) {
-	const maxRecord = 4 << 20
-	if len(r.record) > maxRecord {
-		return 0, errors.New("it is a tar with more than 4 MiB between two files")
-	}
-	n, err := r.Reader.Read(p)
-	if r.record != nil {
-		r.record = append(r.record, p[:n]...)
-	}
-	return n, err
-}
-
 // readZip holds the archive in memory, because its index is at the end.
-func (s *Search) readZip(into *Findings, name string, input io.Reader, depth int) error {
+func (s *Search) readZip(name string, input io.Reader, depth int) error {
 	data, err := io.ReadAll(io.LimitReader(input, int64(s.zipBytes)+1))
 	if err != nil || !s.spend(&s.zipBytes, len(data)) {
 		return err
@@ -157,13 +157,13 @@ func (s *Search) readZip(into *Findings, name string, input io.Reader, depth int
 	for _, member := range archive.File {
 		content, err := member.Open()
 		if err != nil {
-			into.addUnread(memberName(name, member.Name), err)
+			s.addUnread(memberName(name, member.Name), err)
 			continue
 		}
-		s.readNames(into, name, member.Name, member.Comment)
-		s.read(into, memberName(name, member.Name), content, depth)
+		s.readNames(name, member.Name, member.Comment)
+		s.read(memberName(name, member.Name), content, depth)
 		_ = content.Close()
-		if s.err != nil {
+		if s.Err != nil {
 			return nil
 		}
 		// What is left after this shows whether the index had every member.
@@ -176,7 +176,7 @@ func (s *Search) readZip(into *Findings, name string, input io.Reader, depth int
 	}
 	// The archive's comment, and whatever was appended.
 	tail := data[min(bytes.LastIndex(data, []byte(zipEnd))+zipEndLength, len(data)):]
-	s.read(into, name, bytes.NewReader(tail), depth)
+	s.read(name, bytes.NewReader(tail), depth)
 	return nil
 }
 
@@ -187,27 +187,6 @@ func memberName(archive, member string) string {
 	return path.Join(archive, path.Clean("/" + member)[1:])
 }
 
-// meteredReader reads a layer around the text, which may be endless and yet unpack to nothing.
-type meteredReader struct {
-	io.Reader
-	search *Search
-}
+type readerFunc func([]byte) (int, error)
 
-func (m meteredReader) Read(p []byte) (int, error) {
-	n, err := m.Reader.Read(p)
-	if !m.search.spend(&m.search.packedBytes, n) {
-		return 0, m.search.err
-	}
-	return n, err
-}
-
-// noisyGzip is a gzip stream in base64, which the noise of a wrongly joined line may follow.
-type noisyGzip struct{ io.Reader }
-
-func (n noisyGzip) Read(p []byte) (int, error) {
-	count, err := n.Reader.Read(p)
-	if errors.Is(err, gzip.ErrHeader) {
-		err = io.EOF
-	}
-	return count, err
-}
+func (f readerFunc) Read(p []byte) (int, error) { return f(p) }

@@ -266,7 +266,7 @@ func (s *Search) scanDecoded(data []byte, depth int) (hits []hit) {
 	case !hasText || !s.spend(&s.packedBytes, len(data)):
 		return hits
 	case depth > MaxDepth:
-		return append(hits, hit{err: tooDeepError{}})
+		return append(hits, hit{err: errTooDeep()})
 	}
 	return append(hits, s.scan(data, layer{depth: depth, decoded: true})...)
 }
@@ -280,15 +280,24 @@ func (s *Search) scanPacked(data []byte, at, depth int) (hits []hit) {
 	// With a header's worth of padding, short noise does not look like a stream that was cut off.
 	padded := io.MultiReader(bytes.NewReader(data[at:]), strings.NewReader("          "))
 	if content, err := gzip.NewReader(padded); err == nil {
-		input = noisyGzip{content}
+		input = readerFunc(func(p []byte) (int, error) {
+			n, err := content.Read(p)
+			// What follows the stream is the noise of a wrongly joined line.
+			if errors.Is(err, gzip.ErrHeader) {
+				err = io.EOF
+			}
+			return n, err
+		})
 	}
-	var inner Findings
-	s.read(&inner, "", input, depth+1)
-	for _, match := range inner.Matches {
-		hits = append(hits, hit{offset: at, text: match.Claims.Value.Reveal()})
+	outer := s.Findings
+	defer func() { s.Findings = outer }()
+	s.Findings = newFindings()
+	s.read("", input, depth+1)
+	for _, match := range s.Matches {
+		hits = append(hits, hit{offset: at, text: match.Value.Reveal()})
 	}
-	if len(inner.Unread) > 0 {
-		hits = append(hits, hit{offset: at, err: errors.Unwrap(inner.Unread[0])})
+	if len(s.Unread) > 0 {
+		hits = append(hits, hit{offset: at, err: errors.Unwrap(s.Unread[0])})
 	}
 	return hits
 }

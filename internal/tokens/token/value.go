@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"regexp"
+	"strings"
 )
 
 // Redacted is printed in place of a secret.
@@ -48,6 +49,9 @@ func (v Value) IsZero() bool { return v.Reveal() == "" }
 func (v Value) Equal(other Value) bool {
 	return subtle.ConstantTimeCompare([]byte(v.Reveal()), []byte(other.Reveal())) == 1
 }
+
+// secretPart returns the signature of a JWT, or the secret half of a bootstrap token.
+func (v Value) secretPart() Value { return NewValue(v.Reveal()[strings.LastIndex(v.Reveal(), ".")+1:]) }
 
 // Format implements fmt.Formatter, which covers every verb.
 func (Value) Format(state fmt.State, _ rune) { _, _ = io.WriteString(state, Redacted) }

@@ -113,8 +113,12 @@ func TestExecRenewsTheTokenOfACommandThatOutlivesIt(t *testing.T) {
 
 func TestKilledExecLeavesWhatPruneClears(t *testing.T) {
 	e := newEnv(t)
-	run := e.startExec("echo running; exec >&- 2>&-; until test -e stop; do sleep 0.1; done; rm -r \"$D\"", "--clusterrole=view", "--labels", e.mine)
+	run := e.startExec("echo running; exec >&- 2>&-; until test -e stop; do sleep 0.1; done", "--clusterrole=view", "--labels", e.mine)
 	run.Kill()
+	e.Eventually("the folder with the token to go", func() bool {
+		_, err := os.Stat(strings.TrimSpace(e.read("folder")))
+		return os.IsNotExist(err)
+	})
 	harness.SameItems(t, "left", e.madeForTokens(), []string{"Secret", "ServiceAccount", "RoleBinding"})
 	left := e.list()[e.stored()[0]]
 	harness.Equal(t, "its lifetime", left.Expires.Sub(left.Created).Round(time.Minute), 10*time.Minute)

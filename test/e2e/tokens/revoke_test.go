@@ -1,7 +1,9 @@
 package tokens_test
 
 import (
+	"maps"
 	"net/http"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -86,6 +88,9 @@ func TestRevokeRefusesAnAmbiguousName(t *testing.T) {
 	bootstrap := e.create(e.typeArgs("bootstrap")...)
 	e.addLegacy(e.legacySecret(bootstrap.ID, "ci"))
 	e.tokens("revoke", bootstrap.ID).WantExit(3).WantStderr("means both")
+	// It spares no other token, and then something has changed.
+	e.tokens("revoke", bootstrap.ID, e.create(e.typeArgs("bound")...).Name, noWait).WantExit(1).WantStderr("means both")
+	harness.SameItems(t, "tokens", slices.Collect(maps.Keys(e.list("-n", e.Namespace, "--type=bound"))), nil)
 	e.tokens("revoke", "secret/"+bootstrap.ID, noWait).WantExit(0)
 	e.wantStored(bootstrap.Name)
 }

@@ -1,4 +1,4 @@
-package probe
+package kubeconfig
 
 import (
 	"crypto/tls"
@@ -9,7 +9,6 @@ import (
 	"net/http/httptest"
 	"testing"
 
-	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 	"k8s.io/client-go/util/cert"
 )
 
@@ -32,7 +31,7 @@ func TestConnectTellsAWrongCAFromAServerThatIsDown(t *testing.T) {
 		t.Fatal(err)
 	}
 	connect := func(ca []byte) (untrusted bool, err error) {
-		err = Connect(t.Context(), clientcmdapi.Cluster{Server: server.URL, CertificateAuthorityData: ca})
+		err = Endpoint{Server: server.URL, CA: ca}.Connect(t.Context())
 		_, untrusted = errors.AsType[*tls.CertificateVerificationError](err)
 		return untrusted, err
 	}

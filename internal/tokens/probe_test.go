@@ -1,4 +1,4 @@
-package probe
+package tokens
 
 import (
 	"errors"
@@ -17,7 +17,7 @@ import (
 
 // serve starts a server that gives these statuses to the bearer of the token, the last for ever,
 // and this answer to a TokenReview; an empty one is forbidden.
-func serve(t *testing.T, review string, statuses ...int) *kube.Client {
+func serve(t *testing.T, review string, statuses ...int) *Cluster {
 	var tries atomic.Int32
 	server := httptest.NewTLSServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		w.Header().Set("Content-Type", "application/json")
@@ -36,15 +36,11 @@ func serve(t *testing.T, review string, statuses ...int) *kube.Client {
 	if err != nil {
 		t.Fatal(err)
 	}
-	return client
+	return &Cluster{Client: client, Observer: &fakeCluster{}}
 }
 
-func newProbe(t *testing.T, client *kube.Client, subject string, audiences ...string) *Probe {
-	p, err := New(client, subject, token.NewValue("probed"), audiences)
-	if err != nil {
-		t.Fatal(err)
-	}
-	return p
+func probed(audiences ...string) *token.Token {
+	return &token.Token{Summary: token.Summary{Subject: "ci", Audiences: audiences}, Value: token.NewValue("probed")}
 }
 
 func TestCheckCombinesTheRequestAndTheReview(t *testing.T) {
@@ -52,39 +48,45 @@ func TestCheckCombinesTheRequestAndTheReview(t *testing.T) {
 		status          int
 		review, subject string
 		audiences       []string
-		want            Result
+		want            verdict
 	}{
-		"accepted":                     {200, "", "ci", nil, Accepted},
-		"rejected":                     {401, "", "ci", nil, Rejected},
-		"a gateway turns it away":      {401, "true", "ci", nil, AcceptedByReview},
-		"a proxy answers as itself":    {200, "", "other", nil, Unknown},
-		"another audience, no review":  {401, "", "ci", []string{"vault"}, Unknown},
-		"another audience, and review": {401, "false", "ci", []string{"vault"}, Rejected},
+		"accepted":                     {200, "", "ci", nil, accepted},
+		"rejected":                     {401, "", "ci", nil, rejected},
+		"a gateway turns it away":      {401, "true", "ci", nil, acceptedByReview},
+		"a proxy answers as itself":    {200, "", "other", nil, notAsked},
+		"another audience, no review":  {401, "", "ci", []string{"vault"}, notAsked},
+		"another audience, and review": {401, "false", "ci", []string{"vault"}, rejected},
 	} {
-		if got, err := newProbe(t, serve(t, c.review, c.status), c.subject, c.audiences...).check(t.Context()); got != c.want || err != nil {
+		p, err := serve(t, c.review, c.status).newProbe(c.subject, token.NewValue("probed"), c.audiences)
+		if err != nil {
+			t.Fatal(err)
+		}
+		if got, err := p.check(t.Context()); got != c.want || err != nil {
 			t.Errorf("%s: got %d (%v), want %d", name, got, err, c.want)
 		}
 	}
 }
 
 func TestWaitOutlastsTheFirstRejections(t *testing.T) {
-	if got, err := newProbe(t, serve(t, "", 401, 401, 200), "ci").WaitUntilAccepted(t.Context(), true, "", t.Logf); got != Accepted {
-		t.Errorf("a new token: got %d, %v", got, err)
+	cluster := serve(t, "", 401, 401, 200)
+	err := cluster.waitUntilAccepted(t.Context(), probed(), Output{Format: KubeconfigFormat})
+	if warnings := cluster.Observer.(*fakeCluster).messages; err != nil || len(warnings) > 0 {
+		t.Errorf("a new token: got %v, and %q", err, warnings)
 	}
 }
 
 func TestRevokedTokenMustBeRejected(t *testing.T) {
 	client, claims := serve(t, "", 200, 401), token.Claims{Subject: "ci", Value: token.NewValue("probed")}
-	if _, accepted := errors.AsType[StillAcceptedError](CheckRejected(t.Context(), client, claims)); !accepted {
+	if _, accepted := errors.AsType[stillAcceptedError](client.checkRejected(t.Context(), claims)); !accepted {
 		t.Error("an accepted token passed")
 	}
-	if err := CheckRejected(t.Context(), client, claims); err != nil {
+	if err := client.checkRejected(t.Context(), claims); err != nil {
 		t.Error(err)
 	}
 }
 
 func TestKubeconfigForAnotherAudienceFailsAtOnce(t *testing.T) {
-	_, err := newProbe(t, serve(t, "true", 401), "ci", "vault").WaitUntilAccepted(t.Context(), true, "", t.Logf)
+	err := serve(t, "true", 401).waitUntilAccepted(t.Context(), probed("vault"), Output{Format: KubeconfigFormat})
 	if err == nil || !strings.Contains(err.Error(), "audiences") {
 		t.Errorf("got %v", err)
 	}
