@@ -195,10 +195,11 @@ func (c *Cluster) dropReferences(ctx context.Context, owner types.NamespacedName
 			}
 			return names.Has(name)
 		}
+		secrets, pull := account.Secrets, account.ImagePullSecrets
 		rest := referencesPatch{
 			metav1.ObjectMeta{ResourceVersion: account.ResourceVersion},
-			slices.DeleteFunc(account.Secrets, func(r corev1.ObjectReference) bool { return drop(r.Name) }),
-			slices.DeleteFunc(account.ImagePullSecrets, func(r corev1.LocalObjectReference) bool { return drop(r.Name) }),
+			slices.DeleteFunc(secrets, func(r corev1.ObjectReference) bool { return drop(r.Name) }),
+			slices.DeleteFunc(pull, func(r corev1.LocalObjectReference) bool { return drop(r.Name) }),
 		}
 		if !changed {
 			return nil

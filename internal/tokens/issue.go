@@ -25,7 +25,7 @@ import (
 
 func (tx *transaction) createSecret(ctx context.Context) (*corev1.Secret, error) {
 	wanted := &corev1.Secret{Type: tx.Type.SecretType()}
-	wanted.ObjectMeta = metav1.ObjectMeta{Namespace: tx.Namespace, Name: tx.randomName(), Labels: labels.Merge(tx.Labels, nil)}
+	wanted.Namespace, wanted.Name, wanted.Labels = tx.Namespace, tx.randomName(), labels.Merge(tx.Labels, nil)
 	record := token.Record{
 		Generation: tx.generation, TTLSeconds: int64(tx.TTL / time.Second), Description: tx.Description,
 		Audiences: tx.Audiences,
@@ -34,7 +34,8 @@ func (tx *transaction) createSecret(ctx context.Context) (*corev1.Secret, error)
 		wanted.Labels[token.SeriesLabel] = tx.Series
 	}
 	if old := tx.predecessor; old != nil {
-		record.Replaces, record.OwnsAccount, record.RoleBindings = old.UID, old.Record.OwnsAccount, old.Record.RoleBindings
+		record.Replaces = old.UID
+		record.OwnsAccount, record.RoleBindings = old.Record.OwnsAccount, old.Record.RoleBindings
 		if old.InChain() {
 			wanted.Labels[token.OriginLabel] = old.Origin()
 		}

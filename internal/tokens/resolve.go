@@ -111,11 +111,11 @@ func (c *Cluster) resolveToken(ctx context.Context, name token.Name) (*resolutio
 	if err != nil || res.nonToken == nil {
 		return res, err
 	}
-	secret := res.nonToken
-	if linkedToken(secret) == "" {
+	secret, linked := res.nonToken, linkedToken(res.nonToken)
+	if linked == "" {
 		return nil, Refusef("%s is no token: %s", res.results[0], token.NotTokenReason(secret))
 	}
-	res, err = c.resolve(ctx, Scope{Namespace: secret.Namespace}, token.Name{Text: linkedToken(secret), SecretOnly: true})
+	res, err = c.resolve(ctx, Scope{Namespace: secret.Namespace}, token.Name{Text: linked, SecretOnly: true})
 	if err == nil && res.nonToken != nil {
 		return nil, Refusef("secret/%s is linked to %s, which is no token: %s",
 			secret.Name, res.results[0], token.NotTokenReason(res.nonToken))

@@ -200,9 +200,12 @@ func (c *Cluster) newRevocation(ctx context.Context, all targets, options Revoke
 		err = c.markInUse(ctx, all)
 	}
 	var reasons []string
-	r.targets = all.withoutInUse(func(secret string, t *target) { reasons = append(reasons, "secret/"+secret+": "+t.inUse) })
+	r.targets = all.withoutInUse(func(secret string, t *target) {
+		reasons = append(reasons, "secret/"+secret+": "+t.inUse)
+	})
 	if len(reasons) > 0 {
-		r.inUse = Refusef("will not revoke %s; move them to another token, or pass --force", strings.Join(reasons, "; "))
+		r.inUse = Refusef("will not revoke %s; move them to another token, or pass --force",
+			strings.Join(reasons, "; "))
 	}
 	return r, err
 }

@@ -167,8 +167,8 @@ func (c *Cluster) seriesAfter(ctx context.Context, legacy *token.Token) (string,
 // isDue reports whether the current token must be replaced before a deadline. So it must if the
 // rotation that made it did not finish: the holder may still have the token before it.
 func isDue(current *token.Token, related []*token.Token, deadline time.Time) bool {
-	unfinished := slices.ContainsFunc(related, func(tok *token.Token) bool { return tok.UID == current.Record.Replaces })
-	return unfinished || current.Status != token.Valid || current.ExpiresBy(deadline)
+	toReplace := func(tok *token.Token) bool { return tok.UID == current.Record.Replaces }
+	return slices.ContainsFunc(related, toReplace) || current.Status != token.Valid || current.ExpiresBy(deadline)
 }
 
 // surelyUnused takes out of the related tokens the current one, those that it was to replace if the
@@ -210,8 +210,8 @@ func (c *Cluster) confirmDelivery(ctx context.Context, successor *token.Token, o
 	}
 	secret, err := getIfExists(ctx, c, c.Core.Secrets(successor.Namespace), successor.Name)
 	if secret == nil || secret.UID != successor.UID || secret.DeletionTimestamp != nil {
-		return cmp.Or(err,
-			fmt.Errorf("the new secret/%s was deleted during its delivery, perhaps by another rotation", successor.Name))
+		return cmp.Or(err, fmt.Errorf("the new secret/%s was deleted during its delivery, "+
+			"perhaps by another rotation", successor.Name))
 	}
 	if options.KeepPrevious {
 		successor.Record.Replaces = ""

@@ -3,9 +3,7 @@ package tokens
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"slices"
-	"strings"
 	"sync"
 
 	appsv1 "k8s.io/api/apps/v1"
@@ -17,6 +15,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/kubectl-ops/kubectl-ops/internal/kube"
+	"github.com/kubectl-ops/kubectl-ops/internal/report"
 	"github.com/kubectl-ops/kubectl-ops/internal/tokens/token"
 )
 
@@ -61,7 +60,7 @@ func (c *Cluster) markInUse(ctx context.Context, all targets) error {
 		for _, t := range group {
 			switch refs := append(pods.using(t), workloads.using(t)...); {
 			case len(refs) > 0:
-				t.inUse = "it is in use by " + summarize(refs)
+				t.inUse = "it is in use by " + report.FirstFew(token.Map(refs, token.ObjectRef.String))
 			case t.Type != token.Legacy:
 				// Only legacy tokens are meant for pods, so the others need no right to see them.
 			case pods.forbidden != nil:
@@ -76,15 +75,6 @@ func (c *Cluster) markInUse(ctx context.Context, all targets) error {
 			"you may not list all kinds of workload")
 	}
 	return nil
-}
-
-func summarize(refs []token.ObjectRef) string {
-	const shown = 3
-	text := strings.Join(token.Map(refs[:min(len(refs), shown)], token.ObjectRef.String), ", ")
-	if len(refs) > shown {
-		text += fmt.Sprintf(" and %d more", len(refs)-shown)
-	}
-	return text
 }
 
 func (c *Cluster) listSecretUsers(

@@ -3,7 +3,6 @@ package token
 import (
 	"context"
 	"errors"
-	"io"
 	"slices"
 	"strings"
 	"time"
@@ -12,6 +11,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/kubectl-ops/kubectl-ops/internal/cli"
+	"github.com/kubectl-ops/kubectl-ops/internal/kube"
 	"github.com/kubectl-ops/kubectl-ops/internal/printers"
 	"github.com/kubectl-ops/kubectl-ops/internal/printers/tokenprinters"
 	"github.com/kubectl-ops/kubectl-ops/internal/tokens"
@@ -115,19 +115,16 @@ func parseOneName(args []string) (token.Name, error) {
 	return token.ParseName(args[0])
 }
 
-// completion offers nothing if the cluster fails: a shell has nowhere to show why.
+// completion offers the names that read returns, except those that are on the command line already.
 func (c *common) completion(read func(ctx context.Context, typed string) []string) cobra.CompletionFunc {
-	return func(command *cobra.Command, args []string, typed string) ([]string, cobra.ShellCompDirective) {
-		c.timeout, c.allNamespaces, c.reporter.Messages = cli.CompletionTimeout, false, io.Discard
-		c.command = command
-		var names []string
-		_ = c.onCluster(func(ctx context.Context) error {
-			names = read(ctx, typed)
+	return c.CompleteFromServer(func(ctx context.Context, _ *kube.Client, args []string, typed string) []string {
+		c.allNamespaces = false
+		if c.connect() != nil {
 			return nil
-		})
+		}
 		useless := func(name string) bool { return name == "" || slices.Contains(args, name) }
-		return cli.CompleteFrom(slices.DeleteFunc(names, useless), typed)
-	}
+		return slices.DeleteFunc(read(ctx, typed), useless)
+	})
 }
 
 // completeFirst is completion for a command that takes one argument.

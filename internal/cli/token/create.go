@@ -95,7 +95,8 @@ func (f *createFlags) run(args []string) (err error) {
 				return fmt.Errorf("--token-stdin: %w", err)
 			}
 			if len(found.Matches) != 1 || found.Matches[0].Type != token.Bootstrap {
-				return errors.New("--token-stdin takes one bootstrap token, such as `kubectl ops tokens generate` prints")
+				return errors.New("--token-stdin takes one bootstrap token, " +
+					"such as `kubectl ops tokens generate` prints")
 			}
 			f.spec.Value = found.Matches[0].Value
 		}

@@ -92,7 +92,8 @@ func (f *execFlags) run(args []string) error {
 		configFile, tokenFile := filepath.Join(folder.Path, "kubeconfig"), filepath.Join(folder.Path, "token")
 		deliver := func(credential *tokens.Credential) error {
 			config, err := credential.Endpoint.Kubeconfig(credential.Token, tokenFile)
-			return cmp.Or(err, replaceFile(tokenFile, []byte(credential.Value.Reveal())), replaceFile(configFile, config))
+			value := []byte(credential.Value.Reveal())
+			return cmp.Or(err, replaceFile(tokenFile, value), replaceFile(configFile, config))
 		}
 		return f.Exec(ctx, f.spec, tokens.Delivery{Output: f.wanted, Deliver: deliver}, func() error {
 			code, err := child.RunInForeground(ctx, program, f.environment(configFile), f.Files)

@@ -115,9 +115,7 @@ func (o *credentialOutput) checkDestination(subject string, replaced []*token.To
 	ours := f.onlyToken && subject != "" && f.held[0].Subject == subject
 	if ours && len(replaced) > 0 {
 		// The file keeps its server, so an account of the same name in another cluster will not do.
-		ours = slices.ContainsFunc(replaced, func(tok *token.Token) bool {
-			return tok.Account == f.held[0].Account
-		})
+		ours = slices.ContainsFunc(replaced, func(tok *token.Token) bool { return tok.Account == f.held[0].Account })
 	}
 	rotated := false
 	for _, match := range f.held {

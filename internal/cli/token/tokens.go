@@ -50,7 +50,9 @@ func tokenCommands(factory *cli.Factory) []*cobra.Command {
 		newCreateCommand(factory), newExecCommand(factory), newGenerateCommand(factory),
 		newWaitCommand(factory, "wait"), newRotateCommand(factory), newRevokeCommand(factory), newPruneCommand(factory),
 	)
-	commands := []*cobra.Command{group, newListCommand(factory, "list-tokens"), newWaitCommand(factory, "wait-for-token")}
+	commands := []*cobra.Command{
+		group, newListCommand(factory, "list-tokens"), newWaitCommand(factory, "wait-for-token"),
+	}
 	for _, command := range append(commands, group.Commands()...) {
 		command.Long, command.Example = templates.LongDesc(command.Long), templates.Examples(command.Example)
 		command.SetFlagErrorFunc(explainFlagError)
@@ -92,35 +94,25 @@ func ourSpelling(theirs string) string {
 	}
 }
 
-// parsedValue is a flag that a function parses. Its target stays zero until it is given.
-type parsedValue struct {
-	typeName string
-	set      func(text string) error
-}
-
-func (p parsedValue) Set(text string) error { return p.set(text) }
-func (p parsedValue) String() string        { return "" }
-func (p parsedValue) Type() string          { return p.typeName }
-
 // listValue is a flag that takes several words, repeated or with commas.
-func listValue(typeName string, add func(word string) error) parsedValue {
-	return parsedValue{typeName, func(text string) (err error) {
+func listValue(typeName string, add func(word string) error) pflag.Value {
+	return cli.FlagValue(typeName, "", func(text string) (err error) {
 		for word := range strings.SplitSeq(text, ",") {
 			err = cmp.Or(err, add(strings.TrimSpace(word)))
 		}
 		return err
-	}}
+	})
 }
 
-func optionalDuration(target **time.Duration) parsedValue {
-	return parsedValue{"duration", func(text string) error {
+func optionalDuration(target **time.Duration) pflag.Value {
+	return cli.FlagValue("duration", "", func(text string) error {
 		*target = new(time.Duration)
 		return cli.DurationValue(*target).Set(text)
-	}}
+	})
 }
 
 func addLifetimeFlags(flags *pflag.FlagSet, ttl, minTTL *time.Duration, defaults string) {
-	flags.Var(parsedValue{"duration|never", func(text string) (err error) {
+	flags.Var(cli.FlagValue("duration|never", "", func(text string) (err error) {
 		if strings.EqualFold(text, "never") {
 			*ttl = tokens.Never
 			return nil
@@ -131,7 +123,7 @@ func addLifetimeFlags(flags *pflag.FlagSet, ttl, minTTL *time.Duration, defaults
 			return errors.New(`write "never" for a token that does not expire`)
 		}
 		return err
-	}}, "ttl", "How long the token lives, such as 90m or 30d (default "+defaults+")")
+	}), "ttl", "How long the token lives, such as 90m or 30d (default "+defaults+")")
 	flags.Var(cli.DurationValue(minTTL), "min-ttl", "Accept a bound token that the server shortens, down to this")
 }
 
@@ -156,7 +148,7 @@ func (c *common) addSelectorFlags(command *cobra.Command, selector *labels.Selec
 func (c *common) addAccountFlag(command *cobra.Command, usage string) {
 	command.Flags().StringVar(&c.account, "service-account", "", usage)
 	cli.OneValueOnly(command.Flag("service-account"))
-	cobra.CheckErr(command.RegisterFlagCompletionFunc("service-account", c.completion(c.accountNames)))
+	cli.CompleteFlagWith(command, "service-account", c.completion(c.accountNames))
 }
 
 // addFilterFlags adds the flags that list and prune share.
@@ -166,7 +158,7 @@ func (c *common) addFilterFlags(command *cobra.Command, filter *tokens.Filter) {
 }
 
 // roleValue is --role or --clusterrole, which add to one list.
-func roleValue(kind token.ObjectKind, roles *[]tokens.Role) parsedValue {
+func roleValue(kind token.ObjectKind, roles *[]tokens.Role) pflag.Value {
 	return listValue("[namespace/]name", func(word string) error {
 		namespace, name, elsewhere := strings.Cut(word, "/")
 		if !elsewhere {

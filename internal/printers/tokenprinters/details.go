@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/duration"
 
 	"github.com/kubectl-ops/kubectl-ops/internal/printers"
+	"github.com/kubectl-ops/kubectl-ops/internal/report"
 	"github.com/kubectl-ops/kubectl-ops/internal/tokens"
 	"github.com/kubectl-ops/kubectl-ops/internal/tokens/access"
 	"github.com/kubectl-ops/kubectl-ops/internal/tokens/token"
@@ -48,11 +49,9 @@ func (d *details) addList(label string, refs []token.ObjectRef) {
 }
 
 func describeBinding(b access.Binding) string {
-	name := token.ObjectKind(b.Kind).Named(b.Name).String()
-	if b.Namespace != "" {
-		name += " in namespace " + b.Namespace
-	}
-	return fmt.Sprintf("%s, to %s (%s)", name, token.ObjectKind(b.RoleRef.Kind).Named(b.RoleRef.Name), b.Level)
+	return fmt.Sprintf("%s%s, to %s (%s)", token.ObjectKind(b.Kind).Named(b.Name),
+		report.Optional(" in namespace %s", b.Namespace),
+		token.ObjectKind(b.RoleRef.Kind).Named(b.RoleRef.Name), b.Level)
 }
 
 // objectNames keeps nil apart from empty.
@@ -80,15 +79,15 @@ func PrintDescription(w io.Writer, format printers.Format, tok *tokens.Descripti
 		item := newTokenItem(tok.Token)
 		item.Access = newAccessItem(tok.Access)
 		return printers.PrintDocument(w, format, struct {
-			documentHeader
+			printers.Header
 			tokenItem
 			Pods        []string          `json:"pods,omitzero"`
 			Workloads   []token.ObjectRef `json:"workloads,omitzero"`
 			PullSecrets []string          `json:"pullSecrets,omitzero"`
 			Related     []tokenItem       `json:"related"`
 		}{
-			header("TokenDescription"), item, objectNames(tok.Pods), tok.Workloads, objectNames(tok.PullSecrets),
-			token.Map(tok.Related, newTokenItem),
+			printers.NewHeader("TokenDescription"), item,
+			objectNames(tok.Pods), tok.Workloads, objectNames(tok.PullSecrets), token.Map(tok.Related, newTokenItem),
 		}, "")
 	}
 
@@ -178,9 +177,9 @@ func PrintInspections(w io.Writer, format printers.Format, inspections []*tokens
 	switch {
 	case format.Structured() && len(items) == 1 && len(items[0].Locations) == 0:
 		return printers.PrintDocument(w, format, struct {
-			documentHeader
+			printers.Header
 			inspectionItem
-		}{header("TokenInspection"), items[0]}, "")
+		}{printers.NewHeader("TokenInspection"), items[0]}, "")
 	case format.Structured():
 		return printItems(w, format, "TokenInspectionList", items)
 	}
@@ -243,7 +242,7 @@ func RenderCredential(format printers.Format, credential *tokens.Credential) ([]
 	}
 
 	document := struct {
-		documentHeader
+		printers.Header
 		tokenItem
 		Server                   string   `json:"server,omitempty"`
 		CertificateAuthorityData []byte   `json:"certificateAuthorityData,omitempty"`
@@ -251,7 +250,7 @@ func RenderCredential(format printers.Format, credential *tokens.Credential) ([]
 		CACertHashes             []string `json:"caCertHashes,omitempty"`
 		JoinCommand              string   `json:"joinCommand,omitempty"`
 	}{
-		header("Token"), newTokenItem(credential.Token), endpoint.Server, endpoint.CA,
+		printers.NewHeader("Token"), newTokenItem(credential.Token), endpoint.Server, endpoint.CA,
 		join.APIServerEndpoint, join.CACertHashes, join.Command.Reveal(),
 	}
 	document.Token = credential.Value.Reveal()

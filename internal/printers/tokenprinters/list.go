@@ -14,6 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/duration"
 
 	"github.com/kubectl-ops/kubectl-ops/internal/printers"
+	"github.com/kubectl-ops/kubectl-ops/internal/report"
 	"github.com/kubectl-ops/kubectl-ops/internal/tokens"
 	"github.com/kubectl-ops/kubectl-ops/internal/tokens/access"
 	"github.com/kubectl-ops/kubectl-ops/internal/tokens/token"
@@ -55,19 +56,11 @@ func jsonTime(t time.Time) time.Time {
 	return t.UTC().Truncate(time.Second)
 }
 
-// documentHeader starts every token document.
-type documentHeader struct {
-	APIVersion string `json:"apiVersion"`
-	Kind       string `json:"kind"`
-}
-
-func header(kind string) documentHeader { return documentHeader{printers.APIVersion, kind} }
-
 func printItems[Item any](w io.Writer, format printers.Format, kind string, items []Item) error {
 	return printers.PrintDocument(w, format, struct {
-		documentHeader
+		printers.Header
 		Items []Item `json:"items"`
-	}{header(kind), items}, "items")
+	}{printers.NewHeader(kind), items}, "items")
 }
 
 // CSV is the style of a list for a spreadsheet.
@@ -148,7 +141,7 @@ func printListDocument(w io.Writer, format printers.Format, listing *tokens.List
 func printCSV(w io.Writer, table printers.Table, noHeaders bool) error {
 	for _, row := range table.Rows {
 		for i, cell := range row {
-			row[i] = strings.Join(token.Map(strings.Split(cell, "\n"), printers.Clean), "\n")
+			row[i] = report.JoinEach(strings.Split(cell, "\n"), "\n", printers.Clean)
 			if strings.IndexAny(strings.TrimSpace(row[i]), "=+-@＝＋－＠") == 0 {
 				row[i] = "'" + row[i]
 			}
@@ -228,7 +221,7 @@ func timeLeft(tok *token.Token, now time.Time) string {
 }
 
 func usageList(tok *token.Token) string {
-	return strings.Join(token.Map(tok.Usages, func(usage token.Usage) string { return string(usage) }), ",")
+	return report.JoinEach(tok.Usages, ",", func(usage token.Usage) string { return string(usage) })
 }
 
 // accessLevel shows a level that is only a lower bound as such.

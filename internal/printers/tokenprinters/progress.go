@@ -5,11 +5,11 @@ import (
 	"fmt"
 	"io"
 	"slices"
-	"strings"
 	"sync"
 
 	"github.com/kubectl-ops/kubectl-ops/internal/kube"
 	"github.com/kubectl-ops/kubectl-ops/internal/printers"
+	"github.com/kubectl-ops/kubectl-ops/internal/report"
 	"github.com/kubectl-ops/kubectl-ops/internal/tokens"
 	"github.com/kubectl-ops/kubectl-ops/internal/tokens/token"
 )
@@ -48,7 +48,7 @@ func (p *Reporter) Changed(change tokens.Change) {
 	p.changes = append(p.changes, change)
 	object, details := change.Kind.Named(change.Name), string(change.Action)
 	if p.Located {
-		details += strings.TrimSuffix(" in namespace "+change.Namespace+": "+change.Reason, ": ")
+		details += " in namespace " + change.Namespace + report.Optional(": %s", change.Reason)
 	}
 	switch {
 	case p.Format.Structured():
@@ -76,8 +76,8 @@ func (p *Reporter) Finish() error {
 		return cmp.Or(cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Kind, b.Kind), cmp.Compare(a.Name, b.Name))
 	})
 	return printers.PrintDocument(p.Results, p.Format, struct {
-		documentHeader
+		printers.Header
 		DryRun bool            `json:"dryRun"`
 		Items  []tokens.Change `json:"items"`
-	}{header("TokenChangeList"), p.DryRun.Active(), items}, "items")
+	}{printers.NewHeader("TokenChangeList"), p.DryRun.Active(), items}, "items")
 }

@@ -128,7 +128,8 @@ func NewEvaluator(rbac RBAC) *Evaluator {
 				}
 				return subject{s.Name, s.Kind == rbacv1.GroupKind}
 			})
-			e.grants = append(e.grants, &grant{Binding{kind, b.Namespace, b.Name, b.RoleRef, None}, "", subjects, role()})
+			binding := Binding{kind, b.Namespace, b.Name, b.RoleRef, None}
+			e.grants = append(e.grants, &grant{Binding: binding, subjects: subjects, rights: role()})
 		}
 	}
 	for _, binding := range rbac.ClusterRoleBindings {

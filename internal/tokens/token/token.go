@@ -135,7 +135,7 @@ type Token struct {
 	ResourceVersion string
 }
 
-// mark sets the status unless an earlier check has, so the most basic check must run first.
+// mark sets the status of a token that is still Valid, so the most basic check must run first.
 func (t *Token) mark(status Status, reason string) {
 	if t.Status == Valid {
 		t.Status, t.Reason = status, reason

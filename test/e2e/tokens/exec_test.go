@@ -116,7 +116,7 @@ func TestKilledExecLeavesWhatPruneClears(t *testing.T) {
 	run := e.startExec("echo running; exec >&- 2>&-; until test -e stop; do sleep 0.1; done", "--clusterrole=view", "--labels", e.mine)
 	run.Kill()
 	e.Eventually("the folder with the token to go", func() bool {
-		_, err := os.Stat(strings.TrimSpace(e.read("folder")))
+		_, err := os.Stat(strings.TrimSpace(e.ReadFile("folder")))
 		return os.IsNotExist(err)
 	})
 	harness.SameItems(t, "left", e.madeForTokens(), []string{"Secret", "ServiceAccount", "RoleBinding"})
