@@ -32,7 +32,7 @@ func Run(version string, sections ...Section) ExitCode {
 	}
 	console := newConsole(streams)
 	ctx := cancelOnSignal(console.Abort)
-	return executeRoot(ctx, newRootCommand(streams, console, version, sections), console, relayStderr(console.Stderr()))
+	return executeRoot(ctx, newRootCommand(streams, console, version, sections), console, relayStderr(console.ProgramOutput()))
 }
 
 func executeRoot(ctx context.Context, root *cobra.Command, console *printers.Console, flushRelay func()) ExitCode {

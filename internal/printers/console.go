@@ -108,7 +108,7 @@ func (c *Console) pushStdout(text []byte, written chan<- error) {
 	c.outQueue.push(entry{c.stdout, bytes.Clone(text), written})
 }
 
-// Stderr is for messages. A write never fails. If the reader falls far behind, the oldest
+// Stderr is for messages. A write never waits or fails. If the reader falls far behind, the oldest
 // lines are dropped, and a warning takes their place.
 func (c *Console) Stderr() io.Writer {
 	return writerFunc(func(text []byte) (int, error) {
@@ -116,6 +116,15 @@ func (c *Console) Stderr() io.Writer {
 			c.errQueue.push(entry{stream: c.stderr, text: c.stamp(line)})
 		}
 		return len(text), nil
+	})
+}
+
+// ProgramOutput is Stderr for what other programs write. So that a burst of it stays whole, a write
+// may wait a moment for the reader.
+func (c *Console) ProgramOutput() io.Writer {
+	return writerFunc(func(text []byte) (int, error) {
+		c.errQueue.catchUp()
+		return c.Stderr().Write(text)
 	})
 }
 

@@ -84,6 +84,17 @@ func TestFullStdoutHoldsUpNothing(t *testing.T) {
 	})
 }
 
+func TestFullStderrHoldsUpNoMessage(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		console := NewConsole(Streams{Stderr: newReader(t, 0)})
+		started := time.Now()
+		flood(console.Stderr())
+		if time.Since(started) > 0 {
+			t.Errorf("writing took %s", time.Since(started))
+		}
+	})
+}
+
 func TestSlowStderrLosesOnlyItsOldestLines(t *testing.T) {
 	for _, interrupted := range []bool{false, true} {
 		synctest.Test(t, func(t *testing.T) {
@@ -92,7 +103,7 @@ func TestSlowStderrLosesOnlyItsOldestLines(t *testing.T) {
 			started := time.Now()
 			Line(console.Stderr(), "first")
 			Line(console.Results(), "a result")
-			written := flood(console.Stderr())
+			written := flood(console.ProgramOutput())
 			if time.Since(started) > time.Second {
 				t.Errorf("writing took %s", time.Since(started))
 			}
@@ -119,7 +130,7 @@ func TestFastStderrLosesNothing(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		stderr := newReader(t, 10<<20)
 		console := NewConsole(Streams{Stderr: stderr})
-		written := flood(console.Stderr())
+		written := flood(console.ProgramOutput())
 		must(t, console.Flush())
 		if got := strings.Count(stderr.String(), "\n"); got != written {
 			t.Errorf("got %d of %d lines", got, written)

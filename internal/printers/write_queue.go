@@ -13,7 +13,7 @@ const (
 	queueLimit = 4 << 20
 	// entrySize is roughly what an entry takes besides its text.
 	entrySize = 64
-	// catchUpTime is how long a reader gets to take half of a full queue. It keeps a burst of
+	// catchUpTime is how long a reader gets to take half of the queueLimit. It keeps a burst of
 	// output whole for a fast reader, and is spent only once on a slow one.
 	catchUpTime = 500 * time.Millisecond
 	// batchSize is as much as a pipe takes in one piece, so other writers cannot split a line.
@@ -55,7 +55,7 @@ type writeQueue struct {
 	lossyBytes int
 	// dropped counts the lines that were dropped since the last one was written.
 	dropped int
-	// lagging is set from a drop until the reader has caught up.
+	// lagging is set from a catchUp that took too long until all is written.
 	lagging bool
 	// idle is closed when all is written. It is nil while the goroutine does not run.
 	idle chan struct{}
@@ -71,15 +71,24 @@ func (q *writeQueue) push(next entry) {
 	q.entries = append(q.entries, next)
 	q.start()
 	q.lossyBytes += next.lossySize()
-	if !next.stream.lossy || q.lossyBytes <= queueLimit {
+	if q.lossyBytes > queueLimit {
+		q.dropOldest(queueLimit / 2)
+	}
+}
+
+// catchUp gives the reader of a nearly full queue time to take some of it.
+func (q *writeQueue) catchUp() {
+	q.lock.Lock()
+	defer q.lock.Unlock()
+	if q.lossyBytes < queueLimit*3/4 {
 		return
 	}
-	for started := time.Now(); !q.lagging && q.lossyBytes > queueLimit/2 && time.Since(started) < catchUpTime; {
+	for started := time.Now(); !q.lagging && q.lossyBytes > queueLimit/4; {
+		q.lagging = time.Since(started) >= catchUpTime
 		q.lock.Unlock()
 		time.Sleep(time.Millisecond)
 		q.lock.Lock()
 	}
-	q.dropOldest(queueLimit / 2)
 }
 
 // keepTail drops all but the last lines of stderr.
@@ -98,7 +107,6 @@ func (q *writeQueue) dropOldest(keep int) {
 		}
 		q.lossyBytes -= e.lossySize()
 		q.dropped++
-		q.lagging = true
 		return true
 	})
 }

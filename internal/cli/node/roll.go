@@ -114,7 +114,9 @@ func (c *rollCommand) parseRollFlags(command []string) error {
 		c.pods.Namespace = r.Lease.Namespace
 		r.OnNode, r.Command.Runner = &c.pods, &c.pods
 	}
-	r.Output = func(node string, retried bool) io.WriteCloser { return printers.LabelLines(c.ErrOut, node, retried) }
+	r.Output = func(node string, retried bool) io.WriteCloser {
+		return printers.LabelLines(c.Console.ProgramOutput(), node, retried)
+	}
 	c.options.ReplacesNodes = r.ExpectReplacement == roll.Yes
 
 	id := r.RunID
