@@ -14,21 +14,16 @@ type Wait struct {
 	Objects []cluster.Ref
 	// Since is when the wait for this reason began.
 	Since time.Time
-	// Details is text from the cluster, such as a condition's message.
+	// Details is text that may be the cluster's, such as a condition's message.
 	Details []string
 	// Have and Want are counts, such as a budget's healthy and required pods.
 	Have, Want int
 	// Duration is a length of time that belongs to the reason, such as what is left of a Lease.
 	Duration time.Duration
-	// Obstacle and ActionReason are set for the reasons that name them.
-	Obstacle     cluster.SurgeObstacle
-	ActionReason ActionReason
+	// Obstacle is set for the reasons that name it.
+	Obstacle cluster.SurgeObstacle
 	// ScaleUp is what an autoscaler has said of the pod that would end the wait, if anything.
 	ScaleUp ScaleUp
-	// Fixes are set for a workload that comes back.
-	Fixes []Fix
-	// Troubles says, for the reasons that name it, what is wrong with each of the Objects.
-	Troubles []NodeTrouble
 	// Routine waits are part of any drain, and are reported only if it ends during one.
 	Routine bool
 }
@@ -96,42 +91,5 @@ func (w *Wait) Same(other *Wait) bool {
 	}
 	return w.Reason == other.Reason && w.Have == other.Have && w.Want == other.Want && w.Duration == other.Duration &&
 		w.ScaleUp == other.ScaleUp && w.Obstacle == other.Obstacle &&
-		w.ActionReason == other.ActionReason &&
-		slices.Equal(w.Objects, other.Objects) && slices.Equal(w.Details, other.Details) &&
-		slices.Equal(w.Troubles, other.Troubles)
-}
-
-// NodeTrouble says why a node counts as unavailable or as down.
-type NodeTrouble struct {
-	Node string
-	Kind TroubleKind
-	// Pod is set for MirrorPodNotReady.
-	Pod cluster.Ref
-	// Details is the message of the node's or the pod's condition.
-	Details string
-}
-
-// TroubleKind is the kind of a NodeTrouble, in the words that follow the node's name.
-type TroubleKind string
-
-// The kinds of trouble.
-const (
-	TroubleCordoned          TroubleKind = "is cordoned"
-	TroubleNotReady          TroubleKind = "is not Ready"
-	TroubleMirrorPodNotReady TroubleKind = "has the unready pod"
-	TroubleFailed            TroubleKind = "has failed"
-	TroubleInProgress        TroubleKind = "is in an unfinished roll"
-)
-
-// NewTroubleWait returns a wait for nodes to recover.
-func NewTroubleWait(reason WaitReason, troubles []NodeTrouble) *Wait {
-	wait := &Wait{Reason: reason, Troubles: troubles}
-	for _, trouble := range troubles {
-		wait.Objects = append(wait.Objects, cluster.KindNode.Named("", trouble.Node))
-	}
-	return wait
-}
-
-func (t NodeTrouble) String() string {
-	return t.Node + " " + string(t.Kind) + Optional(" %s", t.Pod.Path()) + Optional(" (%s)", t.Details)
+		slices.Equal(w.Objects, other.Objects) && slices.Equal(w.Details, other.Details)
 }

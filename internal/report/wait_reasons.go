@@ -13,7 +13,7 @@ const (
 	WaitServer WaitReason = "Server"
 	// WaitAdmission is a denial by a webhook or a policy. Details: its message.
 	WaitAdmission WaitReason = "Admission"
-	// WaitCompletion is a pod that is left to finish, for its ActionReason.
+	// WaitCompletion is a pod that is left to finish. Details: why.
 	WaitCompletion WaitReason = "Completion"
 	// WaitEvictionOrder is a pod that goes after others. It names a storage manager, or has its --evict-last
 	// in Details, or else is critical.
@@ -80,9 +80,9 @@ const (
 	WaitCannotRestore WaitReason = "CannotRestore"
 	// WaitSurgeFailed names a workload whose pod needs a surge, and met an Obstacle.
 	WaitSurgeFailed WaitReason = "SurgeFailed"
-	// WaitReturnsToNode names a workload whose pods keep coming back.
+	// WaitReturnsToNode names a workload whose pods keep coming back. Details: the fixes.
 	WaitReturnsToNode WaitReason = "ReturnsToNode"
-	// WaitJobReturnsToNode names a Job whose template names the node.
+	// WaitJobReturnsToNode names a Job whose template names the node. Details: the fixes.
 	WaitJobReturnsToNode WaitReason = "JobReturnsToNode"
 )
 
@@ -164,9 +164,9 @@ const (
 
 // What can keep a roll from starting its next node.
 const (
-	// WaitMaxUnavailable names the nodes that use up the limit, which is Want, for their Troubles.
+	// WaitMaxUnavailable names the nodes that use up the limit, which is Want. Details: why each does.
 	WaitMaxUnavailable WaitReason = "MaxUnavailable"
-	// WaitControlPlane names the control-plane nodes that are down, for their Troubles.
+	// WaitControlPlane names the control-plane nodes that are down. Details: why each is.
 	WaitControlPlane WaitReason = "ControlPlane"
 	// WaitOtherRoll names a node that a roll under another Lease has in progress, and that Lease.
 	// Details: its holder.

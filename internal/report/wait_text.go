@@ -28,10 +28,7 @@ func (w *Wait) String() string {
 		"duration":   w.Duration,
 		"seconds":    fmt.Sprintf("%.0fs", w.Duration.Seconds()),
 		"obstacle":   w.Obstacle,
-		"reason":     w.ActionReason,
-		"fixes":      Sentence(w.Fixes),
 		"accept":     Accept(Downtime, first),
-		"troubles":   JoinEach(w.Troubles, ", ", NodeTrouble.String),
 	}
 	text := os.Expand(w.wording(details != ""), func(name string) string { return fmt.Sprint(values[name]) })
 	if event := w.ScaleUp; event.Reason != "" {
@@ -67,7 +64,7 @@ func (w *Wait) wording(hasDetails bool) string {
 	case WaitAdmission:
 		return "permission: $details"
 	case WaitCompletion:
-		return "its work to finish ($reason)"
+		return "its work to finish ($details)"
 	case WaitEvictionOrder:
 		if hasDetails {
 			return "the other pods to go, since it matches --evict-last $details"
@@ -129,9 +126,9 @@ func (w *Wait) wording(hasDetails bool) string {
 	case WaitSurgeFailed:
 		return "$obstacle; correct that, or $accept"
 	case WaitReturnsToNode:
-		return "it keeps coming back (ReturnsToNode); $fixes"
+		return "it keeps coming back (ReturnsToNode); $details"
 	case WaitJobReturnsToNode:
-		return "$object names the node in its template, and will come back (ReturnsToNode); $fixes"
+		return "$object names the node in its template, and will come back (ReturnsToNode); $details"
 
 	case SkippedReplacement:
 		return "$object, which has started no replacement within $duration"
@@ -205,9 +202,9 @@ func (w *Wait) wording(hasDetails bool) string {
 		return "the end of --soak=$duration"
 
 	case WaitMaxUnavailable:
-		return "room under --max-unavailable=$want: $troubles"
+		return "room under --max-unavailable=$want: $details"
 	case WaitControlPlane:
-		return "the rest of the control plane: $troubles"
+		return "the rest of the control plane: $details"
 	case WaitOtherRoll:
 		return "another roll to finish node $name: Lease $secondPath is held by $details"
 	case WaitFindings:

@@ -13,16 +13,26 @@ import (
 	"github.com/kubectl-ops/kubectl-ops/internal/report"
 )
 
-// troubles says, by node, why nodes count as down or as unavailable.
-type troubles map[string]report.NodeTrouble
+// troubles says why nodes count as down or as unavailable, in the words that follow each one's name.
+type troubles map[string]string
 
-func (t troubles) sorted() (sorted []report.NodeTrouble) {
-	for _, name := range slices.Sorted(maps.Keys(t)) {
-		trouble := t[name]
-		trouble.Node = name
-		sorted = append(sorted, trouble)
+const inUnfinishedRoll = "is in an unfinished roll"
+
+func notReady(why string) string { return "is not Ready" + report.Optional(" (%s)", why) }
+
+func (t troubles) names() []string { return slices.Sorted(maps.Keys(t)) }
+
+func (t troubles) sentences() []string {
+	return report.Each(t.names(), func(name string) string { return name + " " + t[name] })
+}
+
+// wait is for the nodes to recover.
+func (t troubles) wait(reason report.WaitReason) *report.Wait {
+	wait := report.NewWait(reason).WithDetails(t.sentences()...)
+	for _, name := range t.names() {
+		wait.Objects = append(wait.Objects, cluster.KindNode.Named("", name))
 	}
-	return sorted
+	return wait
 }
 
 func (r *run) isControlPlane(node *cluster.Node) bool {
@@ -34,17 +44,17 @@ func (r *run) isControlPlane(node *cluster.Node) bool {
 func (r *run) addNotReady(down troubles, nodes nodeMap) {
 	for name, node := range nodes {
 		if r.isControlPlane(node) && !node.Ready() {
-			down[name] = report.NodeTrouble{Kind: report.TroubleNotReady, Details: node.Trouble}
+			down[name] = notReady(node.Trouble)
 		}
 	}
 }
 
 // controlPlanesDown returns those that are unhealthy or that a roll has in progress, selected or not.
 func (p *pool) controlPlanesDown() troubles {
-	down, inProgress := troubles{}, report.NodeTrouble{Kind: report.TroubleInProgress}
+	down := troubles{}
 	for _, m := range p.queue {
 		if m.controlPlane && !p.needsDrain(m) {
-			down[m.name] = inProgress
+			down[m.name] = inUnfinishedRoll
 		}
 	}
 	for name, node := range p.nodes {
@@ -54,7 +64,7 @@ func (p *pool) controlPlanesDown() troubles {
 		// An interrupted roll lets go of a node that may be about to go down.
 		goingDown := node.Cordoned && node.Mark.Roll != nil && commandInEffect(*node.Mark.Roll)
 		if (held || goingDown) && p.run.isControlPlane(node) {
-			down[name] = inProgress
+			down[name] = inUnfinishedRoll
 		}
 	}
 	maps.Copy(down, p.unreadyMirrorPods)
@@ -77,11 +87,11 @@ func (p *pool) nextControlPlane() (member, bool) {
 }
 
 // controlPlanesInTheWay returns those that are down, if that keeps every queued one from its turn.
-func (p *pool) controlPlanesInTheWay() []report.NodeTrouble {
+func (p *pool) controlPlanesInTheWay() troubles {
 	if _, found := p.nextControlPlane(); found || !p.controlPlaneQueued() {
 		return nil
 	}
-	return p.controlPlanesDown().sorted()
+	return p.controlPlanesDown()
 }
 
 // readControlPlanes tells the pool of unready mirror pods, while a control-plane node is queued.
@@ -105,9 +115,7 @@ func (s *shared) unreadyMirrorPods(ctx context.Context, nodes nodeMap) (troubles
 		}
 		if i := slices.IndexFunc(pods, isUnreadyMirrorPod); i >= 0 {
 			pod := pods[i].Pod
-			found[name] = report.NodeTrouble{
-				Kind: report.TroubleMirrorPodNotReady, Pod: pod.Ref(), Details: pod.Trouble,
-			}
+			found[name] = "has the unready pod " + pod.Path() + report.Optional(" (%s)", pod.Trouble)
 		}
 	}
 	return found, nil
@@ -137,7 +145,7 @@ func (t *turn) awaitControlPlanes() error {
 		if len(down) == 0 {
 			return nil
 		}
-		t.announceWait(report.NewTroubleWait(report.WaitControlPlane, down.sorted()))
+		t.announceWait(down.wait(report.WaitControlPlane))
 		if err := kube.Sleep(ctx, recheckInterval); err != nil {
 			return t.endedWhileWaiting(err)
 		}

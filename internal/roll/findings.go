@@ -104,7 +104,7 @@ func (r *roller) findOwnPod(verdicts []plan.Verdict) report.Findings {
 func (r *roller) findControlPlanesDown() (findings report.Findings) {
 	_, left := r.pool.simulate()
 	waiting := namesOf(filter(left.queue, member.isControlPlane))
-	for _, trouble := range left.controlPlanesInTheWay() {
+	for _, trouble := range left.controlPlanesInTheWay().sentences() {
 		message := fmt.Sprintf("The control-plane node %s, and no healthy one starts while another is down", trouble)
 		finding := report.NewFinding(report.NodeNotReady, message, report.Do("repair the node"))
 		findings = append(findings, r.Options.Accept.Apply(finding.OnNodes(waiting...)))

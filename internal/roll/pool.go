@@ -191,17 +191,16 @@ func (p *pool) take(m member) {
 func (p *pool) unavailableNodes() troubles {
 	out := troubles{}
 	for _, m := range append(filter(p.queue, p.isOut), p.inProgress...) {
-		out[m.name] = report.NodeTrouble{Kind: report.TroubleInProgress}
+		out[m.name] = inUnfinishedRoll
 	}
 	for _, node := range p.selectedNodes(unavailable) {
-		trouble := report.NodeTrouble{Kind: report.TroubleCordoned}
+		out[node.Name] = "is cordoned"
 		if !node.Cordoned {
-			trouble.Kind, trouble.Details = report.TroubleNotReady, cmp.Or(node.Trouble, "NetworkUnavailable")
+			out[node.Name] = notReady(cmp.Or(node.Trouble, "NetworkUnavailable"))
 		}
-		out[node.Name] = trouble
 	}
 	for name := range p.failed {
-		out[name] = report.NodeTrouble{Kind: report.TroubleFailed}
+		out[name] = "has failed"
 	}
 	return out
 }
@@ -239,9 +238,9 @@ func (p *pool) blockedByFailures() bool {
 
 // wait says why no node can start while none is in progress.
 func (p *pool) wait() *report.Wait {
-	if down := p.controlPlanesInTheWay(); down != nil {
-		return report.NewTroubleWait(report.WaitControlPlane, down)
+	if down := p.controlPlanesInTheWay(); len(down) > 0 {
+		return down.wait(report.WaitControlPlane)
 	}
-	out := p.unavailableNodes().sorted()
-	return report.NewTroubleWait(report.WaitMaxUnavailable, out).WithCounts(len(out), p.limit)
+	out := p.unavailableNodes()
+	return out.wait(report.WaitMaxUnavailable).WithCounts(len(out), p.limit)
 }

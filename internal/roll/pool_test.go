@@ -134,7 +134,7 @@ func TestControlPlaneThatIsNotSelectedHoldsTheOthers(t *testing.T) {
 	p.sort(podCounts{})
 	for name, takeDown := range map[string]func(){
 		"not Ready":    func() { other.Trouble = "Ready=False" },
-		"without etcd": func() { p.unreadyMirrorPods = troubles{"ccp": {}} },
+		"without etcd": func() { p.unreadyMirrorPods = troubles{"ccp": "has an unready pod"} },
 	} {
 		other.Trouble, p.unreadyMirrorPods = "", nil
 		takeDown()

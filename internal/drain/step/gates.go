@@ -97,7 +97,7 @@ func notLeftToFinish(p *podState) *report.Wait {
 	if p.Action != report.ActionWait {
 		return nil
 	}
-	return &report.Wait{Reason: report.WaitCompletion, ActionReason: p.ActionReason}
+	return report.NewWait(report.WaitCompletion).WithDetails(string(p.ActionReason))
 }
 
 func (r *reconciler) notAlreadyLeaving(p *podState) *report.Wait {

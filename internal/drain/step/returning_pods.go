@@ -58,7 +58,7 @@ func (r *reconciler) reportReturn(p *podState, reason report.WaitReason, how str
 	if finding.Accepted {
 		return nil
 	}
-	return &report.Wait{Reason: reason, Objects: []cluster.Ref{p.Workload}, Fixes: finding.Fixes}
+	return report.NewWait(reason, p.Workload).WithDetails(report.Sentence(finding.Fixes))
 }
 
 // unscheduledReplacements waits for the replacements that could be scheduled to the node again.
