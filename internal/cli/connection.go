@@ -39,7 +39,7 @@ type Factory struct {
 	kuberc  string
 }
 
-func newFactory(set *pflag.FlagSet, unbuffered genericiooptions.IOStreams, console *printers.Console) *Factory {
+func newFactory(set *pflag.FlagSet, unbuffered genericiooptions.IOStreams) *Factory {
 	flags := genericclioptions.NewConfigFlags(true)
 	flags.AddFlags(set)
 	OneValueOnly(set.Lookup("namespace"))
@@ -51,6 +51,7 @@ func newFactory(set *pflag.FlagSet, unbuffered genericiooptions.IOStreams, conso
 	overlay.ImpersonateUID, flags.ImpersonateUID = flags.ImpersonateUID, nil
 	overlay.ImpersonateGroup, flags.ImpersonateGroup = flags.ImpersonateGroup, nil
 	overlay.ImpersonateUserExtra, flags.ImpersonateUserExtra = flags.ImpersonateUserExtra, nil
+	console := printers.NewConsole(unbuffered.Out, unbuffered.ErrOut)
 	factory := &Factory{Files: unbuffered, Console: console, flags: flags, overlay: overlay, flagSet: set}
 	factory.In, factory.Out, factory.ErrOut = unbuffered.In, console.Stdout(), console.Stderr()
 	set.StringVar(&factory.kuberc, "kuberc", "",

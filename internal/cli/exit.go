@@ -149,12 +149,12 @@ func timeoutError(timeout time.Duration) error { return fmt.Errorf("timed out af
 
 // stopWaitingAtDeadline makes --timeout cover the printing of the output too. A default
 // timeout does not, since the reader may be a pager.
-func stopWaitingAtDeadline(command *cobra.Command, console *printers.Console) {
+func (r Root) stopWaitingAtDeadline(command *cobra.Command, _ []string) {
 	flag := command.Flag("timeout")
 	if flag == nil || !flag.Changed {
 		return
 	}
 	if timeout, err := ParseDuration(flag.Value.String()); err == nil && timeout > 0 {
-		time.AfterFunc(timeout, func() { console.StopWaiting(WithExitCode(ExitDeadline, timeoutError(timeout))) })
+		time.AfterFunc(timeout, func() { r.console.StopWaiting(WithExitCode(ExitDeadline, timeoutError(timeout))) })
 	}
 }

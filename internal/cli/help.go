@@ -11,6 +11,8 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/kubectl-ops/kubectl-ops/internal/printers"
 )
 
 const (
@@ -73,7 +75,7 @@ func flagGroups(command *cobra.Command) []flagGroup {
 // template cannot group flags, and wraps nothing in a narrow terminal.
 func printHelp(command *cobra.Command, _ []string) {
 	out, width := command.OutOrStdout(), maxHelpWidth
-	if terminal := terminalOf(out); terminal != nil {
+	if terminal := printers.TerminalOf(out); terminal != nil {
 		columns, _ := terminal.Size()
 		width = min(columns, width)
 	}

@@ -20,7 +20,7 @@ import (
 const referencePath = "../../docs/commands.md"
 
 func silentRoot() *cobra.Command {
-	return cli.NewRootCommand(genericiooptions.NewTestIOStreamsDiscard(), "", node.Section(), token.Section())
+	return cli.NewRootCommand(genericiooptions.NewTestIOStreamsDiscard(), "", node.Section(), token.Section()).Command
 }
 
 func TestCommandReference(t *testing.T) {

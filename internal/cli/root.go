@@ -30,32 +30,31 @@ func Run(version string, sections ...Section) ExitCode {
 	if info, ok := debug.ReadBuildInfo(); ok {
 		version = cmp.Or(version, info.Main.Version)
 	}
-	console := newConsole(streams)
-	ctx := cancelOnSignal(console.Abort)
-	return executeRoot(ctx, newRootCommand(streams, console, version, sections), console, relayStderr(console.ProgramOutput()))
+	root := NewRootCommand(streams, version, sections...)
+	return root.execute(cancelOnSignal(root.console.Abort), relayStderr(root.console.ProgramOutput()))
 }
 
-func executeRoot(ctx context.Context, root *cobra.Command, console *printers.Console, flushRelay func()) ExitCode {
-	defer context.AfterFunc(ctx, func() { console.StopWaiting(context.Cause(ctx)) })()
-	root.PersistentPreRun = func(command *cobra.Command, _ []string) { stopWaitingAtDeadline(command, console) }
-	command, err := root.ExecuteContextC(ctx)
+// Root is "kubectl ops" with all of its subcommands.
+type Root struct {
+	*cobra.Command
+	console *printers.Console
+}
+
+func (r Root) execute(ctx context.Context, flushRelay func()) ExitCode {
+	defer context.AfterFunc(ctx, func() { r.console.StopWaiting(context.Cause(ctx)) })()
+	r.PersistentPreRun = r.stopWaitingAtDeadline
+	command, err := r.ExecuteContextC(ctx)
 	flushRelay()
 	if err == nil {
-		err = console.Flush()
+		err = r.console.Flush()
 	}
-	code := reportExit(ctx, console.Stderr(), command, err)
-	_ = console.Flush() // the command's own error says more
+	code := reportExit(ctx, r.console.Stderr(), command, err)
+	_ = r.console.Flush() // the command's own error says more
 	return code
 }
 
-// NewRootCommand returns "kubectl ops" with all of its subcommands, for reading their help.
-func NewRootCommand(streams genericiooptions.IOStreams, version string, sections ...Section) *cobra.Command {
-	return newRootCommand(streams, newConsole(streams), version, sections)
-}
-
-func newRootCommand(
-	streams genericiooptions.IOStreams, console *printers.Console, version string, sections []Section,
-) *cobra.Command {
+// NewRootCommand returns a Root on these streams.
+func NewRootCommand(streams genericiooptions.IOStreams, version string, sections ...Section) Root {
 	root := AsGroup(&cobra.Command{
 		Use:   "kubectl-ops",
 		Short: "Drain nodes and manage tokens",
@@ -84,7 +83,7 @@ func newRootCommand(
 	root.Flags().Bool("version", false, "Print the plugin's version")
 	root.CompletionOptions.DisableDefaultCmd = true
 
-	factory := newFactory(root.PersistentFlags(), streams, console)
+	factory := newFactory(root.PersistentFlags(), streams)
 	addVerbosityFlag(root.PersistentFlags())
 	factory.completeFlags(root)
 	other := Section{"Other", func(*Factory) []*cobra.Command {
@@ -99,7 +98,7 @@ func newRootCommand(
 	}
 	root.SetHelpFunc(printHelp)
 	rejectUnknownTopics(root)
-	return root
+	return Root{root, factory.Console}
 }
 
 type versionDocument struct {
@@ -119,14 +118,15 @@ func versionCommand(factory *Factory, version string) *cobra.Command {
 		ValidArgsFunction: cobra.NoFileCompletions,
 		RunE: func(*cobra.Command, []string) error {
 			format, err := output.Format()
+			if err != nil {
+				return err
+			}
 			if format.Structured() {
 				return printers.PrintDocument(factory.Out, format, versionDocument{
 					printers.NewHeader("Version"), version, runtime.Version(), runtime.GOOS + "/" + runtime.GOARCH,
 				}, "")
 			}
-			if err == nil {
-				_, err = fmt.Fprintln(factory.Out, "kubectl ops", version)
-			}
+			_, err = fmt.Fprintln(factory.Out, "kubectl ops", version)
 			return err
 		},
 	}

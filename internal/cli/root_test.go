@@ -21,16 +21,15 @@ import (
 // execute runs a command line on a root whose only command of its own is "try".
 func execute(ctx context.Context, setUp func(*Factory, *cobra.Command), args ...string) (code ExitCode, stdout, stderr string) {
 	streams, _, out, errOut := genericiooptions.NewTestIOStreams()
-	console := newConsole(streams)
-	root := newRootCommand(streams, console, "v1.2.3", []Section{{Title: "Tests", Commands: func(factory *Factory) []*cobra.Command {
+	root := NewRootCommand(streams, "v1.2.3", Section{Title: "Tests", Commands: func(factory *Factory) []*cobra.Command {
 		command := &cobra.Command{Use: "try NAME [-- COMMAND]", Short: "Try it", Long: "At length.", Example: "  kubectl ops try a", Run: func(*cobra.Command, []string) {}}
 		if setUp != nil {
 			setUp(factory, command)
 		}
 		return []*cobra.Command{command}
-	}}})
+	}})
 	root.SetArgs(append([]string{}, args...))
-	code = executeRoot(ctx, root, console, func() {})
+	code = root.execute(ctx, func() {})
 	return code, out.String(), errOut.String()
 }
 

@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"os"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -20,19 +21,10 @@ const (
 	lastLineTime = 200 * time.Millisecond
 )
 
-// Streams are the process's stdout and stderr.
-type Streams struct {
-	Stdout, Stderr io.Writer
-	// Shared says that both lead to one pipe, file or terminal, so that their order matters.
-	Shared bool
-	// Terminal is nil unless stderr is a terminal that can redraw its lines.
-	Terminal *Terminal
-}
-
 // Console queues all output, so that neither work nor its undoing waits for a reader. Its
 // methods may be called from any goroutine.
 type Console struct {
-	// Terminal is that of the Streams.
+	// Terminal is nil unless stderr is a terminal that can redraw its lines.
 	Terminal           *Terminal
 	stdout, stderr     *stream
 	outQueue, errQueue *writeQueue
@@ -51,19 +43,27 @@ type Console struct {
 }
 
 // NewConsole returns a console on the streams. Flush it before the process exits.
-func NewConsole(streams Streams) *Console {
+func NewConsole(stdout, stderr io.Writer) *Console {
 	c := &Console{
-		Terminal: streams.Terminal,
-		stdout:   &stream{file: streams.Stdout},
-		stderr:   &stream{file: streams.Stderr, lossy: true},
+		Terminal: TerminalOf(stderr),
+		stdout:   &stream{file: stdout},
+		stderr:   &stream{file: stderr, lossy: true},
 		outQueue: &writeQueue{},
-		errQueue: &writeQueue{terminal: streams.Stderr},
+		errQueue: &writeQueue{terminal: stderr},
 	}
-	if streams.Shared {
+	// One queue keeps the order of streams that lead to one pipe, file or terminal.
+	if stdout == stderr || os.SameFile(stat(stdout), stat(stderr)) {
 		c.outQueue = c.errQueue
 	}
 	c.stopped, c.stop = context.WithCancelCause(context.Background())
 	return c
+}
+
+func stat(w io.Writer) (info os.FileInfo) {
+	if file, ok := w.(*os.File); ok {
+		info, _ = file.Stat()
+	}
+	return info
 }
 
 type writerFunc func([]byte) (int, error)

@@ -64,7 +64,7 @@ func flood(w io.Writer) int {
 func TestFullStdoutHoldsUpNothing(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		stderr := newReader(t, fast)
-		console := NewConsole(Streams{Stdout: newReader(t, 0), Stderr: stderr})
+		console := NewConsole(newReader(t, 0), stderr)
 		started := time.Now()
 		flood(console.Results())
 		Line(console.Stderr(), "still here")
@@ -86,7 +86,7 @@ func TestFullStdoutHoldsUpNothing(t *testing.T) {
 
 func TestFullStderrHoldsUpNoMessage(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		console := NewConsole(Streams{Stderr: newReader(t, 0)})
+		console := NewConsole(io.Discard, newReader(t, 0))
 		started := time.Now()
 		flood(console.Stderr())
 		if time.Since(started) > 0 {
@@ -99,7 +99,7 @@ func TestSlowStderrLosesOnlyItsOldestLines(t *testing.T) {
 	for _, interrupted := range []bool{false, true} {
 		synctest.Test(t, func(t *testing.T) {
 			pipe := newReader(t, 20_000)
-			console := NewConsole(Streams{Stdout: pipe, Stderr: pipe, Shared: true})
+			console := NewConsole(pipe, pipe)
 			started := time.Now()
 			Line(console.Stderr(), "first")
 			Line(console.Results(), "a result")
@@ -129,7 +129,7 @@ func TestSlowStderrLosesOnlyItsOldestLines(t *testing.T) {
 func TestFastStderrLosesNothing(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		stderr := newReader(t, 10<<20)
-		console := NewConsole(Streams{Stderr: stderr})
+		console := NewConsole(io.Discard, stderr)
 		written := flood(console.ProgramOutput())
 		must(t, console.Flush())
 		if got := strings.Count(stderr.String(), "\n"); got != written {
@@ -141,7 +141,7 @@ func TestFastStderrLosesNothing(t *testing.T) {
 func TestStdoutReturnsTheReadersError(t *testing.T) {
 	closed, pipe := io.Pipe()
 	_ = closed.Close()
-	if _, err := io.WriteString(NewConsole(Streams{Stdout: pipe}).Stdout(), "a token"); !errors.Is(err, io.ErrClosedPipe) {
+	if _, err := io.WriteString(NewConsole(pipe, io.Discard).Stdout(), "a token"); !errors.Is(err, io.ErrClosedPipe) {
 		t.Errorf("got %v", err)
 	}
 }
@@ -152,7 +152,8 @@ func terminalOfSize(columns, rows int) *Terminal {
 
 func TestFooterStaysBelowTheLines(t *testing.T) {
 	var screen strings.Builder
-	console := NewConsole(Streams{Stdout: &screen, Stderr: &screen, Shared: true, Terminal: terminalOfSize(9, 3)})
+	console := NewConsole(&screen, &screen)
+	console.Terminal = terminalOfSize(9, 3)
 	for _, step := range []func(){
 		func() { console.SetFooter([]string{"日本語 nodes", "a\n", "no room"}) },
 		func() { Line(console.Results(), "gone") },
@@ -169,7 +170,8 @@ func TestFooterStaysBelowTheLines(t *testing.T) {
 
 func TestColorReachesOnlyTheTerminal(t *testing.T) {
 	var screen, pipe strings.Builder
-	console := NewConsole(Streams{Stdout: &pipe, Stderr: &screen, Terminal: terminalOfSize(80, 24)})
+	console := NewConsole(&pipe, &screen)
+	console.Terminal = terminalOfSize(80, 24)
 	const text = "Blocker: NoRoom\n[a] error: its own\n"
 	fmt.Fprint(console.Stdout(), text)
 	fmt.Fprint(console.Stderr(), text)
@@ -181,7 +183,8 @@ func TestColorReachesOnlyTheTerminal(t *testing.T) {
 
 func TestConsoleKeepsGoroutinesApart(t *testing.T) {
 	var screen strings.Builder
-	console := NewConsole(Streams{Stdout: &screen, Stderr: &screen, Shared: true, Terminal: terminalOfSize(80, 24)})
+	console := NewConsole(&screen, &screen)
+	console.Terminal = terminalOfSize(80, 24)
 	var writers sync.WaitGroup
 	for i := range 50 {
 		writers.Go(func() {

@@ -3,9 +3,12 @@ package printers
 import (
 	"bytes"
 	"fmt"
+	"io"
+	"os"
 	"strings"
 
 	"github.com/mattn/go-runewidth"
+	"golang.org/x/term"
 )
 
 // Escape sequences of the VT100, which every terminal in use understands.
@@ -27,6 +30,24 @@ const (
 type Terminal struct {
 	Size  func() (columns, rows int)
 	Color bool
+}
+
+// TerminalOf returns nil unless w is a terminal that can redraw a line. CI runners often
+// attach one, yet keep its output as a log.
+func TerminalOf(w io.Writer) *Terminal {
+	file, ok := w.(*os.File)
+	if !ok || !term.IsTerminal(int(file.Fd())) || os.Getenv("TERM") == "dumb" || os.Getenv("CI") != "" {
+		return nil
+	}
+	return &Terminal{
+		Color: os.Getenv("NO_COLOR") == "",
+		Size: func() (columns, rows int) {
+			if columns, rows, err := term.GetSize(int(file.Fd())); err == nil && columns > 0 && rows > 0 {
+				return columns, rows
+			}
+			return 80, 24
+		},
+	}
 }
 
 // drawFooter returns what draws the lines below the cursor, and leaves the cursor where it was.

@@ -5,13 +5,11 @@ import (
 	"os"
 	"strings"
 
-	"github.com/golang-jwt/jwt/v5"
-	"k8s.io/apimachinery/pkg/types"
-
 	"github.com/kubectl-ops/kubectl-ops/internal/drain/plan"
+	"github.com/kubectl-ops/kubectl-ops/internal/tokens/token"
 )
 
-const serviceAccountDir = "/var/run/secrets/kubernetes.io/serviceaccount/"
+const mountedToken = "/var/run/secrets/kubernetes.io/serviceaccount/token"
 
 // findSelf identifies the pod that this program runs in: by its mounted token, else by the
 // downward API's usual variables, else by its host name.
@@ -24,18 +22,11 @@ func findSelf() plan.Self {
 		}
 		return self
 	}
-	var claims struct {
-		jwt.RegisteredClaims
-		Kubernetes struct {
-			Pod struct {
-				UID types.UID `json:"uid"`
-			} `json:"pod"`
-		} `json:"kubernetes.io"`
-	}
 	// Without a mounted token, or with an old one that names no pod, the UID stays empty.
-	token, _ := os.ReadFile(serviceAccountDir + "token")
-	_, _, _ = jwt.NewParser().ParseUnverified(strings.TrimSpace(string(token)), &claims)
-	self.UID = claims.Kubernetes.Pod.UID
+	mounted, _ := os.ReadFile(mountedToken)
+	if bound := token.Parse(strings.TrimSpace(string(mounted))).BoundTo; bound.Kind == token.PodKind {
+		self.UID = bound.UID
+	}
 	host, _ := os.Hostname()
 	self.Name = cmp.Or(self.Name, os.Getenv("HOSTNAME"), host)
 	return self

@@ -19,9 +19,7 @@ func markdownReport(result report.Report, layout Layout) *printers.MarkdownDocum
 	if result.Outcome.Unsuccessful() {
 		document.Paragraph("Left cordoned", strings.Join(cordonedNodes(result), ", "))
 	}
-	for _, note := range inputNotes(result.Input) {
-		document.Paragraph(note.label, note.text)
-	}
+	inputNotes(result.Input).addTo(document)
 	findings, folded := foldDaemonSets(result.Findings, layout == NodeRows)
 	document.Paragraph(string(report.Blocker), folded)
 	if len(result.Findings) == 0 && !result.Outcome.Unsuccessful() && layout != RequiredRows {

@@ -17,7 +17,7 @@ import (
 func TestLogSaysWhatIsAwaitedAfterSilence(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		stderr := &strings.Builder{}
-		console := printers.NewConsole(printers.Streams{Stderr: stderr})
+		console := printers.NewConsole(io.Discard, stderr)
 		monitor := StartMonitor(console)
 		monitor.Listen(report.Event{Kind: report.PhaseStarted, Time: time.Now(), Node: "a", Phase: marks.PhaseCommand})
 		time.Sleep(20 * time.Second)
@@ -111,7 +111,7 @@ func TestFooterKeepsANodeAtTheGateUntilTheRollStops(t *testing.T) {
 
 func TestASecondSignalNamesTheCordonedNodes(t *testing.T) {
 	var stderr strings.Builder
-	console := printers.NewConsole(printers.Streams{Stdout: io.Discard, Stderr: &stderr})
+	console := printers.NewConsole(io.Discard, &stderr)
 	monitor := StartMonitor(console)
 	defer monitor.Finish(report.Report{})
 	for _, event := range []report.Event{{Kind: report.NodeCordoned, Node: "a"}, {Kind: report.NodeCordoned, Node: "b"}, {Kind: report.NodeUncordoned, Node: "a"}} {

@@ -110,7 +110,7 @@ func printFindings(w io.Writer, findings report.Findings, complete bool) {
 // PrintPlanRemarks writes what follows a plan, on stderr. The namespaces are those of --only-namespace.
 func PrintPlanRemarks(w io.Writer, style printers.Style, result report.Report, layout Layout, namespaces []string) {
 	if style != printers.Markdown {
-		inputNotes(result.Input).print(w)
+		printers.Lines(w, inputNotes(result.Input))
 	}
 	// A mistyped namespace must not pass in silence.
 	empty := sets.New(namespaces...)
@@ -146,24 +146,24 @@ func inputNotes(input *report.Input) notes {
 			" judged at full strength and without nodes, so room and placement are not checked")
 	}
 	var list notes
-	list.add("Input", "%s%s", strings.Join(parts, "; "),
+	list.add("Input: %s%s", strings.Join(parts, "; "),
 		report.Optional(" (namespaces: %s)", report.FirstFew(input.Namespaces)))
 	warnOfAny := func(format, names string) {
 		if names != "" {
-			list.add("Warning", format, names)
+			list.add("Warning: "+format, names)
 		}
 	}
 	warnOfAny("the input has no %s; if the cluster has some, they were not checked", strings.Join(input.Missing, ", "))
 	warnOfAny("skipped, for holding no Kubernetes objects: %s; render a chart or a kustomization first",
 		report.FirstFew(input.Skipped))
 	for _, name := range slices.Sorted(maps.Keys(input.Webhooks)) {
-		list.add("Warning", "webhook %s is called for the evictions of %s, and may deny them",
+		list.add("Warning: webhook %s is called for the evictions of %s, and may deny them",
 			name, firstFewRefs(input.Webhooks[name]))
 	}
 	warnOfAny("not checked, for selecting no pod in the input: %s", firstFewRefs(input.UnusedBudgets))
 	warnOfAny("in the input more than once, so that only the last counts: %s", firstFewRefs(input.Replaced))
 	if input.WithoutNamespace > 0 {
-		list.add("Warning", `took %s without a namespace to be in "default"; a budget covers only its own namespace, `+
+		list.add(`Warning: took %s without a namespace to be in "default"; a budget covers only its own namespace, `+
 			"so give each object the one that it is applied to", report.CountOf(input.WithoutNamespace, "object"))
 	}
 	return list
@@ -173,17 +173,14 @@ func firstFewRefs(refs []cluster.Ref) string {
 	return report.FirstFew(report.Each(refs, cluster.Ref.String))
 }
 
-// note is what does not fit a table. Its label is ours, and its text may be the cluster's.
-type note struct{ label, text string }
+// notes are what does not fit a table. Each is a label of ours, a colon, and text that may be the cluster's.
+type notes []string
 
-type notes []note
+func (n *notes) add(format string, args ...any) { *n = append(*n, fmt.Sprintf(format, args...)) }
 
-func (n *notes) add(label, format string, args ...any) {
-	*n = append(*n, note{label, fmt.Sprintf(format, args...)})
-}
-
-func (n notes) print(w io.Writer) {
+func (n notes) addTo(document *printers.MarkdownDocument) {
 	for _, note := range n {
-		printers.Line(w, "%s: %s", note.label, note.text)
+		label, text, _ := strings.Cut(note, ": ")
+		document.Paragraph(label, text)
 	}
 }

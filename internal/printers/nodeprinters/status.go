@@ -74,7 +74,7 @@ func (p *StatusPrinter) printTable(w io.Writer, status report.MaintenanceStatus)
 	}
 	if list := statusNotes(status); len(list) > 0 && !p.Format.NoHeaders {
 		fmt.Fprint(w, report.TextIf(len(status.Nodes) > 0, "\n"))
-		list.print(w)
+		printers.Lines(w, list)
 	}
 	return err
 }
@@ -85,9 +85,7 @@ func markdownStatus(status report.MaintenanceStatus) *printers.MarkdownDocument 
 	document.WriteString(report.TextIf(len(status.Nodes) == 0, nothingToList+"\n\n"))
 	document.Table("Nodes", statusTable(status, true))
 	list := statusNotes(status)
-	for _, note := range list[:min(len(list), printers.MarkdownRows)] {
-		document.Paragraph(note.label, note.text)
-	}
+	list[:min(len(list), printers.MarkdownRows)].addTo(document)
 	return document
 }
 
@@ -114,23 +112,23 @@ func statusTable(status report.MaintenanceStatus, wide bool) printers.Table {
 func statusNotes(status report.MaintenanceStatus) notes {
 	var list notes
 	for _, roll := range status.Rolls {
-		list.add("Roll", "%s", describeRoll(roll))
+		list.add("Roll: %s", describeRoll(roll))
 		for _, wait := range roll.Progress.Waits {
-			list.add("Waiting", "%s", describeRunWait(wait))
+			list.add("Waiting: %s", describeRunWait(wait))
 		}
 	}
 	for _, roll := range status.StoppedRolls {
-		list.add("Stopped", "run %s is not finished%s; the same command resumes it",
+		list.add("Stopped: run %s is not finished%s; the same command resumes it",
 			roll.RunID, describeRunProgress(roll.Progress))
 	}
 	for _, node := range status.Nodes {
 		if node.Roll != nil && node.Roll.Message != "" {
-			list.add("Failed", "node %s: %s", node.Name, node.Roll.Message)
+			list.add("Failed: node %s: %s", node.Name, node.Roll.Message)
 		}
 		if node.MarkError != "" {
-			list.add("Unreadable", "node %s: %s", node.Name, node.MarkError)
+			list.add("Unreadable: node %s: %s", node.Name, node.MarkError)
 		} else if len(node.Leftovers) > 0 {
-			list.add("Leftovers", "node %s has %s; to remove: kubectl ops uncordon %s",
+			list.add("Leftovers: node %s has %s; to remove: kubectl ops uncordon %s",
 				node.Name, describeLeftovers(node), shellescape.Quote(node.Name))
 		}
 	}
