@@ -25,7 +25,8 @@ func unreadOwners(s *simulation) {
 		}
 		for _, owner := range slices.Compact([]cluster.Ref{pod.Owner.Ref, pod.Workload}) {
 			if err := s.Controllers[owner].Err; err != nil {
-				s.notChecked(pods{pod}, cluster.Gap{Resource: owner.Kind.Resource(), Check: cluster.CheckOwners, Err: err})
+				gap := cluster.Gap{Resource: owner.Kind.Resource(), Check: cluster.CheckOwners, Err: err}
+				s.notChecked(pods{pod}, gap)
 			}
 		}
 	}
