@@ -28,19 +28,27 @@ func ByKey[Key comparable, T any](items []T, keyOf func(T) Key) (set map[Key]T) 
 	return set
 }
 
-// Store holds the objects of a followed Query, for any number of readers and followers.
-type Store[Key comparable, T any] struct {
-	keyOf func(T) Key
+// Named is an object that a Store can file.
+type Named interface{ Path() string }
 
-	lock      sync.Mutex
-	view      View[Key, T]
-	followers map[*func(Update[T])]struct{}
-	ended     chan struct{}
+// Store holds the objects of a followed Query by their paths, for any number of readers and followers.
+type Store[T Named] struct {
+	lock  sync.Mutex
+	view  View[T]
+	ended chan struct{}
+
+	// reporting guards the followers, and keeps their updates in order. It is taken before lock. A
+	// follower is never called under lock, since it may wait for a goroutine that is about to Read.
+	reporting sync.Mutex
+	followers map[*follower[T]]struct{}
 }
 
+// follower takes an update, and the stored copies of the objects that it has changed or removed.
+type follower[T any] func(update Update[T], earlier []T)
+
 // View is a Store at one moment. Its Objects may be used only during the call that it is passed to.
-type View[Key comparable, T any] struct {
-	Objects map[Key]T
+type View[T any] struct {
+	Objects map[string]T
 	// Answered is set once the first list has succeeded or failed.
 	Answered bool
 	// Current is false until the first list, while the watch is broken, and after the end.
@@ -52,32 +60,39 @@ type View[Key comparable, T any] struct {
 }
 
 // NewStore returns an empty store. Pass its Apply to Follow, and Follow's error to its End.
-func NewStore[Key comparable, T any](keyOf func(T) Key) *Store[Key, T] {
-	return &Store[Key, T]{
-		keyOf: keyOf, view: View[Key, T]{Changed: make(chan struct{})},
-		followers: map[*func(Update[T])]struct{}{}, ended: make(chan struct{}),
+func NewStore[T Named]() *Store[T] {
+	return &Store[T]{
+		view: View[T]{Changed: make(chan struct{})}, ended: make(chan struct{}), followers: map[*follower[T]]struct{}{},
 	}
 }
 
 // Apply takes in an update, and passes it on to the followers.
-func (s *Store[Key, T]) Apply(update Update[T]) {
-	s.ApplyFunc(func(View[Key, T]) Update[T] { return update })
+func (s *Store[T]) Apply(update Update[T]) {
+	s.ApplyFunc(func(View[T]) Update[T] { return update })
 }
 
 // ApplyFunc is Apply for an update that depends on what the store holds.
-func (s *Store[Key, T]) ApplyFunc(next func(View[Key, T]) Update[T]) {
+func (s *Store[T]) ApplyFunc(next func(View[T]) Update[T]) {
+	s.reporting.Lock()
+	defer s.reporting.Unlock()
 	s.lock.Lock()
-	defer s.lock.Unlock()
 	update := next(s.view)
-	for follower := range s.followers {
-		(*follower)(update)
+	var earlier []T
+	if update.Change == Changed || update.Change == Removed {
+		if stored, known := s.view.Objects[update.Items[0].Path()]; known {
+			earlier = []T{stored}
+		}
 	}
-	Apply(&s.view.Objects, update, s.keyOf)
+	Apply(&s.view.Objects, update, T.Path)
 	s.announce(update.Change != Interrupted)
+	s.lock.Unlock()
+	for follow := range s.followers {
+		(*follow)(update, earlier)
+	}
 }
 
 // End says that no update will follow.
-func (s *Store[Key, T]) End(err error) {
+func (s *Store[T]) End(err error) {
 	s.lock.Lock()
 	defer s.lock.Unlock()
 	s.view.Err = err
@@ -85,24 +100,24 @@ func (s *Store[Key, T]) End(err error) {
 	close(s.ended)
 }
 
-func (s *Store[Key, T]) announce(current bool) {
+func (s *Store[T]) announce(current bool) {
 	close(s.view.Changed)
 	s.view.Answered, s.view.Current, s.view.Changed = true, current, make(chan struct{})
 }
 
 // Read calls use with the present view.
-func (s *Store[Key, T]) Read(use func(View[Key, T])) {
+func (s *Store[T]) Read(use func(View[T])) {
 	s.lock.Lock()
 	defer s.lock.Unlock()
 	use(s.view)
 }
 
 // Await calls done now and after each change, until that returns true, or ctx or the store ends.
-func (s *Store[Key, T]) Await(ctx context.Context, done func(View[Key, T]) bool) error {
+func (s *Store[T]) Await(ctx context.Context, done func(View[T]) bool) error {
 	for {
-		var last View[Key, T]
+		var last View[T]
 		var finished bool
-		s.Read(func(view View[Key, T]) { last, finished = view, view.Err != nil || done(view) })
+		s.Read(func(view View[T]) { last, finished = view, view.Err != nil || done(view) })
 		if finished {
 			return last.Err
 		}
@@ -115,26 +130,29 @@ func (s *Store[Key, T]) Await(ctx context.Context, done func(View[Key, T]) bool)
 }
 
 // Follow is Query.Follow for the objects that match. As in a watch, one that ceases to match is removed.
-func (s *Store[Key, T]) Follow(ctx context.Context, matches func(T) bool, report func(Update[T])) error {
-	follower := func(update Update[T]) {
-		if update.Change == Replaced || update.Change == Interrupted {
-			update.Items = matching(slices.Values(update.Items), matches)
+func (s *Store[T]) Follow(ctx context.Context, matches func(T) bool, report func(Update[T])) error {
+	if err := s.Await(ctx, func(view View[T]) bool { return view.Current }); err != nil {
+		return err
+	}
+	var follow follower[T] = func(update Update[T], earlier []T) {
+		update.Items = matching(slices.Values(update.Items), matches)
+		if update.Change == Replaced || update.Change == Interrupted || update.Items != nil {
 			report(update)
-		} else if item := update.Items[0]; matches(item) {
-			report(update)
-		} else if earlier, known := s.view.Objects[s.keyOf(item)]; known && matches(earlier) {
-			report(Update[T]{Change: Removed, Items: []T{earlier}})
+		} else if gone := matching(slices.Values(earlier), matches); gone != nil {
+			report(Update[T]{Change: Removed, Items: gone})
 		}
 	}
-	defer s.Read(func(View[Key, T]) { delete(s.followers, &follower) })
-	// If this ends without a current view, so has ctx or the store.
-	_ = s.Await(ctx, func(view View[Key, T]) bool {
-		if view.Current {
-			s.followers[&follower] = struct{}{}
-			report(Update[T]{Change: Replaced, Items: view.Matching(matches)})
-		}
-		return view.Current
-	})
+	s.reporting.Lock()
+	first := Update[T]{Change: Replaced}
+	s.Read(func(view View[T]) { first.Items = view.Matching(matches) })
+	report(first)
+	s.followers[&follow] = struct{}{}
+	s.reporting.Unlock()
+	defer func() {
+		s.reporting.Lock()
+		defer s.reporting.Unlock()
+		delete(s.followers, &follow)
+	}()
 	select {
 	case <-ctx.Done():
 		return context.Cause(ctx)
@@ -144,7 +162,7 @@ func (s *Store[Key, T]) Follow(ctx context.Context, matches func(T) bool, report
 }
 
 // Matching lists the objects that match.
-func (v View[Key, T]) Matching(matches func(T) bool) []T {
+func (v View[T]) Matching(matches func(T) bool) []T {
 	return matching(maps.Values(v.Objects), matches)
 }
 

@@ -34,13 +34,10 @@ type cache struct {
 	stores sync.Map
 }
 
-// named is an object that a store can file.
-type named interface{ Path() string }
-
-// namedPointer is a named *T.
+// namedPointer is a *T that a store can file.
 type namedPointer[T any] interface {
 	*T
-	named
+	kube.Named
 }
 
 // CacheReads has each kind that is read as a whole listed only once, and then watched until ctx ends.
@@ -56,14 +53,14 @@ func (r *Reader) uncached() *Reader {
 }
 
 // storeOf is nil if the kind has no store, and a read of the whole kind or of a part of it is not worth one.
-func storeOf[Object runtime.Object, T named](
+func storeOf[Object runtime.Object, T kube.Named](
 	r *Reader, kind cluster.Kind, whole bool, reduce func(Object) T,
-) *kube.Store[string, T] {
+) *kube.Store[T] {
 	if r.cache == nil {
 		return nil
 	}
 	if whole || r.cache.large {
-		store := kube.NewStore(T.Path)
+		store := kube.NewStore[T]()
 		if _, started := r.cache.stores.LoadOrStore(kind, store); !started {
 			all := newQuery(r, kind.All(), reduce)
 			all.NoPolling = true
@@ -71,15 +68,15 @@ func storeOf[Object runtime.Object, T named](
 		}
 	}
 	stored, _ := r.cache.stores.Load(kind)
-	store, _ := stored.(*kube.Store[string, T])
+	store, _ := stored.(*kube.Store[T])
 	return store
 }
 
 // fromStore calls use, or reports false if the server must be asked instead. Whatever has stopped a store
 // then shows in the server's answer.
-func fromStore[T any](ctx context.Context, store *kube.Store[string, T], use func(kube.View[string, T])) (served bool) {
+func fromStore[T kube.Named](ctx context.Context, store *kube.Store[T], use func(kube.View[T])) (served bool) {
 	if store != nil {
-		_ = store.Await(ctx, func(view kube.View[string, T]) bool {
+		_ = store.Await(ctx, func(view kube.View[T]) bool {
 			served = view.Current
 			if served {
 				use(view)
@@ -91,15 +88,17 @@ func fromStore[T any](ctx context.Context, store *kube.Store[string, T], use fun
 }
 
 // cachedQuery is a Query that a store answers while it is current.
-type cachedQuery[T any] struct {
+type cachedQuery[T kube.Named] struct {
 	kube.Query[T]
-	store *kube.Store[string, T]
+	store *kube.Store[T]
 	// matches picks the Query's objects from the store.
 	matches func(T) bool
 }
 
 // newCachedQuery is newQuery through the cache. An object that is named is always read afresh.
-func newCachedQuery[Object runtime.Object, T named](r *Reader, in cluster.Ref, reduce func(Object) T) cachedQuery[T] {
+func newCachedQuery[Object runtime.Object, T kube.Named](
+	r *Reader, in cluster.Ref, reduce func(Object) T,
+) cachedQuery[T] {
 	q := cachedQuery[T]{Query: newQuery(r, in, reduce)}
 	if in.Name == "" {
 		q.store = storeOf(r, in.Kind, in.Namespace == "", reduce)
@@ -109,14 +108,14 @@ func newCachedQuery[Object runtime.Object, T named](r *Reader, in cluster.Ref, r
 }
 
 func (q cachedQuery[T]) List(ctx context.Context) (listing kube.Listing[T], err error) {
-	if fromStore(ctx, q.store, func(view kube.View[string, T]) { listing.Items = view.Matching(q.matches) }) {
+	if fromStore(ctx, q.store, func(view kube.View[T]) { listing.Items = view.Matching(q.matches) }) {
 		return listing, nil
 	}
 	return q.Query.List(ctx)
 }
 
 func (q cachedQuery[T]) Follow(ctx context.Context, resourceVersion string, report func(kube.Update[T])) error {
-	if fromStore(ctx, q.store, func(kube.View[string, T]) {}) {
+	if fromStore(ctx, q.store, func(kube.View[T]) {}) {
 		if err := q.store.Follow(ctx, q.matches, report); ctx.Err() != nil {
 			return err
 		}
@@ -146,7 +145,7 @@ func readByName[Object runtime.Object, T any, Item namedPointer[T]](
 
 	// An object that the store lacks may have been created a moment ago.
 	store := storeOf(r, refs[0].Kind, false, reduce)
-	served := fromStore(ctx, store, func(view kube.View[string, Item]) { take(view.Objects, false) })
+	served := fromStore(ctx, store, func(view kube.View[Item]) { take(view.Objects, false) })
 	if !served && len(refs) > fewObjects {
 		query := newQuery(r, refs[0].Kind.Named(sharedNamespace(refs), ""), reduce)
 		list := query.List

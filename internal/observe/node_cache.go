@@ -20,7 +20,7 @@ const maxWatchLag = 2 * time.Second
 // NodeCache follows all nodes for the length of a roll. A role that may not list nodes has the
 // named ones polled instead.
 type NodeCache struct {
-	store *kube.Store[string, *cluster.Node]
+	store *kube.Store[*cluster.Node]
 
 	// The rest is used only within the store's Read and Await.
 
@@ -31,7 +31,7 @@ type NodeCache struct {
 	relist            context.CancelFunc
 }
 
-type storedNodes = kube.View[string, *cluster.Node]
+type storedNodes = kube.View[*cluster.Node]
 
 // NodeView is the nodes at one moment.
 type NodeView struct {
@@ -45,7 +45,7 @@ type NodeView struct {
 // FollowNodes starts a cache that ends with ctx, and that Latest keeps abreast of our own writes.
 // It must not be called while the Reader is in use.
 func (r *Reader) FollowNodes(ctx context.Context, names []string) *NodeCache {
-	c := &NodeCache{store: kube.NewStore((*cluster.Node).Path), relist: func() {}}
+	c := &NodeCache{store: kube.NewStore[*cluster.Node](), relist: func() {}}
 	r.nodeCache = c
 	go func() { c.store.End(fmt.Errorf("cannot follow nodes: %w", c.run(ctx, r, names))) }()
 	return c
