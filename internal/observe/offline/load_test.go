@@ -126,9 +126,11 @@ func TestSmallFilesThatStandForLargeOnesAreRefused(t *testing.T) {
 		"labels of pods":   {strings.ReplaceAll(deployment("web", 100_000), "tier: front", labels.String()), "names and labels"},
 		"budgets of pods":  {deployment("web", 1000) + budgets.String(), "too many to judge"},
 	} {
-		if _, err := judge(t, test.text, plan.Options{}); err == nil || !strings.Contains(err.Error(), test.want) {
-			t.Errorf("%s: got %v", name, err)
-		}
+		t.Run(name, func(t *testing.T) {
+			if _, err := judge(t, test.text, plan.Options{}); err == nil || !strings.Contains(err.Error(), test.want) {
+				t.Errorf("got %v", err)
+			}
+		})
 	}
 }
 
@@ -163,17 +165,16 @@ func TestAnErrorNamesTheFileAndTheDocument(t *testing.T) {
 	}
 }
 
-type endless byte
+// endless repeats a text, and never cuts it.
+type endless string
 
 func (e endless) Read(buffer []byte) (int, error) {
-	for i := range buffer {
-		buffer[i] = byte(e)
-	}
-	return len(buffer), nil
+	return copy(buffer, strings.Repeat(string(e), len(buffer)/len(e))), nil
 }
 
 func TestInputPastTheLimitsIsRefused(t *testing.T) {
-	if _, err := offline.Load(t.Context(), []string{offline.Stdin}, endless('x')); err == nil || !strings.Contains(err.Error(), "limit of 64 MiB") {
+	// The YAML parser pays for each character, and this one has four bytes.
+	if _, err := offline.Load(t.Context(), []string{offline.Stdin}, endless("😀")); err == nil || !strings.Contains(err.Error(), "limit of 64 MiB") {
 		t.Errorf("an endless document: got %v", err)
 	}
 	path := filepath.Join(writeFiles(t, map[string]string{"huge.json": ""}), "huge.json")
