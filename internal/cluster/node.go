@@ -109,6 +109,14 @@ func (n *Node) Ready() bool { return n.Trouble == "" }
 // Path is the node's name, as for any object outside namespaces.
 func (n *Node) Path() string { return n.Name }
 
+// NamesOf lists the names of the nodes, in their order.
+func NamesOf(nodes []*Node) (names []string) {
+	for _, node := range nodes {
+		names = append(names, node.Name)
+	}
+	return names
+}
+
 // Ref names the node.
 func (n *Node) Ref() Ref { return KindNode.Named("", n.Name) }
 

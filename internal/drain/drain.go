@@ -72,7 +72,7 @@ func (d *Drainer) DrainPlanned(ctx context.Context, request Request, first PlanR
 	d.announceFindings(planned.Findings.Beyond(first.Findings)...)
 
 	r := &drainRun{Operation: o, planned: planned, result: planned.Report(), drains: map[string]int{}}
-	for _, name := range without(namesOf(first.Nodes), sets.New(namesOf(planned.Nodes)...).Has) {
+	for _, name := range without(cluster.NamesOf(first.Nodes), sets.New(cluster.NamesOf(planned.Nodes)...).Has) {
 		r.result.Update(report.NodeReport{Name: name, Outcome: report.Gone}, nil)
 	}
 	switch {

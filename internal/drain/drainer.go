@@ -16,7 +16,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/util/workqueue"
 
-	"github.com/kubectl-ops/kubectl-ops/internal/cluster"
 	"github.com/kubectl-ops/kubectl-ops/internal/drain/plan"
 	"github.com/kubectl-ops/kubectl-ops/internal/kube"
 	"github.com/kubectl-ops/kubectl-ops/internal/observe"
@@ -106,13 +105,6 @@ func (e RefusedError) Error() string { return e.Cause.Error() }
 
 // IsRefused reports whether the error is a RefusedError.
 func IsRefused(err error) bool { return errors.As(err, &RefusedError{}) }
-
-func namesOf(nodes []*cluster.Node) (names []string) {
-	for _, node := range nodes {
-		names = append(names, node.Name)
-	}
-	return names
-}
 
 // without returns a new list of the items that fail the test.
 func without[T any](items []T, test func(T) bool) []T {

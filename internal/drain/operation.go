@@ -116,7 +116,7 @@ func (o *Operation) EvictPods(
 	task := step.Task{
 		Node:           node.Name,
 		UID:            node.UID,
-		Together:       namesOf(planned.Nodes),
+		Together:       cluster.NamesOf(planned.Nodes),
 		Planned:        planned.Verdicts[node.Name],
 		Protections:    planned.Protections,
 		NoRoom:         planned.Findings.About(report.NoRoom, report.PinnedToNode),

@@ -95,7 +95,7 @@ func (d *Drainer) PlanEachAlone(
 	// A surge that nobody asked for is done without, where the right to it is missing.
 	if denied := d.deniedNamespaces(ctx, rightTo(step.Surge), planned.podsWhere(isToBeSurged)); len(denied) > 0 {
 		planned.Observation.Unpatchable = denied
-		planned.Plan = plan.EachAlone(planned.Observation.Snapshot, namesOf(nodes), planned.options)
+		planned.Plan = plan.EachAlone(planned.Observation.Snapshot, cluster.NamesOf(nodes), planned.options)
 	}
 	return planned, nil
 }
@@ -120,7 +120,7 @@ func (p Planner) selectAndPlan(
 func (p Planner) planNodes(
 	ctx context.Context, nodes []*cluster.Node, depth observe.Depth, planner planFunc,
 ) (PlanResult, error) {
-	options, names := p.Options, namesOf(nodes)
+	options, names := p.Options, cluster.NamesOf(nodes)
 	var asking sync.WaitGroup
 	if p.Server != nil && options.DetectScaleUp {
 		asking.Go(func() { options.ExpectScaleUp = p.Server.HasClusterAutoscaler(ctx) })
@@ -189,7 +189,7 @@ func (d *Drainer) replan(ctx context.Context, earlier PlanResult, nodes []*clust
 	if err != nil {
 		return PlanResult{}, err
 	}
-	planned := plan.Together(observation.Snapshot, namesOf(nodes), earlier.options)
+	planned := plan.Together(observation.Snapshot, cluster.NamesOf(nodes), earlier.options)
 	return PlanResult{planned, nodes, observation, earlier.options}, nil
 }
 

@@ -9,9 +9,9 @@ import (
 )
 
 // Apply brings a set of objects up to date. The set stays nil until the first list.
-func Apply[Set ~map[Key]T, Key comparable, T any](set *Set, update Update[T], keyOf func(T) Key) {
+func Apply[Key comparable, T any](set *map[Key]T, update Update[T], keyOf func(T) Key) {
 	if update.Change == Replaced {
-		*set = make(Set, len(update.Items))
+		*set = make(map[Key]T, len(update.Items))
 	}
 	for _, item := range update.Items {
 		if update.Change == Removed {

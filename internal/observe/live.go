@@ -37,7 +37,7 @@ type Live struct {
 	err    error
 }
 
-type podSet map[types.UID]*cluster.Pod
+type podSet = map[types.UID]*cluster.Pod
 
 func podUID(pod *cluster.Pod) types.UID { return pod.UID }
 

@@ -79,7 +79,7 @@ type Observation struct {
 // Read observes the nodes. Only their pods are essential: anything else that cannot be read
 // is recorded as such in the snapshot.
 func (r *Reader) Read(ctx context.Context, nodes []*cluster.Node, depth Depth) (Observation, error) {
-	c, names := r.ahead.Swap(nil), namesOf(nodes)
+	c, names := r.ahead.Swap(nil), cluster.NamesOf(nodes)
 	if len(nodes) == 0 {
 		return r.newCollector(ctx).result()
 	}
@@ -105,18 +105,12 @@ func (r *Reader) ReadAhead(ctx context.Context, selection Selection, depth Depth
 
 // Reread reads the nodes' pods again, and reads only what the earlier observation lacks.
 func (r *Reader) Reread(ctx context.Context, earlier Observation, nodes []*cluster.Node) (Observation, error) {
-	c, names := r.newCollector(ctx), sets.New(namesOf(nodes)...)
+	c, names := r.newCollector(ctx), cluster.NamesOf(nodes)
 	c.Snapshot = earlier.Clone()
-	maps.DeleteFunc(c.Pods, func(_ types.UID, pod *cluster.Pod) bool { return names.Has(pod.Node) })
-	c.podsOn(namesOf(nodes))
+	relisted := sets.New(names...)
+	maps.DeleteFunc(c.Pods, func(_ types.UID, pod *cluster.Pod) bool { return relisted.Has(pod.Node) })
+	c.podsOn(names)
 	return c.complete(nodes)
-}
-
-func namesOf(nodes []*cluster.Node) (names []string) {
-	for _, node := range nodes {
-		names = append(names, node.Name)
-	}
-	return names
 }
 
 // collector builds one Observation out of concurrent reads. Once one of them fails, the rest do nothing.

@@ -116,7 +116,8 @@ func (c *collector) discover(pods []*cluster.Pod) {
 		}
 	}
 	each(maps.Keys(kinds), func(version schema.GroupVersion) {
-		list, err := getJSON[metav1.APIResourceList](c, "/apis", version.Group, version.Version)
+		var list metav1.APIResourceList
+		err := c.getJSON(path.Join("/apis", version.Group, version.Version), &list)
 		if err != nil && !apierrors.IsNotFound(err) {
 			c.tolerate(err, "the API group "+version.Group, noCheck)
 			return
@@ -150,39 +151,38 @@ func (c *collector) customOwner(ref cluster.Ref) {
 	if kind.resource.Namespaced {
 		location = path.Join(location, "namespaces", ref.Namespace)
 	}
+	location = path.Join(location, kind.resource.Name, ref.Name)
 	reading := ownerReading{Object: &cluster.Controller{Ref: ref}}
-	take := func(controller *cluster.Controller, err error, resource string) {
-		switch {
-		case err == nil:
-			reading.Object = controller
-		case apierrors.IsNotFound(err):
-			reading = ownerReading{Absent: true}
-		default:
-			reading.Object.HasScale = kind.hasScale
-			c.tolerate(err, resource, noCheck)
-		}
-	}
+	var err error
 	switch {
 	case len(content.IsPathSegmentName(ref.Name)) > 0:
 		// The server does not check the name in an owner reference.
 	case kind.hasScale:
-		scale, err := getJSON[autoscalingv1.Scale](c, location, kind.resource.Name, ref.Name, "scale")
-		take(cluster.FromScale(ref, scale), err, resource+"/scale")
+		var scale autoscalingv1.Scale
+		err = c.getJSON(location+"/scale", &scale)
+		reading.Object = cluster.FromScale(ref, &scale)
+		resource += "/scale"
 	case ref.IsVirtualMachine() && kind.version != "":
-		machine, err := getJSON[cluster.VirtualMachineInstance](c, location, kind.resource.Name, ref.Name)
-		take(cluster.FromVirtualMachine(ref, machine), err, resource)
+		var machine cluster.VirtualMachineInstance
+		err = c.getJSON(location, &machine)
+		reading.Object = cluster.FromVirtualMachine(ref, &machine)
+	}
+	if apierrors.IsNotFound(err) {
+		reading = ownerReading{Absent: true}
+	} else if err != nil {
+		reading.Object = &cluster.Controller{Ref: ref, HasScale: kind.hasScale}
+		c.tolerate(err, resource, noCheck)
 	}
 	c.update(func() { c.Controllers[ref] = reading })
 }
 
-// getJSON reads a document that has no typed client.
-func getJSON[Document any](c *collector, segments ...string) (*Document, error) {
-	var document Document
-	body, err := c.objects().Document(c.ctx, path.Join(segments...))
-	if err == nil {
-		err = json.Unmarshal(body, &document)
+// getJSON reads a document that has no typed client, as json.Unmarshal does.
+func (c *collector) getJSON(location string, into any) error {
+	body, err := c.objects().Document(c.ctx, location)
+	if err != nil {
+		return err
 	}
-	return &document, err
+	return json.Unmarshal(body, into)
 }
 
 // storage reads the pods' claims and their volumes, where room, a surge or a wait depends on them.

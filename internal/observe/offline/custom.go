@@ -140,7 +140,6 @@ func (s *store) serveObject(group customPath, resource metav1.APIResource, paths
 		ObjectMeta: metav1.ObjectMeta{UID: o.GetUID()}, Spec: autoscalingv1.ScaleSpec{Replicas: int32(replicas)},
 	}
 	scale.Status.Selector, _, _ = unstructured.NestedString(o.Object, fieldsOf(paths.LabelSelectorPath)...)
-	encoded, err := json.Marshal(scale)
-	s.putCustom(at, encoded)
-	return err
+	s.custom[at], _ = json.Marshal(scale) // it has only strings and numbers
+	return nil
 }

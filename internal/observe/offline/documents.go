@@ -151,9 +151,13 @@ func (r *documentReader) readMembers(decoder *json.Decoder, nesting int) error {
 		key, err := decoder.Token()
 		if key == json.Delim('}') {
 			break
-		} else if key == "items" {
-			isList, err = true, readItems()
-		} else if err == nil {
+		}
+		switch {
+		case err != nil:
+		case key == "items":
+			isList = true
+			err = readItems()
+		default:
 			err = members.decode(decoder, key)
 		}
 		if err != nil {

@@ -24,6 +24,7 @@ import (
 	"k8s.io/client-go/kubernetes/scheme"
 
 	"github.com/kubectl-ops/kubectl-ops/internal/cluster"
+	"github.com/kubectl-ops/kubectl-ops/internal/report"
 )
 
 // Input is the objects of some files.
@@ -43,10 +44,9 @@ type Input struct {
 	podOwners  sets.Set[cluster.Ref]
 	ownerKinds sets.Set[schema.GroupKind]
 
-	yaml             yamlValues
-	skipped          []string
-	withoutNamespace int
-	replaced         []cluster.Ref
+	yaml yamlValues
+	// noted is what was skipped, replaced or assumed on the way.
+	noted report.Input
 }
 
 // Load reads files, directories and Stdin. Of two objects with one name it keeps the later, as
@@ -73,14 +73,15 @@ func (in *Input) load(paths []string, stdin io.Reader) error {
 	if err != nil {
 		return err
 	}
-	in.skipped = list.skipped
+	in.noted.Skipped = list.skipped
 	limit := &limitedReader{left: maxInput, exceeded: inputTooLarge()}
 	var foreign error
 	for _, f := range list.files {
 		before := in.objects
 		err := in.loadFile(f, stdin, limit)
 		if errors.Is(err, foreignError{}) && f.found && in.objects == before {
-			in.skipped, foreign = append(in.skipped, f.path), cmp.Or(foreign, err)
+			in.noted.Skipped = append(in.noted.Skipped, f.path)
+			foreign = cmp.Or(foreign, err)
 		} else if err != nil {
 			return err
 		}
@@ -235,7 +236,7 @@ func (in *Input) add(o object) {
 		o.SetNamespace("")
 	} else if o.GetNamespace() == "" {
 		o.SetNamespace(metav1.NamespaceDefault)
-		in.withoutNamespace++
+		in.noted.WithoutNamespace++
 	}
 	switch o := o.(type) {
 	case *corev1.Namespace:
@@ -245,20 +246,19 @@ func (in *Input) add(o object) {
 	}
 	ref := refOf(o)
 	earlier := in.store.objects[ref.Kind][ref]
-	switch {
-	case o.GetUID() != "":
+	if o.GetUID() != "" {
 		in.dumped = true
-	case earlier != nil:
-		// A manifest that follows a dump updates the object, whose pods still name its UID.
-		in.manifests.Insert(ref)
-		o.SetUID(in.store.get(ref).GetUID())
-	default:
+	} else {
 		in.manifests.Insert(ref)
 		o.SetUID(types.UID(addressOf(ref)))
+		// A manifest that follows a dump updates the object, whose pods still name its UID.
+		if earlier != nil {
+			o.SetUID(in.store.get(ref).GetUID())
+		}
 	}
 	in.store.put(o)
 	if earlier != nil && !bytes.Equal(earlier, in.store.objects[ref.Kind][ref]) {
-		in.replaced = append(in.replaced, ref)
+		in.noted.Replaced = append(in.noted.Replaced, ref)
 	}
 }
 

@@ -24,7 +24,8 @@ type Judge func(source, fullStrength observe.Source) report.Report
 // Report has the input judged, and adds to the report what the input had and lacked.
 func (in *Input) Report(options plan.Options, judge Judge) (report.Report, error) {
 	workloads := in.workloadsWithoutPods()
-	summary := in.summary(len(workloads))
+	summary := in.summary()
+	summary.Workloads = len(workloads)
 	dump := in.newSource(in.store, options)
 	dump.hasWorkloads = len(workloads) > 0
 	if summary.Nodes == 0 && len(in.podNodes) > 0 {
@@ -67,19 +68,18 @@ func (in *Input) Report(options plan.Options, judge Judge) (report.Report, error
 func (in *Input) count(kind cluster.Kind) int { return len(in.store.objects[kind]) }
 
 // summary says what was read, and what was assumed on the way.
-func (in *Input) summary(workloads int) report.Input {
+func (in *Input) summary() report.Input {
 	namespaces := sets.New[string]()
 	for _, objects := range in.store.objects {
 		for ref := range objects {
 			namespaces.Insert(ref.Namespace)
 		}
 	}
-	summary := report.Input{
-		Nodes: in.count(cluster.KindNode), Pods: in.count(cluster.KindPod), Workloads: workloads,
-		Namespaces: sets.List(namespaces.Delete("")), Replaced: in.replaced, Skipped: in.skipped,
-	}
-	if len(summary.Namespaces) > 1 {
-		summary.WithoutNamespace = in.withoutNamespace
+	summary := in.noted
+	summary.Nodes, summary.Pods = in.count(cluster.KindNode), in.count(cluster.KindPod)
+	summary.Namespaces = sets.List(namespaces.Delete(""))
+	if len(summary.Namespaces) < 2 {
+		summary.WithoutNamespace = 0
 	}
 	return summary
 }
