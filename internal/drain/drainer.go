@@ -9,7 +9,7 @@ import (
 	"fmt"
 	"os/user"
 	"slices"
-	"sync"
+	"sync/atomic"
 	"time"
 
 	authenticationv1 "k8s.io/api/authentication/v1"
@@ -32,8 +32,7 @@ type Drainer struct {
 	Reader  *observe.Reader
 	Listen  report.Listener
 
-	askUser sync.Once
-	user    string
+	user atomic.Pointer[string]
 }
 
 // New returns a drainer with the reader's client and options.
@@ -44,26 +43,27 @@ func New(reader *observe.Reader, listen report.Listener) *Drainer {
 // Selection picks the nodes of a command.
 type Selection = observe.Selection
 
-// WhoAmI asks the server, once, and before Kubernetes 1.28 falls back on the local user.
+// WhoAmI asks the server, and before Kubernetes 1.28 falls back on the local user. Only an answer is
+// kept, since the server may have been down for a moment.
 func (d *Drainer) WhoAmI(ctx context.Context) string {
-	d.askUser.Do(func() {
-		ctx, cancel := context.WithTimeout(ctx, bestEffort)
-		defer cancel()
-		review, err := kube.Fetch(ctx, d.Client, func() (*authenticationv1.SelfSubjectReview, error) {
-			reviews := d.Client.Authentication.SelfSubjectReviews()
-			return reviews.Create(ctx, &authenticationv1.SelfSubjectReview{}, metav1.CreateOptions{})
-		})
-		if err == nil {
-			d.user = review.Status.UserInfo.Username
-			return
-		}
-		local := "unknown"
-		if current, err := user.Current(); err == nil {
-			local = current.Username + " (local user)"
-		}
-		d.user = cmp.Or(d.Client.Config.Impersonate.UserName, local)
+	if known := d.user.Load(); known != nil {
+		return *known
+	}
+	ctx, cancel := context.WithTimeout(ctx, bestEffort)
+	defer cancel()
+	review, err := kube.Fetch(ctx, d.Client, func() (*authenticationv1.SelfSubjectReview, error) {
+		reviews := d.Client.Authentication.SelfSubjectReviews()
+		return reviews.Create(ctx, &authenticationv1.SelfSubjectReview{}, metav1.CreateOptions{})
 	})
-	return d.user
+	if err == nil {
+		d.user.Store(&review.Status.UserInfo.Username)
+		return review.Status.UserInfo.Username
+	}
+	local := "unknown"
+	if current, err := user.Current(); err == nil {
+		local = current.Username + " (local user)"
+	}
+	return cmp.Or(d.Client.Config.Impersonate.UserName, local)
 }
 
 // Warn reports something that changes no outcome. The node may be empty.

@@ -72,8 +72,12 @@ func (d *Drainer) NewOperation(ctx context.Context, settings Settings) *Operatio
 // NewRollOperation is NewOperation for a roll, all of whose writes to nodes pass the fence.
 func (d *Drainer) NewRollOperation(ctx context.Context, settings Settings, fence Fence) *Operation {
 	o := &Operation{
-		Drainer: d, Settings: settings, User: func() string { return d.WhoAmI(ctx) }, fence: fence,
-		cordons: map[string]*cordonRecord{}, refusedKeys: sets.Set[marks.Key]{},
+		Drainer:     d,
+		Settings:    settings,
+		User:        sync.OnceValue(func() string { return d.WhoAmI(ctx) }),
+		fence:       fence,
+		cordons:     map[string]*cordonRecord{},
+		refusedKeys: sets.Set[marks.Key]{},
 	}
 	o.undoCtx, o.cancelUndo = kube.WithGrace(ctx, kube.UndoTime)
 	o.engine = startEngine(ctx, o)

@@ -111,3 +111,19 @@ func TestOnlyWhatWeAddedIsRemoved(t *testing.T) {
 		}
 	})
 }
+
+func TestUserIsAskedForAgainAfterAnOutage(t *testing.T) {
+	runEngineTest(t, plan.Options{}, 0, func(e *engineTest) {
+		var asked atomic.Int32
+		e.server.Intercept(func(fakeapi.Request) error {
+			asked.Add(1)
+			return apierrors.NewServiceUnavailable("restarting")
+		})
+		e.drainer.WhoAmI(e.t.Context())
+		before := asked.Load()
+		e.engine.User()
+		if before == 0 || asked.Load() == before {
+			e.t.Errorf("the server was asked %d times, and then %d more", before, asked.Load()-before)
+		}
+	})
+}
