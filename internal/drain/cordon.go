@@ -25,8 +25,8 @@ const BindWindow = 250 * time.Millisecond
 type cordonRecord struct {
 	// before is what the node had, and state what was sent.
 	before, state NodeState
-	// hold is nil if an earlier one does its job.
-	hold *marks.Hold
+	// hold is not on the node if an earlier one does its job.
+	hold marks.Hold
 	// after is the node that the write returned, and nil if it failed or the node is gone.
 	after   *cluster.Node
 	written time.Time
@@ -52,18 +52,16 @@ func (o *Operation) Forget(name string) {
 // plan has findings that fail, the cordons have been rolled back.
 //
 // The edit goes into the same write.
-func (o *Operation) Cordon(ctx context.Context, first PlanResult, edit func(*NodeState)) (PlanResult, error) {
-	second, err := o.cordonAndReplan(ctx, first, edit)
-	if err != nil {
+func (o *Operation) Cordon(ctx context.Context, first PlanResult, edit func(*NodeState)) (_ PlanResult, err error) {
+	defer func() {
+		if err == nil {
+			return
+		}
 		if undoErr := o.rollBack(first.Nodes); undoErr != nil {
 			// Neither is wrapped, since a refusal or a 403 would say that nothing has changed.
 			err = fmt.Errorf("%v; %v", err, undoErr)
 		}
-	}
-	return second, err
-}
-
-func (o *Operation) cordonAndReplan(ctx context.Context, first PlanResult, edit func(*NodeState)) (PlanResult, error) {
+	}()
 	waits, taint := o.postDrainWaits(first), o.NoteTolerations(first)
 	errs := inParallel(first.Nodes, func(node *cluster.Node) error {
 		err := o.cordonNode(ctx, node, "Drain", func(state *NodeState) {
@@ -74,13 +72,13 @@ func (o *Operation) cordonAndReplan(ctx context.Context, first PlanResult, edit 
 			if taint {
 				state.Add(marks.DrainingTaint)
 			}
-			if o.fence == nil && first.keepsPodsOn(node.Name) {
+			if o.Fence == nil && first.keepsPodsOn(node.Name) {
 				state.Add(marks.Annotations()...)
 			}
 			edit(state)
 		})
 		// kubectl drain needs no right to patch a node that is cordoned already.
-		if isDenial(err) && node.Cordoned && o.fence == nil && o.Reason == "" && o.LeaveLoadBalancers == 0 {
+		if isDenial(err) && node.Cordoned && o.Fence == nil && o.Reason == "" && o.LeaveLoadBalancers == 0 {
 			*o.cordonOf(node.Name) = cordonRecord{after: node}
 			return nil
 		}
@@ -116,16 +114,14 @@ func (o *Operation) cordonAndReplan(ctx context.Context, first PlanResult, edit 
 func (o *Operation) cordonNode(
 	ctx context.Context, node *cluster.Node, command string, edit func(*NodeState),
 ) (err error) {
-	cordon, hold := o.cordonOf(node.Name), o.NewHold()
+	cordon := o.cordonOf(node.Name)
+	cordon.hold = o.NewHold()
 	cordon.after, err = o.EditNode(ctx, node, func(state *NodeState) {
 		// After a lost reply, the cordon that the node shows is our own.
 		if cordon.before.Node == nil || !state.Cordoned || !state.Mark.SameDrain(cordon.state.Mark) {
 			cordon.before = *state
 		}
-		cordon.hold = nil
-		if state.Hold(hold) {
-			cordon.hold = &hold
-		}
+		state.Hold(cordon.hold)
 		edit(state)
 		cordon.state = *state
 	})
@@ -133,8 +129,8 @@ func (o *Operation) cordonNode(
 		return fmt.Errorf("cannot cordon node %s: %w", node.Name, err)
 	}
 	cordon.written = time.Now()
-	if cordon.after != nil && hold.Reason != "" && !o.DryRun.Active() {
-		o.recordReason(ctx, node, hold, command)
+	if cordon.after != nil && o.Reason != "" && !o.DryRun.Active() {
+		o.recordReason(ctx, node, cordon.hold, command)
 	}
 	return nil
 }
@@ -170,8 +166,8 @@ func (o *Operation) NewHold() marks.Hold {
 		By:                marks.Truncate(o.User()),
 		Reason:            marks.Truncate(o.Reason),
 		Since:             o.Client.Now().UTC().Truncate(time.Millisecond),
-		ForRoll:           o.fence != nil,
-		UncordonOnFailure: o.UncordonOnFailure && o.fence == nil,
+		ForRoll:           o.Fence != nil,
+		UncordonOnFailure: o.UncordonOnFailure && o.Fence == nil,
 	}
 }
 
@@ -257,7 +253,7 @@ func (c *cordonRecord) release(state *NodeState) {
 	unmarked := c.after != nil && !c.after.Mark.SameDrain(c.state.Mark)
 	if unmarked && state.Mark.SameDrain(c.before.Mark) {
 		state.Cordoned = state.Cordoned && c.before.Cordoned
-	} else if c.hold != nil {
+	} else {
 		state.Release(c.hold.Equal)
 	}
 	removeDrainKeys(state)

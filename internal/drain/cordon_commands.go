@@ -52,13 +52,13 @@ func (d *Drainer) Uncordon(ctx context.Context, selection Selection, dryRun kube
 	defer o.Close()
 	summary, success := report.New(), o.unlessDryRun(report.Uncordoned)
 	for _, node := range nodes {
+		result := report.NodeReport{Name: node.Name, Outcome: success}
 		// Surges are finished first: on an open node, a pending replacement would land beside its pod.
-		_, leftovers, surgeErr := o.finishSurges(ctx, node.Name)
+		leftovers, surgeErr := o.finishSurges(ctx, &result)
 		if apierrors.IsForbidden(surgeErr) {
 			d.Warn(node.Name, "did not look for surges that a drain may have left: %v", surgeErr)
 			surgeErr = nil
 		}
-		result := report.NodeReport{Name: node.Name, Outcome: success}
 		switch gone, err := o.uncordon(ctx, node); {
 		case err != nil || surgeErr != nil:
 			result.Outcome, result.Message, leftovers = FailureOutcome(ctx), cmp.Or(err, surgeErr).Error(), nil

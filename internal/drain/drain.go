@@ -171,15 +171,16 @@ func (r *drainRun) drain(ctx context.Context, planned PlanResult, node *cluster.
 // whether there were any.
 func (r *drainRun) recheck(ctx context.Context) bool {
 	r.lock.Lock()
-	drained := report.Report{Nodes: slices.Clone(r.result.Nodes)}
+	results := slices.Clone(r.result.Nodes)
 	r.lock.Unlock()
-	failed := slices.ContainsFunc(drained.Nodes, func(n report.NodeReport) bool { return n.Outcome.Unsuccessful() })
-	drained.Nodes = without(drained.Nodes, func(n report.NodeReport) bool { return n.Outcome != report.Drained })
-	if len(drained.Nodes) == 0 || r.refused.Load() || failed && ctx.Err() != nil {
+	failed := slices.ContainsFunc(results, func(n report.NodeReport) bool { return n.Outcome.Unsuccessful() })
+	drained := without(results, func(n report.NodeReport) bool { return n.Outcome != report.Drained })
+	if len(drained) == 0 || r.refused.Load() || failed && ctx.Err() != nil {
 		return false
 	}
-	nodes, readErr := r.Reader.Select(ctx, Selection{Names: drained.NodeNames(), IgnoreNotFound: true})
-	return slices.Contains(inParallel(drained.Nodes, func(result report.NodeReport) (again bool) {
+	names := report.Each(drained, func(n report.NodeReport) string { return n.Name })
+	nodes, readErr := r.Reader.Select(ctx, Selection{Names: names, IgnoreNotFound: true})
+	return slices.Contains(inParallel(drained, func(result report.NodeReport) (again bool) {
 		// A Node that has registered again under its name is another one.
 		uid, err := r.planned.Observation.Nodes[result.Name].UID, readErr
 		i := slices.IndexFunc(nodes, func(node *cluster.Node) bool { return node.UID == uid })

@@ -44,12 +44,12 @@ func (o *Operation) editByName(ctx context.Context, name string, edit func(*Node
 }
 
 func (o *Operation) editOnce(ctx context.Context, node *cluster.Node, edit func(*NodeState)) (*cluster.Node, error) {
-	if o.fence != nil {
+	if o.Fence != nil {
 		// A roll cannot do without its record.
 		if marks.IsLaterVersion(node.MarkErr) {
 			return nil, node.MarkErr
 		}
-		if err := o.fence(ctx, node); err != nil {
+		if err := o.Fence(ctx, node); err != nil {
 			return nil, err
 		}
 	}
@@ -88,7 +88,7 @@ func (o *Operation) patchWithoutRefusedKeys(ctx context.Context, state NodeState
 		}
 	}
 	// A drain can do without its mark too, as kubectl does, but not without a label that was asked for.
-	if o.fence != nil || state.Cordoned == state.Node.Cordoned ||
+	if o.Fence != nil || state.Cordoned == state.Node.Cordoned ||
 		slices.Contains(state.newKeys(), marks.ExcludeFromLoadBalancers) {
 		return nil, refusal
 	}

@@ -101,7 +101,15 @@ func (e *engine) run(ctx context.Context, task step.Task, seed observe.Observati
 	cancel()
 	requests.Wait()
 	if ending.Surged && ending.Report.Outcome != report.Gone {
-		e.finishTaskSurges(undoCtx, &ending)
+		left, err := e.finishSurges(undoCtx, &ending.Report)
+		if err != nil {
+			e.Warn(task.Node, "could not undo the surges on node %s: %v; run: kubectl ops uncordon %[1]s",
+				task.Node, err)
+		}
+		for _, finding := range left {
+			e.announceFindings(finding)
+		}
+		ending.Findings = append(ending.Findings, left...)
 	}
 	return NodeResult(ending)
 }

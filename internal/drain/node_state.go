@@ -48,9 +48,9 @@ func (s *NodeState) Remove(keys ...marks.Key) {
 	s.Mark.Added = without(s.Mark.Added, sets.New(keys...).Has)
 }
 
-// Hold cordons the node for a holder. It reports false if an earlier hold does that job: one that
+// Hold cordons the node for a holder. It adds no hold if an earlier one does that job: one that
 // covers it or, for a roll, that of an earlier roll, which it takes over.
-func (s *NodeState) Hold(hold marks.Hold) (added bool) {
+func (s *NodeState) Hold(hold marks.Hold) {
 	mark := ptr.Deref(s.Mark.Drain, marks.Drain{})
 	holds := mark.Holds()
 	if !s.Cordoned {
@@ -66,7 +66,6 @@ func (s *NodeState) Hold(hold marks.Hold) (added bool) {
 		holds[i].By, holds[i].Reason = hold.By, cmp.Or(hold.Reason, holds[i].Reason)
 	}
 	s.Mark.Drain = mark.WithHolds(holds).OrNil()
-	return i < 0 || holds[i].Equal(hold)
 }
 
 // Release removes the holds that match, and uncordons the node if that leaves none.

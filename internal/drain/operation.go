@@ -45,10 +45,10 @@ type Operation struct {
 	Settings
 	// User returns the name of whoever runs the command. The first call may cost a request.
 	User func() string
+	// Fence is set by a roll, before its first write. It returns an error if the roll may not write to the node.
+	Fence func(context.Context, *cluster.Node) error
 
 	engine *engine
-	// fence is nil unless the operation is a roll's.
-	fence Fence
 	// undoCtx outlives a deadline or a signal by a few seconds.
 	undoCtx    context.Context
 	cancelUndo context.CancelFunc
@@ -61,21 +61,12 @@ type Operation struct {
 	refusedKeys sets.Set[marks.Key]
 }
 
-// Fence returns an error if a roll may not write to the node.
-type Fence func(context.Context, *cluster.Node) error
-
 // NewOperation starts an operation that ends with ctx. The caller must Close it.
 func (d *Drainer) NewOperation(ctx context.Context, settings Settings) *Operation {
-	return d.NewRollOperation(ctx, settings, nil)
-}
-
-// NewRollOperation is NewOperation for a roll, all of whose writes to nodes pass the fence.
-func (d *Drainer) NewRollOperation(ctx context.Context, settings Settings, fence Fence) *Operation {
 	o := &Operation{
 		Drainer:     d,
 		Settings:    settings,
 		User:        sync.OnceValue(func() string { return d.WhoAmI(ctx) }),
-		fence:       fence,
 		cordons:     map[string]*cordonRecord{},
 		refusedKeys: sets.Set[marks.Key]{},
 	}

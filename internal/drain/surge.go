@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -144,44 +143,54 @@ const (
 )
 
 // finishSurges ends every surge on a node without waiting for a replacement: by an eviction where
-// one is available, and else by a restore. It goes by the marks alone, whoever left them. It returns
-// the pods that are going, and a finding for each that still carries its mark.
-func (o *Operation) finishSurges(
-	ctx context.Context, node string,
-) (going []types.UID, left report.Findings, err error) {
-	snapshot, surged, err := o.Reader.Surges(ctx, node)
+// one is available, and else by a restore. It goes by the marks alone, whoever left them. It notes
+// in the report which pods are going, and returns a finding for each that still carries its mark.
+func (o *Operation) finishSurges(ctx context.Context, node *report.NodeReport) (left report.Findings, err error) {
+	snapshot, surged, err := o.Reader.Surges(ctx, node.Name)
 	if err != nil {
-		return nil, nil, err
+		return nil, err
 	}
 	snapshot.Taken = o.Client.Now()
-	for i, err := range inParallel(surged, func(pod *cluster.Pod) error { return o.finishSurge(ctx, snapshot, pod) }) {
-		if pod := surged[i]; errors.As(err, &outdatedError{}) {
-			going = append(going, pod.UID)
-		} else if err != nil {
+	ends := inParallel(surged, func(pod *cluster.Pod) surgeEnd { return o.finishSurge(ctx, snapshot, pod) })
+	for i, pod := range surged {
+		if err := ends[i].err; err != nil {
 			message := fmt.Sprintf("%s was left serving outside its ReplicaSet: %v", pod.Ref(), err)
 			again := report.Do("once its Deployment has a ready replacement, drain the node again")
 			finding := report.NewFinding(report.LeftoverSurge, message, again, plan.UndoSurge(pod))
 			left = append(left, finding.OnPod(pod, cluster.Ref{}))
 		}
+		for j := range node.Pods {
+			if row := &node.Pods[j]; row.UID == pod.UID && ends[i].going {
+				row.Outcome, row.Wait = report.PodUnconfirmed, report.NewWait(report.WaitTermination)
+			}
+		}
 	}
-	return going, left.Merged(), nil
+	return left.Merged(), nil
 }
 
-// finishSurge returns nil if it has restored the pod, and an outdatedError if the pod is going.
-func (o *Operation) finishSurge(ctx context.Context, snapshot *cluster.Snapshot, pod *cluster.Pod) error {
+// surgeEnd is zero for a pod that was restored. With err set, the pod still carries its mark.
+type surgeEnd struct {
+	going bool
+	err   error
+}
+
+func (o *Operation) finishSurge(ctx context.Context, snapshot *cluster.Snapshot, pod *cluster.Pod) surgeEnd {
 	if pod.MarkErr != nil {
-		return pod.MarkErr
+		return surgeEnd{err: pod.MarkErr}
 	}
 	cover, err := step.JudgeSurge(snapshot, pod)
 	selected := o.Options.PodSelector == nil || o.Options.PodSelector.Matches(pod.Labels)
 	if cover != nil && selected && (o.DryRun == kube.DryRunClient || o.evictSurged(ctx, pod, cover)) {
 		o.Listen(report.PodEvent(report.PodEvicting, pod))
-		return outdatedError{what: "it is evicted"}
+		return surgeEnd{going: true}
 	}
-	if err != nil {
-		return err
+	if err == nil {
+		err = o.restore(ctx, pod)
 	}
-	return o.restore(ctx, pod)
+	if errors.As(err, &outdatedError{}) {
+		return surgeEnd{going: true}
+	}
+	return surgeEnd{err: err}
 }
 
 func (o *Operation) evictSurged(ctx context.Context, pod, cover *cluster.Pod) bool {
@@ -190,24 +199,6 @@ func (o *Operation) evictSurged(ctx context.Context, pod, cover *cluster.Pod) bo
 		retriable := answer == step.OverBudget || answer == step.Unanswered
 		if !retriable || time.Now().After(giveUp) || kube.Sleep(ctx, budgetRecheck) != nil {
 			return answer.Removes()
-		}
-	}
-}
-
-// finishTaskSurges finishes a task's surges, and writes the result into its report.
-func (o *Operation) finishTaskSurges(ctx context.Context, ending *step.Ending) {
-	node := ending.Report.Name
-	going, left, err := o.finishSurges(ctx, node)
-	if err != nil {
-		o.Warn(node, "could not undo the surges on node %s: %v; run: kubectl ops uncordon %[1]s", node, err)
-	}
-	for _, finding := range left {
-		o.announceFindings(finding)
-	}
-	ending.Findings = append(ending.Findings, left...)
-	for i := range ending.Report.Pods {
-		if pod := &ending.Report.Pods[i]; slices.Contains(going, pod.UID) {
-			pod.Outcome, pod.Wait = report.PodUnconfirmed, report.NewWait(report.WaitTermination)
 		}
 	}
 }

@@ -115,7 +115,8 @@ func Run(ctx context.Context, drainer *drain.Drainer, request Request) report.Re
 		return mark
 	}
 	r.nodeCache = r.Reader.FollowNodes(undoCtx, r.Nodes.Names)
-	r.operation = r.NewRollOperation(ctx, r.Settings, r.fence)
+	r.operation = r.NewOperation(ctx, r.Settings)
+	r.operation.Fence = r.fence
 	defer r.operation.Close()
 
 	if err := r.roll(); err != nil {

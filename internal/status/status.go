@@ -100,16 +100,16 @@ func (r *Reader) podQuery(node, labels string) kube.Query[pod] {
 }
 
 func (r *Reader) readPods(ctx context.Context, nodes []*cluster.Node) (podsByNode, error) {
-	if len(nodes) > manyNodes {
-		// A node without a name stands for all.
-		nodes = []*cluster.Node{{}}
+	names := report.Each(nodes, (*cluster.Node).Path)
+	if len(names) > manyNodes {
+		names = []string{""}
 	}
-	lists := make([][]pod, len(nodes))
+	lists := make([][]pod, len(names))
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(concurrentReads)
-	for i, node := range nodes {
+	for i, name := range names {
 		group.Go(func() error {
-			listing, err := r.podQuery(node.Name, "").List(ctx)
+			listing, err := r.podQuery(name, "").List(ctx)
 			lists[i] = listing.Items
 			return err
 		})

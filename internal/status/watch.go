@@ -87,11 +87,10 @@ func (w *watcher) update(node string, change func()) {
 }
 
 func (w *watcher) applyNodes(update kube.Update[*cluster.Node]) {
-	nameOf := func(node *cluster.Node) string { return node.Name }
 	// The server has applied any selector, and a node that has lost its label must still be removed.
 	selection := observe.Selection{Names: w.Nodes.Names, Exclude: w.Nodes.Exclude}
 	update.Items = slices.DeleteFunc(update.Items, func(node *cluster.Node) bool { return !selection.Matches(node) })
-	apply := func() { kube.Apply(&w.nodes, update, nameOf) }
+	apply := func() { kube.Apply(&w.nodes, update, (*cluster.Node).Path) }
 	if update.Change == kube.Replaced {
 		w.update("", apply)
 	} else if len(update.Items) > 0 {

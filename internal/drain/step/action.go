@@ -135,7 +135,6 @@ func (s *State) Record(result Result, now time.Time) {
 		p.record(result)
 		if p.removalAccepted() {
 			delete(s.refusals, earlier)
-			s.countEviction(p)
 		}
 	}
 }
@@ -172,13 +171,6 @@ func (s *State) recordDisruption(workload cluster.Ref, at time.Time) {
 		if at.After(last[workload]) {
 			last[workload] = at
 		}
-	}
-}
-
-func (s *State) countEviction(p *podState) {
-	if p.uncounted {
-		p.uncounted = false
-		s.Evictions[p.Workload]++
 	}
 }
 

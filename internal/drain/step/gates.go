@@ -68,7 +68,7 @@ func (r *reconciler) tryRemove(p *podState) *report.Wait {
 	}
 	p.attempts++
 	p.awaitsTurn = false
-	p.uncounted = p.uncounted || r.awaitsReplacement(p)
+	p.counts = p.counts || r.awaitsReplacement(p)
 	if count := p.node.returns[p.Workload]; count != nil {
 		count.evicted, count.mayReturn = true, count.mayReturn || r.MayReturn(p.Pod)
 	}

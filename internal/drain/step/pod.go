@@ -40,9 +40,9 @@ type podState struct {
 	overlaps int
 	// overdue is set once --delete-after has turned its eviction into a delete.
 	overdue bool
-	// uncounted is set from the first attempt until the pod is counted among its workload's evictions.
-	uncounted bool
-	movedTo   string
+	// counts is set once we have tried to remove a pod that counts among the evictions of its workload.
+	counts  bool
+	movedTo string
 
 	protection plan.Protection
 	// served is set once the pod has been seen ready. A probe that fails after that may pass again.
@@ -220,7 +220,6 @@ func (r *reconciler) observePod(p *podState, current *cluster.Pod) {
 
 func (r *reconciler) recordDeparture(p *podState) {
 	p.outcome, p.ended = report.PodGone, r.now
-	r.countEviction(p)
 	r.lastDeparture[p.Pod.Namespace] = r.now
 	switch {
 	case p.Action == report.ActionWait:

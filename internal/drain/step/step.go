@@ -18,7 +18,7 @@ import (
 // State is what one command remembers between steps. All nodes share it, so that what one node's
 // evictions take from a budget or a workload is known to the others, before a watch shows it.
 type State struct {
-	// Evictions says how many pods each watched workload has lost to this command.
+	// Evictions says how many pods each watched workload has lost to the tasks that have ended.
 	Evictions map[cluster.Ref]int
 
 	options plan.Options
@@ -172,6 +172,9 @@ func (s *State) End(name string, outcome report.Outcome, message string, now tim
 	for _, p := range node.sortedPods() {
 		ending.Report.Pods = append(ending.Report.Pods, p.report(outcome))
 		ending.Surged = ending.Surged || p.surge.marked && p.outcome != report.PodGone
+		if p.counts && (p.removalAccepted() || p.outcome == report.PodGone) {
+			s.Evictions[p.Workload]++
+		}
 	}
 	if outcome == report.Gone {
 		ending.Deferred = node.PostDrainWaits
