@@ -62,7 +62,8 @@ func (o *Operation) Cordon(ctx context.Context, first PlanResult, edit func(*Nod
 			err = fmt.Errorf("%v; %v", err, undoErr)
 		}
 	}()
-	waits, taint := o.postDrainWaits(first), o.NoteTolerations(first)
+	waits := o.postDrainWaits(first)
+	taint := o.NoteTolerations(first)
 	errs := inParallel(first.Nodes, func(node *cluster.Node) error {
 		err := o.cordonNode(ctx, node, "Drain", func(state *NodeState) {
 			state.SetWaits(waits[node.Name])
@@ -173,7 +174,8 @@ func (o *Operation) NewHold() marks.Hold {
 
 // announceCordon reports what the cordon has made of a node, and returns that.
 func (o *Operation) announceCordon(before *cluster.Node) *cluster.Node {
-	kind, after := report.NodeCordoned, o.cordonOf(before.Name).after
+	kind := report.NodeCordoned
+	after := o.cordonOf(before.Name).after
 	if after == nil {
 		kind = report.NodeGone
 	} else if before.Cordoned {

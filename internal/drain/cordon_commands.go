@@ -26,7 +26,8 @@ func (d *Drainer) Cordon(ctx context.Context, selection Selection, settings Sett
 		return o.cordonNode(ctx, node, "Cordon", func(state *NodeState) { state.SetWaits(state.Node.PostDrainWaits()) })
 	})
 
-	summary, success := report.New(), o.unlessDryRun(report.Cordoned)
+	summary := report.New()
+	success := o.unlessDryRun(report.Cordoned)
 	for i, node := range nodes {
 		result := report.NodeReport{Name: node.Name, Outcome: report.Gone}
 		if errs[i] != nil {
@@ -50,7 +51,8 @@ func (d *Drainer) Uncordon(ctx context.Context, selection Selection, dryRun kube
 	}
 	o := d.NewOperation(ctx, Settings{DryRun: dryRun})
 	defer o.Close()
-	summary, success := report.New(), o.unlessDryRun(report.Uncordoned)
+	summary := report.New()
+	success := o.unlessDryRun(report.Uncordoned)
 	for _, node := range nodes {
 		result := report.NodeReport{Name: node.Name, Outcome: success}
 		// Surges are finished first: on an open node, a pending replacement would land beside its pod.

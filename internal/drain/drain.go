@@ -118,7 +118,8 @@ func (r *drainRun) noteCordons() {
 }
 
 func (r *drainRun) drainAll(ctx context.Context, parallel int) {
-	done, nodes := make(chan struct{}), r.planned.inDrainOrder()
+	done := make(chan struct{})
+	nodes := r.planned.inDrainOrder()
 	go func() {
 		defer close(done)
 		workqueue.ParallelizeUntil(ctx, parallel, len(nodes), func(i int) {
@@ -182,7 +183,8 @@ func (r *drainRun) recheck(ctx context.Context) bool {
 	nodes, readErr := r.Reader.Select(ctx, Selection{Names: names, IgnoreNotFound: true})
 	return slices.Contains(inParallel(drained, func(result report.NodeReport) (again bool) {
 		// A Node that has registered again under its name is another one.
-		uid, err := r.planned.Observation.Nodes[result.Name].UID, readErr
+		uid := r.planned.Observation.Nodes[result.Name].UID
+		err := readErr
 		i := slices.IndexFunc(nodes, func(node *cluster.Node) bool { return node.UID == uid })
 		if i >= 0 {
 			again, err = r.recheckNode(ctx, nodes[i], result)

@@ -26,7 +26,9 @@ func (r *drainRun) dryRun(ctx context.Context) {
 			if answer.Removes() || ctx.Err() != nil {
 				continue
 			}
-			pod, managed, stalls := verdict.Pod.Path(), false, false
+			pod := verdict.Pod.Path()
+			managed := false
+			stalls := false
 			for _, finding := range r.result.Findings {
 				if slices.Contains(finding.Pods, pod) {
 					managed = managed || finding.Reason == report.OperatorManaged
@@ -69,7 +71,9 @@ func (r *drainRun) tryOnce(ctx context.Context, verdict plan.Verdict) step.Resul
 }
 
 func denial(verdict plan.Verdict, cause string) report.Finding {
-	reason, severity, verb := report.EvictionDenied, report.Stall, "go now"
+	reason := report.EvictionDenied
+	severity := report.Stall
+	verb := "go now"
 	if verdict.Action == report.ActionSurge {
 		reason, severity, verb = report.Downtime, report.Blocker, "be surged"
 	}

@@ -76,7 +76,8 @@ func (o *Operation) patchWithoutRefusedKeys(ctx context.Context, state NodeState
 	if !isDenial(refusal) {
 		return edited, refusal
 	}
-	taints, annotations := marks.Taints(), marks.Annotations()
+	taints := marks.Taints()
+	annotations := marks.Annotations()
 	for _, suspects := range [][]marks.Key{taints, annotations, slices.Concat(taints, annotations)} {
 		keys := without(state.newKeys(), func(key marks.Key) bool { return !slices.Contains(suspects, key) })
 		if len(keys) > 0 {

@@ -132,7 +132,8 @@ func (p Planner) planNodes(
 	}
 	snapshot := observation.Snapshot
 	if p.Server != nil {
-		moving, stranded := plan.Moving(snapshot, names, options), false
+		moving := plan.Moving(snapshot, names, options)
+		stranded := false
 		if depth == observe.Nearby && !options.ExpectScaleUp {
 			asking.Go(func() { stranded = p.Server.NowhereToGo(ctx, lastPods(snapshot, moving, names), names) })
 		}
@@ -172,7 +173,8 @@ const maxTrials = 250
 // policies apply to a whole one.
 func trials(snapshot *cluster.Snapshot, moving []*cluster.Pod) []*cluster.Pod {
 	var picked []*cluster.Pod
-	turn, inNamespace := map[*cluster.Pod]int{}, map[string]int{}
+	turn := map[*cluster.Pod]int{}
+	inNamespace := map[string]int{}
 	for _, pod := range moving {
 		if owner := snapshot.OwnerOf(pod); owner != nil && owner.Template != nil {
 			inNamespace[pod.Namespace]++

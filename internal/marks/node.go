@@ -71,7 +71,8 @@ func ReadNode(annotations map[string]string) (Node, error) {
 }
 
 func (n Node) problem() string {
-	drain, roll := ptr.Deref(n.Drain, Drain{}), ptr.Deref(n.Roll, Roll{})
+	drain := ptr.Deref(n.Drain, Drain{})
+	roll := ptr.Deref(n.Roll, Roll{})
 	switch {
 	case slices.ContainsFunc(drain.Ready, func(count ReadyCount) bool { return count.Pods < 0 }):
 		return "it counts fewer than no pods"
@@ -103,7 +104,8 @@ func (n Node) Annotation() *string {
 
 // shorten halves the list that a later run would miss least, and reports whether there was one.
 func (n *Node) shorten() bool {
-	drain, roll := ptr.Deref(n.Drain, Drain{}), ptr.Deref(n.Roll, Roll{})
+	drain := ptr.Deref(n.Drain, Drain{})
+	roll := ptr.Deref(n.Roll, Roll{})
 	switch {
 	case halve(&drain.Claims) || halve(&drain.Ready):
 		n.Drain = &drain

@@ -122,7 +122,8 @@ func (r *Reader) readPods(ctx context.Context, nodes []*cluster.Node) (podsByNod
 
 // readLeases returns the Leases of rolls by NAMESPACE/NAME. One that may not be read has no entry.
 func (r *Reader) readLeases(ctx context.Context, nodes []*cluster.Node) (map[string]lease, error) {
-	api, selection := r.Client.Coordination, kube.Selection{Labels: marks.LeaseLabel, PageSize: r.PageSize}
+	api := r.Client.Coordination
+	selection := kube.Selection{Labels: marks.LeaseLabel, PageSize: r.PageSize}
 	// A role may allow no more than to get the Lease by name.
 	listing, err := kube.NewQuery(r.Client, api.Leases(metav1.NamespaceAll), selection, newLease).List(ctx)
 	if err != nil && !apierrors.IsForbidden(err) {

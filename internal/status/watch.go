@@ -36,7 +36,8 @@ func (r *Reader) Watch(ctx context.Context, show func(report.MaintenanceStatus) 
 		}
 	}
 	w := &watcher{Reader: r, changed: make(chan struct{}, 1)}
-	selection, onlyNode := kube.Selection{PageSize: r.PageSize}, ""
+	selection := kube.Selection{PageSize: r.PageSize}
+	onlyNode := ""
 	if r.Nodes.Selector != nil {
 		selection.Labels = r.Nodes.Selector.String()
 	} else if len(r.Nodes.Names) == 1 {
@@ -120,7 +121,8 @@ func (w *watcher) showChanges(ctx context.Context, show func(report.MaintenanceS
 			return context.Cause(ctx)
 		}
 		w.lock.Lock()
-		nodes, ready := w.pods.listed(maps.Values(w.nodes)), w.nodes != nil && w.podsRead
+		nodes := w.pods.listed(maps.Values(w.nodes))
+		ready := w.nodes != nil && w.podsRead
 		w.lock.Unlock()
 		if !ready {
 			continue

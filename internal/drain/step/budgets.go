@@ -100,7 +100,8 @@ func (r *reconciler) lastAnswerWait(p *podState) *report.Wait {
 // that has waited longest first.
 func (r *reconciler) retryInTurn(p *podState) *report.Wait {
 	// Where the budget is watched, it is known whether the answer would be different now.
-	budget, overBudget := p.request.budget, p.last.Answer == OverBudget
+	budget := p.request.budget
+	overBudget := p.last.Answer == OverBudget
 	blind := overBudget && budget == nil && p.last.Action.budget == nil
 	stillClosed := overBudget && budget != nil && r.wouldRefuse(budget)
 	if p.last.Answer != Denied && !blind && !stillClosed {

@@ -103,7 +103,8 @@ func (r *reconciler) deferDependent(node *nodeState, wait *report.Wait) bool {
 
 // attachedVolumes waits for the volumes of the node's evicted pods, unless a pod that is still there uses them.
 func (r *reconciler) attachedVolumes(node *nodeState) []*report.Wait {
-	current, mounted := r.Nodes[node.Node], r.mountedVolumes(node.Node)
+	current := r.Nodes[node.Node]
+	mounted := r.mountedVolumes(node.Node)
 	attachments := map[string]*cluster.Attachment{}
 	for _, attachment := range r.Attachments {
 		if attachment.Node == node.Node && !attachment.Failed {
@@ -117,7 +118,8 @@ func (r *reconciler) attachedVolumes(node *nodeState) []*report.Wait {
 			continue
 		}
 		node.watchesAttachments = true
-		volume, id := cluster.KindVolume.Named("", claim.Volume), r.volumeID(claim.Volume)
+		volume := cluster.KindVolume.Named("", claim.Volume)
+		id := r.volumeID(claim.Volume)
 		// A volume shows in only one of the two places while it is being detached, or if it has no attacher.
 		switch wait := report.NewWait(report.WaitVolumeDetach, volume, claim.Ref); {
 		case r.Attachments == nil && r.AttachmentsErr == nil:

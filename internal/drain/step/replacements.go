@@ -49,7 +49,9 @@ func (r *reconciler) observeReplacements(node *nodeState) {
 		if !r.HasPodsOf(workload) {
 			continue
 		}
-		state, pods, ready := r.replacementsOf(node, workload), byWorkload[workload], r.readyPods(workload)
+		state := r.replacementsOf(node, workload)
+		pods := byWorkload[workload]
+		ready := r.readyPods(workload)
 		r.noteReady(workload, ready)
 		added := filter(r.PodsOf(workload), func(pod *cluster.Pod) bool {
 			return pod.Live() && !state.earlier[pod.UID]

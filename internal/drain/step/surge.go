@@ -74,7 +74,8 @@ func (r *reconciler) surgeForBudget(p *podState, othersReady int) *report.Wait {
 	if budget := r.budgetOf(p); budget == nil || budget.Allows(1) || budget.Status.Healthy < budget.Status.Desired {
 		return nil
 	}
-	decision, surge := r.decideSurge(p, othersReady), p.surge
+	decision := r.decideSurge(p, othersReady)
+	surge := p.surge
 	needed := decision.Need == cluster.SurgeForBudget
 	// The plan has seen all of the budget's pods, where we may see only this workload's.
 	if !needed && !surge.planned {
@@ -102,7 +103,8 @@ func (r *reconciler) beginSurge(p *podState, ready int) *report.Wait {
 // awaitSurge keeps a surged pod, ready or not, until its replacement is available.
 func (r *reconciler) awaitSurge(p *podState, others otherPods) *report.Wait {
 	p.surge.began = cmp.Or(p.surge.began, r.now)
-	needed, retired := r.wanted(p.Pod, p.surge.ready), r.replicaSetRetired(p.Pod)
+	needed := r.wanted(p.Pod, p.surge.ready)
+	retired := r.replicaSetRetired(p.Pod)
 	noneToCome := r.lacksRoom(p.node, p.Workload) || r.wanted(p.Pod, others.available+1) <= others.available
 	switch set := r.OwnerOf(p.Pod); {
 	case needed == 0:
@@ -145,7 +147,8 @@ func (r *reconciler) awaitQuota(p *podState) *report.Wait {
 	if p.surge.obstacle.Kind != cluster.ReplacementNotCreated || p.protection.Patience > 0 {
 		return nil
 	}
-	began, departure := p.surge.began, r.lastDeparture[p.Pod.Namespace]
+	began := p.surge.began
+	departure := r.lastDeparture[p.Pod.Namespace]
 	stale := began.Before(departure.Add(quotaLag))
 	if began.Before(departure) || stale && r.passed(began, max(quotaRecheck, began.Sub(departure))) {
 		p.surge.obstacle = cluster.SurgeObstacle{}
