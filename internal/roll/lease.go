@@ -224,8 +224,16 @@ func (l *lease) rewrite(ctx context.Context, spec coordinationv1.LeaseSpec, maxA
 	})
 }
 
-// renew proves that the Lease is ours, and waits out any outage to do so.
-func (l *lease) renew(ctx context.Context) error { return l.rewrite(ctx, l.claim, 0) }
+// renew proves that the Lease is ours, and waits out any outage to do so. It also bears refusals for as long
+// as the Lease lasts: behind a load balancer, nothing else shows that an API server has only just started.
+func (l *lease) renew(ctx context.Context) error {
+	for refusedFor := time.Duration(0); ; refusedFor += renewInterval {
+		err := l.rewrite(ctx, l.claim, 0)
+		if err == nil || is[lostError](err) || refusedFor > leaseDuration || kube.Sleep(ctx, renewInterval) != nil {
+			return err
+		}
+	}
+}
 
 // keepRenewing renews the Lease until that fails or ctx ends.
 func (l *lease) keepRenewing(ctx context.Context) (err error) {

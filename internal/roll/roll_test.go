@@ -430,3 +430,30 @@ func TestNoCommandStartsOnceTheLeaseIsLost(t *testing.T) {
 		}
 	})
 }
+
+func TestRefusedRenewalsEndARollOnlyOnceTheLeaseHasExpired(t *testing.T) {
+	forbidden := apierrors.NewForbidden(coordinationv1.Resource("leases"), "roll", io.EOF)
+	for _, c := range []struct {
+		refusal            error
+		length             time.Duration
+		outcomes, commands string
+	}{
+		{forbidden, 10 * time.Second, "Rolled: Rolled Rolled Rolled", "a b c"},
+		{apierrors.NewUnauthorized("starting"), 10 * time.Second, "Rolled: Rolled Rolled Rolled", "a b c"},
+		{apierrors.NewServiceUnavailable("rebooting"), 10 * time.Minute, "Rolled: Rolled Rolled Rolled", "a b c"},
+		{forbidden, time.Minute, "Failed: Failed Skipped Skipped", ""},
+	} {
+		runRollTest(t, func(r *rollTest) {
+			// This keeps the first node in its drain.
+			r.request.Settings.LeaveLoadBalancers = 30 * time.Second
+			from := time.Now().Add(5 * time.Second)
+			r.server.Intercept(func(request fakeapi.Request) error {
+				if since := time.Since(from); request.Is("update", "leases") && since > 0 && since < c.length {
+					return c.refusal
+				}
+				return nil
+			})
+			r.want(c.outcomes, c.commands)
+		})
+	}
+}
