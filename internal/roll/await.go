@@ -71,10 +71,13 @@ func (t *turn) awaitSoak() error {
 	}
 	t.progress.Daemons = withReadyDaemons(t.progress.Daemons, t.evidence.health.Daemons)
 	// From here on, a status from before the boot is the one that has just been accepted.
-	t.progress.NodeInfo, t.evidence.bootSeen = t.node.NodeInfo, time.Time{}
+	t.progress.NodeInfo = t.node.NodeInfo
+	t.evidence.bootSeen = time.Time{}
 	readySince, started := t.node.ReadySince, time.Now()
 	return t.awaitConfirmed(func() (*report.Wait, error) {
-		missing, awaited := t.missing(), t.progress.Daemons
+		// This may give up on a daemon, and so comes first.
+		missing := t.missing()
+		awaited := t.progress.Daemons
 		if !t.node.Ready() {
 			return nil, fmt.Errorf("it went unready during --soak (%s)", t.node.Trouble)
 		}
@@ -143,7 +146,7 @@ func (t *turn) awaitConfirmed(pending pendingFunc) error {
 		if err != nil {
 			return nil, err
 		}
-		t.evidence.observe(time.Now(), t.node, health, t.progress.Baseline)
+		t.evidence.observe(t.node, health, t.progress.Baseline)
 		return pending()
 	})
 }
@@ -168,7 +171,7 @@ func (t *turn) awaitNode(wake <-chan struct{}, pending pendingFunc) error {
 		if err != nil {
 			return nil, err
 		}
-		t.evidence.observe(time.Now(), t.node, health, t.progress.Baseline)
+		t.evidence.observe(t.node, health, t.progress.Baseline)
 		wait, err := pending()
 		if wait != nil && landed != nil {
 			err = fmt.Errorf("someone uncordoned it during its maintenance, and pod %s landed on it", landed.Path())
@@ -257,7 +260,7 @@ func (t *turn) announceWait(wait *report.Wait) {
 
 func (t *turn) endedWhileWaiting(cause error) error {
 	t.report.Waits = []*report.Wait{t.wait}
-	return t.whileWaiting(cause, t.wait)
+	return whileWaiting(cause, t.wait)
 }
 
 func (s *shared) daemonsOn(ctx context.Context, node string) (pods []cluster.DaemonPod, err error) {

@@ -28,8 +28,12 @@ func (t troubles) sentences() []string {
 
 // wait is for the nodes to recover.
 func (t troubles) wait(reason report.WaitReason) *report.Wait {
-	wait := report.NewWait(reason).WithDetails(t.sentences()...)
-	for _, name := range t.names() {
+	return waitForNodes(reason, t.names()).WithDetails(t.sentences()...)
+}
+
+func waitForNodes(reason report.WaitReason, names []string) *report.Wait {
+	wait := report.NewWait(reason)
+	for _, name := range names {
 		wait.Objects = append(wait.Objects, cluster.KindNode.Named("", name))
 	}
 	return wait
@@ -76,7 +80,7 @@ func (p *pool) controlPlanesDown() troubles {
 // the node is lost to it already, or no other is down.
 func (p *pool) nextControlPlane() (member, bool) {
 	down := p.controlPlanesDown()
-	allowed := filter(p.candidates(), func(m member) bool {
+	allowed := cluster.Filter(p.candidates(), func(m member) bool {
 		return m.controlPlane &&
 			(!p.needsDrain(m) || !p.nodes[m.name].Ready() || len(sets.KeySet(down).Delete(m.name)) == 0)
 	})
@@ -133,7 +137,7 @@ func (t *turn) awaitControlPlanes() error {
 	defer cancel()
 	for {
 		view, err := t.nodeCache.Sync(ctx)
-		if node := view.Nodes[t.name]; node == nil || !node.Ready() {
+		if node := view.Nodes[t.name]; err != nil || node == nil || !node.Ready() {
 			return err
 		}
 		down, err := t.unreadyMirrorPods(ctx, view.Nodes)

@@ -10,7 +10,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/kubectl-ops/kubectl-ops/internal/cluster"
 	"github.com/kubectl-ops/kubectl-ops/internal/drain"
 	"github.com/kubectl-ops/kubectl-ops/internal/marks"
 	"github.com/kubectl-ops/kubectl-ops/internal/report"
@@ -64,7 +63,7 @@ func (r *roller) dispatch() error {
 	case len(r.pool.queue) == 0:
 		return nil
 	case d.wait != nil:
-		return r.whileWaiting(cause, d.wait)
+		return whileWaiting(cause, d.wait)
 	default:
 		return cause
 	}
@@ -267,7 +266,8 @@ func (d *dispatcher) postpone(t *turn, refusal error) {
 	d.operation.Forget(t.name)
 	d.pool.queue = append(without(d.pool.queue, t.name), t.member)
 	d.pool.refused.Insert(t.name)
-	d.refusals[t.name], d.paused = t, d.busy()
+	d.refusals[t.name] = t
+	d.paused = d.busy()
 	// The tries that follow during the wait for refused nodes say nothing new.
 	if !d.paused && d.refusedSince.IsZero() {
 		d.Warn(t.name, "node %s is refused for now: %v", t.name, refusal)
@@ -282,10 +282,8 @@ func (d *dispatcher) awaitRefused() *report.Wait {
 	d.refusedSince = cmp.Or(d.refusedSince, time.Now())
 	names := slices.Sorted(maps.Keys(d.refusals))
 	if time.Since(d.refusedSince) < refusalTimeout {
-		wait := &report.Wait{Reason: report.WaitFindings, Duration: refusalTimeout}
-		for _, name := range names {
-			wait.Objects = append(wait.Objects, cluster.KindNode.Named("", name))
-		}
+		wait := waitForNodes(report.WaitFindings, names)
+		wait.Duration = refusalTimeout
 		return wait
 	}
 	d.stop(fmt.Errorf("%s stayed refused for %s", strings.Join(names, ", "), refusalTimeout))

@@ -48,15 +48,16 @@ type evidence struct {
 }
 
 // observe takes in the node's present state.
-func (e *evidence) observe(now time.Time, node *cluster.Node, health observe.NodeHealth, before marks.Baseline) {
+func (e *evidence) observe(node *cluster.Node, health observe.NodeHealth, before marks.Baseline) {
+	e.now = time.Now()
 	if e.node == nil {
 		// A resumed run cannot know what came before the boot, and so doubts the first status that it sees.
 		e.health = health
 	}
 	if rebooted(node, before) && (e.node == nil || node.BootID != e.node.BootID) {
-		e.bootSeen, e.beforeBoot = now, withReadyDaemons(nil, e.health.Daemons)
+		e.bootSeen, e.beforeBoot = e.now, withReadyDaemons(nil, e.health.Daemons)
 	}
-	e.now, e.node, e.health, e.before = now, node, health, before
+	e.node, e.health, e.before = node, health, before
 }
 
 func (e *evidence) wait(reason report.WaitReason) *report.Wait {

@@ -50,7 +50,7 @@ func (r *roller) setAside(findings report.Findings) report.Findings {
 	sameRun := slices.ContainsFunc(halfDone, r.run.inProgress)
 	passing := sets.New(
 		report.Downtime, report.NoRoom, report.BudgetUnhealthy, report.BudgetNeedsRoom, report.LastWebhookBackend)
-	kept := filter(findings, func(finding report.Finding) bool {
+	kept := cluster.Filter(findings, func(finding report.Finding) bool {
 		// An operator may close its budget while one of its pods is missing, or is being moved for this run.
 		closed := finding.Reason == report.BudgetNeverAllows && (sameRun || owed.HasAny(finding.Objects...))
 		return !finding.Fails(r.Options.FailOn) || !closed && !passing.Has(finding.Reason)
@@ -64,14 +64,15 @@ func (r *roller) setAside(findings report.Findings) report.Findings {
 func (r *roller) findSharedDowntime(planned drain.PlanResult, groups [][]member) report.Findings {
 	var together [][]string
 	for _, group := range groups {
-		if drained := filter(group, r.pool.needsDrain); len(drained) > 1 {
+		if drained := cluster.Filter(group, r.pool.needsDrain); len(drained) > 1 {
 			together = append(together, namesOf(drained))
 		}
 	}
 	if r.Options.ZeroDowntime || together == nil {
 		return nil
 	}
-	return filter(planned.InGroups(together).Findings.Beyond(planned.Findings), func(finding report.Finding) bool {
+	added := planned.InGroups(together).Findings.Beyond(planned.Findings)
+	return cluster.Filter(added, func(finding report.Finding) bool {
 		return finding.Reason == report.Downtime || finding.Reason == report.LastWebhookBackend
 	})
 }
@@ -103,7 +104,7 @@ func (r *roller) findOwnPod(verdicts []plan.Verdict) report.Findings {
 // findControlPlanesDown foretells a wait for a control-plane node that no turn of this roll would end.
 func (r *roller) findControlPlanesDown() (findings report.Findings) {
 	_, left := r.pool.simulate()
-	waiting := namesOf(filter(left.queue, member.isControlPlane))
+	waiting := namesOf(cluster.Filter(left.queue, member.isControlPlane))
 	for _, trouble := range left.controlPlanesInTheWay().sentences() {
 		message := fmt.Sprintf("The control-plane node %s, and no healthy one starts while another is down", trouble)
 		finding := report.NewFinding(report.NodeNotReady, message, report.Do("repair the node"))

@@ -85,7 +85,7 @@ func runOn(lease *coordinationv1.Lease) *marks.Run {
 
 // wait names some objects, and then the Lease and its holder.
 func (l *lease) wait(reason report.WaitReason, objects ...cluster.Ref) *report.Wait {
-	objects = append(objects, cluster.Kind("Lease").Named(l.name.Namespace, l.name.Name))
+	objects = append(objects, cluster.KindLease.Named(l.name.Namespace, l.name.Name))
 	return report.NewWait(reason, objects...).WithDetails(holderOf(l.seen))
 }
 
@@ -130,12 +130,14 @@ func (l *lease) read(ctx context.Context) error {
 
 func (l *lease) write(ctx context.Context, verb string, spec coordinationv1.LeaseSpec, dryRun kube.DryRun) error {
 	object, run := l.seen.DeepCopy(), l.mark()
-	object.Name, object.Spec, run.AcquireTime = l.name.Name, spec, l.holder.AcquireTime
+	object.Name, object.Spec = l.name.Name, spec
+	run.AcquireTime = l.holder.AcquireTime
 	metav1.SetMetaDataLabel(&object.ObjectMeta, marks.LeaseLabel, "true")
 	metav1.SetMetaDataAnnotation(&object.ObjectMeta, marks.RunKey, run.Annotation())
 	var sent time.Time
 	err := l.send(ctx, verb, func() (*coordinationv1.Lease, error) {
-		sent, object.Spec.RenewTime = time.Now(), &metav1.MicroTime{Time: l.client.Now()}
+		sent = time.Now()
+		object.Spec.RenewTime = &metav1.MicroTime{Time: l.client.Now()}
 		if object.ResourceVersion == "" {
 			return l.api.Create(ctx, object, metav1.CreateOptions{DryRun: dryRun.Options()})
 		}

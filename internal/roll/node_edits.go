@@ -63,7 +63,7 @@ func (s *shared) checkOtherRolls(ctx context.Context, node *cluster.Node) error 
 func (r *roller) editNodes(
 	ctx context.Context, nodes []*cluster.Node, matches func(*cluster.Node) bool, edit func(*drain.NodeState),
 ) error {
-	errs := r.operation.EditNodes(ctx, filter(nodes, matches), func(state *drain.NodeState) {
+	errs := r.operation.EditNodes(ctx, cluster.Filter(nodes, matches), func(state *drain.NodeState) {
 		if matches(state.Node) {
 			edit(state)
 		}

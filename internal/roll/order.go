@@ -9,6 +9,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/kubectl-ops/kubectl-ops/internal/cluster"
 	"github.com/kubectl-ops/kubectl-ops/internal/drain"
 	"github.com/kubectl-ops/kubectl-ops/internal/report"
 )
@@ -64,7 +65,9 @@ func (p *pool) sort(pods podCounts) {
 	var sorted []member
 	for _, controlPlane := range []bool{true, false} {
 		for _, out := range []bool{true, false} {
-			class := filter(p.queue, func(m member) bool { return m.controlPlane == controlPlane && p.isOut(m) == out })
+			class := cluster.Filter(p.queue, func(m member) bool {
+				return m.controlPlane == controlPlane && p.isOut(m) == out
+			})
 			// Zones go in the order in which they first appear, and the one that has begun goes on.
 			zoneRanks := map[string]int{}
 			for i, m := range slices.Backward(slices.Concat(sorted[max(0, len(sorted)-1):], class)) {
@@ -105,7 +108,8 @@ func (p *pool) simulate() (groups [][]member, left pool) {
 		for _, m := range left.inProgress {
 			left.heal(m.name, true)
 		}
-		groups, left.inProgress = append(groups, left.inProgress), nil
+		groups = append(groups, left.inProgress)
+		left.inProgress = nil
 	}
 }
 

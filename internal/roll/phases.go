@@ -9,6 +9,8 @@ import (
 	"slices"
 	"time"
 
+	"golang.org/x/sync/errgroup"
+
 	"github.com/kubectl-ops/kubectl-ops/internal/cluster"
 	"github.com/kubectl-ops/kubectl-ops/internal/drain"
 	"github.com/kubectl-ops/kubectl-ops/internal/marks"
@@ -30,13 +32,11 @@ type phase struct {
 // phases lists all that happens to a node once it has passed --gate and has been planned and cordoned.
 // A node that is deleted or replaced after COMMAND has started goes on from Replace.
 func (t *turn) phases() []phase {
-	commandDue := func() bool { return t.commandDue }
 	return []phase{
 		{name: marks.PhaseDrain, run: t.evictPods},
 		{applies: t.member.isControlPlane, run: t.awaitControlPlanes},
-		{applies: t.needsCommand, run: t.recordBaseline},
-		{applies: commandDue, stores: marks.PhaseCommand, edit: t.holdForCommand, run: t.confirmCommand},
-		{name: marks.PhaseCommand, applies: commandDue, run: t.runCommand},
+		{applies: t.needsCommand, run: t.prepareCommand},
+		{name: marks.PhaseCommand, applies: func() bool { return t.commandDue }, run: t.runCommand},
 		{name: marks.PhaseReplace, applies: t.needsSuccessor, stores: marks.PhaseReady, run: t.awaitSuccessor},
 		{name: marks.PhaseReady, stores: marks.PhaseReady, run: t.awaitReturn},
 		{applies: t.If.given, run: t.askAgain},
@@ -66,7 +66,7 @@ func (t *turn) runPhases(from marks.Phase) error {
 		if p.applies != nil && !p.applies() {
 			continue
 		}
-		err := t.store(p)
+		err := t.store(p.stores, p.edit)
 		// Replace is the one phase that needs no node.
 		if p.run != nil && (err == nil || isGone(err) && p.name == marks.PhaseReplace) {
 			t.enter(p.name)
@@ -87,14 +87,14 @@ func (t *turn) runPhases(from marks.Phase) error {
 }
 
 // store is the one place where a node's progress advances. A resumed node may be further on already.
-func (t *turn) store(p phase) error {
-	if p.stores == "" {
+func (t *turn) store(phase marks.Phase, edit func(*drain.NodeState)) error {
+	if phase == "" {
 		return nil
 	}
-	if t.progress.Phase != marks.PhaseVerify || p.stores == marks.PhaseDone {
-		t.progress.Phase = p.stores
+	if t.progress.Phase != marks.PhaseVerify || phase == marks.PhaseDone {
+		t.progress.Phase = phase
 	}
-	return t.edit(t.ctx, p.edit)
+	return t.edit(t.ctx, edit)
 }
 
 // cordon cordons the node, unless its plan refuses it.
@@ -147,9 +147,9 @@ func (t *turn) needsCommand() bool {
 	return resumeAt(t.progress, t.Reader.Latest(t.node), t.ExpectReboot) == marks.PhaseDrain
 }
 
-// recordBaseline notes what the node is like before COMMAND. The Lease gets a copy, since COMMAND may
-// delete the node. To save a round trip, that write goes side by side with the one to the node.
-func (t *turn) recordBaseline() error {
+// prepareCommand notes what the node is like before COMMAND, on the node and, since COMMAND may delete that, on
+// the Lease. COMMAND is due only if the two writes show that the node is cordoned, and the Lease ours.
+func (t *turn) prepareCommand() error {
 	if err := t.look(); err != nil {
 		return err
 	}
@@ -166,9 +166,24 @@ func (t *turn) recordBaseline() error {
 		return err
 	}
 	t.run.expectBack(t.node, baseline)
-	t.leaseWrite.Go(func() error { return t.lease.renew(t.ctx) })
-	t.progress.Baseline, t.evidence, t.commandDue = baseline, evidence{}, true
-	return nil
+	t.progress.Baseline = baseline
+	t.evidence = evidence{}
+
+	// Side by side, the writes take one round trip.
+	var renewal errgroup.Group
+	renewal.Go(func() error { return t.lease.renew(t.ctx) })
+	if err := t.store(marks.PhaseCommand, t.holdForCommand); err != nil {
+		return err
+	}
+	err := renewal.Wait()
+	if err == nil && !t.node.Cordoned {
+		err = errors.New("someone lifted its cordon before COMMAND")
+	}
+	t.commandDue = err == nil
+	if err != nil {
+		t.progress = startOver(t.progress, t.node, No)
+	}
+	return err
 }
 
 // holdForCommand takes the boot ID from the copy that the write is conditional on, which is thus current.
@@ -184,18 +199,6 @@ func (t *turn) holdForCommand(state *drain.NodeState) {
 func (t *turn) hold(state *drain.NodeState) {
 	state.Hold(t.operation.NewHold())
 	state.SetWaits(t.deferred)
-}
-
-// confirmCommand lets COMMAND start only if the two writes show that the Lease is ours, and the node cordoned.
-func (t *turn) confirmCommand() error {
-	err := t.leaseWrite.Wait()
-	if err == nil && !t.node.Cordoned {
-		err = errors.New("someone lifted its cordon before COMMAND")
-	}
-	if err != nil {
-		t.progress = startOver(t.progress, t.node, No)
-	}
-	return err
 }
 
 // releaseHold uncordons the node, unless someone else holds it too.

@@ -55,7 +55,7 @@ func namesOf(members []member) (names []string) {
 }
 
 func without(members []member, name string) []member {
-	return filter(members, func(m member) bool { return m.name != name })
+	return cluster.Filter(members, func(m member) bool { return m.name != name })
 }
 
 // newPool queues the nodes that the run has not finished, and has not brought about.
@@ -158,7 +158,7 @@ func (p *pool) controlPlaneQueued() bool { return slices.ContainsFunc(p.queue, m
 
 // candidates lists the queued nodes that have not just been refused.
 func (p *pool) candidates() []member {
-	return filter(p.queue, func(m member) bool { return !p.refused.Has(m.name) })
+	return cluster.Filter(p.queue, func(m member) bool { return !p.refused.Has(m.name) })
 }
 
 // next returns the node that may start now. A node that is out already goes first: it costs
@@ -190,7 +190,7 @@ func (p *pool) take(m member) {
 // unavailableNodes returns the nodes that count against the limit.
 func (p *pool) unavailableNodes() troubles {
 	out := troubles{}
-	for _, m := range append(filter(p.queue, p.isOut), p.inProgress...) {
+	for _, m := range append(cluster.Filter(p.queue, p.isOut), p.inProgress...) {
 		out[m.name] = inUnfinishedRoll
 	}
 	for _, node := range p.selectedNodes(unavailable) {
@@ -223,7 +223,7 @@ func (p *pool) heldNodes() sets.Set[string] {
 // checkEarlierCordons finds cordons that the roll would keep, and that leave no room for its other nodes.
 func (p *pool) checkEarlierCordons() error {
 	held := sets.List(p.heldNodes())
-	if len(held) < p.limit || len(filter(p.queue, p.isOut)) == len(p.queue) {
+	if len(held) < p.limit || cluster.Count(p.queue, p.isOut) == len(p.queue) {
 		return nil
 	}
 	return fmt.Errorf("the earlier cordon on %s uses up --max-unavailable=%d, so no other node could have its turn; "+

@@ -139,7 +139,7 @@ func TestControlPlaneThatIsNotSelectedHoldsTheOthers(t *testing.T) {
 		other.Trouble, p.unreadyMirrorPods = "", nil
 		takeDown()
 		_, left := p.simulate()
-		waiting, down := filter(left.queue, member.isControlPlane), left.controlPlanesInTheWay()
+		waiting, down := cluster.Filter(left.queue, member.isControlPlane), left.controlPlanesInTheWay()
 		if next, ok := p.next(); ok || p.wait().Reason != report.WaitControlPlane || len(down) != 1 || len(waiting) != 2 {
 			t.Errorf("%s: next is %q, and %v wait for %v", name, next.name, waiting, down)
 		}

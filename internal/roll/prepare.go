@@ -117,7 +117,9 @@ func (r *roller) checkSelection(selected []*cluster.Node, all nodeMap) error {
 		gone.Insert(r.run.progressOf(node).Replaces)
 	}
 	strict := r.Nodes
-	strict.Names = filter(strict.Names, func(name string) bool { return !gone.Has(name) && r.run.awaited(name) == nil })
+	strict.Names = cluster.Filter(strict.Names, func(name string) bool {
+		return !gone.Has(name) && r.run.awaited(name) == nil
+	})
 	isMissing := func(name string) bool { return all[name] == nil }
 	explained := len(r.run.mark().Replacing) > 0 || len(strict.Names) < len(r.Nodes.Names)
 	if (len(selected) > 0 || explained) && !slices.ContainsFunc(strict.Names, isMissing) {

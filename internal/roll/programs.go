@@ -83,7 +83,8 @@ func (t *turn) runCommand() error {
 	if t.repeatsCommand && t.node != nil && rebooted(t.node, t.progress.Baseline) {
 		t.evidence.earlierBoot = t.node.BootID
 	}
-	t.report.Waits, t.progress.ConnectionLost = nil, errors.Is(err, connectionLost)
+	t.report.Waits = nil
+	t.progress.ConnectionLost = errors.Is(err, connectionLost)
 	switch {
 	case err != nil && t.ctx.Err() != nil:
 		return fmt.Errorf("%w during COMMAND", err)
@@ -142,11 +143,11 @@ func (r *roller) checkOnNode() error {
 
 // tryOnNode shows that --on-node can run the programs on the queued nodes. A dry run creates no pod for that.
 func (r *roller) tryOnNode(programs ...Program) error {
-	nodes := namesOf(filter(r.pool.queue, r.pool.untouched))
+	nodes := namesOf(cluster.Filter(r.pool.queue, r.pool.untouched))
 	if r.OnNode == nil || nodes == nil || r.Settings.DryRun.Active() {
 		return nil
 	}
-	for _, program := range filter(programs, Program.given) {
+	for _, program := range cluster.Filter(programs, Program.given) {
 		r.announceWait(routine(report.WaitOnNode))
 		if err := r.OnNode.Try(r.ctx, nodes, program.Args[0]); err != nil {
 			return err
@@ -174,14 +175,14 @@ func (r *roller) askNodes() error {
 		asking.SetLimit(onnode.PodsAtOnce)
 	}
 	results := make([]report.NodeReport, len(r.pool.queue))
-	for i, m := range filter(r.pool.queue, r.pool.untouched) {
+	for i, m := range cluster.Filter(r.pool.queue, r.pool.untouched) {
 		asking.Go(func() error {
 			ctx, cancel := r.Settings.WithNodeTimeout(r.ctx)
 			defer cancel()
-			if needed, err := r.ask(ctx, r.pool.nodes[m.name], m); err != nil {
-				results[i] = report.NodeReport{Name: m.name, Outcome: drain.FailureOutcome(ctx), Message: err.Error()}
-			} else if !needed {
+			if err := r.ask(ctx, r.pool.nodes[m.name], m); errors.Is(err, notNeeded) {
 				results[i] = skipped(m.name, "--if says that it has no need")
+			} else if err != nil {
+				results[i] = report.NodeReport{Name: m.name, Outcome: drain.FailureOutcome(ctx), Message: err.Error()}
 			}
 			return nil
 		})
@@ -196,22 +197,21 @@ func (r *roller) askNodes() error {
 	return nil
 }
 
-// ask runs --if, and reports whether the node needs COMMAND.
-func (s *shared) ask(ctx context.Context, node *cluster.Node, m member) (needed bool, err error) {
+// ask runs --if. It returns nil if the node needs COMMAND, and wraps notNeeded if it does not.
+func (s *shared) ask(ctx context.Context, node *cluster.Node, m member) error {
 	output := s.Output(node.Name, false)
 	defer output.Close()
-	err = s.If.run(ctx, node, m, output)
-	if err == nil || errors.Is(err, notNeeded) {
-		return err == nil, nil
+	if err := s.If.run(ctx, node, m, output); err != nil {
+		return fmt.Errorf("--if failed: %w", err)
 	}
-	return false, fmt.Errorf("--if failed: %w", err)
+	return nil
 }
 
 // askAgain fails a node that is back, and still needs COMMAND.
 func (t *turn) askAgain() error {
-	needed, err := t.ask(t.ctx, t.node, t.member)
-	if needed {
-		return commandFailedError{errors.New("it is back, but --if says that it still needs COMMAND")}
+	err := t.ask(t.ctx, t.node, t.member)
+	if errors.Is(err, notNeeded) {
+		return nil
 	}
-	return err
+	return cmp.Or[error](err, commandFailedError{errors.New("it is back, but --if says that it still needs COMMAND")})
 }

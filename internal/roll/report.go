@@ -7,7 +7,9 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/sets"
 
+	"github.com/kubectl-ops/kubectl-ops/internal/cluster"
 	"github.com/kubectl-ops/kubectl-ops/internal/drain"
+	"github.com/kubectl-ops/kubectl-ops/internal/marks"
 	"github.com/kubectl-ops/kubectl-ops/internal/report"
 )
 
@@ -39,7 +41,7 @@ func (r *roller) tooManyFailed() bool { return r.counts.Failed > r.MaxFailures }
 // addFindings reports the findings that a later plan has added.
 func (r *roller) addFindings(findings report.Findings) {
 	// A budget that our own evictions have spent looks unhealthy, and its wait will say so.
-	findings = filter(findings, func(finding report.Finding) bool {
+	findings = cluster.Filter(findings, func(finding report.Finding) bool {
 		return finding.Reason != report.BudgetUnhealthy || len(r.pool.inProgress) == 0
 	})
 	r.Listen(report.Event{Kind: report.FindingsAdded, Findings: findings.Beyond(r.report.Findings)})
@@ -61,7 +63,7 @@ func (r *roller) announceWait(wait *report.Wait) {
 	r.Listen(report.Event{Kind: report.Waiting, Wait: wait})
 }
 
-func (s *shared) whileWaiting(cause error, wait *report.Wait) error {
+func whileWaiting(cause error, wait *report.Wait) error {
 	return fmt.Errorf("%w, while waiting for %s", cause, wait)
 }
 
@@ -158,4 +160,26 @@ func (r *roller) checkNodesAtExit() {
 // currentName names the node of a result, or its successor. It is empty for one that is gone for good.
 func currentName(result report.NodeReport) string {
 	return cmp.Or(result.ReplacedBy, report.TextIf(result.Outcome != report.Gone, result.Name))
+}
+
+// waitsOnLease keeps the Lease small under a large --max-unavailable.
+const waitsOnLease = 10
+
+// progressMark is what the roll's events say of its progress. Each renewal puts that on the Lease, where
+// status reads it.
+func progressMark(tracker *report.Tracker) marks.RunProgress {
+	tracker.Lock()
+	defer tracker.Unlock()
+	counts := tracker.Counts
+	progress := marks.RunProgress{Done: counts.Done, Left: counts.Left + len(counts.InProgress) + counts.Failed}
+	// The wait of the whole roll is that of a node without a name.
+	nodes := append([]*report.NodeProgress{{Wait: tracker.Wait}}, tracker.InProgress...)
+	slices.SortFunc(nodes, func(a, b *report.NodeProgress) int { return cmp.Compare(a.Name, b.Name) })
+	for _, node := range nodes {
+		if node.Wait != nil && len(progress.Waits) < waitsOnLease {
+			wait := marks.RunWait{Node: node.Name, WaitingFor: marks.Truncate(node.Wait.String())}
+			progress.Waits = append(progress.Waits, wait)
+		}
+	}
+	return progress
 }

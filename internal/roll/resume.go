@@ -67,7 +67,8 @@ type (
 
 // afterFailure returns the progress that the next run finds.
 func afterFailure(progress marks.Roll, cause error) marks.Roll {
-	progress.Message, progress.CommandFailed = marks.Truncate(cause.Error()), is[commandFailedError](cause)
+	progress.Message = marks.Truncate(cause.Error())
+	progress.CommandFailed = is[commandFailedError](cause)
 	if progress.CommandFailed || is[noEffectError](cause) {
 		progress.Phase = marks.PhaseCommand
 	}

@@ -210,12 +210,3 @@ func is[E error](err error) bool {
 	_, found := errors.AsType[E](err)
 	return found
 }
-
-func filter[T any](items []T, keep func(T) bool) (kept []T) {
-	for _, item := range items {
-		if keep(item) {
-			kept = append(kept, item)
-		}
-	}
-	return kept
-}

@@ -7,8 +7,6 @@ import (
 	"slices"
 	"time"
 
-	"golang.org/x/sync/errgroup"
-
 	"github.com/kubectl-ops/kubectl-ops/internal/cluster"
 	"github.com/kubectl-ops/kubectl-ops/internal/drain"
 	"github.com/kubectl-ops/kubectl-ops/internal/marks"
@@ -37,8 +35,6 @@ type turn struct {
 	deferred cluster.PostDrainWaits
 	watch    *observe.HealthWatch
 	evidence evidence
-	// leaseWrite puts the baseline on the Lease.
-	leaseWrite errgroup.Group
 	// podMissingSince is when a DaemonSet was first seen to have no pod on the node.
 	podMissingSince time.Time
 	// admitted is set once the node has been cordoned, and gone once its deletion has been announced.
@@ -46,7 +42,9 @@ type turn struct {
 	// repeatsCommand is set if an earlier run's COMMAND was cut short, and may yet take the node down.
 	repeatsCommand bool
 	// commandDue is set once the baseline for COMMAND has been recorded.
-	commandDue, wasCordoned bool
+	commandDue bool
+	// wasCordoned is set if the write that releases the hold found a cordon.
+	wasCordoned bool
 
 	// wait is the last that was announced.
 	wait     *report.Wait
@@ -84,7 +82,8 @@ func (t *turn) adopt(node *cluster.Node) {
 func (t *turn) follow(name string) {
 	if name != t.name {
 		t.watch.Stop()
-		t.name, t.watch, t.evidence = name, t.Reader.WatchHealth(t.ctx, name), evidence{}
+		t.watch = t.Reader.WatchHealth(t.ctx, name)
+		t.name, t.evidence = name, evidence{}
 	}
 }
 
@@ -120,7 +119,8 @@ func (t *turn) end(err error) {
 func (t *turn) enter(phase marks.Phase) {
 	if phase != "" && phase != t.endPhase() {
 		started := time.Now().Truncate(time.Millisecond).UTC()
-		t.report.Phases, t.wait = append(t.report.Phases, report.PhaseReport{Name: phase, Started: started}), nil
+		t.report.Phases = append(t.report.Phases, report.PhaseReport{Name: phase, Started: started})
+		t.wait = nil
 		t.Listen(report.Event{Kind: report.PhaseStarted, Node: t.member.name, Phase: phase})
 	}
 }
