@@ -33,13 +33,13 @@ type Reporter struct {
 	changes []tokens.Change
 }
 
-// Progressf implements tokens.Observer.
-func (p *Reporter) Progressf(format string, args ...any) { printers.Line(p.Messages, format, args...) }
+// Progressf implements tokens.Observer. A message may quote a flag, to which a token was given by mistake.
+func (p *Reporter) Progressf(format string, args ...any) {
+	printers.Line(p.Messages, "%s", token.Redact(fmt.Sprintf(format, args...)))
+}
 
 // Warnf implements tokens.Observer.
-func (p *Reporter) Warnf(format string, args ...any) {
-	p.Progressf("Warning: %s", token.Redact(fmt.Sprintf(format, args...)))
-}
+func (p *Reporter) Warnf(format string, args ...any) { p.Progressf("Warning: "+format, args...) }
 
 // Changed implements tokens.Observer.
 func (p *Reporter) Changed(change tokens.Change) {
