@@ -145,7 +145,7 @@ func (e Endpoint) IsGatewayFor(published Endpoint) bool {
 // IsInCluster reports whether the address is that of the Service "kubernetes", which only pods can count on.
 func (e Endpoint) IsInCluster() bool {
 	address, err := url.Parse(e.Server)
-	return err == nil && (address.Hostname() == os.Getenv("KUBERNETES_SERVICE_HOST") ||
+	return err == nil && e.Server != "" && (address.Hostname() == os.Getenv("KUBERNETES_SERVICE_HOST") ||
 		strings.HasPrefix(address.Hostname(), "kubernetes.default"))
 }
 

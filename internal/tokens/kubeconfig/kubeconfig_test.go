@@ -93,3 +93,10 @@ func TestCertificateKeyIsFoundInKubeadmsOutput(t *testing.T) {
 		}
 	}
 }
+
+func TestNoAddressIsNotInCluster(t *testing.T) {
+	t.Setenv("KUBERNETES_SERVICE_HOST", "")
+	if (Endpoint{}).IsInCluster() {
+		t.Error("the empty endpoint of a dry run counts as one that only pods can reach")
+	}
+}
