@@ -195,15 +195,16 @@ func patch[T, Body any](
 	})
 }
 
-// deleteIf deletes an object if it still meets the preconditions, and reports whether
-// it is gone. One that is gone already counts: the reply to an earlier attempt may be lost.
+// deleteIf deletes an object if it still has the UID, and the resource version if one is given. It reports
+// whether it is gone. One that is gone already counts: the reply to an earlier attempt may be lost.
 func deleteIf[T any](
-	ctx context.Context, c *Cluster, in resource[T], name string, preconditions metav1.Preconditions,
+	ctx context.Context, c *Cluster, in resource[T], name string, uid types.UID, version *string,
 ) (bool, error) {
 	if c.DryRun == kube.DryRunClient {
 		return true, nil
 	}
-	options := metav1.DeleteOptions{Preconditions: &preconditions, DryRun: c.DryRun.Options()}
+	options := metav1.DeleteOptions{DryRun: c.DryRun.Options()}
+	options.Preconditions = &metav1.Preconditions{UID: &uid, ResourceVersion: version}
 	err := ignoreNotFound(c.Retry(ctx, func() error { return in.Delete(ctx, name, options) }))
 	if apierrors.IsConflict(err) {
 		return false, nil

@@ -9,7 +9,6 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/kubectl-ops/kubectl-ops/internal/kube"
 	"github.com/kubectl-ops/kubectl-ops/internal/tokens/token"
@@ -42,8 +41,8 @@ func (c *Cluster) Create(ctx context.Context, spec Spec, delivery Delivery) erro
 	}
 	for _, tok := range unfinished {
 		// With the resource version, so that one which another job has just finished stays.
-		preconditions := metav1.Preconditions{UID: &tok.UID, ResourceVersion: &tok.ResourceVersion}
-		if _, err := deleteIf(ctx, c, c.Core.Secrets(tok.Namespace), tok.Name, preconditions); err != nil {
+		_, err := deleteIf(ctx, c, c.Core.Secrets(tok.Namespace), tok.Name, tok.UID, &tok.ResourceVersion)
+		if err != nil {
 			c.Warnf("secret/%s, left by an unfinished create, could not be deleted: %v", tok.Name, err)
 		}
 	}
@@ -89,7 +88,7 @@ func (tx *transaction) checkSeriesFree(ctx context.Context) (unfinished []*token
 func (tx *transaction) createAndDeliver(ctx context.Context, delivery Delivery) (*Credential, error) {
 	credential, err := tx.newCredential(ctx, delivery.Output, tx.Namespace)
 	if err == nil {
-		err = tx.checkRolesExist(ctx, tx.Roles)
+		err = tx.checkRolesExist(ctx)
 	}
 	if err == nil {
 		err = cmp.Or(tx.createToken(ctx, credential), context.Cause(ctx))

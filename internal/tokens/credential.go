@@ -46,19 +46,20 @@ type Output struct {
 	anyAudience bool
 }
 
-func (o Output) validateFor(t token.Type, usages []token.Usage) error {
+// problemWith says why a token cannot be given in this form, or returns "".
+func (o Output) problemWith(t token.Type, usages []token.Usage) string {
 	switch f := o.Format; {
 	case !o.CertificateKey.IsZero() && !token.CanJoin(usages):
-		return errors.New("--certificate-key-file needs a token made by `create --type bootstrap`, with both usages")
+		return "--certificate-key-file needs a token made by `create --type bootstrap`, with both usages"
 	case f == JoinCommandFormat && t != token.Bootstrap:
-		return fmt.Errorf("-o join-command needs a token made by `create --type bootstrap`; "+
+		return fmt.Sprintf("-o join-command needs a token made by `create --type bootstrap`; "+
 			"for a %s token use -o token or -o kubeconfig", t)
 	case f == JoinCommandFormat && !token.CanJoin(usages):
-		return errors.New("-o join-command needs a token with both usages, authentication and signing")
+		return "-o join-command needs a token with both usages, authentication and signing"
 	case f == KubeconfigFormat && t == token.Bootstrap && !slices.Contains(usages, token.Authentication):
-		return errors.New("-o kubeconfig needs a token with the usage authentication")
+		return "-o kubeconfig needs a token with the usage authentication"
 	}
-	return nil
+	return ""
 }
 
 // Credential is a token with what its holder needs in order to use it.

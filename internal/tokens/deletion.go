@@ -128,12 +128,13 @@ func (c *Cluster) removeToken(ctx context.Context, t *target, action Action) err
 	if t.gone {
 		return nil
 	}
-	reason, preconditions := "", metav1.Preconditions{UID: &t.UID}
+	var reason string
+	var version *string
 	if action == Pruned {
 		// Someone may have extended it since it was read.
-		reason, preconditions.ResourceVersion = t.Reason, &t.ResourceVersion
+		reason, version = t.Reason, &t.ResourceVersion
 	}
-	deleted, err := deleteIf(ctx, c, c.Core.Secrets(t.Namespace), t.Name, preconditions)
+	deleted, err := deleteIf(ctx, c, c.Core.Secrets(t.Namespace), t.Name, t.UID, version)
 	t.kept = !deleted
 	switch {
 	case err != nil:
@@ -160,7 +161,7 @@ func (c *Cluster) removeToken(ctx context.Context, t *target, action Action) err
 }
 
 func (c *Cluster) removePullSecret(ctx context.Context, pull *corev1.Secret) error {
-	deleted, err := deleteIf(ctx, c, c.Core.Secrets(pull.Namespace), pull.Name, metav1.Preconditions{UID: &pull.UID})
+	deleted, err := deleteIf(ctx, c, c.Core.Secrets(pull.Namespace), pull.Name, pull.UID, nil)
 	if err != nil {
 		return fmt.Errorf("pull secret/%s could not be deleted: %w", pull.Name, err)
 	}

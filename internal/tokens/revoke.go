@@ -45,7 +45,8 @@ func (c *Cluster) Revoke(ctx context.Context, names []token.Name, options Revoke
 		}
 		switch leftovers, err := c.leftoversOf(ctx, res.namespace, res.name); {
 		case err != nil || len(leftovers) > 0:
-			all, problems = append(all, leftovers...), append(problems, err)
+			all = append(all, leftovers...)
+			problems = append(problems, err)
 		case !options.IgnoreNotFound || res.mayBeUnreadable():
 			problems = append(problems, res.notFound())
 		case res.forbidden != nil:
@@ -132,7 +133,8 @@ func (c *Cluster) RevokeFound(ctx context.Context, matches []token.Match, option
 			if where != "" {
 				c.Progressf("%sthe token of %s", where, i.Token.Where())
 			}
-			all, given = append(all, newTargets(i.Token)...), append(given, i)
+			all = append(all, newTargets(i.Token)...)
+			given = append(given, i)
 		case i.Remedy != "":
 			err = fmt.Errorf("cannot revoke this token: %s; %s", i.Reason, i.Remedy)
 			// Scripts know exit code 3 for a legacy token that was cut short.
@@ -194,7 +196,8 @@ type revocation struct {
 func (c *Cluster) newRevocation(ctx context.Context, all targets, options RevokeOptions) (*revocation, error) {
 	slices.SortFunc(all, compareTargets)
 	all = slices.CompactFunc(all, func(a, b *target) bool { return compareTargets(a, b) == 0 })
-	r := &revocation{Cluster: c, wait: options.Wait && !c.DryRun.Active(), pullSecretsErr: c.linkPullSecrets(ctx, all)}
+	r := &revocation{Cluster: c, wait: options.Wait && !c.DryRun.Active()}
+	r.pullSecretsErr = c.linkPullSecrets(ctx, all)
 	err := ignoreForbidden(r.pullSecretsErr)
 	if err == nil && !options.Force {
 		err = c.markInUse(ctx, all)

@@ -33,14 +33,14 @@ func ownedBy(tok *token.Token, name string) metav1.ObjectMeta {
 }
 
 // checkRolesExist catches a misspelt role, which the server lets an administrator bind.
-func (c *Cluster) checkRolesExist(ctx context.Context, roles []Role) error {
-	return forEachParallel(roles, func(role Role) (err error) {
+func (tx *transaction) checkRolesExist(ctx context.Context) error {
+	return forEachParallel(tx.Roles, func(role Role) (err error) {
 		hint := ""
 		if role.Kind == token.RoleKind {
-			_, err = get(ctx, c, c.RBAC.Roles(role.Namespace), role.Name)
+			_, err = get(ctx, tx.Cluster, tx.RBAC.Roles(role.Namespace), role.Name)
 			hint = " in namespace " + role.Namespace + "; a ClusterRole, such as edit or view, takes --clusterrole"
 		} else {
-			_, err = get(ctx, c, c.RBAC.ClusterRoles(), role.Name)
+			_, err = get(ctx, tx.Cluster, tx.RBAC.ClusterRoles(), role.Name)
 		}
 		if apierrors.IsNotFound(err) {
 			return fmt.Errorf("%s does not exist%s", role, hint)
@@ -125,7 +125,7 @@ func (c *Cluster) unbindElsewhere(ctx context.Context, tok *token.Token, leaving
 		// Whoever may edit the Secret can write any name into its record.
 		if binding != nil && binding.Annotations[token.RequestAnnotation] != "" && len(binding.Subjects) == 1 &&
 			binding.Subjects[0].Namespace == tok.Namespace && binding.Subjects[0].Name == tok.Account.Name {
-			_, err = deleteIf(ctx, c, bindings, name, metav1.Preconditions{UID: &binding.UID})
+			_, err = deleteIf(ctx, c, bindings, name, binding.UID, nil)
 			if err == nil {
 				c.Changed(Change{Deleted, token.RoleBindingKind, namespace, name, ""})
 			}

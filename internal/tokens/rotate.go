@@ -3,7 +3,6 @@ package tokens
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -134,20 +133,20 @@ func (o RotateOptions) successorSpec(old *token.Token) Spec {
 	return spec
 }
 
-// validateMigration checks a successor that is of another type than its predecessor.
-func (s Spec) validateMigration() error {
+// migrationProblem checks a successor that is of another type than its predecessor.
+func (s Spec) migrationProblem() string {
 	switch old := s.predecessor; {
 	case old == nil || s.Type == old.Type:
 	case s.Type == token.Bootstrap || old.Type == token.Bootstrap:
-		return fmt.Errorf("a %s token cannot become a %s token, which has another subject; "+
+		return fmt.Sprintf("a %s token cannot become a %s token, which has another subject; "+
 			"create one, and revoke this", old.Type, s.Type)
 	case len(old.Audiences) > 0:
-		return fmt.Errorf("a %s token is for the API server alone, and secret/%s is for other audiences",
+		return fmt.Sprintf("a %s token is for the API server alone, and secret/%s is for other audiences",
 			s.Type, old.Name)
 	case s.Type == token.Bound && s.TTL == 0:
-		return errors.New("the old token never expires, and a bound one must; say when with --ttl, such as 30d")
+		return "the old token never expires, and a bound one must; say when with --ttl, such as 30d"
 	}
-	return nil
+	return ""
 }
 
 // seriesAfter returns the name of a legacy token as the series of its bound successors, which jobs

@@ -2,7 +2,6 @@ package tokens
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -73,69 +72,69 @@ func (s Spec) withDefaults() Spec {
 // Validate reports the first setting that is wrong, or does not fit the type or the
 // output, in the words of the flags that set it.
 func (s Spec) Validate(output Output) error {
-	migration := s.validateMigration()
+	migration := s.migrationProblem()
 	s = s.withDefaults()
-	err := cmp.Or(migration, s.validateType(), s.validateTTL(), s.validateNames(), output.validateFor(s.Type, s.Usages))
-	if err != nil {
-		return token.InputError(err.Error())
+	problem := cmp.Or(migration, s.typeProblem(), s.ttlProblem(), s.nameProblem(), output.problemWith(s.Type, s.Usages))
+	if problem != "" {
+		return token.InputError(problem)
 	}
 	return nil
 }
 
-func (s Spec) validateType() error {
+func (s Spec) typeProblem() string {
 	bootstrap, bound := s.Type == token.Bootstrap, s.Type == token.Bound
 	named := s.ServiceAccount != "" || s.CreateAccount
 	switch {
 	case !bootstrap && s.Groups != nil:
-		return fmt.Errorf("--groups needs --type bootstrap; a %s token has the rights of its service account, "+
+		return fmt.Sprintf("--groups needs --type bootstrap; a %s token has the rights of its service account, "+
 			"so bind a role to that", s.Type)
 	case !bootstrap && s.Usages != nil:
-		return errors.New("--usages needs --type bootstrap; to limit where a bound token is accepted, use --audience")
+		return "--usages needs --type bootstrap; to limit where a bound token is accepted, use --audience"
 	case !bound && s.Audiences != nil:
-		return fmt.Errorf("--audience needs --type bound; a %s token is for the API server alone", s.Type)
+		return fmt.Sprintf("--audience needs --type bound; a %s token is for the API server alone", s.Type)
 	case !bound && s.Roles != nil:
-		return fmt.Errorf("--role and --clusterrole need --type bound; for a %s token, "+
+		return fmt.Sprintf("--role and --clusterrole need --type bound; for a %s token, "+
 			"bind the role with `kubectl create rolebinding`", s.Type)
 	case !bound && s.MinTTL != 0:
-		return fmt.Errorf("--min-ttl is only for bound tokens; the server never shortens a %s token", s.Type)
+		return fmt.Sprintf("--min-ttl is only for bound tokens; the server never shortens a %s token", s.Type)
 	case bootstrap && named:
-		return errors.New("a bootstrap token has no service account; leave it out, or use --type bound")
+		return "a bootstrap token has no service account; leave it out, or use --type bound"
 	case bootstrap && len(s.Usages) == 0:
-		return errors.New("--usages needs authentication, signing or both")
+		return "--usages needs authentication, signing or both"
 	case len(s.Groups) > 0 && !slices.Contains(s.Usages, token.Authentication):
-		return errors.New("--groups has no effect unless --usages includes authentication")
+		return "--groups has no effect unless --usages includes authentication"
 	case slices.Contains(s.Audiences, ""):
-		return errors.New("--audience must not be empty; leave it out for the API server's own")
+		return "--audience must not be empty; leave it out for the API server's own"
 	case len(s.Roles) > 0 && named:
-		return errors.New("--role and --clusterrole would give the roles to all tokens and pods of a named " +
-			"service account; leave it out for a temporary one, or use `kubectl create rolebinding`")
+		return "--role and --clusterrole would give the roles to all tokens and pods of a named " +
+			"service account; leave it out for a temporary one, or use `kubectl create rolebinding`"
 	case !bootstrap && s.ServiceAccount == "" && len(s.Roles) == 0:
-		return fmt.Errorf("a %s token needs a service account; name one, or use --type bootstrap for a join token",
+		return fmt.Sprintf("a %s token needs a service account; name one, or use --type bootstrap for a join token",
 			s.Type)
 	}
-	return nil
+	return ""
 }
 
-func (s Spec) validateTTL() error {
+func (s Spec) ttlProblem() string {
 	// The TokenRequest API refuses a lifetime outside these.
 	const shortest, longest = 10 * time.Minute, (1 << 32) * time.Second
 	switch {
 	case s.Type == token.Legacy && s.TTL != Never:
-		return errors.New("--ttl does not fit a legacy token, which never expires; use --type bound for one that does")
+		return "--ttl does not fit a legacy token, which never expires; use --type bound for one that does"
 	case s.Type == token.Bootstrap && s.TTL != Never && s.TTL < time.Second:
-		return errors.New("--ttl must be at least 1s")
+		return "--ttl must be at least 1s"
 	case s.Type != token.Bound:
 	case s.TTL == Never:
-		return errors.New("a bound token must expire; give a long --ttl such as 365d, or use --type legacy")
+		return "a bound token must expire; give a long --ttl such as 365d, or use --type legacy"
 	case s.TTL < shortest:
-		return errors.New("--ttl must be at least 10m, the shortest that the server issues; " +
-			"revoke the token to end it sooner")
+		return "--ttl must be at least 10m, the shortest that the server issues; " +
+			"revoke the token to end it sooner"
 	case s.TTL > longest:
-		return errors.New("--ttl is longer than the server issues; use --type legacy for a token that never expires")
+		return "--ttl is longer than the server issues; use --type legacy for a token that never expires"
 	case s.MinTTL > s.TTL:
-		return fmt.Errorf("--min-ttl %s is longer than the TTL of %s", s.MinTTL, s.TTL)
+		return fmt.Sprintf("--min-ttl %s is longer than the TTL of %s", s.MinTTL, s.TTL)
 	}
-	return nil
+	return ""
 }
 
 // subject returns the user name of the token, if that is known before it is made.
@@ -146,26 +145,26 @@ func (s Spec) subject() string {
 	return token.Parse(s.Value.Reveal()).Subject
 }
 
-func (s Spec) validateNames() error {
+func (s Spec) nameProblem() string {
 	if s.Series != "" && len(validation.IsDNS1123Label(s.Series)) > 0 {
-		return errors.New("--name must be at most 63 characters from a-z, 0-9 and '-', with no '-' at either end")
+		return "--name must be at most 63 characters from a-z, 0-9 and '-', with no '-' at either end"
 	}
 	if token.BootstrapID(s.Series) != "" {
-		return errors.New("--name must not look like the name of a bootstrap token's Secret")
+		return "--name must not look like the name of a bootstrap token's Secret"
 	}
 	for _, group := range s.Groups {
 		if !token.ValidGroup(group) {
-			return fmt.Errorf("--groups: %q is not system:bootstrappers:NAME, with a NAME of a-z, 0-9, ':' and '-'",
+			return fmt.Sprintf("--groups: %q is not system:bootstrappers:NAME, with a NAME of a-z, 0-9, ':' and '-'",
 				group)
 		}
 	}
 	for _, key := range slices.Sorted(maps.Keys(s.Labels)) {
 		if token.IsManagedLabel(key) {
-			return fmt.Errorf("--labels: %s is set by kubectl-ops or by the server", key)
+			return fmt.Sprintf("--labels: %s is set by kubectl-ops or by the server", key)
 		}
 	}
 	if problems := metavalidation.ValidateLabels(s.Labels, field.NewPath("--labels")); len(problems) > 0 {
-		return problems[0]
+		return problems[0].Error()
 	}
-	return nil
+	return ""
 }

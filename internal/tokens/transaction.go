@@ -73,7 +73,7 @@ func createOnce[T any, P object[T]](
 				stored, err = getIfExists(ctx, tx.Cluster, in, name)
 			}
 			if err == nil && isOurs() {
-				_, err = deleteIf(ctx, tx.Cluster, in, name, metav1.Preconditions{UID: new(stored.GetUID())})
+				_, err = deleteIf(ctx, tx.Cluster, in, name, stored.GetUID(), nil)
 			}
 			if err == nil || owned {
 				return nil
@@ -167,7 +167,13 @@ func (tx *transaction) createAccount(ctx context.Context) (*corev1.ServiceAccoun
 	// A role within one namespace may not read it, and could not make it either.
 	_, err := get(ctx, tx.Cluster, tx.Core.Namespaces(), tx.Namespace)
 	if apierrors.IsNotFound(err) {
-		err = tx.createNamespace(ctx)
+		var ours bool
+		_, ours, err = createOnce(ctx, tx, token.NamespaceKind, tx.Core.Namespaces(),
+			&corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: tx.Namespace}})
+		if ours && tx.DryRun == kube.DryRunServer {
+			tx.Warnf("the server cannot check objects in a namespace that does not exist yet")
+			tx.DryRun = kube.DryRunClient
+		}
 	} else {
 		err = ignoreForbidden(err)
 	}
@@ -180,14 +186,4 @@ func (tx *transaction) createAccount(ctx context.Context) (*corev1.ServiceAccoun
 		return nil, fmt.Errorf("cannot create serviceaccount/%s: %w", tx.ServiceAccount, err)
 	}
 	return account, nil
-}
-
-func (tx *transaction) createNamespace(ctx context.Context) error {
-	_, ours, err := createOnce(ctx, tx, token.NamespaceKind, tx.Core.Namespaces(),
-		&corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: tx.Namespace}})
-	if ours && tx.DryRun == kube.DryRunServer {
-		tx.Warnf("the server cannot check objects in a namespace that does not exist yet")
-		tx.DryRun = kube.DryRunClient
-	}
-	return err
 }

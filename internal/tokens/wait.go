@@ -14,6 +14,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/kubectl-ops/kubectl-ops/internal/kube"
+	"github.com/kubectl-ops/kubectl-ops/internal/report"
 	"github.com/kubectl-ops/kubectl-ops/internal/tokens/token"
 )
 
@@ -63,8 +64,8 @@ func (c *Cluster) Wait(ctx context.Context, options WaitOptions) (*Credential, e
 	if err != nil {
 		return nil, err
 	}
-	if err := w.Output.validateFor(tok.Type, tok.Usages); err != nil {
-		return nil, fmt.Errorf("secret/%s: %w", tok.Name, err)
+	if problem := w.Output.problemWith(tok.Type, tok.Usages); problem != "" {
+		return nil, fmt.Errorf("secret/%s: %s", tok.Name, problem)
 	}
 	// Trying a legacy token counts as using it, so only a kubeconfig is tried.
 	if w.Output.Format == KubeconfigFormat {
@@ -126,24 +127,19 @@ func (w *waiter) noteMissingNamespace(ctx context.Context) {
 	}
 }
 
-// resultUpdate is a change to one of a waiter's results.
-type resultUpdate struct {
-	result *queryResult
-	kube.Update[*corev1.Secret]
-}
-
 func (w *waiter) run(ctx context.Context) (*token.Token, error) {
 	tok, err := w.findReady(ctx)
 	// following ends early if a query can no longer be followed.
 	following, stop := context.WithCancelCause(ctx)
 	defer stop(nil)
-	updates := make(chan resultUpdate)
+	// Updates are applied in the loop below, so that one goroutine alone touches the results.
+	updates := make(chan func() error)
 	for i := 0; i < len(w.results) && tok == nil && err == nil; i++ {
 		r := &w.results[i]
 		go func() {
 			stop(w.secrets(r.secretQuery).Follow(following, r.ResourceVersion, func(u kube.Update[*corev1.Secret]) {
 				select {
-				case updates <- resultUpdate{r, u}:
+				case updates <- func() error { return w.apply(ctx, r, u) }:
 				case <-following.Done():
 				}
 			}))
@@ -159,8 +155,8 @@ func (w *waiter) run(ctx context.Context) (*token.Token, error) {
 			err = context.Cause(following)
 		case <-quietEnds:
 			w.quiet, w.missing = false, ""
-		case update := <-updates:
-			err = w.apply(ctx, update)
+		case apply := <-updates:
+			err = apply()
 		}
 		if err == nil {
 			tok, err = w.findReady(ctx)
@@ -170,12 +166,11 @@ func (w *waiter) run(ctx context.Context) (*token.Token, error) {
 }
 
 // apply fails if the update shows that a named Secret was deleted.
-func (w *waiter) apply(ctx context.Context, u resultUpdate) error {
+func (w *waiter) apply(ctx context.Context, r *queryResult, u kube.Update[*corev1.Secret]) error {
 	if u.Err != nil && w.outage == nil {
 		w.Progressf("lost the watch, and will keep trying: %v", u.Err)
 	}
 	w.outage = u.Err
-	r := u.result
 	before := r.Items
 	r.Items = slices.DeleteFunc(slices.Clone(before), func(old *corev1.Secret) bool {
 		return u.Change == kube.Replaced || len(u.Items) > 0 && u.Items[0].Name == old.Name
@@ -221,12 +216,10 @@ func (w *waiter) explain(ctx context.Context, err error) error {
 		return fmt.Errorf("%s: %w", w.subject, err)
 	case w.outage != nil:
 		detail = w.outage.Error()
-	case detail == "":
-		return fmt.Errorf("%w waiting for %s", context.Cause(ctx), w.subject)
 	case detail == w.absent:
 		detail += w.unreadable
 	}
-	return fmt.Errorf("%w waiting for %s: %s", context.Cause(ctx), w.subject, detail)
+	return fmt.Errorf("%w waiting for %s%s", context.Cause(ctx), w.subject, report.Optional(": %s", detail))
 }
 
 // readiness returns a ready token, or what the Secrets still lack. It fails for a Secret that can

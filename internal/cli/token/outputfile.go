@@ -30,9 +30,11 @@ type outputFile struct {
 	// nothing that this form would not have.
 	style     printers.Style
 	onlyToken bool
-	// server and ca are those of a Token document.
-	server string
-	ca     []byte
+	// document is filled if the style is JSON or YAML.
+	document struct {
+		APIVersion, Kind, Server string
+		CA                       []byte `json:"certificateAuthorityData"`
+	}
 }
 
 func openOutputFile(path string) (*outputFile, error) {
@@ -51,10 +53,6 @@ func openOutputFile(path string) (*outputFile, error) {
 	value := f.held[0].Value.Reveal()
 	// The parsers stop at the end of the first YAML document.
 	f.onlyToken = len(f.held) == 1 && !strings.Contains(text, "\n---")
-	var document struct {
-		APIVersion, Kind, Server string
-		CertificateAuthorityData []byte
-	}
 	switch config, err := clientcmd.Load([]byte(text)); {
 	case text == value:
 		f.style = tokenprinters.BareToken
@@ -67,9 +65,9 @@ func openOutputFile(path string) (*outputFile, error) {
 			f.onlyToken = f.onlyToken && user.Token == value &&
 				user.ClientKey+user.Password+user.TokenFile == "" && user.Exec == nil && user.AuthProvider == nil
 		}
-	case yaml.Unmarshal([]byte(text), &document) == nil && document.APIVersion == printers.APIVersion &&
-		document.Kind == "Token":
-		f.style, f.server, f.ca = printers.YAML, document.Server, document.CertificateAuthorityData
+	case yaml.Unmarshal([]byte(text), &f.document) == nil && f.document.APIVersion == printers.APIVersion &&
+		f.document.Kind == "Token":
+		f.style = printers.YAML
 		if text[0] == '{' {
 			f.style = printers.JSON
 		}
@@ -97,7 +95,7 @@ func (o *credentialOutput) keepForm() {
 	default:
 		// The token's name and times change too, so the document is written anew.
 		o.format.Style = f.style
-		o.wanted = tokens.Output{Format: tokens.DocumentFormat, Server: f.server, CA: f.ca}
+		o.wanted = tokens.Output{Format: tokens.DocumentFormat, Server: f.document.Server, CA: f.document.CA}
 	}
 }
 

@@ -174,21 +174,21 @@ func (k KeySet) Check(value Value) Signature {
 	keys := jwt.VerificationKeySet{Keys: Map(k, func(key jose.JSONWebKey) jwt.VerificationKey { return key.Key })}
 	anyKey := func(*jwt.Token) (any, error) { return keys, nil }
 	parsed, err := jwt.Parse(value.Reveal(), anyKey, jwt.WithoutClaimsValidation(), jwt.WithStrictDecoding())
-	switch {
-	case err == nil:
+	if err == nil {
 		return SignatureValid
-	case parsed != nil && k.has(parsed.Header["kid"]):
-		return SignatureInvalid
-	default:
-		return SignatureOfOtherKey
 	}
+	if parsed != nil {
+		if id, named := parsed.Header["kid"].(string); named && k.has(id) {
+			return SignatureInvalid
+		}
+	}
+	return SignatureOfOtherKey
 }
 
 // KeyGoneReason is the reason of a token that is Invalidated by its key.
 const KeyGoneReason = "it was signed with a key that the cluster no longer has"
 
-// has takes the ID as a JWT's header has it, of any type.
-func (k KeySet) has(id any) bool {
+func (k KeySet) has(id string) bool {
 	return slices.ContainsFunc(k, func(key jose.JSONWebKey) bool { return id == key.KeyID })
 }
 
