@@ -3,6 +3,7 @@ package report
 import (
 	"fmt"
 	"os"
+	"strconv"
 	"strings"
 
 	"github.com/kubectl-ops/kubectl-ops/internal/cluster"
@@ -14,8 +15,8 @@ func (w *Wait) String() string {
 		return ""
 	}
 	first, second, details := w.Object(), refAt(w.Objects, 1), strings.Join(w.Details, ", ")
-	values := map[string]any{
-		"object":     first,
+	values := map[string]string{
+		"object":     first.String(),
 		"name":       first.Name,
 		"path":       first.Path(),
 		"secondName": second.Name,
@@ -23,14 +24,14 @@ func (w *Wait) String() string {
 		"names":      FirstFew(Each(w.Objects, func(object cluster.Ref) string { return object.Name })),
 		"details":    details,
 		"aside":      Optional(" (%s)", details),
-		"have":       w.Have,
-		"want":       w.Want,
-		"duration":   w.Duration,
+		"have":       strconv.Itoa(w.Have),
+		"want":       strconv.Itoa(w.Want),
+		"duration":   w.Duration.String(),
 		"seconds":    fmt.Sprintf("%.0fs", w.Duration.Seconds()),
-		"obstacle":   w.Obstacle,
-		"accept":     Accept(Downtime, first),
+		"obstacle":   fmt.Sprint(w.Obstacle),
+		"accept":     Accept(Downtime, first).String(),
 	}
-	text := os.Expand(w.wording(details != ""), func(name string) string { return fmt.Sprint(values[name]) })
+	text := os.Expand(w.wording(details != ""), func(name string) string { return values[name] })
 	if event := w.ScaleUp; event.Reason != "" {
 		return fmt.Sprintf("%s; the autoscaler on pod %s: %s: %s",
 			strings.TrimSuffix(text, "."), event.Pod.Name, event.Reason, event.Message)
