@@ -104,7 +104,9 @@ func (b *Budget) Charges(pod *Pod, status BudgetStatus) bool {
 
 // StatusOf works out a budget's numbers as the disruption controller does. It returns that
 // controller's own, which may lag, where the pods or their owners' scales were not read.
-func (x *Index) StatusOf(budget *Budget) BudgetStatus { return x.statuses(budget) }
+func (x *Index) StatusOf(budget *Budget) BudgetStatus {
+	return x.statuses.Get(budget, func() BudgetStatus { return x.statusOf(budget) })
+}
 
 func (x *Index) statusOf(budget *Budget) BudgetStatus {
 	if !x.HasPodsOf(budget.Ref) {
@@ -169,7 +171,9 @@ func (x *Index) scaleOf(pods []*Pod) (scale int, broken string, known bool) {
 }
 
 // MostHealthy is how many healthy pods the budget would have if all its workloads were well.
-func (x *Index) MostHealthy(budget *Budget) int { return x.mostHealthy(budget) }
+func (x *Index) MostHealthy(budget *Budget) int {
+	return x.mostHealthy.Get(budget, func() int { return x.countMostHealthy(budget) })
+}
 
 func (x *Index) countMostHealthy(budget *Budget) int {
 	status := x.StatusOf(budget)

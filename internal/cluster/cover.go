@@ -46,7 +46,9 @@ func (p *Pod) evictedBy(taint corev1.Taint) bool {
 }
 
 // CoveringPods counts the pods of a workload that cover, as far as they have been read.
-func (x *Index) CoveringPods(workload Ref) int { return x.covering(workload) }
+func (x *Index) CoveringPods(workload Ref) int {
+	return x.covering.Get(workload, func() int { return Count(x.PodsOf(workload), x.Covers) })
+}
 
 // Covers reports whether the pod covers on its node in the snapshot, at least in turn.
 func (s *Snapshot) Covers(pod *Pod) bool { return pod.CoverOn(s.Nodes[pod.Node]) != NoCover }
@@ -68,7 +70,7 @@ func (n *Node) whyDown() string {
 		return "being rolled"
 	case !n.Ready():
 		return "not Ready"
-	case n.Terminating || slices.ContainsFunc(n.Taints, announcesRemoval):
+	case n.markedForRemoval():
 		return "marked for removal"
 	default:
 		return ""
@@ -89,13 +91,11 @@ const scaleDownTaint = "ToBeDeletedByClusterAutoscaler"
 
 // ScalingDown reports whether the cluster autoscaler is removing the node. Unlike a node that is marked for
 // removal for any other cause, such as a spot instance's end, it is not missed.
-func (n *Node) ScalingDown() bool {
-	return slices.ContainsFunc(n.Taints, func(taint corev1.Taint) bool { return taint.Key == scaleDownTaint })
-}
+func (n *Node) ScalingDown() bool { return n.HasTaint(scaleDownTaint) }
 
-func announcesRemoval(taint corev1.Taint) bool {
-	switch taint.Key {
-	case corev1.TaintNodeOutOfService,
+func (n *Node) markedForRemoval() bool {
+	return n.Terminating || n.HasTaint(
+		corev1.TaintNodeOutOfService,
 		"node.cloudprovider.kubernetes.io/shutdown",
 		scaleDownTaint,
 		"karpenter.sh/disrupted",
@@ -103,9 +103,6 @@ func announcesRemoval(taint corev1.Taint) bool {
 		"cloud.google.com/impending-node-termination",
 		"aws-node-termination-handler/spot-itn",
 		"aws-node-termination-handler/scheduled-maintenance",
-		"aws-node-termination-handler/asg-lifecycle-termination":
-		return true
-	default:
-		return false
-	}
+		"aws-node-termination-handler/asg-lifecycle-termination",
+	)
 }

@@ -19,10 +19,10 @@ type Index struct {
 	budgets map[budgetKey][]*Budget
 
 	// Each of these costs a pass over pods that may span thousands of nodes.
-	members           func(namespace string) map[*Budget][]*Pod
-	statuses          func(*Budget) BudgetStatus
-	mostHealthy       func(*Budget) int
-	serving, covering func(workload Ref) int
+	members           Cache[string, map[*Budget][]*Pod]
+	statuses          Cache[*Budget, BudgetStatus]
+	mostHealthy       Cache[*Budget, int]
+	serving, covering Cache[Ref, int]
 }
 
 type budgetKey struct{ namespace, label, value string }
@@ -36,8 +36,6 @@ func NewIndex(snapshot *Snapshot) *Index {
 		byWorkload:  map[Ref][]*Pod{},
 		budgets:     map[budgetKey][]*Budget{},
 	}
-	x.members, x.statuses, x.mostHealthy = memoize(x.byBudget), memoize(x.statusOf), memoize(x.countMostHealthy)
-	x.serving, x.covering = x.counter((*Pod).Serving), x.counter(x.Covers)
 	for _, budget := range x.Budgets {
 		label, value, _ := RequiredLabel(budget.Selector)
 		addTo(x.budgets, budgetKey{budget.Namespace, label, value}, budget)
@@ -58,20 +56,6 @@ func NewIndex(snapshot *Snapshot) *Index {
 
 func addTo[Key comparable, Item any](lists map[Key][]Item, key Key, item Item) {
 	lists[key] = append(lists[key], item)
-}
-
-func (x *Index) counter(test func(*Pod) bool) func(Ref) int {
-	return memoize(func(workload Ref) int { return Count(x.PodsOf(workload), test) })
-}
-
-func (x *Index) byBudget(namespace string) map[*Budget][]*Pod {
-	members := map[*Budget][]*Pod{}
-	for _, pod := range x.PodsIn(namespace) {
-		for _, budget := range x.BudgetsOf(pod) {
-			addTo(members, budget, pod)
-		}
-	}
-	return members
 }
 
 // RequiredLabel returns a label and value that every match of the selector has.
@@ -95,7 +79,17 @@ func (x *Index) PodsOn(node string) []*Pod { return x.byNode[node] }
 func (x *Index) PodsOf(workload Ref) []*Pod { return x.byWorkload[workload] }
 
 // MembersOf lists the pods that a budget selects, as far as they have been read.
-func (x *Index) MembersOf(budget *Budget) []*Pod { return x.members(budget.Namespace)[budget] }
+func (x *Index) MembersOf(budget *Budget) []*Pod {
+	return x.members.Get(budget.Namespace, func() map[*Budget][]*Pod {
+		members := map[*Budget][]*Pod{}
+		for _, pod := range x.PodsIn(budget.Namespace) {
+			for _, selecting := range x.BudgetsOf(pod) {
+				addTo(members, selecting, pod)
+			}
+		}
+		return members
+	})[budget]
+}
 
 // BudgetsOf lists the budgets that select the pod, by name.
 func (x *Index) BudgetsOf(pod *Pod) []*Budget {
@@ -133,11 +127,12 @@ func (x *Index) PodsIn(namespace string) []*Pod { return x.byNamespace[namespace
 
 // ReadyPods counts a workload's serving pods, or reports that it cannot.
 func (x *Index) ReadyPods(workload Ref) (count int, known bool) {
+	serving := x.serving.Get(workload, func() int { return Count(x.PodsOf(workload), (*Pod).Serving) })
 	if x.HasPodsOf(workload) || workload.Is(KindPod) {
-		return x.serving(workload), true
+		return serving, true
 	}
 	if controller := x.Controllers[workload].Object; controller != nil && workload.Scalable() {
-		return max(controller.ReadyReplicas, x.serving(workload)), true
+		return max(controller.ReadyReplicas, serving), true
 	}
 	return 0, false
 }
@@ -163,15 +158,18 @@ func Filter[Items ~[]Item, Item any](items Items, test func(Item) bool) (kept It
 	return kept
 }
 
-// memoize returns a function that computes the value of each key only once.
-func memoize[Key comparable, Value any](compute func(Key) Value) func(Key) Value {
-	cache := map[Key]Value{}
-	return func(key Key) Value {
-		value, cached := cache[key]
-		if !cached {
-			value = compute(key)
-			cache[key] = value
+// Cache holds values that are built on first use. Its zero value is ready for use.
+type Cache[Key comparable, Value any] map[Key]Value
+
+// Get returns what the cache has for the key, and builds it the first time.
+func (c *Cache[Key, Value]) Get(key Key, build func() Value) Value {
+	value, found := (*c)[key]
+	if !found {
+		if *c == nil {
+			*c = Cache[Key, Value]{}
 		}
-		return value
+		value = build()
+		(*c)[key] = value
 	}
+	return value
 }

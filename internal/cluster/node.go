@@ -152,10 +152,14 @@ func (n *Node) readMark(node *corev1.Node) {
 
 // Has reports whether the node has the taint, label or annotation, whoever put it there.
 func (n *Node) Has(key marks.Key) bool {
-	return n.Labels.Has(string(key)) && slices.Contains(marks.Labels(), key) || slices.Contains(n.annotations, key) ||
-		slices.ContainsFunc(n.Taints, func(taint corev1.Taint) bool {
-			return taint.Key == string(key) && slices.Contains(marks.Taints(), key)
-		})
+	return slices.Contains(n.annotations, key) ||
+		n.Labels.Has(string(key)) && slices.Contains(marks.Labels(), key) ||
+		n.HasTaint(string(key)) && slices.Contains(marks.Taints(), key)
+}
+
+// HasTaint reports whether the node has a taint with one of the keys.
+func (n *Node) HasTaint(keys ...string) bool {
+	return slices.ContainsFunc(n.Taints, func(taint corev1.Taint) bool { return slices.Contains(keys, taint.Key) })
 }
 
 // Added lists the taints, labels and annotations that we put on the node, and that are still there.

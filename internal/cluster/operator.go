@@ -7,6 +7,7 @@ import (
 	autoscalingv1 "k8s.io/api/autoscaling/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/utils/ptr"
 )
 
 // Operator says how an operator treats one kind of its pods. The zero value is an operator that we
@@ -28,11 +29,6 @@ type Operator struct {
 	// restarts and runsOnce say whether it starts such a pod again, whatever the pod's
 	// restartPolicy and the owner's /scale suggest.
 	restarts, runsOnce bool
-	// Its pods have an owner of this kind and group, or else labels that match.
-	owner   string
-	matches func(labels.Set) bool
-	// budgetPrefix starts the name of a budget that is its own, whatever pods that selects.
-	budgetPrefix string
 	// webhookDomain ends the name of its webhook on evictions.
 	webhookDomain string
 }
@@ -54,98 +50,69 @@ const (
 // NeedsWebhook reports whether the operator learns of a drain only from its webhook on evictions.
 func (r Release) NeedsWebhook() bool { return r == ByRestart || r == ByMigration }
 
-// operators is the table. Each row names the place in the operator's source that shows it.
-func operators() [9]Operator {
-	return [...]Operator{
-		{ // setPrimaryOnSchedulableNode
+// The domains of the webhooks on evictions whose operators we know.
+const strimziDomain, kubeVirtDomain = "strimzi.io", "kubevirt.io"
+
+// lookUpOperator is the table, which knows a pod by its owner or its labels. Each row names the place in the
+// operator's source that shows it.
+func lookUpOperator(owner Ref, podLabels labels.Set) Operator {
+	ownedBy := func(kind Kind, group string) bool { return owner.Kind == kind && owner.Group == group }
+	switch role, strimziName := podLabels["spilo-role"], podLabels["strimzi.io/name"]; {
+	case ownedBy("Cluster", "postgresql.cnpg.io"): // setPrimaryOnSchedulableNode
+		return Operator{
 			Name: "CloudNativePG", Release: BySwitchover, NeedsAllInstances: true, SkipsCordonedNodes: true,
 			SingleInstanceFixes: []string{
 				"give its custom resource a second instance (spec.instances: 2)",
 				"let it go down, by turning the budget off in its custom resource (spec.enablePDB: false)",
 			},
-			owner: "Cluster.postgresql.cnpg.io",
-		},
-		{ // nodeIsReady and MigrateMasterPod
-			Name: "Zalando's Postgres operator", Release: BySwitchover, RestartsSingle: true,
-			matches: func(l labels.Set) bool { return l["spilo-role"] == "master" || l["spilo-role"] == "primary" },
-		},
-		{ // syncInstanceManagerPDB
-			Name: "Longhorn", Release: ByVolumesLeaving, PerNode: true,
-			owner:   "InstanceManager.longhorn.io",
-			matches: func(l labels.Set) bool { return l["longhorn.io/component"] == "instance-manager" },
-		},
-		{ // syncShareManagerPod
-			restarts: true, owner: "ShareManager.longhorn.io",
-		},
-		{ // createBackingImageManagerPod
-			PerNode: true, owner: "BackingImageManager.longhorn.io",
-		},
-		{ // design/ceph/ceph-managed-disruptionbudgets.md
-			Name: "Rook", Release: ByRecovery, budgetPrefix: "rook-ceph-osd",
-		},
-		{ // The Drain Cleaner's ValidatingWebhook
-			Name: "Strimzi", Release: ByRestart, webhookDomain: "strimzi.io",
-			matches: func(l labels.Set) bool {
-				name := l["strimzi.io/name"]
-				return l["strimzi.io/kind"] == "Kafka" &&
-					(strings.HasSuffix(name, "-kafka") || strings.HasSuffix(name, "-zookeeper"))
-			},
-		},
-		{ // PodEvictionAdmitter
-			Name: "KubeVirt", Release: ByMigration, webhookDomain: "kubevirt.io",
-			owner:   "VirtualMachineInstance.kubevirt.io",
-			matches: func(l labels.Set) bool { return l["kubevirt.io"] == "virt-launcher" },
-		},
-		{ // Agones's MissingPodController
-			runsOnce: true, owner: "GameServer.agones.dev",
-		},
+		}
+	case role == "master", role == "primary": // nodeIsReady and MigrateMasterPod
+		return Operator{Name: "Zalando's Postgres operator", Release: BySwitchover, RestartsSingle: true}
+	case ownedBy("InstanceManager", "longhorn.io"), // syncInstanceManagerPDB
+		podLabels["longhorn.io/component"] == "instance-manager":
+		return Operator{Name: "Longhorn", Release: ByVolumesLeaving, PerNode: true}
+	case ownedBy("ShareManager", "longhorn.io"): // syncShareManagerPod
+		return Operator{restarts: true}
+	case ownedBy("BackingImageManager", "longhorn.io"): // createBackingImageManagerPod
+		return Operator{PerNode: true}
+	case podLabels["strimzi.io/kind"] == "Kafka" && // the Drain Cleaner's ValidatingWebhook
+		(strings.HasSuffix(strimziName, "-kafka") || strings.HasSuffix(strimziName, "-zookeeper")):
+		return Operator{Name: "Strimzi", Release: ByRestart, webhookDomain: strimziDomain}
+	case ownedBy("VirtualMachineInstance", "kubevirt.io"), // PodEvictionAdmitter
+		podLabels["kubevirt.io"] == "virt-launcher":
+		return Operator{Name: "KubeVirt", Release: ByMigration, webhookDomain: kubeVirtDomain}
+	case ownedBy("GameServer", "agones.dev"): // Agones's MissingPodController
+		return Operator{runsOnce: true}
+	default:
+		return Operator{}
 	}
 }
 
-// Known reports whether the operator is known to release the pods that it holds back.
-func (o Operator) Known() bool { return o.Release != ByUnknownMeans }
-
-func findOperator(test func(Operator) bool) Operator {
-	for _, operator := range operators() {
-		if test(operator) {
-			return operator
-		}
+// Operator looks up the operator whose budget this is, whatever pods it selects.
+func (b *Budget) Operator() Operator {
+	if strings.HasPrefix(b.Name, "rook-ceph-osd") { // design/ceph/ceph-managed-disruptionbudgets.md
+		return Operator{Name: "Rook", Release: ByRecovery}
 	}
 	return Operator{}
 }
 
 // OperatorOf looks up the operator that runs a pod.
 func OperatorOf(pod *Pod) Operator {
-	return findOperator(func(o Operator) bool {
-		return pod.Owner != nil && o.owner == pod.Owner.groupKind() || o.matches != nil && o.matches(pod.Labels)
-	})
-}
-
-// Operator looks up the operator whose budget this is, by its name alone.
-func (b *Budget) Operator() Operator {
-	return findOperator(func(o Operator) bool {
-		return o.budgetPrefix != "" && strings.HasPrefix(b.Name, o.budgetPrefix)
-	})
+	return lookUpOperator(ptr.Deref(pod.Owner, Owner{}).Ref, pod.Labels)
 }
 
 // operator looks up the operator whose custom resource this is.
-func (r Ref) operator() Operator {
-	if !r.Custom() {
-		return Operator{}
-	}
-	return findOperator(func(o Operator) bool { return o.owner == r.groupKind() })
-}
+func (r Ref) operator() Operator { return lookUpOperator(r, nil) }
 
-// groupKind is as in Cluster.postgresql.cnpg.io.
-func (r Ref) groupKind() string { return string(r.Kind) + "." + r.Group }
+// Known reports whether the operator is known to release the pods that it holds back.
+func (o Operator) Known() bool { return o.Release != ByUnknownMeans }
 
 // MayServe reports whether a webhook could be how this operator learns of an eviction.
 func (o Operator) MayServe(webhook *Webhook) bool {
-	server := findOperator(func(other Operator) bool {
-		return other.webhookDomain != "" && strings.HasSuffix(webhook.Name, other.webhookDomain)
-	})
-	if server.Known() {
-		return server.Name == o.Name
+	for _, domain := range []string{strimziDomain, kubeVirtDomain} {
+		if strings.HasSuffix(webhook.Name, domain) {
+			return domain == o.webhookDomain
+		}
 	}
 	return webhook.OnlyEvictions
 }

@@ -89,6 +89,7 @@ func (r *Requirements) readContainers(spec *corev1.PodSpec) {
 	sidecars := Filter(spec.InitContainers, func(init corev1.Container) bool { return init.RestartPolicy != nil })
 	for _, container := range append(slices.Clip(spec.Containers), sidecars...) {
 		if len(spec.Containers)+len(spec.InitContainers)+len(spec.Overhead) == 1 {
+			// Most pods are like this, and their requests need not be converted twice.
 			add(container.Name, r.Requests)
 		} else {
 			add(container.Name, NewResources(container.Resources.Requests))
@@ -114,10 +115,7 @@ func hasDefaultFilters(scheduler string) bool {
 // SelectsNamespaces reports whether the labels of namespaces decide where the pod, or a pod
 // that it keeps away, may run.
 func (r *Requirements) SelectsNamespaces() bool {
-	selects := func(term corev1.PodAffinityTerm) bool {
-		selector := term.NamespaceSelector
-		return selector != nil && len(selector.MatchLabels)+len(selector.MatchExpressions) > 0
-	}
+	selects := func(term corev1.PodAffinityTerm) bool { return term.NamespaceSelector.Size() > 0 }
 	return slices.ContainsFunc(r.Affinity, selects) || slices.ContainsFunc(r.AntiAffinity, selects)
 }
 

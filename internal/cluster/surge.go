@@ -1,6 +1,7 @@
 package cluster
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 	"strings"
@@ -114,13 +115,11 @@ func (x *Index) SurgeObstacle(pod *Pod) SurgeObstacle {
 	case set.Failure != "":
 		return SurgeObstacle{Kind: ReplicaFailure, Detail: set.Failure}
 	}
-	if obstacle := x.ClaimObstacle(pod); !obstacle.None() {
-		return obstacle
+	obstacle := cmp.Or(x.ClaimObstacle(pod), x.hashObstacle(pod))
+	if obstacle.None() && x.Unpatchable.Has(pod.Namespace) {
+		obstacle.Kind = SurgeForbidden
 	}
-	if obstacle := x.hashObstacle(pod); !obstacle.None() || !x.Unpatchable.Has(pod.Namespace) {
-		return obstacle
-	}
-	return SurgeObstacle{Kind: SurgeForbidden}
+	return obstacle
 }
 
 // ClaimObstacle finds a claim that a copy of the pod on another node could not use.

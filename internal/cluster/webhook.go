@@ -144,13 +144,9 @@ func (s *Snapshot) Admits(w *Webhook, pod *Pod) Match {
 // EvictionWebhooks lists the webhooks that are, or may be, called for the pod's eviction. Their
 // object is the Eviction, which has no labels.
 func (s *Snapshot) EvictionWebhooks(pod *Pod) []*Webhook {
-	var called []*Webhook
-	for _, w := range s.Webhooks {
-		if w.OnEvictions && s.match(w, pod.Namespace, nil) != NoMatch {
-			called = append(called, w)
-		}
-	}
-	return called
+	return Filter(s.Webhooks, func(w *Webhook) bool {
+		return w.OnEvictions && s.match(w, pod.Namespace, nil) != NoMatch
+	})
 }
 
 // Service is what selects the pods that take traffic.

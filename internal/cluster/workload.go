@@ -114,8 +114,9 @@ const (
 // Replaces says whether the workload starts another pod in place of this one.
 func (w Workload) Replaces(pod *Pod) Replacement {
 	switch s := w.snapshot; {
-	case !pod.Live(), pod.Owner == nil, s.Orphaned(pod), w.Custom() && s.Controllers[w.Ref].Absent,
-		w.LeftToOperator(), s.RefusedTemplates[pod.Owner.Ref] != "":
+	case !pod.Live(), pod.Owner == nil, s.Orphaned(pod), w.LeftToOperator(),
+		w.Custom() && s.Controllers[w.Ref].Absent,
+		s.RefusedTemplates[pod.Owner.Ref] != "":
 		return NotReplaced
 	case w.Readable() || w.Spec().HasScale && !w.operator().runsOnce:
 		return Replaced

@@ -1,7 +1,6 @@
 package plan
 
 import (
-	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -204,7 +203,6 @@ func (v *Verdict) foreseeRemoval(workload cluster.Workload, node *cluster.Node, 
 // grace period the server removes them itself, as the garbage collector does on a node that is
 // out of service.
 func needsKubelet(node *cluster.Node, options Options) bool {
-	outOfService := func(taint corev1.Taint) bool { return taint.Key == corev1.TaintNodeOutOfService }
 	forced := options.GracePeriod != nil && *options.GracePeriod == 0
-	return node != nil && !node.Ready() && !forced && !slices.ContainsFunc(node.Taints, outOfService)
+	return node != nil && !node.Ready() && !forced && !node.HasTaint(corev1.TaintNodeOutOfService)
 }

@@ -13,9 +13,7 @@ func budgetRules() []rule { return []rule{overlappingBudgets, stallingBudgets, i
 
 // budgeted lists the leaving pods for which the eviction API would consult budgets.
 func (s *simulation) budgeted() pods {
-	return s.leaving.where(func(pod *simulatedPod) bool {
-		return pod.Budgeted() && !s.options.DisableEviction
-	})
+	return s.leaving.where(func(pod *simulatedPod) bool { return pod.Budgeted() && !s.options.DisableEviction })
 }
 
 func overlappingBudgets(s *simulation) {
@@ -76,7 +74,7 @@ func (s *simulation) budgetOver(pod *simulatedPod) *cluster.Budget {
 // allowance is how many evictions the budget allows, once the unready pods that it lets go are replaced.
 func (s *simulation) allowance(budget *cluster.Budget) int {
 	status := s.StatusOf(budget)
-	if !status.Computable() || status.Expected == 0 || !s.HasPodsOf(budget.Ref) {
+	if !status.Computable() || !s.HasPodsOf(budget.Ref) {
 		return status.Allowed
 	}
 	return max(0, status.Healthy+cluster.Count(s.unready[budget], s.recovers)-status.Desired)

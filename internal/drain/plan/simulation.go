@@ -131,7 +131,8 @@ func (s *simulation) placeReplacements(yield bool) {
 	for i, pod := range moving {
 		// A pod that was surged earlier has its replacement already.
 		replaced := pod.restarts() && pod.Surge == nil
-		surged, migrates := replaced && pod.Action == report.ActionSurge, pod.removal == migratedByOperator
+		surged := replaced && pod.Action == report.ActionSurge
+		migrates := pod.removal == migratedByOperator
 		budget := s.budgetOver(pod)
 		moves[i] = scheduling.Move{
 			Pod:      pod.Pod,
@@ -160,7 +161,8 @@ func (s *simulation) placeReplacements(yield bool) {
 				s.placeReplacements(true)
 				return
 			}
-			pod.Action, pod.ActionReason, gaveUpSurge = report.ActionEvict, pod.removal, true
+			gaveUpSurge = true
+			pod.Action, pod.ActionReason = report.ActionEvict, pod.removal
 			pod.obstacle = cluster.SurgeObstacle{Kind: cluster.NoRoomForCopy, Detail: placement.String()}
 		}
 	}

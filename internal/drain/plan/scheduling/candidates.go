@@ -190,7 +190,7 @@ func (e *Estimator) matching(selectors []corev1.NodeSelector) []*node {
 
 // nodesBy indexes the nodes by a label, or by the one field that a selector can name.
 func (e *Estimator) nodesBy(key string) map[string][]*node {
-	return e.nodesByLabel.get(key, func() map[string][]*node {
+	return e.nodesByLabel.Get(key, func() map[string][]*node {
 		return byValue(e.nodes, func(n *node) (string, bool) {
 			if key == metav1.ObjectNameField {
 				return n.Name, true
@@ -218,8 +218,8 @@ type nodeGroup struct {
 	nodes []*node
 	// closed says why the pod cannot use these nodes whatever runs on them, and is zero if it can.
 	closed   report.Filter
-	rankings cache[rankedBy, []rank]
-	searches cache[searchKey, *search]
+	rankings cluster.Cache[rankedBy, []rank]
+	searches cluster.Cache[searchKey, *search]
 }
 
 func (e *Estimator) candidatesFor(p *pendingPod) *candidates {
@@ -229,10 +229,10 @@ func (e *Estimator) candidatesFor(p *pendingPod) *candidates {
 	}
 	slices.Sort(keys)
 	keys = slices.DeleteFunc(slices.Compact(keys), func(key string) bool { return !e.spansNodes(key) })
-	id := [3]string{encode(p.selectors), encode(p.Tolerations), strings.Join(keys, " ")}
-	return e.candidates.get(id, func() *candidates {
+	id := nodesKey{strings.Join(keys, " "), encode(p.selectors), encode(p.Tolerations), true}
+	return e.candidates.Get(id, func() *candidates {
 		found := &candidates{groupOf: map[*node]*nodeGroup{}}
-		var groups cache[string, *nodeGroup]
+		var groups cluster.Cache[string, *nodeGroup]
 		for _, n := range e.matching(p.selectors) {
 			closed := p.whyClosed(n)
 			domains := string(closed)
@@ -241,11 +241,12 @@ func (e *Estimator) candidatesFor(p *pendingPod) *candidates {
 					domains += " " + key + "=" + domain
 				}
 			}
-			group := groups.get(domains, func() *nodeGroup { return &nodeGroup{closed: closed} })
+			group := groups.Get(domains, func() *nodeGroup { return &nodeGroup{closed: closed} })
 			if group.nodes == nil {
 				found.groups = append(found.groups, group)
 			}
-			group.nodes, found.groupOf[n] = append(group.nodes, n), group
+			group.nodes = append(group.nodes, n)
+			found.groupOf[n] = group
 		}
 		return found
 	})

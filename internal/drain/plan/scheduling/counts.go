@@ -94,7 +94,7 @@ func (c *domainCounts) near(n *node) int {
 func (e *Estimator) countMatches(
 	owner *podInfo, key string, eligible *spreadDomains, terms ...corev1.PodAffinityTerm,
 ) *domainCounts {
-	return e.counts.get(countsKey{"matches", key, owner.Namespace, encode(terms), eligible}, func() *domainCounts {
+	return e.counts.Get(countsKey{"matches", key, owner.Namespace, encode(terms), eligible}, func() *domainCounts {
 		counts, matched := newDomainCounts(key), map[*podInfo]int{}
 		counts.eligible, counts.domainsByCount = eligible, map[int]int{}
 		counts.needsHash = slices.ContainsFunc(terms, requiresHash)
@@ -124,7 +124,7 @@ func (e *Estimator) countExistingTerms() {
 	count := func(role string, holder *podInfo, terms []corev1.PodAffinityTerm) {
 		for i, term := range terms {
 			key := countsKey{role: role, namespace: holder.Namespace, terms: encode(terms[i : i+1])}
-			e.counts.get(key, func() *domainCounts {
+			e.counts.Get(key, func() *domainCounts {
 				holders := newDomainCounts(term.TopologyKey)
 				for _, pod := range e.selected(holder, term) {
 					if role == attracts {
@@ -159,7 +159,7 @@ func (e *Estimator) selected(owner *podInfo, term corev1.PodAffinityTerm) []*pod
 	pods := e.podsIn[scope]
 	for _, r := range requirements {
 		if r.Operator() == selection.Equals || r.Operator() == selection.In {
-			index := e.podsByLabel.get([2]string{scope, r.Key()}, func() map[string][]*podInfo {
+			index := e.podsByLabel.Get([2]string{scope, r.Key()}, func() map[string][]*podInfo {
 				return byValue(e.podsIn[scope], func(pod *podInfo) (string, bool) { return pod.Labels.Lookup(r.Key()) })
 			})
 			pods = narrow(pods, index, r.Values().List())
@@ -181,7 +181,7 @@ func (e *Estimator) siblingsByZone(p *podInfo) *domainCounts {
 		!p.Owner.Is(cluster.KindReplicaSet, cluster.KindStatefulSet, cluster.KindReplicationController) {
 		return nil
 	}
-	return e.counts.get(countsKey{role: "siblings of " + string(p.Owner.UID)}, func() *domainCounts {
+	return e.counts.Get(countsKey{role: "siblings of " + string(p.Owner.UID)}, func() *domainCounts {
 		siblings := newDomainCounts(corev1.LabelTopologyZone)
 		for _, pod := range e.index.PodsOf(e.index.WorkloadOf(p.Pod)) {
 			if sibling := e.byPod[pod]; sibling != nil && pod.Owner != nil && pod.Owner.UID == p.Owner.UID {

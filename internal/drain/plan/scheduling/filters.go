@@ -34,7 +34,8 @@ type filter struct {
 func (e *Estimator) addFilters(p *pendingPod) {
 	add := func(f filter) {
 		f.self = f.counts.tracks(p.podInfo)
-		p.filters, p.topologyKeys = append(p.filters, f), append(p.topologyKeys, f.counts.key)
+		p.filters = append(p.filters, f)
+		p.topologyKeys = append(p.topologyKeys, f.counts.key)
 	}
 	for _, port := range p.HostPorts {
 		p.filters = append(p.filters, filter{kind: report.HostPortInUse, port: port})
@@ -174,12 +175,6 @@ type spreadDomains struct {
 	sizes map[string]int
 }
 
-// spreadKey tells spreadDomains apart.
-type spreadKey struct {
-	topologyKeys, selectors, tolerations string
-	honorsTaints                         bool
-}
-
 func (d *spreadDomains) includes(n *node) bool {
 	return slices.Contains(n.spreadDomains, d) && (!d.honorsCordon || !n.leaving)
 }
@@ -198,11 +193,11 @@ func (e *Estimator) spreadDomainsOf(p *pendingPod, rule corev1.TopologySpreadCon
 	if ptr.Deref(rule.NodeAffinityPolicy, "") == corev1.NodeInclusionPolicyIgnore {
 		selectors = nil
 	}
-	id := spreadKey{topologyKeys: strings.Join(keys, " "), selectors: encode(selectors)}
+	id := nodesKey{topologyKeys: strings.Join(keys, " "), selectors: encode(selectors)}
 	if ptr.Deref(rule.NodeTaintsPolicy, "") == corev1.NodeInclusionPolicyHonor {
 		id.honorsTaints, id.tolerations = true, encode(p.Tolerations)
 	}
-	return e.spreadDomains.get(id, func() *spreadDomains {
+	return e.spreadDomains.Get(id, func() *spreadDomains {
 		d := &spreadDomains{rule.TopologyKey, id.honorsTaints && !p.ToleratesCordon(), map[string]int{}}
 		for _, n := range e.matching(selectors) {
 			unlabelled := slices.ContainsFunc(keys, func(key string) bool { return !n.Labels.Has(key) })

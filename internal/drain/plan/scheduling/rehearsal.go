@@ -57,7 +57,8 @@ func (e *Estimator) rehearse(leaving []string, moves []Move, allowed Allowances,
 	for i, move := range moves {
 		m := &movingPod{Move: move, Placement: &r.placements[i], workload: e.index.WorkloadOf(move.Pod)}
 		if pod := e.byPod[m.Pod]; pod != nil {
-			r.moving[pod], r.held = m, append(r.held, m)
+			r.moving[pod] = m
+			r.held = append(r.held, m)
 		}
 		if m.Last {
 			r.unreplaced.Insert(m.workload)

@@ -62,7 +62,7 @@ func (e *Estimator) query(p *pendingPod, priority int32) *query {
 	if len(q.feasible) > 0 {
 		return q
 	}
-	return e.fruitless.get(key, func() *query { return q })
+	return e.fruitless.Get(key, func() *query { return q })
 }
 
 // rejects says why no node of the group takes the pod, if that holds for all of them alike.
@@ -113,7 +113,7 @@ type rank struct {
 
 // split ranks the group's nodes by a resource, most first, and divides them by whether they have enough.
 func (g *nodeGroup) split(want cluster.Amount, priority int32) (enough, short []rank) {
-	ranked := g.rankings.get(rankedBy{want.Name, priority}, func() (ranked []rank) {
+	ranked := g.rankings.Get(rankedBy{want.Name, priority}, func() (ranked []rank) {
 		for _, n := range g.nodes {
 			ranked = append(ranked, rank{n, n.baseline.available(want.Name, priority)})
 		}
@@ -137,7 +137,7 @@ type search struct {
 }
 
 func (q *query) search(group *nodeGroup) *search {
-	return group.searches.get(q.searchKey, func() *search {
+	return group.searches.Get(q.searchKey, func() *search {
 		s := &search{}
 		for i, want := range q.requests {
 			if enough, _ := group.split(want, q.priority); i == 0 || len(enough) < len(s.unseen) {

@@ -25,13 +25,14 @@ type Estimator struct {
 	// offered names the resources that some node lists.
 	offered sets.Set[corev1.ResourceName]
 
-	nodesByLabel  cache[string, map[string][]*node]
-	podsByLabel   cache[[2]string, map[string][]*podInfo]
-	candidates    cache[[3]string, *candidates]
-	spreadDomains cache[spreadKey, *spreadDomains]
-	counts        cache[countsKey, *domainCounts]
+	// These let pods with the same requirements share the work. podsByLabel is by namespace and key.
+	nodesByLabel  cluster.Cache[string, map[string][]*node]
+	podsByLabel   cluster.Cache[[2]string, map[string][]*podInfo]
+	candidates    cluster.Cache[nodesKey, *candidates]
+	spreadDomains cluster.Cache[nodesKey, *spreadDomains]
+	counts        cluster.Cache[countsKey, *domainCounts]
 	// fruitless queries are kept until a pod moves, so that all the replicas which find no node cost one.
-	fruitless cache[queryKey, *query]
+	fruitless cluster.Cache[queryKey, *query]
 
 	// These describe the estimate under way.
 	leaving, changed []*node
@@ -62,10 +63,9 @@ type podInfo struct {
 
 // podMove is an entry of the undo log.
 type podMove struct {
-	pod    *podInfo
-	from   *node
-	was    *cluster.Pod
-	surged bool
+	pod  *podInfo
+	from *node
+	was  *cluster.Pod
 }
 
 // NewEstimator prepares for any number of calls to Place.
@@ -80,12 +80,14 @@ func NewEstimator(index *cluster.Index) *Estimator {
 	}
 	for _, name := range slices.Sorted(maps.Keys(index.Nodes)) {
 		n := &node{Node: index.Nodes[name], object: &corev1.Node{}}
-		n.object.Name, n.object.Labels, n.zone = name, n.Labels, n.Labels[corev1.LabelTopologyZone]
+		n.object.Name, n.object.Labels = name, n.Labels
+		n.zone = n.Labels[corev1.LabelTopologyZone]
 		n.current.free = slices.Clone(n.Allocatable)
 		for _, amount := range n.Allocatable {
 			e.offered.Insert(amount.Name)
 		}
-		e.nodes, e.byName[name] = append(e.nodes, n), n
+		e.nodes = append(e.nodes, n)
+		e.byName[name] = n
 		e.addPods(name)
 	}
 	e.addPods("")
@@ -108,7 +110,8 @@ func (e *Estimator) addPods(node string) {
 	for _, known := range e.index.PodsOn(node) {
 		if known.Live() {
 			pod := &podInfo{Pod: known}
-			e.byPod[known], e.lowestPriority = pod, min(e.lowestPriority, pod.Priority)
+			e.byPod[known] = pod
+			e.lowestPriority = min(e.lowestPriority, pod.Priority)
 			for _, namespace := range []string{pod.Namespace, metav1.NamespaceAll} {
 				e.podsIn[namespace] = append(e.podsIn[namespace], pod)
 			}
@@ -120,7 +123,8 @@ func (e *Estimator) addPods(node string) {
 // commit makes the present state the one that reset returns to.
 func (e *Estimator) commit(changed []*node) {
 	for _, n := range changed {
-		n.baseline, n.changed = usage{slices.Clone(n.current.pods), slices.Clone(n.current.free)}, false
+		n.baseline = usage{slices.Clone(n.current.pods), slices.Clone(n.current.free)}
+		n.changed = false
 	}
 	e.changed, e.undoLog, e.candidates = nil, nil, nil
 }
@@ -144,7 +148,7 @@ func (n *node) setLeaving(leaving bool) {
 
 // move puts a pod on a node, or on none. The next reset undoes that, and any later change of the podInfo.
 func (e *Estimator) move(pod *podInfo, to *node) {
-	e.undoLog = append(e.undoLog, podMove{pod, pod.node, pod.Pod, pod.surged})
+	e.undoLog = append(e.undoLog, podMove{pod, pod.node, pod.Pod})
 	e.markChanged(pod.node)
 	e.markChanged(to)
 	pod.relocate(to)
@@ -153,7 +157,8 @@ func (e *Estimator) move(pod *podInfo, to *node) {
 
 func (e *Estimator) markChanged(n *node) {
 	if n != nil && !n.changed {
-		n.changed, e.changed = true, append(e.changed, n)
+		n.changed = true
+		e.changed = append(e.changed, n)
 	}
 }
 
@@ -174,7 +179,7 @@ func (p *podInfo) relocate(to *node) {
 func (e *Estimator) reset() {
 	for _, done := range slices.Backward(e.undoLog) {
 		done.pod.relocate(nil)
-		done.pod.Pod, done.pod.surged = done.was, done.surged
+		done.pod.Pod, done.pod.surged = done.was, false
 		done.pod.relocate(done.from)
 	}
 	for _, n := range e.changed {

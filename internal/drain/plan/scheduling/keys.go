@@ -5,20 +5,10 @@ import (
 	"slices"
 )
 
-// cache lets pods with the same requirements share the work. Its zero value is ready for use.
-type cache[Key comparable, Value any] map[Key]Value
-
-// get returns what the cache has for the key, and builds it the first time.
-func (c *cache[Key, Value]) get(key Key, build func() Value) Value {
-	value, found := (*c)[key]
-	if !found {
-		if *c == nil {
-			*c = cache[Key, Value]{}
-		}
-		value = build()
-		(*c)[key] = value
-	}
-	return value
+// nodesKey is equal for the pods that can use the same nodes, divided into the same domains.
+type nodesKey struct {
+	topologyKeys, selectors, tolerations string
+	honorsTaints                         bool
 }
 
 type message[T any] interface {
