@@ -14,6 +14,8 @@ import (
 
 // domainCounts counts some pods in each domain of a topology key, and stays current as they move.
 type domainCounts struct {
+	// id stands for the counts in the key of a filter.
+	id  int
 	key string
 	// needsHash is set if the pods are selected by their pod-template-hash label.
 	needsHash bool
@@ -30,8 +32,8 @@ type countsKey struct {
 	eligible                            *spreadDomains
 }
 
-func newDomainCounts(key string) *domainCounts {
-	return &domainCounts{key: key, byDomain: map[string]int{}}
+func (e *Estimator) newDomainCounts(key string) *domainCounts {
+	return &domainCounts{id: len(e.counts), key: key, byDomain: map[string]int{}}
 }
 
 func (c *domainCounts) track(pod *podInfo) {
@@ -95,7 +97,7 @@ func (e *Estimator) countMatches(
 	owner *podInfo, key string, eligible *spreadDomains, terms ...corev1.PodAffinityTerm,
 ) *domainCounts {
 	return e.counts.Get(countsKey{"matches", key, owner.Namespace, encode(terms), eligible}, func() *domainCounts {
-		counts, matched := newDomainCounts(key), map[*podInfo]int{}
+		counts, matched := e.newDomainCounts(key), map[*podInfo]int{}
 		counts.eligible, counts.domainsByCount = eligible, map[int]int{}
 		counts.needsHash = slices.ContainsFunc(terms, requiresHash)
 		for _, term := range terms {
@@ -125,7 +127,7 @@ func (e *Estimator) countExistingTerms() {
 		for i, term := range terms {
 			key := countsKey{role: role, namespace: holder.Namespace, terms: encode(terms[i : i+1])}
 			e.counts.Get(key, func() *domainCounts {
-				holders := newDomainCounts(term.TopologyKey)
+				holders := e.newDomainCounts(term.TopologyKey)
 				for _, pod := range e.selected(holder, term) {
 					if role == attracts {
 						pod.existingAffinity = append(pod.existingAffinity, holders)
@@ -182,7 +184,7 @@ func (e *Estimator) siblingsByZone(p *podInfo) *domainCounts {
 		return nil
 	}
 	return e.counts.Get(countsKey{role: "siblings of " + string(p.Owner.UID)}, func() *domainCounts {
-		siblings := newDomainCounts(corev1.LabelTopologyZone)
+		siblings := e.newDomainCounts(corev1.LabelTopologyZone)
 		for _, pod := range e.index.PodsOf(e.index.WorkloadOf(p.Pod)) {
 			if sibling := e.byPod[pod]; sibling != nil && pod.Owner != nil && pod.Owner.UID == p.Owner.UID {
 				siblings.track(sibling)

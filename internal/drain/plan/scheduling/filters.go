@@ -2,10 +2,11 @@ package scheduling
 
 import (
 	"cmp"
-	"fmt"
+	"encoding/binary"
 	"maps"
 	"math"
 	"slices"
+	"strconv"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
@@ -23,7 +24,7 @@ type filter struct {
 	// counts must be from least to most in the node's domain. If it is nil, the port must be free.
 	counts      *domainCounts
 	least, most int
-	port        corev1.ContainerPort
+	port        *corev1.ContainerPort
 	// self is set if the counts include the pod that is being placed.
 	self bool
 	// minDomains is a topology spread constraint's.
@@ -38,7 +39,7 @@ func (e *Estimator) addFilters(p *pendingPod) {
 		p.topologyKeys = append(p.topologyKeys, f.counts.key)
 	}
 	for _, port := range p.HostPorts {
-		p.filters = append(p.filters, filter{kind: report.HostPortInUse, port: port})
+		p.filters = append(p.filters, filter{kind: report.HostPortInUse, port: &port})
 	}
 	for _, rule := range p.Spread {
 		add(filter{
@@ -84,15 +85,19 @@ func (e *Estimator) presentFilters(p *pendingPod) (perGroup, perNode filters) {
 	return perGroup, perNode
 }
 
-func (list filters) key() (key string) {
+func (list filters) key() string {
+	key := make([]byte, 0, 64)
 	for _, f := range list {
 		if f.counts == nil {
-			key += f.port.String()
-		} else {
-			key += fmt.Sprintf("%p %d %d %t;", f.counts, f.least, f.most, f.self)
+			key = append(key, f.port.String()...)
+			continue
 		}
+		for _, number := range []int{f.counts.id, f.least, f.most} {
+			key = binary.AppendVarint(key, int64(number))
+		}
+		key = strconv.AppendBool(key, f.self)
 	}
-	return key
+	return string(key)
 }
 
 // firstFailed gives the first filter that the node fails, or zero.

@@ -180,6 +180,7 @@ func (q *query) nodesWithRoom(group *nodeGroup) iter.Seq[*node] {
 			}
 		}
 		// A node that the search has turned down may since have gained a pod, or lost one to preemption.
+		// These come last, so that a sample that is soon full costs no pass over the changed nodes.
 		for _, n := range q.changed {
 			if hasRoom(n) && q.groupOf[n] == group &&
 				(s.failed[n] != "" || !n.baseline.fits(q.requests, q.priority)) && !yield(n) {
