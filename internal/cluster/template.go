@@ -117,14 +117,15 @@ func ordinalOf(pod *Pod) int {
 
 // requestsWith adds to the template's requests those of the pod on which the template is silent.
 func (t *Template) requestsWith(pod *Pod) Resources {
-	sum := slices.Clone(t.Requests)
+	sum := corev1.ResourceList{}
+	t.Requests.AddTo(sum)
 	for _, own := range pod.containers {
 		same := func(stated containerRequest) bool {
 			return stated.container == own.container && stated.Name == own.Name
 		}
 		if !slices.ContainsFunc(t.containers, same) {
-			sum.Add(own.Name, own.Value)
+			Resources{own.Amount}.AddTo(sum)
 		}
 	}
-	return sum
+	return NewResources(sum)
 }

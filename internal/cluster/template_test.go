@@ -85,3 +85,17 @@ func TestManager(t *testing.T) {
 		}
 	}
 }
+
+func TestAResizedReplacementHasItsRequestsByName(t *testing.T) {
+	c := mt.NewCluster("a")
+	db := c.Workload(cluster.KindStatefulSet, "db", "a").Requests("cpu", "1").Requests("memory", "1Gi")
+	memory := corev1.ResourceList{corev1.ResourceMemory: resource.MustParse("2Gi")}
+	set := &appsv1.StatefulSet{}
+	set.Spec.Template.Spec.Containers = []corev1.Container{{Resources: corev1.ResourceRequirements{Requests: memory}}}
+	db.Owner.Template = cluster.FromStatefulSet(set).Template
+
+	requests := c.ReplacementOf(c.Index().PodsOn("a")[0]).Requests
+	if got, want := fmt.Sprint(requests), "[{cpu 1000} {memory 2147483648}]"; got != want {
+		t.Errorf("got %s, want %s", got, want)
+	}
+}
