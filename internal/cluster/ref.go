@@ -142,11 +142,8 @@ func controllerOf(object metav1.Object) *Owner {
 }
 
 func newOwner(namespace string, reference *metav1.OwnerReference) *Owner {
-	group, version, grouped := strings.Cut(reference.APIVersion, "/")
-	if !grouped {
-		group, version = "", group
-	}
-	return &Owner{Ref{group, Kind(reference.Kind), namespace, reference.Name}, version, reference.UID}
+	kind := schema.FromAPIVersionAndKind(reference.APIVersion, reference.Kind)
+	return &Owner{Ref{kind.Group, Kind(kind.Kind), namespace, reference.Name}, kind.Version, reference.UID}
 }
 
 // Manager is what writes an object, and would undo an edit by hand. It is zero if nothing does.
