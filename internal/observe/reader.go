@@ -193,12 +193,12 @@ func (c *collector) allNodes() {
 func (c *collector) budgets() {
 	if !c.Options.DisableEviction {
 		listing, err := newCachedQuery(c.Reader, cluster.KindBudget.All(), cluster.NewBudget).List(c.ctx)
-		c.Budgets = kube.ByKey(listing.Items, budgetRef)
+		c.Budgets = kube.ByKey(listing.Items, refOfBudget)
 		c.tolerate(err, "poddisruptionbudgets", cluster.CheckBudgets)
 	}
 }
 
-func budgetRef(budget *cluster.Budget) cluster.Ref { return budget.Ref }
+func refOfBudget(budget *cluster.Budget) cluster.Ref { return budget.Ref }
 
 func (c *collector) update(change func()) {
 	c.lock.Lock()

@@ -148,7 +148,7 @@ func (l *Live) pollOwner(ctx context.Context, owner cluster.Ref) {
 func (l *Live) followBudgets(ctx context.Context, all cluster.Ref) {
 	report := posted(ctx, l, func(update kube.Update[*cluster.Budget]) {
 		l.synced.Insert(all)
-		kube.Apply(&l.snapshot.Budgets, update, budgetRef)
+		kube.Apply(&l.snapshot.Budgets, update, refOfBudget)
 	})
 	_ = newCachedQuery(l.reader, all, cluster.NewBudget).Follow(ctx, "", report)
 	// Numbers that can no longer change would hold pods back for ever; the server will decide.

@@ -58,13 +58,13 @@ func New() Report { return Report{Nodes: []NodeReport{}, Findings: Findings{}} }
 
 // Node returns a node's part of the report, which is zero if it has none.
 func (r *Report) Node(name string) NodeReport {
-	if i, present := r.indexOf(name); present {
+	if i, present := r.nodeIndex(name); present {
 		return r.Nodes[i]
 	}
 	return NodeReport{}
 }
 
-func (r *Report) indexOf(name string) (int, bool) {
+func (r *Report) nodeIndex(name string) (int, bool) {
 	return slices.BinarySearchFunc(r.Nodes, name, func(n NodeReport, name string) int {
 		return strings.Compare(n.Name, name)
 	})
@@ -80,7 +80,7 @@ func (r *Report) Update(node NodeReport, findings Findings) {
 	if node.Pods == nil {
 		node.Pods = []PodReport{}
 	}
-	if i, present := r.indexOf(node.Name); present {
+	if i, present := r.nodeIndex(node.Name); present {
 		r.Nodes[i] = node
 	} else {
 		r.Nodes = slices.Insert(r.Nodes, i, node)

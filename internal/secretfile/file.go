@@ -59,9 +59,9 @@ func Open(path string) (*File, error) {
 	return f, f.withNext(nil, os.Remove)
 }
 
-// KeepReaders has the new file keep the owner and the group, and a right to read it that
+// KeepOwnerAndGroup has the new file keep the owner and the group, and a right to read it that
 // was given to the group. It fails if we may not.
-func (f *File) KeepReaders() error {
+func (f *File) KeepOwnerAndGroup() error {
 	f.readers, _ = os.Stat(f.path)
 	return f.withNext(nil, os.Remove)
 }

@@ -60,8 +60,8 @@ type Observer interface {
 	Progressf(format string, args ...any)
 	// Warnf says what it could not check or had to leave.
 	Warnf(format string, args ...any)
-	// Changed reports an object that it made, removed or edited, or would have in a dry run.
-	Changed(Change)
+	// ObjectChanged reports an object that it made, removed or edited, or would have in a dry run.
+	ObjectChanged(Change)
 }
 
 // Change is one write to the cluster.

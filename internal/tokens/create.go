@@ -99,7 +99,7 @@ func (tx *transaction) createAndDeliver(ctx context.Context, delivery Delivery) 
 	if err != nil {
 		return nil, tx.rollBack(ctx, err)
 	}
-	tx.Changed(Change{Created, token.SecretKind, credential.Namespace, credential.Name, ""})
+	tx.ObjectChanged(Change{Created, token.SecretKind, credential.Namespace, credential.Name, ""})
 	return credential, nil
 }
 

@@ -146,7 +146,7 @@ func (c *Cluster) removeToken(ctx context.Context, t *target, action Action) err
 		return fmt.Errorf("%s was replaced meanwhile by another, which may hold the same token; "+
 			"look at it, and run the command again", t.Where())
 	}
-	c.Changed(Change{action, token.SecretKind, t.Namespace, t.Name, reason})
+	c.ObjectChanged(Change{action, token.SecretKind, t.Namespace, t.Name, reason})
 	if len(t.Audiences) > 0 && t.Expires.After(c.Now()) {
 		c.Warnf("secret/%s: %s", t.Name, offlineAcceptance(t.Audiences, t.Expires))
 	}
@@ -167,7 +167,7 @@ func (c *Cluster) removePullSecret(ctx context.Context, pull *corev1.Secret) err
 	}
 	if deleted {
 		reason := "pull Secret of secret/" + linkedToken(pull)
-		c.Changed(Change{Deleted, token.SecretKind, pull.Namespace, pull.Name, reason})
+		c.ObjectChanged(Change{Deleted, token.SecretKind, pull.Namespace, pull.Name, reason})
 	}
 	return nil
 }
@@ -212,7 +212,7 @@ func (c *Cluster) dropReferences(ctx context.Context, owner types.NamespacedName
 	}
 	if err == nil && len(dropped) > 0 {
 		reason := "dropped its references to " + strings.Join(sets.List(dropped), ", ")
-		c.Changed(Change{Updated, token.ServiceAccountKind, owner.Namespace, owner.Name, reason})
+		c.ObjectChanged(Change{Updated, token.ServiceAccountKind, owner.Namespace, owner.Name, reason})
 	}
 	return nil
 }

@@ -59,7 +59,7 @@ func (f *fakeCluster) Warnf(format string, args ...any) {
 	f.messages = append(f.messages, fmt.Sprintf(format, args...))
 }
 
-func (f *fakeCluster) Changed(c Change) {
+func (f *fakeCluster) ObjectChanged(c Change) {
 	f.lock.Lock()
 	defer f.lock.Unlock()
 	f.changes = append(f.changes, fmt.Sprint(c.Kind.Named(c.Name), " ", c.Action))

@@ -19,13 +19,13 @@ type resolution struct {
 	name, namespace string
 	// results holds the query that found the Secret or the series, or else every query
 	// that may find it later.
-	results []queryResult
+	results []secretListing
 	// tokens has the oldest first.
 	tokens []*token.Token
 	// nonToken is set instead of tokens if the name is that of a Secret which is no token.
 	nonToken *corev1.Secret
 	// forbidden is the first query that was not allowed, and might have found the token.
-	forbidden *queryResult
+	forbidden *secretListing
 	// namespaceErr is set if such a query was in the scope's own namespace.
 	namespaceErr error
 }
@@ -70,7 +70,7 @@ func (c *Cluster) resolve(ctx context.Context, scope Scope, name token.Name) (*r
 		return nil, err
 	}
 	res := &resolution{name: name.Text, namespace: scope.Namespace}
-	var found, nonToken *queryResult
+	var found, nonToken *secretListing
 	for _, r := range results {
 		tokens, err := c.parseWithAccounts(ctx, r.Items...)
 		switch {
@@ -96,9 +96,9 @@ func (c *Cluster) resolve(ctx context.Context, scope Scope, name token.Name) (*r
 	// A series wins over an ordinary Secret, which is often where its token was delivered.
 	switch {
 	case found != nil:
-		res.results = []queryResult{*found}
+		res.results = []secretListing{*found}
 	case nonToken != nil:
-		res.results, res.nonToken = []queryResult{*nonToken}, nonToken.Items[0]
+		res.results, res.nonToken = []secretListing{*nonToken}, nonToken.Items[0]
 	case results[0].forbidden != nil:
 		return nil, fmt.Errorf("cannot read %s: %w", results[0], results[0].forbidden)
 	}

@@ -127,7 +127,7 @@ func (c *Cluster) unbindElsewhere(ctx context.Context, tok *token.Token, leaving
 			binding.Subjects[0].Namespace == tok.Namespace && binding.Subjects[0].Name == tok.Account.Name {
 			_, err = deleteIf(ctx, c, bindings, name, binding.UID, nil)
 			if err == nil {
-				c.Changed(Change{Deleted, token.RoleBindingKind, namespace, name, ""})
+				c.ObjectChanged(Change{Deleted, token.RoleBindingKind, namespace, name, ""})
 			}
 		}
 		if err != nil {

@@ -78,21 +78,21 @@ func (n namedSecret) List(ctx context.Context, options metav1.ListOptions) (*cor
 	return &corev1.SecretList{Items: []corev1.Secret{*secret}}, nil
 }
 
-// queryResult is the answer to one secretQuery.
-type queryResult struct {
+// secretListing is the answer to one secretQuery.
+type secretListing struct {
 	secretQuery
 	kube.Listing[*corev1.Secret]
 	// forbidden is the server's answer if the query is not allowed.
 	forbidden error
 }
 
-func (c *Cluster) listEach(ctx context.Context, queries []secretQuery) ([]queryResult, error) {
-	results := make([]queryResult, len(queries))
+func (c *Cluster) listEach(ctx context.Context, queries []secretQuery) ([]secretListing, error) {
+	results := make([]secretListing, len(queries))
 	group, ctx := errgroup.WithContext(ctx)
 	for i, q := range queries {
 		group.Go(func() error {
 			listing, err := c.secrets(q).List(ctx)
-			results[i] = queryResult{q, listing, err}
+			results[i] = secretListing{q, listing, err}
 			return ignoreForbidden(err)
 		})
 	}

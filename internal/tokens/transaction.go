@@ -59,7 +59,7 @@ func createOnce[T any, P object[T]](
 	})
 	// A token's Secret is announced once the token is delivered.
 	if isOurs() && kind != token.SecretKind {
-		tx.Changed(Change{Created, kind, namespace, name, ""})
+		tx.ObjectChanged(Change{Created, kind, namespace, name, ""})
 	}
 
 	if !tx.DryRun.Active() && (isOurs() || stored == nil && mayExist) {

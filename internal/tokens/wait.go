@@ -32,7 +32,7 @@ type waiter struct {
 	*Cluster
 	WaitOptions
 	// results are kept up to date while the wait lasts.
-	results []queryResult
+	results []secretListing
 	// quiet holds back the first second of progress, for a wait that is usually shorter.
 	quiet bool
 
@@ -78,9 +78,9 @@ func (c *Cluster) Wait(ctx context.Context, options WaitOptions) (*Credential, e
 
 // waitUntilFilled returns the token of a legacy Secret that was just created.
 func (c *Cluster) waitUntilFilled(ctx context.Context, secret *corev1.Secret) (*token.Token, error) {
-	start := queryResult{secretQuery: byName(secret.Namespace, secret.Name)}
+	start := secretListing{secretQuery: byName(secret.Namespace, secret.Name)}
 	start.Items, start.ResourceVersion = []*corev1.Secret{secret}, secret.ResourceVersion
-	w := &waiter{Cluster: c, results: []queryResult{start}, subject: start.String(), quiet: true}
+	w := &waiter{Cluster: c, results: []secretListing{start}, subject: start.String(), quiet: true}
 	return w.run(ctx)
 }
 
@@ -109,7 +109,7 @@ func (w *waiter) startByAccount(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	w.results = []queryResult{{query, listing, nil}}
+	w.results = []secretListing{{query, listing, nil}}
 	w.subject = fmt.Sprintf("a token of serviceaccount/%s in namespace %s", name, namespace)
 	w.absent = fmt.Sprintf("it has no legacy token; since Kubernetes 1.24 none is made unasked, "+
 		"so run `kubectl ops tokens create %s --type legacy -n %s`", name, namespace)
@@ -166,7 +166,7 @@ func (w *waiter) run(ctx context.Context) (*token.Token, error) {
 }
 
 // apply fails if the update shows that a named Secret was deleted.
-func (w *waiter) apply(ctx context.Context, r *queryResult, u kube.Update[*corev1.Secret]) error {
+func (w *waiter) apply(ctx context.Context, r *secretListing, u kube.Update[*corev1.Secret]) error {
 	if u.Err != nil && w.outage == nil {
 		w.Progressf("lost the watch, and will keep trying: %v", u.Err)
 	}
@@ -224,7 +224,7 @@ func (w *waiter) explain(ctx context.Context, err error) error {
 
 // readiness returns a ready token, or what the Secrets still lack. It fails for a Secret that can
 // never be ready, but only if that was named: a series or an account may yet gain another.
-func (w *waiter) readiness(ctx context.Context, r queryResult) (ready *token.Token, missing string, err error) {
+func (w *waiter) readiness(ctx context.Context, r secretListing) (ready *token.Token, missing string, err error) {
 	secrets := slices.DeleteFunc(slices.Clone(r.Items), func(secret *corev1.Secret) bool {
 		return w.ServiceAccount != "" && token.AccountName(secret) != w.ServiceAccount
 	})

@@ -151,7 +151,7 @@ func (o *credentialOutput) checkDestination(subject string, replaced []*token.To
 		return tokens.Refusef("will not overwrite %s: %s; choose another file, or pass --overwrite", o.path, why)
 	}
 	if ours || len(replaced) > 0 {
-		return f.KeepReaders()
+		return f.KeepOwnerAndGroup()
 	}
 	return nil
 }

@@ -85,7 +85,7 @@ func eventFor(wait *report.Wait, events []*report.Event) *report.Event {
 	return find(events, func(event *report.Event) bool { return event.Wait.Same(wait) })
 }
 
-type skippedWait struct {
+type skippedWaitKey struct {
 	node   string
 	reason report.WaitReason
 	object cluster.Ref
@@ -93,7 +93,7 @@ type skippedWait struct {
 
 // skipWait warns, once, that something is not awaited.
 func (r *reconciler) skipWait(node string, wait *report.Wait) {
-	if key := (skippedWait{node, wait.Reason, wait.Object()}); !r.skipped[key] {
+	if key := (skippedWaitKey{node, wait.Reason, wait.Object()}); !r.skipped[key] {
 		r.skipped[key] = true
 		r.emit(report.Event{Kind: report.WaitSkipped, Node: node, Wait: r.withSince(wait)})
 	}

@@ -142,7 +142,7 @@ func (r *reconciler) evictInTurn(p *podState, others []*cluster.Pod) *report.Wai
 // with --cascade=orphan wants none, but leaves a ReplicaSet that does.
 func (r *reconciler) wanted(pod *cluster.Pod, pods int) int {
 	wanted := r.Workload(r.WorkloadOf(pod)).Wanted(pods)
-	if wanted == 0 && pod.Owner != nil && pod.Owner.Is(cluster.KindReplicaSet) && !r.replicaSetRetired(pod) {
+	if wanted == 0 && pod.Owner != nil && pod.Owner.Is(cluster.KindReplicaSet) && !r.deletedIfGivenBack(pod) {
 		return r.Workload(pod.Owner.Ref).Wanted(pods)
 	}
 	return wanted

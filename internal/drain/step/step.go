@@ -42,7 +42,7 @@ type State struct {
 	// matched holds the new pods that are some pod's movedTo.
 	matched map[types.UID]bool
 	// skipped holds the waits that were given up, each of which is announced once.
-	skipped map[skippedWait]bool
+	skipped map[skippedWaitKey]bool
 }
 
 // New returns the state of a command that has drained nothing yet.
@@ -60,7 +60,7 @@ func New(options plan.Options) *State {
 		readiness:     map[cluster.Ref]readiness{},
 		drained:       map[types.UID]bool{},
 		matched:       map[types.UID]bool{},
-		skipped:       map[skippedWait]bool{},
+		skipped:       map[skippedWaitKey]bool{},
 	}
 }
 

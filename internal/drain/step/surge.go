@@ -104,7 +104,7 @@ func (r *reconciler) beginSurge(p *podState, ready int) *report.Wait {
 func (r *reconciler) awaitSurge(p *podState, others otherPods) *report.Wait {
 	p.surge.began = cmp.Or(p.surge.began, r.now)
 	needed := r.wanted(p.Pod, p.surge.ready)
-	retired := r.replicaSetRetired(p.Pod)
+	retired := r.deletedIfGivenBack(p.Pod)
 	noneToCome := r.lacksRoom(p.node, p.Workload) || r.wanted(p.Pod, others.available+1) <= others.available
 	switch set := r.OwnerOf(p.Pod); {
 	case needed == 0:
@@ -175,16 +175,16 @@ func JudgeSurge(snapshot *cluster.Snapshot, pod *cluster.Pod) (cover *cluster.Po
 	}
 	if err := r.Controllers[pod.Owner.Ref].Err; err != nil {
 		restoreErr = fmt.Errorf("%s cannot be read: %w", pod.Owner.Ref, err)
-	} else if needed > 0 && pod.Ready() && r.replicaSetRetired(pod) {
+	} else if needed > 0 && pod.Ready() && r.deletedIfGivenBack(pod) {
 		restoreErr = fmt.Errorf("a rollout has retired %s, which would delete it before %s has a ready replacement",
 			pod.Owner.Ref, r.WorkloadOf(pod))
 	}
 	return cover, restoreErr
 }
 
-// replicaSetRetired reports whether a surged pod would be deleted once it is given back: by a
+// deletedIfGivenBack reports whether a surged pod would be deleted once it is given back: by a
 // ReplicaSet that wants no pods, or by the garbage collector if that ReplicaSet is gone.
-func (r *reconciler) replicaSetRetired(pod *cluster.Pod) bool {
+func (r *reconciler) deletedIfGivenBack(pod *cluster.Pod) bool {
 	set := r.OwnerOf(pod)
 	return set == nil || set.UID != pod.Owner.UID || set.Replicas == 0
 }

@@ -65,13 +65,13 @@ type definition struct {
 
 type scalePaths struct{ SpecReplicasPath, LabelSelectorPath string }
 
-// customResources collects an input's definitions and their objects, which may come in any order.
-type customResources struct {
+// definitionsAndObjects collects an input's definitions and their objects, which may come in any order.
+type definitionsAndObjects struct {
 	definitions map[schema.GroupKind]definition
 	objects     map[schema.GroupKind][]json.RawMessage
 }
 
-func (c *customResources) add(kind schema.GroupKind, text json.RawMessage) error {
+func (c *definitionsAndObjects) add(kind schema.GroupKind, text json.RawMessage) error {
 	if kind != (schema.GroupKind{Group: "apiextensions.k8s.io", Kind: "CustomResourceDefinition"}) {
 		if !scheme.Scheme.IsGroupRegistered(kind.Group) {
 			c.objects[kind] = append(c.objects[kind], text)
@@ -85,7 +85,7 @@ func (c *customResources) add(kind schema.GroupKind, text json.RawMessage) error
 }
 
 // serve puts in the store what a server with these definitions would answer about these kinds.
-func (c *customResources) serve(s *store, wanted func(schema.GroupKind) bool) error {
+func (c *definitionsAndObjects) serve(s *store, wanted func(schema.GroupKind) bool) error {
 	discovery := map[customPath][]metav1.APIResource{}
 	for kind, d := range c.definitions {
 		if !wanted(kind) {

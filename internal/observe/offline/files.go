@@ -68,7 +68,7 @@ func listFiles(paths []string) (*fileList, error) {
 	for _, path := range paths {
 		before := len(list.files)
 		list.entered = sets.New[string]()
-		if err := list.add(file{path: path}); err != nil {
+		if err := list.addPath(file{path: path}); err != nil {
 			return nil, err
 		} else if len(list.files) == before {
 			return nil, fmt.Errorf("%s has no .yaml, .yml or .json files with objects", path)
@@ -77,7 +77,7 @@ func listFiles(paths []string) (*fileList, error) {
 	return list, nil
 }
 
-func (l *fileList) add(f file) error {
+func (l *fileList) addPath(f file) error {
 	if f == (file{path: Stdin}) {
 		l.files = append(l.files, f)
 		return nil
@@ -118,7 +118,7 @@ func (l *fileList) addDirectory(path string) error {
 		if strings.HasPrefix(entry.Name(), ".") {
 			continue
 		}
-		if err := l.add(file{path: filepath.Join(path, entry.Name()), found: true}); err != nil {
+		if err := l.addPath(file{path: filepath.Join(path, entry.Name()), found: true}); err != nil {
 			return err
 		}
 	}

@@ -30,7 +30,7 @@ import (
 // Input is the objects of some files.
 type Input struct {
 	store  *store
-	custom customResources
+	custom definitionsAndObjects
 	// saved is set if a file came from --save, and so says for itself what it has all of.
 	saved bool
 	// objects counts those of skipped kinds too.
@@ -54,7 +54,7 @@ type Input struct {
 func Load(ctx context.Context, paths []string, stdin io.Reader) (*Input, error) {
 	input := &Input{
 		store: newStore(), manifests: sets.New[cluster.Ref](),
-		custom:   customResources{map[schema.GroupKind]definition{}, map[schema.GroupKind][]json.RawMessage{}},
+		custom:   definitionsAndObjects{map[schema.GroupKind]definition{}, map[schema.GroupKind][]json.RawMessage{}},
 		podNodes: sets.New[string](), podOwners: sets.New[cluster.Ref](), ownerKinds: sets.New[schema.GroupKind](),
 	}
 	// A read from a pipe heeds no context.

@@ -41,8 +41,8 @@ func (p *Reporter) Progressf(format string, args ...any) {
 // Warnf implements tokens.Observer.
 func (p *Reporter) Warnf(format string, args ...any) { p.Progressf("Warning: "+format, args...) }
 
-// Changed implements tokens.Observer.
-func (p *Reporter) Changed(change tokens.Change) {
+// ObjectChanged implements tokens.Observer.
+func (p *Reporter) ObjectChanged(change tokens.Change) {
 	p.lock.Lock()
 	defer p.lock.Unlock()
 	p.changes = append(p.changes, change)

@@ -99,8 +99,8 @@ type piece struct{ start, end int }
 
 func (p piece) width() int { return p.end - p.start }
 
-// pieceFrom returns the first piece at or after an offset. It is empty at the end of the text.
-func (s *Search) pieceFrom(text []byte, at int) piece {
+// nextPiece returns the first piece at or after an offset. It is empty at the end of the text.
+func (s *Search) nextPiece(text []byte, at int) piece {
 	for at < len(text) && !s.word[text[at]] {
 		at++
 	}
@@ -121,7 +121,7 @@ func (s *Search) words(text []byte) iter.Seq2[[]byte, origins] {
 		var word []byte
 		var pieces origins
 		joins := make([]uint8, len(text))
-		for first := s.pieceFrom(text, 0); first.width() > 0; first = s.pieceFrom(text, first.end) {
+		for first := s.nextPiece(text, 0); first.width() > 0; first = s.nextPiece(text, first.end) {
 			// A short piece starts a word only at the end of a line, or of a hex dump's text column.
 			after := byteAt(text, first.end)
 			if first.width() < minWrapped && after != '\n' && after != '\r' && after != '|' || joins[first.start] > 0 {
@@ -155,7 +155,7 @@ func (s *Search) continuation(text []byte, p piece) (best piece) {
 	bestScore := 2
 	// An unquoted shell variable has spaces where base64 or PEM broke its lines.
 	if (p.width() == 64 || p.width() == 76) && byteAt(text, p.end) == ' ' && s.word[byteAt(text, p.end+1)] {
-		best, bestScore = s.pieceFrom(text, p.end+1), 6
+		best, bestScore = s.nextPiece(text, p.end+1), 6
 	}
 	// A log in JSON may have kilobytes of metadata around a full line of base64.
 	sight := reach + points(4<<10, p.width() >= 60)
@@ -184,7 +184,7 @@ func (s *Search) continuation(text []byte, p piece) (best piece) {
 	// Most often it stands right below.
 	below := nextLine + p.start - line
 	if below < nextLine+len(next) && !s.word[text[below-1]] && p.width() >= minEncoded {
-		if q := s.pieceFrom(text, below); q == (piece{below, below + p.width()}) {
+		if q := s.nextPiece(text, below); q == (piece{below, below + p.width()}) {
 			return q
 		}
 	}
@@ -193,7 +193,7 @@ func (s *Search) continuation(text []byte, p piece) (best piece) {
 			at++
 			continue
 		}
-		q := s.pieceFrom(text, at)
+		q := s.nextPiece(text, at)
 		at = q.end
 		// Nearly every line ends in a short piece, so for speed that is tried only on the first and the last.
 		if ending == '\n' && p.width() < minWrapped {

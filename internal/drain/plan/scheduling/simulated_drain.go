@@ -12,10 +12,10 @@ import (
 	"github.com/kubectl-ops/kubectl-ops/internal/report"
 )
 
-// rehearsal runs a drain in rounds: budgets release what they can, the replacements
+// simulatedDrain runs a drain in rounds: budgets release what they can, the replacements
 // are scheduled, and each that finds a node gives its budget an eviction back. Evicting all at
 // once would be wrong both ways, since pods that await their turn count for affinity and spread.
-type rehearsal struct {
+type simulatedDrain struct {
 	*Estimator
 	allowed    Allowances
 	order      order
@@ -45,10 +45,10 @@ const (
 	smallestFirst order = +1
 )
 
-func (e *Estimator) rehearse(leaving []string, moves []Move, allowed Allowances, order order) *rehearsal {
+func (e *Estimator) simulateDrain(leaving []string, moves []Move, allowed Allowances, order order) *simulatedDrain {
 	defer e.reset()
 	e.cordon(leaving)
-	r := &rehearsal{
+	r := &simulatedDrain{
 		Estimator: e, allowed: Allowances{}, order: order, placements: make([]Placement, len(moves)),
 		moving:     make(map[*podInfo]*movingPod, len(moves)),
 		unreplaced: sets.New[cluster.Ref](), stalled: sets.New[*cluster.Budget](),
@@ -80,12 +80,12 @@ func (e *Estimator) rehearse(leaving []string, moves []Move, allowed Allowances,
 	return r
 }
 
-func (r *rehearsal) heldByBudget(m *movingPod) bool {
+func (r *simulatedDrain) heldByBudget(m *movingPod) bool {
 	return m.Budget != nil && r.allowed[m.Budget] <= 0
 }
 
 // lowestRanks holds the rank whose turn it is on each node.
-func (r *rehearsal) lowestRanks() map[string]int {
+func (r *simulatedDrain) lowestRanks() map[string]int {
 	ranks := map[string]int{}
 	for _, m := range r.held {
 		if rank, found := ranks[m.Pod.Node]; !found || m.Rank < rank {
@@ -96,7 +96,7 @@ func (r *rehearsal) lowestRanks() map[string]int {
 }
 
 // release evicts the pods whose turn has come, and reports whether there were any.
-func (r *rehearsal) release() bool {
+func (r *simulatedDrain) release() bool {
 	before, ranks := len(r.held), r.lowestRanks()
 	// A surged pod holds up the later ranks, so what they do comes too late for its replacement.
 	r.pending = slices.DeleteFunc(r.pending, func(m *movingPod) bool {
@@ -126,14 +126,14 @@ func (r *rehearsal) release() bool {
 	return len(r.held) < before
 }
 
-func (r *rehearsal) enqueue(m *movingPod) {
+func (r *simulatedDrain) enqueue(m *movingPod) {
 	m.replacement = r.newPendingPod(r.byPod[m.Pod])
 	m.replacement.templateNode = r.index.TemplateNodeOf(m.Pod)
 	r.pending = append(r.pending, m)
 }
 
 // overrideBudgets records the stall and goes on, to show what lies behind it.
-func (r *rehearsal) overrideBudgets() {
+func (r *simulatedDrain) overrideBudgets() {
 	awaited := map[*cluster.Budget]report.Scheduling{}
 	for _, m := range r.pending {
 		if m.Budget != nil && awaited[m.Budget].Outcome == report.Fits {
@@ -149,7 +149,7 @@ func (r *rehearsal) overrideBudgets() {
 }
 
 // overrideLastPods records why the Last pods would wait for ever, and goes on as if their downtime were accepted.
-func (r *rehearsal) overrideLastPods() {
+func (r *simulatedDrain) overrideLastPods() {
 	for _, m := range r.pending {
 		if r.unreplaced.Has(m.workload) {
 			m.BeforeLast = r.explain(m.replacement)
@@ -164,7 +164,7 @@ func (r *rehearsal) overrideLastPods() {
 }
 
 // schedule places what it can.
-func (r *rehearsal) schedule() {
+func (r *simulatedDrain) schedule() {
 	var unschedulable []*movingPod
 	for progress := true; progress; {
 		queue := r.pending
@@ -188,7 +188,7 @@ func (r *rehearsal) schedule() {
 }
 
 // compare orders the scheduler's queue.
-func (r *rehearsal) compare(a, b *movingPod) int {
+func (r *simulatedDrain) compare(a, b *movingPod) int {
 	bySize := func(name corev1.ResourceName) int {
 		return int(r.order) * cmp.Compare(a.replacement.uses(name), b.replacement.uses(name))
 	}
@@ -197,7 +197,7 @@ func (r *rehearsal) compare(a, b *movingPod) int {
 }
 
 // place reports whether the replacement can be expected to run.
-func (r *rehearsal) place(m *movingPod) bool {
+func (r *simulatedDrain) place(m *movingPod) bool {
 	p := m.replacement
 	if p.templateNode != "" {
 		return r.bind(m, r.byName[p.templateNode])
@@ -219,7 +219,7 @@ func (r *rehearsal) place(m *movingPod) bool {
 }
 
 // bind places a pod that bypasses the scheduler. The kubelet still checks its requests.
-func (r *rehearsal) bind(m *movingPod, target *node) bool {
+func (r *simulatedDrain) bind(m *movingPod, target *node) bool {
 	switch {
 	case target != nil && target.leaving:
 		m.Scheduling = report.Scheduling{Outcome: report.Returns, TemplateNode: target.Name}
@@ -232,7 +232,7 @@ func (r *rehearsal) bind(m *movingPod, target *node) bool {
 
 // placeByPreemption makes room by preemption. The victims' own replacements join the queue, and their
 // budgets lose a healthy pod meanwhile.
-func (r *rehearsal) placeByPreemption(m *movingPod) bool {
+func (r *simulatedDrain) placeByPreemption(m *movingPod) bool {
 	target, victims := r.findVictims(m.replacement)
 	if target == nil {
 		return false
