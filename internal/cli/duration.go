@@ -23,7 +23,7 @@ func ParseDuration(text string) (time.Duration, error) {
 	}
 	var total time.Duration
 	for _, term := range terms {
-		scale := time.Duration(1)
+		scale := int64(1)
 		if days, ok := strings.CutSuffix(term, "d"); ok {
 			term, scale = days+"h", 24
 		} else if weeks, ok := strings.CutSuffix(term, "w"); ok {
@@ -33,10 +33,10 @@ func ParseDuration(text string) (time.Duration, error) {
 		if err != nil {
 			return 0, malformed
 		}
-		if part > (math.MaxInt64-total)/scale {
+		if int64(part) > int64(math.MaxInt64-total)/scale {
 			return 0, errors.New("a duration cannot exceed 292 years")
 		}
-		total += part * scale
+		total += time.Duration(int64(part) * scale)
 	}
 	return total, nil
 }

@@ -190,7 +190,7 @@ func (o *Operation) announceCordon(before *cluster.Node) *cluster.Node {
 // prefers an empty node.
 func (o *Operation) NoteTolerations(planned PlanResult) bool {
 	tolerant := planned.podsWhere(func(verdict plan.Verdict) bool {
-		return verdict.Action.Removes() && verdict.Replaced() && verdict.Pod.ToleratesCordon()
+		return verdict.Action.Removes() && verdict.Replaced() && verdict.ToleratesCordon()
 	})
 	if len(tolerant) > 0 {
 		o.podsTolerateCordon.Store(true)

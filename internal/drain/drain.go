@@ -219,7 +219,7 @@ func (r *drainRun) recheckNode(ctx context.Context, node *cluster.Node, result r
 	r.lock.Unlock()
 	landed := planned.podsWhere(func(verdict plan.Verdict) bool {
 		accepted := exhausted && r.Options.Accept.Cover(report.ReturnsToNode, verdict.Workload)
-		return verdict.Action != report.ActionSkip && !result.HasPod(verdict.Pod.UID) && !accepted
+		return verdict.Action != report.ActionSkip && !result.HasPod(verdict.UID) && !accepted
 	})
 	if len(landed) == 0 {
 		return false, err

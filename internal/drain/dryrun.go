@@ -26,7 +26,7 @@ func (r *drainRun) dryRun(ctx context.Context) {
 			if answer.Removes() || ctx.Err() != nil {
 				continue
 			}
-			pod := verdict.Pod.Path()
+			pod := verdict.Path()
 			managed := false
 			stalls := false
 			for _, finding := range r.result.Findings {

@@ -62,7 +62,7 @@ func (d *Drainer) CheckRights(ctx context.Context, planned *PlanResult, cordon b
 
 // isToBeSurged is false for a pod that an earlier drain has surged, which takes no more than an eviction.
 func isToBeSurged(verdict plan.Verdict) bool {
-	return verdict.Action == report.ActionSurge && verdict.Pod.Surge == nil
+	return verdict.Action == report.ActionSurge && verdict.Surge == nil
 }
 
 // deniedNamespaces returns the namespaces of these pods in which the user lacks the right.

@@ -86,7 +86,7 @@ func (q Query[T]) Follow(ctx context.Context, resourceVersion string, report fun
 
 // relist waits out an outage of any length, once the server has been seen at all.
 func (q Query[T]) relist(ctx context.Context, report func(Update[T])) (Listing[T], error) {
-	// A watch on a dying server just ends, so a failed list may be the only sign of an outage.
+	// Each failed list is reported: a watch on a dying server just ends, so there may be no other sign of an outage.
 	list := q.list
 	q.list = func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
 		page, err := list(ctx, options)

@@ -187,7 +187,7 @@ func (r *Reader) NowhereToGo(ctx context.Context, pods []*cluster.Pod, leaving [
 		isLeaving := func(node corev1.Node) bool { return slices.Contains(leaving, node.Name) }
 		staying := slices.DeleteFunc(open.Items, isLeaving)
 		for _, pod := range bySelector[selector] {
-			if !slices.ContainsFunc(staying, pod.Requirements.Allow) {
+			if !slices.ContainsFunc(staying, pod.Allow) {
 				nowhere.Store(true)
 			}
 		}

@@ -112,7 +112,7 @@ func (c *collector) namespaces(pods []*cluster.Pod) {
 	}
 }
 
-func selectsNamespaces(pod *cluster.Pod) bool { return pod.Requirements.SelectsNamespaces() }
+func selectsNamespaces(pod *cluster.Pod) bool { return pod.SelectsNamespaces() }
 
 // listNamespaces reads the one that is named, or all.
 func (c *collector) listNamespaces(name string, check cluster.Check) {

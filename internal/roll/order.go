@@ -48,7 +48,7 @@ func podsToMove(planned drain.PlanResult) podCounts {
 	pods := podCounts{map[string]int{}, map[string]int{}}
 	for node, verdicts := range planned.Verdicts {
 		for _, verdict := range verdicts {
-			if verdict.Action != report.ActionSkip && verdict.Pod.Live() {
+			if verdict.Action != report.ActionSkip && verdict.Live() {
 				pods.leaving[node]++
 				if verdict.Action.Removes() && verdict.Replaced() {
 					pods.replaced[node]++

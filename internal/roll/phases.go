@@ -21,7 +21,7 @@ import (
 type phase struct {
 	// name is empty for a row that is reported as part of the one before.
 	name marks.Phase
-	// applies is nil for a row that every node has.
+	// applies is nil for a row that every node has. It sees the node as the row before last read it.
 	applies func() bool
 	// stores is written to the node's mark first, and edit goes into the same write.
 	stores marks.Phase

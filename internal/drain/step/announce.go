@@ -59,7 +59,7 @@ func (r *reconciler) announce(node *nodeState) {
 		if !p.pending() {
 			progress.Done++
 		} else if p.failure == nil {
-			add(p.wait, p.Pod.Ref())
+			add(p.wait, p.Ref())
 		}
 	}
 	for _, wait := range node.waits {
@@ -85,6 +85,7 @@ func eventFor(wait *report.Wait, events []*report.Event) *report.Event {
 	return find(events, func(event *report.Event) bool { return event.Wait.Same(wait) })
 }
 
+// skippedWaitKey tells apart the waits that were skipped, so that each is announced once.
 type skippedWaitKey struct {
 	node   string
 	reason report.WaitReason

@@ -108,7 +108,7 @@ func (r *reconciler) retryInTurn(p *podState) *report.Wait {
 		return nil
 	}
 	// A budget that cannot be seen may have lost sight of the StatefulSet whose pod has just gone.
-	if blind && p.Class != report.ClassReplicaSet && !r.passed(r.lastDeparture[p.Pod.Namespace], reactionTime) {
+	if blind && p.Class != report.ClassReplicaSet && !r.passed(r.lastDeparture[p.Namespace], reactionTime) {
 		return r.lastAnswerWait(p)
 	}
 	refuser := p.last.refuser()
@@ -130,7 +130,7 @@ func (r *reconciler) retryInTurn(p *podState) *report.Wait {
 
 func (r *reconciler) withinBudget(p *podState) *report.Wait {
 	budget := r.budgetOf(p)
-	if p.Action == report.ActionDelete || !p.Pod.Budgeted() || budget == nil {
+	if p.Action == report.ActionDelete || !p.Budgeted() || budget == nil {
 		return nil
 	}
 	usage, status := r.usageOf(budget), budget.Status
@@ -178,7 +178,7 @@ func (r *reconciler) awaitVanishedWorkload(p *podState, budget *cluster.Budget) 
 		return nil
 	}
 	desired := budget.DesiredOf(usage.expected)
-	if !short || !p.Pod.Ready() || status.Healthy-usage.evictions > desired {
+	if !short || !p.Ready() || status.Healthy-usage.evictions > desired {
 		return nil
 	}
 	return report.NewWait(report.WaitBudget, budget.Ref).WithDetails(budget.Rule()).WithCounts(status.Healthy, desired)
@@ -193,7 +193,7 @@ func (r *reconciler) budgetWait(p *podState) *report.Wait {
 		return report.NewWait(report.WaitBudgetBroken, budget.Ref).WithDetails(budget.Status.Broken)
 	case !budget.Current:
 		return report.NewWait(report.WaitBudgetStale, budget.Ref)
-	case p.last.Answer == OverBudget && slices.Contains(budget.Charged, p.Pod.Name):
+	case p.last.Answer == OverBudget && slices.Contains(budget.Charged, p.Name):
 		reason = report.WaitBudgetDisruptedPod
 	}
 	status := budget.Status

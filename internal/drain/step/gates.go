@@ -54,7 +54,7 @@ func (r *reconciler) tryRemove(p *podState) *report.Wait {
 		}
 	}
 	p.request.GracePeriod = r.gracePeriod(p)
-	if grace := r.options.GracePeriod; grace != nil && *grace == 0 && !p.Pod.Finished() {
+	if grace := r.options.GracePeriod; grace != nil && *grace == 0 && !p.Finished() {
 		r.skipWait("", report.NewWait(report.SkippedTermination))
 	}
 	if p.Action == report.ActionDelete {
@@ -72,7 +72,7 @@ func (r *reconciler) tryRemove(p *podState) *report.Wait {
 	if count := p.node.returns[p.Workload]; count != nil {
 		count.evicted, count.mayReturn = true, count.mayReturn || r.MayReturn(p.Pod)
 	}
-	r.evictedUntil[p.Pod.UID], r.lastDisrupted[p.Workload] = time.Time{}, r.now
+	r.evictedUntil[p.UID], r.lastDisrupted[p.Workload] = time.Time{}, r.now
 	if budget := p.request.budget; budget != nil {
 		r.usageOf(budget).inFlight = true
 	}
@@ -164,7 +164,7 @@ func (r *reconciler) afterWorkloadsThatMove(p *podState) *report.Wait {
 		return nil
 	}
 	other := r.otherPendingPod(p, func(other *podState) bool {
-		return slices.Contains(p.node.Together, other.Pod.Node) && r.awaitsMove(other)
+		return slices.Contains(p.node.Together, other.Node) && r.awaitsMove(other)
 	})
 	if other == nil {
 		return nil
@@ -198,7 +198,7 @@ func (r *reconciler) overdue(since time.Time) bool {
 
 // deleteIfOverdue turns the eviction of a pod that is still kept back, or the wait for it, into a delete.
 func (r *reconciler) deleteIfOverdue(p *podState) {
-	going := p.Action == report.ActionDelete || p.Pod.Terminating() || p.removalAccepted()
+	going := p.Action == report.ActionDelete || p.Terminating() || p.removalAccepted()
 	if going || p.failure != nil || !r.overdue(p.started) {
 		return
 	}
@@ -217,7 +217,7 @@ func (r *reconciler) deleteIfOverdue(p *podState) {
 // gracePeriod is nil unless --delete-after cuts the pod's grace period to fit the deadline. It is
 // never 0, which would remove the pod without waiting for its kubelet.
 func (r *reconciler) gracePeriod(p *podState) *int64 {
-	wanted := ptr.Deref(r.options.GracePeriod, int64(p.Pod.GracePeriod.Seconds()))
+	wanted := ptr.Deref(r.options.GracePeriod, int64(p.GracePeriod.Seconds()))
 	left := max(1, int64(p.node.Deadline.Sub(r.now.Add(stopMargin)).Seconds()))
 	if r.options.DeleteAfter == 0 || p.node.Deadline.IsZero() || left >= wanted {
 		return nil

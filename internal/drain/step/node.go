@@ -76,7 +76,7 @@ func (r *reconciler) reconcileNode(node *nodeState) (report.Outcome, string) {
 	if len(refused) > 0 {
 		node.findings = append(node.findings, plan.Refusals(refused)...)
 		return report.Refused, fmt.Sprintf("pod %s arrived or changed during the drain, and %s",
-			refused[0].Pod.Path(), refused[0].ActionReason)
+			refused[0].Path(), refused[0].ActionReason)
 	}
 	slices.SortStableFunc(pending, func(a, b *podState) int { return a.budgetRank() - b.budgetRank() })
 	r.setRank(node, pending)
@@ -88,7 +88,7 @@ func (r *reconciler) reconcileNode(node *nodeState) (report.Outcome, string) {
 
 	switch failed := r.failedPod(pending); {
 	case failed != nil:
-		return report.Failed, fmt.Sprintf("pod %s cannot be removed: %s", failed.Pod.Path(), failed.failure)
+		return report.Failed, fmt.Sprintf("pod %s cannot be removed: %s", failed.Path(), failed.failure)
 	case node.failure != nil:
 		return report.Failed, node.failure.String()
 	case len(pending) > 0 || node.unclassified || len(node.waits) > 0:
@@ -112,7 +112,7 @@ func (n *nodeState) checkCordon(current *cluster.Node) (report.Outcome, string) 
 }
 
 func (n *nodeState) sortedPods() []*podState {
-	return slices.SortedFunc(maps.Values(n.pods), func(a, b *podState) int { return a.Pod.Compare(b.Pod) })
+	return slices.SortedFunc(maps.Values(n.pods), func(a, b *podState) int { return a.Compare(b.Pod) })
 }
 
 // failedPod returns a pod that cannot leave, once all others that can have left.

@@ -66,7 +66,7 @@ func (p *podState) stays() bool { return p.pending() && !p.removalAccepted() }
 // budgetRank uses a budget first for the pods whose replacements will open it again.
 func (p *podState) budgetRank() int {
 	switch {
-	case !p.Pod.Serving():
+	case !p.Serving():
 		return 0
 	case p.surge.active:
 		return 1
@@ -131,7 +131,7 @@ func (p *podState) report(nodeOutcome report.Outcome) report.PodReport {
 		result.Outcome = report.PodUnconfirmed
 	case p.Action == report.ActionRefuse:
 		result.Wait = p.wait
-	case !p.Pod.Terminating() && (p.inFlight || p.removalAccepted() || p.last.Answer == Unanswered):
+	case !p.Terminating() && (p.inFlight || p.removalAccepted() || p.last.Answer == Unanswered):
 		result.Outcome, result.Wait = report.PodUnconfirmed, p.wait
 	default:
 		result.Outcome, result.Wait = report.PodRemaining, p.wait
@@ -140,10 +140,10 @@ func (p *podState) report(nodeOutcome report.Outcome) report.PodReport {
 }
 
 func (n *nodeState) addPod(verdict plan.Verdict, now time.Time) *podState {
-	p := &podState{Verdict: verdict, node: n, started: now, served: verdict.Pod.Ready()}
-	n.pods[p.Pod.UID] = p
+	p := &podState{Verdict: verdict, node: n, started: now, served: verdict.Ready()}
+	n.pods[p.UID] = p
 	p.surge.planned = p.Action == report.ActionSurge
-	p.surge.observe(nil, p.Pod.Surge)
+	p.surge.observe(nil, p.Surge)
 	if p.Action == report.ActionSkip {
 		p.outcome = report.PodUntouched
 	} else {
@@ -155,7 +155,7 @@ func (n *nodeState) addPod(verdict plan.Verdict, now time.Time) *podState {
 // observePods follows pods by UID, so that a successor of the same name is another pod.
 func (r *reconciler) observePods(node *nodeState) {
 	for _, p := range filter(node.sortedPods(), (*podState).pending) {
-		if current := r.Pods[p.Pod.UID]; current != nil {
+		if current := r.Pods[p.UID]; current != nil {
 			r.observePod(p, current)
 		} else {
 			r.recordDeparture(p)
@@ -178,7 +178,7 @@ func (r *reconciler) observePods(node *nodeState) {
 func (r *reconciler) newlySelected(known *podState, current *cluster.Pod) bool {
 	selector := r.options.PodSelector
 	return selector != nil && !known.pending() &&
-		!selector.Matches(known.Pod.Labels) && selector.Matches(current.Labels)
+		!selector.Matches(known.Labels) && selector.Matches(current.Labels)
 }
 
 func (r *reconciler) observePod(p *podState, current *cluster.Pod) {
@@ -220,7 +220,7 @@ func (r *reconciler) observePod(p *podState, current *cluster.Pod) {
 
 func (r *reconciler) recordDeparture(p *podState) {
 	p.outcome, p.ended = report.PodGone, r.now
-	r.lastDeparture[p.Pod.Namespace] = r.now
+	r.lastDeparture[p.Namespace] = r.now
 	switch {
 	case p.Action == report.ActionWait:
 		p.outcome = report.PodFinished

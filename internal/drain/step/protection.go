@@ -20,7 +20,7 @@ const replacementTimeout = time.Minute
 func (r *reconciler) protected(p *podState) *report.Wait {
 	surged := p.surge.active && p.Action != report.ActionDelete
 	nothingToAwait := !p.Replaced() && (p.protection.Patience > 0 || !p.served)
-	if !p.Pod.Live() || p.overdue || !surged && (p.protection.Method == plan.None || nothingToAwait) {
+	if !p.Live() || p.overdue || !surged && (p.protection.Method == plan.None || nothingToAwait) {
 		return nil
 	}
 	// The nodes decide which pods cover. Their watch lasts as long as the command.
@@ -51,7 +51,7 @@ func (r *reconciler) protected(p *podState) *report.Wait {
 	case unwanted:
 		return routine(report.WaitOwnerDeletion, p.Workload)
 	case sibling != nil:
-		return routine(report.WaitOtherSurge, sibling.Pod.Ref())
+		return routine(report.WaitOtherSurge, sibling.Ref())
 	case p.surge.obstacle.Kind == cluster.ReplacementNotReady:
 		return p.fail(p.surge.obstacle)
 	case len(others.covering) > 0:
@@ -107,7 +107,7 @@ func (r *reconciler) keep(p *podState, others otherPods, wait *report.Wait) *rep
 	workload, patience := p.Workload, p.protection.Patience
 	p.keptSince = cmp.Or(p.keptSince, r.now)
 	starting := slices.ContainsFunc(r.PodsOf(workload), func(other *cluster.Pod) bool {
-		return other.UID != p.Pod.UID && other.Live() && !other.Ready() && other.Node != ""
+		return other.UID != p.UID && other.Live() && !other.Ready() && other.Node != ""
 	})
 	lacksRoom := !starting && r.lacksRoom(p.node, workload)
 	// The node waits for the replacements of its own evictions in any case.

@@ -28,7 +28,7 @@ func (r *reconciler) noteReady(ref cluster.Ref, count int) {
 		if !r.now.Before(state.settled) {
 			state.rising = r.now
 		}
-		// In a large workload, some pod may always have just turned ready.
+		// Later rises do not lengthen the wait, or in a large workload it might never end.
 		if r.now.Before(state.rising.Add(proxyLag)) {
 			state.settled = r.now.Add(proxyLag)
 		}

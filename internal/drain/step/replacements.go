@@ -56,7 +56,7 @@ func (r *reconciler) observeReplacements(node *nodeState) {
 		added := filter(r.PodsOf(workload), func(pod *cluster.Pod) bool {
 			return pod.Live() && !state.earlier[pod.UID]
 		})
-		leaving := func(p *podState) bool { return p.pending() && r.Pods[p.Pod.UID] != nil }
+		leaving := func(p *podState) bool { return p.pending() && r.Pods[p.UID] != nil }
 		active := slices.ContainsFunc(pods, leaving) || cluster.Count(added, (*cluster.Pod).Ready) < len(added)
 		if active || state.active {
 			state.idleSince = r.now
@@ -92,9 +92,9 @@ func (r *reconciler) matchReplacement(p *podState, added []*cluster.Pod) {
 		return
 	}
 	fits := func(other *cluster.Pod) bool {
-		return other.Ready() && !r.matched[other.UID] && other.Node != p.Pod.Node
+		return other.Ready() && !r.matched[other.UID] && other.Node != p.Node
 	}
-	match := find(added, func(other *cluster.Pod) bool { return other.Name == p.Pod.Name })
+	match := find(added, func(other *cluster.Pod) bool { return other.Name == p.Name })
 	if match == nil && !p.Workload.Is(cluster.KindStatefulSet) {
 		match = find(added, fits)
 	}

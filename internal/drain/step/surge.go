@@ -148,14 +148,14 @@ func (r *reconciler) awaitQuota(p *podState) *report.Wait {
 		return nil
 	}
 	began := p.surge.began
-	departure := r.lastDeparture[p.Pod.Namespace]
+	departure := r.lastDeparture[p.Namespace]
 	stale := began.Before(departure.Add(quotaLag))
 	if began.Before(departure) || stale && r.passed(began, max(quotaRecheck, began.Sub(departure))) {
 		p.surge.obstacle = cluster.SurgeObstacle{}
 		return r.protected(p)
 	}
 	leaving := r.otherPendingPod(p, func(other *podState) bool {
-		return other.Pod.Namespace == p.Pod.Namespace && (other.surging() || r.evicted(other.Pod))
+		return other.Namespace == p.Namespace && (other.surging() || r.evicted(other.Pod))
 	})
 	if !stale && leaving == nil {
 		return nil

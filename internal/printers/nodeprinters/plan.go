@@ -16,7 +16,7 @@ import (
 	"github.com/kubectl-ops/kubectl-ops/internal/report"
 )
 
-// findingsPerReason keeps a plan of a hundred nodes readable; -o wide and JSON have them all.
+// findingsPerReason is how many Stalls or Risks of one reason are shown; -o wide and JSON have them all.
 const findingsPerReason = 5
 
 // printPlanNotes writes what follows a plan's table.

@@ -187,11 +187,12 @@ func podsText(pods []cluster.Ref) string {
 func (p *Progress) printUndrained(node report.NodeReport) {
 	p.say("node %s was not drained:", node.Name)
 	for _, pod := range node.Pods {
-		if pod.Action == report.ActionRefuse {
+		switch {
+		case pod.Action == report.ActionRefuse:
 			p.say("  pod %s/%s %s", pod.Namespace, pod.Name, pod.Reason)
-		} else if pod.Wait.CannotEnd() {
+		case pod.Wait.CannotEnd():
 			p.say("  pod %s/%s remains: %s", pod.Namespace, pod.Name, pod.Wait)
-		} else if !isSettled(pod) {
+		case !isSettled(pod):
 			p.say("  pod %s/%s remains%s", pod.Namespace, pod.Name, report.Optional(", waiting for %s", pod.Wait.String()))
 		}
 	}

@@ -194,6 +194,10 @@ func phaseTable(nodes []report.NodeReport) printers.Table {
 		table.Add(orDash(report.TextIf(node.Order > 0, strconv.Itoa(node.Order))),
 			node.Name, orDash(node.Zone), node.Outcome)
 	}
+	alwaysShown := []marks.Phase{
+		marks.PhasePlan, marks.PhaseDrain, marks.PhaseCommand, marks.PhaseReady,
+		marks.PhaseUncordon, marks.PhaseWorkloads, marks.PhaseVerify,
+	}
 	for _, phase := range marks.Phases() {
 		times := make([]string, len(nodes))
 		for i, node := range nodes {
@@ -203,8 +207,7 @@ func phaseTable(nodes []report.NodeReport) printers.Table {
 				}
 			}
 		}
-		always := phase != marks.PhaseGate && phase != marks.PhaseReplace && phase != marks.PhaseSoak
-		addColumn(&table, strings.ToUpper(string(phase)), always, times)
+		addColumn(&table, strings.ToUpper(string(phase)), slices.Contains(alwaysShown, phase), times)
 	}
 	return table
 }

@@ -228,7 +228,7 @@ func FuzzSearch(f *testing.F) {
 			if strings.Contains(fmt.Sprint(found.Unread, found.Matches), sampleBootstrap) {
 				t.Errorf("the token is quoted: %v", found)
 			}
-			isSample := func(m Match) bool { return m.Claims.Value.Reveal() == sampleBootstrap }
+			isSample := func(m Match) bool { return m.Value.Reveal() == sampleBootstrap }
 			if input != text && err == nil && len(found.Unread) == 0 && !slices.ContainsFunc(found.Matches, isSample) {
 				t.Errorf("found only %v", found.Matches)
 			}
