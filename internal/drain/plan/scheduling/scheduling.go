@@ -64,10 +64,10 @@ func (e *Estimator) Place(leaving []string, moves []Move, allowed Allowances) []
 	// The scheduler takes pods of one priority as they come, which nobody can foresee. Largest first
 	// most often finds the room if there is any. If some pod goes without even so, another order
 	// may leave out one that a budget waits for.
-	first := e.simulateDrain(leaving, moves, allowed, largestFirst)
+	first := e.simulateDrain(leaving, moves, allowed, largestFirst, nil)
 	lacksRoom := func(p Placement) bool { return p.Outcome == report.Unschedulable }
 	if len(allowed) > 0 && slices.ContainsFunc(first.placements, lacksRoom) {
-		second := e.simulateDrain(leaving, moves, allowed, smallestFirst)
+		second := e.simulateDrain(leaving, moves, allowed, smallestFirst, first.moving)
 		for i, move := range moves {
 			if second.stalled.Has(move.Budget) && !first.stalled.Has(move.Budget) {
 				first.placements[i] = second.placements[i]

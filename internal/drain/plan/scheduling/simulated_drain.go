@@ -33,7 +33,7 @@ type movingPod struct {
 	Move
 	*Placement
 	workload cluster.Ref
-	// replacement is nil until the pod has been evicted or surged.
+	// replacement is resolved when the pod is first evicted or surged.
 	replacement *pendingPod
 }
 
@@ -45,7 +45,10 @@ const (
 	smallestFirst order = +1
 )
 
-func (e *Estimator) simulateDrain(leaving []string, moves []Move, allowed Allowances, order order) *simulatedDrain {
+// simulateDrain takes over the replacements of an earlier run of the same moves, which are costly to resolve.
+func (e *Estimator) simulateDrain(
+	leaving []string, moves []Move, allowed Allowances, order order, earlier map[*podInfo]*movingPod,
+) *simulatedDrain {
 	defer e.reset()
 	e.cordon(leaving)
 	r := &simulatedDrain{
@@ -57,6 +60,9 @@ func (e *Estimator) simulateDrain(leaving []string, moves []Move, allowed Allowa
 	for i, move := range moves {
 		m := &movingPod{Move: move, Placement: &r.placements[i], workload: e.index.WorkloadOf(move.Pod)}
 		if pod := e.byPod[m.Pod]; pod != nil {
+			if same := earlier[pod]; same != nil {
+				m.replacement = same.replacement
+			}
 			r.moving[pod] = m
 			r.held = append(r.held, m)
 		}
@@ -127,8 +133,10 @@ func (r *simulatedDrain) release() bool {
 }
 
 func (r *simulatedDrain) enqueue(m *movingPod) {
-	m.replacement = r.newPendingPod(r.byPod[m.Pod])
-	m.replacement.templateNode = r.index.TemplateNodeOf(m.Pod)
+	if m.replacement == nil {
+		m.replacement = r.newPendingPod(r.byPod[m.Pod])
+		m.replacement.templateNode = r.index.TemplateNodeOf(m.Pod)
+	}
 	r.pending = append(r.pending, m)
 }
 
