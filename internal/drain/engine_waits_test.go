@@ -205,6 +205,23 @@ func TestTheCostHasEvenAnOutageBetweenTwoSteps(t *testing.T) {
 	}
 }
 
+func TestTheCostHasTheOutageOfAWorkloadThatWasDownAtFirst(t *testing.T) {
+	runEngineTest(t, plan.Options{Wait: plan.Waits{Ready: true}}, 1, func(e *engineTest) {
+		e.server.Put(fakeapi.Unready(e.pods[0]))
+		e.onEviction(func(fakeapi.Request) error {
+			e.server.Put(fakeapi.Pod("web", "new", "b"))
+			e.server.Put(fakeapi.Unready(fakeapi.Pod("web", "new", "b")))
+			time.Sleep(3 * time.Second)
+			e.server.Put(fakeapi.Pod("web", "new", "b"))
+			return nil
+		})
+		e.want(e.start(e.t.Context()), report.Drained)
+		if got := e.engine.Workloads(); len(got) != 1 || got[0].ReadyBefore != 0 || got[0].SecondsDown != 3 {
+			e.t.Errorf("got %+v, want no ready pod before, and 3 s down", got)
+		}
+	})
+}
+
 func TestWatchesEndWithTheirNode(t *testing.T) {
 	runEngineTest(t, plan.Options{Wait: plan.Waits{Ready: true}}, 0, func(e *engineTest) {
 		const namespaces = 20

@@ -16,8 +16,8 @@ import (
 // availability is the history of a workload's ready pods. It takes in every event of the one watch
 // that has all of those pods, and so misses no dip, however short.
 type availability struct {
-	ready          sets.Set[types.UID]
-	before, lowest int
+	ready                   sets.Set[types.UID]
+	before, lowest, highest int
 	// downSince is zero unless the workload has lost its last ready pod.
 	downSince  time.Time
 	down       time.Duration
@@ -26,10 +26,11 @@ type availability struct {
 
 func (a *availability) isDown() bool { return !a.downSince.IsZero() }
 
-// note follows a change in ready. A workload that wants no pods is not down.
+// note follows a change in ready. A workload that wants no pods, or has yet to have a ready one, has not gone down.
 func (a *availability) note(workload cluster.Workload, at time.Time) {
 	a.lowest = min(a.lowest, len(a.ready))
-	switch down := len(a.ready) == 0 && workload.Wanted(a.before) > 0; {
+	a.highest = max(a.highest, len(a.ready))
+	switch down := len(a.ready) == 0 && workload.Wanted(a.highest) > 0; {
 	case down && !a.isDown():
 		a.downSince = at
 	case !down && a.isDown():
