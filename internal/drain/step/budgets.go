@@ -51,7 +51,9 @@ func (s *State) usageOf(budget *cluster.Budget) *budgetUsage {
 func (u *budgetUsage) record(a Result) {
 	unchanged := u.version == a.Action.budget.ResourceVersion
 	u.inFlight, u.refused = false, unchanged && a.Answer == OverBudget
-	if a.Answer == Accepted {
+	// An eviction whose answer was lost may have been carried out. Another that is tried just after
+	// it could get through while the budget has lost sight of the first pod's workload.
+	if a.Answer == Accepted || a.Answer == Unanswered {
 		u.lastEviction = a.at
 		if unchanged {
 			u.evictions++
@@ -141,7 +143,7 @@ func (r *reconciler) withinBudget(p *podState) *report.Wait {
 	p.request.budget = budget
 	refused := p.last.Answer == OverBudget && p.last.at.After(usage.lastEviction)
 	if !usage.inFlight {
-		if !r.wouldRefuse(budget) {
+		if !r.wouldRefuse(budget) || p.last.Answer == Unanswered {
 			return nil
 		}
 		p.node.watchesBudgets = true

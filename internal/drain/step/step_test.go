@@ -22,7 +22,7 @@ import (
 	"github.com/kubectl-ops/kubectl-ops/internal/report"
 )
 
-// script is a drain of node a, beside b and c, in which the server accepts every request.
+// script is a drain of node a, beside b and c, in which the server accepts every request unless a moment has another answer.
 type script struct {
 	name    string
 	options plan.Options
@@ -35,6 +35,7 @@ type moment struct {
 	after  time.Duration
 	change change
 	want   string
+	answer step.Answer
 }
 
 type change func(*cluster.Snapshot)
@@ -63,7 +64,7 @@ func play(t *testing.T, scripts []script) {
 				if m.change != nil {
 					m.change(snapshot)
 				}
-				if got := strings.Join(stepToRest(state, snapshot), ", "); got != m.want {
+				if got := strings.Join(stepToRest(state, snapshot, m.answer), ", "); got != m.want {
 					t.Fatalf("moment %d: got %q, want %q", i, got, m.want)
 				}
 			}
@@ -71,7 +72,7 @@ func play(t *testing.T, scripts []script) {
 	}
 }
 
-func stepToRest(state *step.State, snapshot *cluster.Snapshot) []string {
+func stepToRest(state *step.State, snapshot *cluster.Snapshot, answer step.Answer) []string {
 	verbs := map[step.Verb]string{step.Evict: "evict", step.Delete: "delete", step.Surge: "surge", step.Restore: "restore"}
 	var done []string
 	for {
@@ -90,7 +91,7 @@ func stepToRest(state *step.State, snapshot *cluster.Snapshot) []string {
 		}
 		for _, action := range writes {
 			done = append(done, verbs[action.Verb]+" "+action.Pod.Name)
-			state.Record(step.Result{Action: action}, snapshot.Taken)
+			state.Record(step.Result{Action: action, Answer: answer}, snapshot.Taken)
 		}
 	}
 }
@@ -307,6 +308,10 @@ func TestABudgetOverSeveralWorkloads(t *testing.T) {
 	play(t, []script{
 		{"does not allow more because a pod has vanished", plan.Options{}, shards, []moment{
 			first, vanishes, {after: 30 * time.Second}, {change: budgetCounts(3, 3, 2)}, {after: proxiesSettle, want: "evict y-0"},
+		}},
+		{"counts an eviction whose answer was lost, and repeats only that", plan.Options{}, shards, []moment{
+			{want: "evict x-0", answer: step.Unanswered}, {after: time.Second, want: "evict x-0", answer: step.Unanswered},
+			{change: all(gone("x-0"), budgetCounts(3, 2, 2))},
 		}},
 		{"but follows a workload that is scaled down", plan.Options{}, func(c *ct.Cluster) {
 			c.Deployment("web", "a", "a", "b").MaxUnavailable("1")
