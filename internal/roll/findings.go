@@ -47,13 +47,15 @@ func (r *roller) setAside(findings report.Findings) report.Findings {
 	for _, node := range halfDone {
 		owed = owed.Union(sets.KeySet(cluster.PostDrainWaitsIn(node.Mark.Drain).Ready))
 	}
-	sameRun := slices.ContainsFunc(halfDone, r.run.inProgress)
+	sameRun := slices.ContainsFunc(halfDone, r.run.inProgress) || len(r.run.mark().Replacing) > 0
 	passing := sets.New(
 		report.Downtime, report.NoRoom, report.BudgetUnhealthy, report.BudgetNeedsRoom, report.LastWebhookBackend)
 	kept := cluster.Filter(findings, func(finding report.Finding) bool {
 		// An operator may close its budget while one of its pods is missing, or is being moved for this run.
 		closed := finding.Reason == report.BudgetNeverAllows && (sameRun || owed.HasAny(finding.Objects...))
-		return !finding.Fails(r.Options.FailOn) || !closed && !passing.Has(finding.Reason)
+		// A node that is gone makes the others count as replaced, but it may yet register again.
+		pinned := finding.Reason == report.PinnedToNode && sameRun
+		return !finding.Fails(r.Options.FailOn) || !closed && !pinned && !passing.Has(finding.Reason)
 	})
 	r.unjudged = len(kept) < len(findings)
 	return kept

@@ -68,3 +68,17 @@ func TestUnannouncedReplacementStopsBeforeALocalVolume(t *testing.T) {
 	p.wantRuns(cloud, a)
 	p.wantCordoned()
 }
+
+// The node may yet register again, and then no volume is at stake.
+func TestResumeAwaitsADeletedNodeBeforeItJudgesALocalVolume(t *testing.T) {
+	p := newPool(t)
+	a, b := p.Node("a"), p.Node("b")
+	p.withLocalVolume(b)
+	roll := p.shortest(noting(`kubectl delete node "$NODE_NAME"`))
+	p.Start(roll...).WaitFor("waiting for a new node").Interrupt().WantExit(130)
+
+	resumed := p.Start(roll...).WaitFor("waiting for a new node")
+	p.Node("a-new")
+	resumed.WaitFor(b, "refused", "PinnedToNode").Kill()
+	p.wantCommands(a)
+}
