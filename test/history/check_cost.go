@@ -12,14 +12,14 @@ import (
 const costTolerance = 500 * time.Millisecond
 
 // TrueCost holds the cost in a report against what the watch saw during that run. It covers the
-// runs that came to an orderly end, and that had the cluster to themselves.
+// runs that came to an orderly end, and that had the cluster to themselves, and the workloads that were up at first.
 func TrueCost(h *History, fail Fail) {
 	for _, run := range h.Runs {
 		measures := run.rolls() || run.has("--zero-downtime") && !run.has("--dry-run")
 		if !measures || run.Report == nil || run.Code != Done && run.Code != Stopped || !h.alone(run) || len(h.Uncordons) > 0 {
 			continue
 		}
-		for _, app := range h.first().apps(Pod.builtIn) {
+		for _, app := range h.first().apps(func(pod Pod) bool { return pod.builtIn() && pod.Ready }) {
 			seen := h.cost(run, app)
 			var told harness.Cost
 			if i := slices.IndexFunc(run.Report.Workloads, func(cost harness.Cost) bool { return cost.Name == app }); i >= 0 {

@@ -19,9 +19,9 @@ func BudgetsKept(h *History, fail Fail) {
 }
 
 // DowntimeForetold checks that no workload lost its last ready pod, and no Service its last ready
-// endpoint, unless the plan had a Downtime finding for it.
+// endpoint, unless the plan had a Downtime finding for it. One that was down at first had none to lose.
 func DowntimeForetold(h *History, fail Fail) {
-	for _, app := range h.first().apps(func(pod Pod) bool { return !pod.daemon() && !pod.runsOnce() }) {
+	for _, app := range h.first().apps(func(pod Pod) bool { return pod.Ready && !pod.daemon() && !pod.runsOnce() }) {
 		for what, at := range h.outages(app) {
 			if !h.foretold("Downtime", app, at) {
 				fail("downtime: %s lost its last ready %s at %d, which was not foretold", app, what, at.Revision)

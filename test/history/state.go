@@ -200,10 +200,12 @@ func (s State) apps(test func(Pod) bool) []string {
 	return slices.Compact(apps)
 }
 
-// undrained lists the pods that a drain of the node would have removed.
+// undrained lists the pods that would lose something if the node went down.
 func (s State) undrained(node string) []string {
 	dead := !s.Nodes[node].Ready
-	return s.podsWhere(func(pod Pod) bool { return pod.Node == node && !pod.daemon() && (!dead || !pod.Terminating) })
+	return s.podsWhere(func(pod Pod) bool {
+		return pod.Node == node && !pod.daemon() && !pod.Finished && (!dead || !pod.Terminating)
+	})
 }
 
 func (s State) readyDaemons(node string) []string {
