@@ -72,6 +72,10 @@ func afterFailure(progress marks.Roll, cause error) marks.Roll {
 	if progress.CommandFailed || is[noEffectError](cause) {
 		progress.Phase = marks.PhaseCommand
 	}
+	// The last write has failed. The next run would skip a finished node, and leave it cordoned.
+	if progress.IsDone() {
+		progress.Phase = marks.PhaseVerify
+	}
 	return progress
 }
 

@@ -348,6 +348,21 @@ func TestRepeatedRunReleasesTheLeaseOfOneThatWasKilledAtItsEnd(t *testing.T) {
 	})
 }
 
+func TestNodeWhoseLastWriteFailsIsFinishedByTheNextRun(t *testing.T) {
+	runRollTest(t, func(r *rollTest) {
+		var refused atomic.Bool
+		r.server.Intercept(func(request fakeapi.Request) error {
+			if request.Is("patch", "nodes") && strings.Contains(string(request.Body), "Done") && !refused.Swap(true) {
+				return apierrors.NewBadRequest("not now")
+			}
+			return nil
+		})
+		r.want("Failed: Failed Skipped Skipped", "a")
+		r.want("Rolled: Rolled Rolled Rolled", "a b c")
+		r.wantReleased("a", "b", "c")
+	})
+}
+
 func TestRollThatCannotTakeItsTaintsBackFails(t *testing.T) {
 	runRollTest(t, func(r *rollTest) {
 		// A node that is selected and already rolled has no turn in which to lose a killed roll's taint.

@@ -25,7 +25,7 @@ type Request struct {
 	Object runtime.Object
 	Time   time.Time
 
-	body []byte
+	Body []byte
 }
 
 // Is reports whether the request has this verb and resource.
@@ -52,8 +52,8 @@ func parse(r *http.Request) Request {
 		request.Verb = "list"
 	}
 	if r.Body != nil {
-		request.body, _ = io.ReadAll(r.Body) // it is in memory
-		request.Object, _, _ = scheme.Codecs.UniversalDeserializer().Decode(request.body, nil, nil)
+		request.Body, _ = io.ReadAll(r.Body) // it is in memory
+		request.Object, _, _ = scheme.Codecs.UniversalDeserializer().Decode(request.Body, nil, nil)
 	}
 	return request
 }

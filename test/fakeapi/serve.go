@@ -82,7 +82,7 @@ func (s *Server) serve(request Request) (any, error) {
 		next.SetNamespace(request.Namespace)
 	case request.Verb == "patch":
 		var patch map[string]any
-		s.check(json.Unmarshal(request.body, &patch))
+		s.check(json.Unmarshal(request.Body, &patch))
 		next = stored.DeepCopy()
 		merge(next.Object, patch)
 	default:
