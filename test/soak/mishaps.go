@@ -89,15 +89,30 @@ func (n *night) strike(mishap Mishap, roll *Command) (happened bool) {
 	case Takeover:
 		n.takeOver(roll)
 	case Cordon:
-		return slices.ContainsFunc(n.someWorkers(len(n.workers)), n.person.Cordon)
+		return slices.ContainsFunc(slices.DeleteFunc(n.someWorkers(len(n.workers)), n.hasReplacement), n.person.Cordon)
 	case Hold:
-		n.person.Hold(n.lastingWorker())
+		node := n.lastingWorker()
+		if n.hasReplacement(node) {
+			return false
+		}
+		n.person.Hold(node)
 	case SecondDrain:
 		// A plain drain promises nothing about what it does together with a roll.
 		flags := slices.Concat([]string{"--ignore-daemonsets", "--zero-downtime"}, n.flags, n.accepts)
 		n.person.Drain(Environment{Latency: n.scenario.Environment.Latency}, n.lastingWorker(), flags...)()
 	}
 	return true
+}
+
+// hasReplacement reports whether a surge counts on a pod there. With that node cordoned for the
+// night, the roll would rightly wait, and then fail.
+func (n *night) hasReplacement(node string) bool {
+	n.T.Helper()
+	pods := n.Pods()
+	return slices.ContainsFunc(pods, func(surged corev1.Pod) bool {
+		sibling := func(pod corev1.Pod) bool { return pod.UID != surged.UID && pod.Labels["app"] == surged.Labels["app"] }
+		return surged.Annotations["kubectl-ops/surge"] != "" && slices.ContainsFunc(pods.On(node), sibling)
+	})
 }
 
 // takeOver pauses the roll until a second one has its Lease, and is at work on the nodes.

@@ -115,6 +115,9 @@ func (s *Scenario) makePossible() {
 		s.drop(Task, Job, Shards, Autoscaled)
 		s.DeadNode = false
 	}
+	if s.does(Nothing) {
+		s.DeadNode = false
+	}
 	if s.Bare && s.does(Replace, Reimage, Delete) {
 		s.drop(Pinned)
 	}
@@ -139,6 +142,10 @@ func (s Scenario) With(mishap Mishap, position int) Scenario {
 	if mishap == Cordon || mishap == Hold {
 		// With the only replica behind the cordon, there is no switchover until the person comes back.
 		s.drop(CloudNativePG)
+		if s.ZeroDowntime {
+			// Nor does a pod behind the cordon cover for the other, which cannot be surged.
+			s.drop(StatefulSet, WorkerSet)
+		}
 	}
 	return s
 }
