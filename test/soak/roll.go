@@ -6,6 +6,8 @@ import (
 	"slices"
 	"time"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
 	"github.com/kubectl-ops/kubectl-ops/test/faultproxy"
 	"github.com/kubectl-ops/kubectl-ops/test/harness"
 	"github.com/kubectl-ops/kubectl-ops/test/history"
@@ -141,6 +143,13 @@ func (n *night) args(flags ...string) []string {
 
 func (n *night) start(heldWrite int, flags ...string) *Command {
 	n.T.Helper()
+	if n.scenario.has(Shards) {
+		// A roll cannot know of a pod that had vanished before it began.
+		n.Eventually("the budget to expect every shard", func() bool {
+			budget, err := n.Client.PolicyV1().PodDisruptionBudgets(n.Namespace).Get(n.T.Context(), "shard", metav1.GetOptions{})
+			return err == nil && budget.Status.ExpectedPods == 3
+		})
+	}
 	environment := n.scenario.Environment
 	environment.Seed, environment.HeldWrite = n.dice.Uint64(), heldWrite
 	roll := Start(n.Env, n.recorder, environment, n.args(flags...)...)

@@ -85,6 +85,10 @@ func Generate(seed uint64) Scenario {
 	for range pick(d, 1, 1, 2) {
 		s.Mishaps = append(s.Mishaps, pick(d, Kill, Kill, Kill, Interrupt, Deadline, Stop, Pause, Silence, Takeover, SecondRoll))
 	}
+	// A roll that has ended keeps no autoscaler off the node that it leaves cordoned.
+	if slices.Contains(s.Mishaps, Interrupt) || slices.Contains(s.Mishaps, Deadline) {
+		s.drop(Consolidated)
+	}
 	// A hold would go with a Node that registers again, and leave a pool that shrinks too little room.
 	if d.oneIn(3) && !s.does(Register, Delete) && !s.has(Consolidated) {
 		s = s.With(pick(d, Cordon, Hold, SecondDrain, Uncordon), d.IntN(2))
