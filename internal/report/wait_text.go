@@ -162,7 +162,7 @@ func (w *Wait) wording(hasDetails bool) string {
 	case WaitIf:
 		return "--if to answer for each node"
 	case WaitOnNode:
-		return "a trial pod of --on-node to run on each node"
+		return "a pod on each node to show that --on-node works there"
 	case WaitLoadBalancers:
 		return "load balancers to drop it (--leave-load-balancers=$duration)"
 	case WaitCommand:

@@ -63,6 +63,18 @@ func BenchmarkRoll(b *testing.B) {
 	)
 }
 
+// BenchmarkRollNothingToDo has --if skip every node, after a pause that stands for ssh.
+func BenchmarkRollNothingToDo(b *testing.B) {
+	e := harness.Private(b, sandbox.Options{})
+	nodes := e.Nodes("pool", size(100, 10))
+	const ask = "sleep 0.5; exit 1"
+	ours := median(b, "kubectl ops roll --if", func() measurement {
+		return measure(e.Shell, "kubectl", "ops", "roll", "--all", "--if", "sh -c '"+ask+"'", "--", "false")
+	})
+	harness.Equal(b, "writes to nodes", len(e.Requests().To("patch", "nodes")), 0)
+	printTable(b, fmt.Sprintf("Roll: %d nodes, each of which takes 0.5 s to say that it needs nothing", len(nodes)), ours)
+}
+
 func evictionsPerPod(e *harness.Env, pods int) string {
 	evictions := e.Requests().To("create", "pods/eviction").
 		Where(func(r sandbox.Request) bool { return r.Code == http.StatusCreated })

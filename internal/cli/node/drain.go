@@ -108,7 +108,7 @@ func (c *drainCommand) addDrainFlags(failOn report.Severity) {
 	flags.BoolVar(&o.Wait.Volumes, "wait-for-volumes", o.Wait.Volumes, "Wait for volumes to detach")
 	zeroDowntime := "Keep a workload's last ready pod until another is ready"
 	if o.Uncordons {
-		zeroDowntime = "Refuse any downtime; =false never starts a second copy"
+		zeroDowntime = "Downtime is avoided anyway; also refuse what cannot be. =false never starts a second copy"
 	}
 	flags.BoolVar(&o.ZeroDowntime, "zero-downtime", false, zeroDowntime)
 	flags.BoolVar(&o.ExpectScaleUp, "expect-scale-up", false, "Wait for new nodes; on where an autoscaler shows itself")
