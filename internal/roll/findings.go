@@ -47,15 +47,17 @@ func (r *roller) setAside(findings report.Findings) report.Findings {
 	for _, node := range halfDone {
 		owed = owed.Union(sets.KeySet(cluster.PostDrainWaitsIn(node.Mark.Drain).Ready))
 	}
-	sameRun := slices.ContainsFunc(halfDone, r.run.inProgress) || len(r.run.mark().Replacing) > 0
 	passing := sets.New(
 		report.Downtime, report.NoRoom, report.BudgetUnhealthy, report.BudgetNeedsRoom, report.LastWebhookBackend)
+	if slices.ContainsFunc(halfDone, r.run.inProgress) || len(r.run.mark().Replacing) > 0 {
+		// This run has passed its plan before. Now an operator may be moving a pod for it, or lack the room
+		// to, and a node that is gone makes the others count as replaced, although it may register again.
+		passing.Insert(report.BudgetNeverAllows, report.EvictionDenied, report.PinnedToNode)
+	}
 	kept := cluster.Filter(findings, func(finding report.Finding) bool {
-		// An operator may close its budget while one of its pods is missing, or is being moved for this run.
-		closed := finding.Reason == report.BudgetNeverAllows && (sameRun || owed.HasAny(finding.Objects...))
-		// A node that is gone makes the others count as replaced, but it may yet register again.
-		pinned := finding.Reason == report.PinnedToNode && sameRun
-		return !finding.Fails(r.Options.FailOn) || !closed && !pinned && !passing.Has(finding.Reason)
+		// An operator may close its budget while one of its pods is missing.
+		closed := finding.Reason == report.BudgetNeverAllows && owed.HasAny(finding.Objects...)
+		return !finding.Fails(r.Options.FailOn) || !closed && !passing.Has(finding.Reason)
 	})
 	r.unjudged = len(kept) < len(findings)
 	return kept

@@ -4,8 +4,6 @@ import (
 	"context"
 	"time"
 
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
-
 	"github.com/kubectl-ops/kubectl-ops/test/harness"
 	"github.com/kubectl-ops/kubectl-ops/test/standin"
 )
@@ -44,15 +42,10 @@ func (c *cluster) startCommand() {
 	usualWork, oddWork := c.work(s.Maintenance), c.work(s.Odd)
 	waits := s.Maintenance == RebootAndWait || s.Maintenance == Nothing || s.Maintenance == Replace && c.dice.oneIn(4)
 	c.command = standin.StartProgram(c.Env, waits, standin.Once(func(ctx context.Context, e *harness.Env, node string) error {
-		work := usualWork
 		if s.Odd != "" && node == odd {
-			work = oddWork
+			return oddWork(ctx, e, node)
 		}
-		// The autoscaler may be the first to remove a node that is meant to go.
-		if err := work(ctx, e, node); !s.has(Consolidated) || !apierrors.IsNotFound(err) {
-			return err
-		}
-		return nil
+		return usualWork(ctx, e, node)
 	}))
 	if s.Odd == Delete {
 		c.doomed = odd

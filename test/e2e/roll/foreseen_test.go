@@ -82,3 +82,15 @@ func TestResumeAwaitsADeletedNodeBeforeItJudgesALocalVolume(t *testing.T) {
 	resumed.WaitFor(b, "refused", "PinnedToNode").Kill()
 	p.wantCommands(a)
 }
+
+func TestResumeIsNotRefusedForTheRoomThatItsOwnNodeTakes(t *testing.T) {
+	p := newPool(t)
+	a, b := p.Node("a"), p.Node("b")
+	standin.KubeVirt{Name: "vm", Node: b, NoBudget: true}.Start(p.Env)
+	roll := p.shortest(noting(held), noReboot)
+	p.Start(roll...).WaitFor("held").Interrupt().WantExit(130)
+	p.release()
+
+	p.Ops(roll...).WantExit(0)
+	p.wantCommands(a, a, b)
+}
