@@ -119,6 +119,10 @@ func (s *Scenario) makePossible() {
 		s.drop(Task, Job, Shards, Autoscaled)
 		s.DeadNode = false
 	}
+	if !s.Bare && s.does(Reimage) {
+		// The autoscaler would remove the nodes that are announced to go, but stay.
+		s.drop(Consolidated)
+	}
 	if s.does(Nothing) {
 		s.DeadNode = false
 	}
