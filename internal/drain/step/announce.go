@@ -54,7 +54,7 @@ func (r *reconciler) announce(node *nodeState) {
 		}
 	}
 	progress := report.Event{Kind: report.Progressed, Node: node.Node}
-	for _, p := range filter(node.sortedPods(), (*podState).toGo) {
+	for _, p := range cluster.Filter(node.sortedPods(), (*podState).toGo) {
 		progress.Total++
 		if !p.pending() {
 			progress.Done++

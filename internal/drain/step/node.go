@@ -66,7 +66,7 @@ func (r *reconciler) reconcileNode(node *nodeState) (report.Outcome, string) {
 		return outcome, message
 	}
 	r.observePods(node)
-	pending := filter(node.sortedPods(), (*podState).pending)
+	pending := cluster.Filter(node.sortedPods(), (*podState).pending)
 	var refused []plan.Verdict
 	for _, p := range pending {
 		if p.Action == report.ActionRefuse {

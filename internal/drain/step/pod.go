@@ -154,7 +154,7 @@ func (n *nodeState) addPod(verdict plan.Verdict, now time.Time) *podState {
 
 // observePods follows pods by UID, so that a successor of the same name is another pod.
 func (r *reconciler) observePods(node *nodeState) {
-	for _, p := range filter(node.sortedPods(), (*podState).pending) {
+	for _, p := range cluster.Filter(node.sortedPods(), (*podState).pending) {
 		if current := r.Pods[p.UID]; current != nil {
 			r.observePod(p, current)
 		} else {

@@ -163,7 +163,5 @@ func (r *reconciler) mountedVolumes(node string) sets.Set[string] {
 // canUnmount reports whether a detach can begin. That takes the kubelet's word that the volume is
 // unmounted, or the taint that says that the machine is off.
 func canUnmount(node *cluster.Node) bool {
-	return node.Ready() || slices.ContainsFunc(node.Taints, func(taint corev1.Taint) bool {
-		return taint.Key == corev1.TaintNodeOutOfService
-	})
+	return node.Ready() || node.HasTaint(corev1.TaintNodeOutOfService)
 }

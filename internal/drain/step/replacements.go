@@ -42,7 +42,7 @@ func (r *reconciler) observeReplacements(node *nodeState) {
 	// The watches start with the drain, so that its end costs no round trip.
 	node.watched.Insert(sortedRefs(node.Ready)...)
 	byWorkload := map[cluster.Ref][]*podState{}
-	for _, p := range filter(node.sortedPods(), (*podState).toGo) {
+	for _, p := range cluster.Filter(node.sortedPods(), (*podState).toGo) {
 		byWorkload[p.Workload] = append(byWorkload[p.Workload], p)
 	}
 	for workload := range node.watched {
@@ -53,7 +53,7 @@ func (r *reconciler) observeReplacements(node *nodeState) {
 		pods := byWorkload[workload]
 		ready := r.readyPods(workload)
 		r.noteReady(workload, ready)
-		added := filter(r.PodsOf(workload), func(pod *cluster.Pod) bool {
+		added := cluster.Filter(r.PodsOf(workload), func(pod *cluster.Pod) bool {
 			return pod.Live() && !state.earlier[pod.UID]
 		})
 		leaving := func(p *podState) bool { return p.pending() && r.Pods[p.UID] != nil }

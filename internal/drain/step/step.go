@@ -234,13 +234,3 @@ func find[T any](items []*T, test func(*T) bool) *T {
 	}
 	return nil
 }
-
-// filter returns a new list of the items that pass the test.
-func filter[T any](items []T, test func(T) bool) (kept []T) {
-	for _, item := range items {
-		if test(item) {
-			kept = append(kept, item)
-		}
-	}
-	return kept
-}
