@@ -125,10 +125,8 @@ func (f *Factory) requestTimeout() (time.Duration, error) {
 	if err != nil {
 		timeout, err = ParseDuration(*f.overlay.Timeout)
 	}
-	if err != nil || timeout < 0 {
-		return 0, UsageErrorf("invalid --request-timeout %q: use a duration such as 30s", *f.overlay.Timeout)
-	}
-	return timeout, nil
+	return timeout, UsageErrorIf(err != nil || timeout < 0,
+		"invalid --request-timeout %q: use a duration such as 30s", *f.overlay.Timeout)
 }
 
 func (f *Factory) impersonate(config *rest.Config) error {
@@ -148,10 +146,8 @@ func (f *Factory) impersonate(config *rest.Config) error {
 			as.Extra[key] = append(as.Extra[key], value)
 		}
 	}
-	if as.UserName == "" && (as.UID != "" || len(as.Groups) > 0 || len(as.Extra) > 0) {
-		return UsageErrorf("--as-group, --as-uid and --as-user-extra need --as")
-	}
-	return nil
+	return UsageErrorIf(as.UserName == "" && (as.UID != "" || len(as.Groups) > 0 || len(as.Extra) > 0),
+		"--as-group, --as-uid and --as-user-extra need --as")
 }
 
 // applyPluginPolicy binds a credential plugin by kuberc's credentialPluginPolicy, as kubectl

@@ -6,15 +6,12 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"math"
 	"os"
 	"strings"
 	"syscall"
-	"time"
 
 	"github.com/spf13/cobra"
 
-	"github.com/kubectl-ops/kubectl-ops/internal/kube"
 	"github.com/kubectl-ops/kubectl-ops/internal/printers"
 	"github.com/kubectl-ops/kubectl-ops/internal/tokens/token"
 )
@@ -91,6 +88,14 @@ func UsageErrorf(format string, args ...any) error {
 	return WithExitCode(ExitUsage, fmt.Errorf(format, args...))
 }
 
+// UsageErrorIf is UsageErrorf if the condition holds, and else nil.
+func UsageErrorIf(condition bool, format string, args ...any) error {
+	if condition {
+		return UsageErrorf(format, args...)
+	}
+	return nil
+}
+
 // IgnoreClosedPipe drops the error of printing into a closed pipe. A reader that has seen
 // enough, such as head, changes nothing about the outcome.
 func IgnoreClosedPipe(err error) error {
@@ -124,37 +129,4 @@ func reportExit(ctx context.Context, stderr io.Writer, command *cobra.Command, e
 	}
 	printers.Line(stderr, "error: %s", message)
 	return code
-}
-
-// WithDeadline runs a whole command under --timeout, where 0 means none. A failure after the
-// deadline has passed exits with ExitDeadline.
-func WithDeadline(ctx context.Context, timeout time.Duration, run func(context.Context) error) error {
-	if timeout == 0 {
-		return run(ctx)
-	}
-	ctx, cancel := context.WithTimeoutCause(ctx, timeout, timeoutError(timeout))
-	defer cancel()
-	// A read of stdin, or a write to a named pipe, heeds no context.
-	const overrun = kube.UndoTime + 2*time.Second
-	watchdog := time.AfterFunc(min(timeout, math.MaxInt64-overrun)+overrun, func() { os.Exit(int(ExitDeadline)) })
-	defer watchdog.Stop()
-	err := run(ctx)
-	if errors.Is(ctx.Err(), context.DeadlineExceeded) {
-		return WithExitCode(ExitDeadline, err)
-	}
-	return err
-}
-
-func timeoutError(timeout time.Duration) error { return fmt.Errorf("timed out after %s", timeout) }
-
-// stopWaitingAtDeadline makes --timeout cover the printing of the output too. A default
-// timeout does not, since the reader may be a pager.
-func (r Root) stopWaitingAtDeadline(command *cobra.Command, _ []string) {
-	flag := command.Flag("timeout")
-	if flag == nil || !flag.Changed {
-		return
-	}
-	if timeout, err := ParseDuration(flag.Value.String()); err == nil && timeout > 0 {
-		time.AfterFunc(timeout, func() { r.console.StopWaiting(WithExitCode(ExitDeadline, timeoutError(timeout))) })
-	}
 }

@@ -3,20 +3,16 @@ package cli
 import (
 	"errors"
 	"fmt"
-	"slices"
 	"strconv"
 	"strings"
 	"time"
 
 	"github.com/go-logr/logr"
-	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/klog/v2"
 
-	"github.com/kubectl-ops/kubectl-ops/internal/kube"
-	"github.com/kubectl-ops/kubectl-ops/internal/printers"
-	"github.com/kubectl-ops/kubectl-ops/internal/report"
+	"github.com/kubectl-ops/kubectl-ops/internal/lists"
 )
 
 // flagValue is a flag that shows the text that it was last given.
@@ -60,47 +56,26 @@ func SelectorValue(target *labels.Selector) pflag.Value {
 	return ParsedValue("selector", target, func(text string) (labels.Selector, error) { return labels.Parse(text) })
 }
 
-// ChoiceValue is a flag that takes one of the choices, in any case.
-func ChoiceValue[T ~string](target *T, choices []string) pflag.Value {
-	return ParsedValue(strings.Join(choices, "|"), target, func(text string) (T, error) {
-		for _, choice := range choices {
-			if strings.EqualFold(choice, text) {
-				return T(choice), nil
-			}
-		}
-		return "", fmt.Errorf("use one of %s", strings.Join(choices, ", "))
-	})
-}
-
-// AddTimeoutFlag adds --timeout, whose default is the target's present value.
-func AddTimeoutFlag(command *cobra.Command, target *time.Duration) {
-	command.Flags().Var(DurationValue(target), "timeout", "One deadline for the whole command; 0 means none")
-}
-
-// AddDryRunFlag adds --dry-run.
-func AddDryRunFlag(command *cobra.Command, target *kube.DryRun) {
-	*target = kube.DryRunNone
-	AddChoiceFlag(command, target, "dry-run", "Change nothing; the `mode` server also tries each change",
-		kube.DryRunNone, kube.DryRunClient, kube.DryRunServer)
-	flag := command.Flags().Lookup("dry-run")
-	flag.NoOptDefVal, flag.Value = string(kube.DryRunClient), dryRunValue{flag.Value}
-}
-
-// dryRunValue also takes the booleans that kubectl still does.
-type dryRunValue struct{ pflag.Value }
-
-func (d dryRunValue) Set(text string) error {
-	if on, err := strconv.ParseBool(text); err == nil {
-		text = string(map[bool]kube.DryRun{true: kube.DryRunClient, false: kube.DryRunNone}[on])
+// Choice parses one of the choices, in any case.
+func Choice[T ~string](choices []T) func(string) (T, error) {
+	return func(text string) (T, error) {
+		choice := lists.Find(choices, func(choice T) bool { return strings.EqualFold(string(choice), text) })
+		return choice, UsageErrorIf(choice == "", "use one of %s", strings.Join(lists.Strings(choices), ", "))
 	}
-	return d.Value.Set(text)
 }
 
-// AddChoiceFlag adds a flag that takes one of a few words, in any case, and completes them.
-func AddChoiceFlag[T ~string](command *cobra.Command, target *T, name, usage string, choices ...T) {
-	words := report.Each(choices, func(choice T) string { return string(choice) })
-	command.Flags().Var(ChoiceValue(target, words), name, usage)
-	CompleteFlag(command, name, words)
+// ListValue is a flag that takes several words, repeated or with commas, and adds what parse makes of each.
+func ListValue[List ~[]T, T any](kind string, target *List, parse func(word string) (T, error)) pflag.Value {
+	return FlagValue(kind, "", func(text string) error {
+		for word := range strings.SplitSeq(text, ",") {
+			item, err := parse(strings.TrimSpace(word))
+			if err != nil {
+				return err
+			}
+			*target = append(*target, item)
+		}
+		return nil
+	})
 }
 
 // maxVerbosity stops short of level 8, where client-go logs bodies and so the values of Secrets.
@@ -123,33 +98,6 @@ func setVerbosity(text string) error {
 	}
 	// Setting any Level sets klog's own.
 	return new(klog.Level).Set(fmt.Sprint(min(level, maxVerbosity)))
-}
-
-// OutputFlags are -o and, for commands that print tables, --no-headers.
-type OutputFlags struct {
-	value     string
-	noHeaders bool
-	styles    []printers.Style
-}
-
-// AddTo adds the flags, for these styles.
-func (o *OutputFlags) AddTo(command *cobra.Command, styles ...printers.Style) {
-	o.styles = styles
-	usages := report.Each(styles, printers.Style.Usage)
-	command.Flags().StringVarP(&o.value, "output", "o", "", "Output format: "+strings.Join(usages, ", "))
-	CompleteFlag(command, "output", usages)
-	if slices.Contains(styles, printers.CustomColumns) {
-		command.Flags().BoolVar(&o.noHeaders, "no-headers", false, "Leave out the headers of tables")
-	}
-}
-
-// Given reports whether -o was passed.
-func (o *OutputFlags) Given() bool { return o.value != "" }
-
-// Format parses the flags.
-func (o *OutputFlags) Format() (printers.Format, error) {
-	format, err := printers.ParseFormat(o.value, o.noHeaders, o.styles)
-	return format, WithExitCode(ExitUsage, err)
 }
 
 // OneValueOnly is for a flag that narrows a scope. Repeated, it would silently keep only its last value.

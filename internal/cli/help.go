@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/kubectl/pkg/util/templates"
 
 	"github.com/kubectl-ops/kubectl-ops/internal/printers"
 )
@@ -25,12 +26,9 @@ const (
 
 // GroupFlags lists those of these flags that the command has under "TITLE Flags:" in its help.
 // Groups and flags appear in the order in which they were first named.
-func GroupFlags(command *cobra.Command, title string, names ...string) {
-	if command.Annotations == nil {
-		command.Annotations = map[string]string{}
-	}
+func (b *Base) GroupFlags(title string, names ...string) {
 	for _, name := range names {
-		command.Annotations[groupAnnotation] += name + " " + title + "\n"
+		b.Annotations[groupAnnotation] += name + " " + title + "\n"
 	}
 }
 
@@ -82,12 +80,12 @@ func printHelp(command *cobra.Command, _ []string) {
 	wrap := func(text string) string { return wordwrap.WrapString(text, uint(width)) }
 
 	summary, details := command.Short+".", "\n"+description(command)+"\n"
-	if strings.HasPrefix(command.Long, command.Short) {
+	if strings.HasPrefix(description(command), command.Short) {
 		summary, details = description(command), ""
 	}
 	fmt.Fprintln(out, wrap(summary))
 	printSection(out, "Usage", "  "+synopsis(command))
-	printSection(out, "Examples", strings.ReplaceAll(command.Example, "\n  \n", "\n\n"))
+	printSection(out, "Examples", strings.ReplaceAll(templates.Examples(command.Example), "\n  \n", "\n\n"))
 	fmt.Fprint(out, wrap(details))
 	printSection(out, "Aliases", "  "+strings.Join(command.Aliases, ", "))
 	for _, group := range append(command.Groups(), &cobra.Group{Title: "Commands"}) {
@@ -123,9 +121,9 @@ func printSection(out io.Writer, title, text string) {
 	}
 }
 
-// description drops the space that templates.LongDesc puts before each paragraph.
+// description formats a command's Long as kubectl does, but drops the space before each paragraph.
 func description(command *cobra.Command) string {
-	return regexp.MustCompile(`(?m)^ (\S)`).ReplaceAllString(command.Long, "$1")
+	return regexp.MustCompile(`(?m)^ (\S)`).ReplaceAllString(templates.LongDesc(command.Long), "$1")
 }
 
 // synopsis puts the flags ahead of any "--", after which they would be the COMMAND's.

@@ -10,6 +10,7 @@ import (
 	"github.com/mitchellh/go-wordwrap"
 	"github.com/spf13/cobra"
 	"k8s.io/cli-runtime/pkg/genericiooptions"
+	"k8s.io/kubectl/pkg/util/templates"
 
 	"github.com/kubectl-ops/kubectl-ops/internal/cli"
 	"github.com/kubectl-ops/kubectl-ops/internal/cli/node"
@@ -120,7 +121,7 @@ func writeSection(page io.Writer, name string, command *cobra.Command) {
 		fmt.Fprintf(page, "\nAlso typed as `%s`.\n", strings.Join(command.Aliases, "`, `"))
 	}
 	if command.Example != "" {
-		script := strings.TrimSpace(strings.ReplaceAll(command.Example, "\n  ", "\n"))
+		script := strings.TrimSpace(strings.ReplaceAll(templates.Examples(command.Example), "\n  ", "\n"))
 		fmt.Fprintf(page, "\n<!-- not run: the names are made up -->\n```sh\n%s\n```\n", script)
 	}
 	for _, group := range cli.FlagGroups(command) {

@@ -3,7 +3,6 @@ package cli
 import (
 	"cmp"
 	"fmt"
-	"net/url"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -15,16 +14,15 @@ import (
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 
 	"github.com/kubectl-ops/kubectl-ops/internal/child"
+	"github.com/kubectl-ops/kubectl-ops/internal/kube"
 	"github.com/kubectl-ops/kubectl-ops/internal/report"
 )
 
 // CheckProgram finds a program of the user's before anything is changed.
 func CheckProgram(role, program string) error {
-	if _, err := exec.LookPath(program); err != nil {
-		return UsageErrorf("cannot run %s: %w%s", role, err, report.TextIf(strings.Contains(program, " "),
-			"; it is run without a shell, so all of that was taken for a program's name"))
-	}
-	return nil
+	_, err := exec.LookPath(program)
+	return UsageErrorIf(err != nil, "cannot run %s: %w%s", role, err, report.TextIf(strings.Contains(program, " "),
+		"; it is run without a shell, so all of that was taken for a program's name"))
 }
 
 // KubeconfigFiles returns the paths from which the connection's kubeconfig is loaded.
@@ -42,14 +40,11 @@ type PinnedContext struct {
 	files   []string
 }
 
-// PinContext pins the context of a client's config. The caller must Close the result.
-func (f *Factory) PinContext(config *rest.Config) (_ *PinnedContext, err error) {
+// PinContext pins the context of a client. The caller must Close the result.
+func (f *Factory) PinContext(client *kube.Client) (_ *PinnedContext, err error) {
 	kubeconfig := f.kubeconfig()
 	p := &PinnedContext{context: cmp.Or(*f.flags.Context, kubeconfig.CurrentContext)}
-	p.Cluster = report.Cluster{Context: p.context, Server: config.Host}
-	if server, err := url.Parse(config.Host); err == nil {
-		p.Cluster.Server = server.Redacted()
-	}
+	p.Cluster = report.Cluster{Context: p.context, Server: client.Server()}
 	// Flags may have changed the cluster or the user, and a pipe cannot be read a second time.
 	inFiles := !slices.ContainsFunc(connectionFlags(), f.flagSet.Changed)
 	for _, path := range slices.Concat(f.KubeconfigFiles(), clientcmd.NewDefaultClientConfigLoadingRules().Precedence) {
@@ -70,7 +65,7 @@ func (f *Factory) PinContext(config *rest.Config) (_ *PinnedContext, err error) 
 		return nil, fmt.Errorf("cannot make a folder for the programs' kubeconfig: %w; set TMPDIR", err)
 	}
 	if !inFiles {
-		if err := p.addContext(config, kubeconfig); err != nil {
+		if err := p.addContext(client.Config, kubeconfig); err != nil {
 			p.Close()
 			return nil, fmt.Errorf("cannot write the programs' kubeconfig: %w", err)
 		}

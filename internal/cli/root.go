@@ -12,7 +12,6 @@ import (
 
 	"github.com/spf13/cobra"
 	"k8s.io/cli-runtime/pkg/genericiooptions"
-	"k8s.io/kubectl/pkg/util/templates"
 
 	"github.com/kubectl-ops/kubectl-ops/internal/printers"
 	"github.com/kubectl-ops/kubectl-ops/internal/report"
@@ -31,45 +30,38 @@ func Run(version string, sections ...Section) ExitCode {
 		version = cmp.Or(version, info.Main.Version)
 	}
 	root := NewRootCommand(streams, version, sections...)
-	return root.execute(cancelOnSignal(root.console.Abort), relayStderr(root.console.ProgramOutput()))
+	return root.execute(cancelOnSignal(root.Console.Abort), relayStderr(root.Console.ProgramOutput()))
 }
 
-// Root is "kubectl ops" with all of its subcommands.
-type Root struct {
-	*cobra.Command
-	console *printers.Console
-}
-
-func (r Root) execute(ctx context.Context, flushRelay func()) ExitCode {
-	defer context.AfterFunc(ctx, func() { r.console.StopWaiting(context.Cause(ctx)) })()
-	r.PersistentPreRun = r.stopWaitingAtDeadline
-	command, err := r.ExecuteContextC(ctx)
+func (b *Base) execute(ctx context.Context, flushRelay func()) ExitCode {
+	defer context.AfterFunc(ctx, func() { b.Console.StopWaiting(context.Cause(ctx)) })()
+	command, err := b.ExecuteContextC(ctx)
 	flushRelay()
 	if err == nil {
-		err = r.console.Flush()
+		err = b.Console.Flush()
 	}
-	code := reportExit(ctx, r.console.Stderr(), command, err)
-	_ = r.console.Flush() // the command's own error says more
+	code := reportExit(ctx, b.ErrOut, command, err)
+	_ = b.Console.Flush() // the command's own error says more
 	return code
 }
 
-// NewRootCommand returns a Root on these streams.
-func NewRootCommand(streams genericiooptions.IOStreams, version string, sections ...Section) Root {
+// NewRootCommand returns "kubectl ops" with all of its subcommands, on these streams.
+func NewRootCommand(streams genericiooptions.IOStreams, version string, sections ...Section) *Base {
 	root := AsGroup(&cobra.Command{
 		Use:   "kubectl-ops",
 		Short: "Drain nodes and manage tokens",
-		Long: templates.LongDesc(`
+		Long: `
 			Drain nodes and manage tokens, by hand or from a pipeline.
 
 			Exit codes: 0 done, 1 failed, 2 wrong usage, 3 refused with nothing changed,
-			4 deadline passed, 5 roll stopped with nodes left, 130 or 143 interrupted.`),
-		Example: templates.Examples(`
+			4 deadline passed, 5 roll stopped with nodes left, 130 or 143 interrupted.`,
+		Example: `
 			# See what a drain would do, then do it
 			kubectl ops plan worker-1 --ignore-daemonsets
 			kubectl ops drain worker-1 --ignore-daemonsets
 
 			# List every token in the cluster
-			kubectl ops tokens list -A`),
+			kubectl ops tokens list -A`,
 		Version:       version,
 		Annotations:   map[string]string{cobra.CommandDisplayNameAnnotation: "kubectl ops"},
 		SilenceErrors: true,
@@ -85,7 +77,6 @@ func NewRootCommand(streams genericiooptions.IOStreams, version string, sections
 
 	factory := newFactory(root.PersistentFlags(), streams)
 	addVerbosityFlag(root.PersistentFlags())
-	factory.completeFlags(root)
 	other := Section{"Other", func(*Factory) []*cobra.Command {
 		return []*cobra.Command{optionsCommand(), versionCommand(factory, version)}
 	}}
@@ -98,7 +89,9 @@ func NewRootCommand(streams genericiooptions.IOStreams, version string, sections
 	}
 	root.SetHelpFunc(printHelp)
 	rejectUnknownTopics(root)
-	return Root{root, factory.Console}
+	base := &Base{Command: root, Factory: factory}
+	base.completeConnectionFlags()
+	return base
 }
 
 type versionDocument struct {
@@ -109,29 +102,25 @@ type versionDocument struct {
 }
 
 func versionCommand(factory *Factory, version string) *cobra.Command {
-	var output OutputFlags
-	command := &cobra.Command{
+	var b Base
+	show := func([]string) error {
+		if b.Format.Structured() {
+			return printers.PrintDocument(b.Out, b.Format, versionDocument{
+				printers.NewHeader("Version"), version, runtime.Version(), runtime.GOOS + "/" + runtime.GOARCH,
+			}, "")
+		}
+		_, err := fmt.Fprintln(b.Out, "kubectl ops", version)
+		return err
+	}
+	b.Define(factory, show, &cobra.Command{
 		Use:               "version",
 		Short:             "Print the plugin's version",
 		Long:              "Print the plugin's version. This needs no cluster.",
 		Args:              UsageArgs(cobra.NoArgs),
 		ValidArgsFunction: cobra.NoFileCompletions,
-		RunE: func(*cobra.Command, []string) error {
-			format, err := output.Format()
-			if err != nil {
-				return err
-			}
-			if format.Structured() {
-				return printers.PrintDocument(factory.Out, format, versionDocument{
-					printers.NewHeader("Version"), version, runtime.Version(), runtime.GOOS + "/" + runtime.GOARCH,
-				}, "")
-			}
-			_, err = fmt.Fprintln(factory.Out, "kubectl ops", version)
-			return err
-		},
-	}
-	output.AddTo(command, printers.JSON, printers.YAML, printers.JSONPath, printers.GoTemplate)
-	return command
+	})
+	b.AddOutputFlags(printers.DetailStyles()...)
+	return b.Command
 }
 
 // AsGroup makes a command that only holds others. Left to cobra, a mistyped subcommand

@@ -19,23 +19,25 @@ import (
 )
 
 // execute runs a command line on a root whose only command of its own is "try".
-func execute(ctx context.Context, setUp func(*Factory, *cobra.Command), args ...string) (code ExitCode, stdout, stderr string) {
+func execute(ctx context.Context, setUp func(*Base), args ...string) (code ExitCode, stdout, stderr string) {
 	streams, _, out, errOut := genericiooptions.NewTestIOStreams()
 	root := NewRootCommand(streams, "v1.2.3", Section{Title: "Tests", Commands: func(factory *Factory) []*cobra.Command {
-		command := &cobra.Command{Use: "try NAME [-- COMMAND]", Short: "Try it", Long: "At length.", Example: "  kubectl ops try a", Run: func(*cobra.Command, []string) {}}
+		var try Base
+		try.Define(factory, func([]string) error { return nil },
+			&cobra.Command{Use: "try NAME [-- COMMAND]", Short: "Try it", Long: "At length.", Example: "  kubectl ops try a"})
 		if setUp != nil {
-			setUp(factory, command)
+			setUp(&try)
 		}
-		return []*cobra.Command{command}
+		return []*cobra.Command{try.Command}
 	}})
 	root.SetArgs(append([]string{}, args...))
 	code = root.execute(ctx, func() {})
 	return code, out.String(), errOut.String()
 }
 
-func running(run func(context.Context, *Factory) error) func(*Factory, *cobra.Command) {
-	return func(factory *Factory, command *cobra.Command) {
-		command.RunE = func(command *cobra.Command, _ []string) error { return run(command.Context(), factory) }
+func running(run func(context.Context, *Base) error) func(*Base) {
+	return func(try *Base) {
+		try.RunE = func(*cobra.Command, []string) error { return run(try.Context(), try) }
 	}
 }
 
@@ -71,7 +73,7 @@ func TestExitCodes(t *testing.T) {
 		"success outranks a signal":   {interrupted, nil, ExitDone},
 		"a closed pipe is no failure": {t.Context(), IgnoreClosedPipe(&os.PathError{Err: syscall.EPIPE}), ExitDone},
 	} {
-		code, _, stderr := execute(c.ctx, running(func(context.Context, *Factory) error { return c.err }), "try")
+		code, _, stderr := execute(c.ctx, running(func(context.Context, *Base) error { return c.err }), "try")
 		if code != c.want || (c.err != nil) != (stderr == `error: no\nway`+"\n") {
 			t.Errorf("%s: exit %d with %q, want %d", name, code, stderr, c.want)
 		}
@@ -81,8 +83,9 @@ func TestExitCodes(t *testing.T) {
 func TestWithDeadline(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		for timeout, want := range map[time.Duration]ExitCode{0: ExitFailed, time.Hour: ExitFailed, time.Second: ExitDeadline} {
-			code, _, stderr := execute(t.Context(), running(func(ctx context.Context, _ *Factory) error {
-				return WithDeadline(ctx, timeout, func(ctx context.Context) error {
+			code, _, stderr := execute(t.Context(), running(func(_ context.Context, try *Base) error {
+				try.Timeout = timeout
+				return try.WithDeadline(func(ctx context.Context) error {
 					return errors.Join(kube.Sleep(ctx, time.Minute), errors.New("failed"))
 				})
 			}), "try")
@@ -94,13 +97,13 @@ func TestWithDeadline(t *testing.T) {
 }
 
 func TestHelpLeadsWithExamplesAndGroupsFlags(t *testing.T) {
-	_, help, _ := execute(t.Context(), func(_ *Factory, command *cobra.Command) {
+	_, help, _ := execute(t.Context(), func(command *Base) {
 		for _, name := range []string{"a", "b", "c", "rest"} {
 			command.Flags().Bool(name, false, "Sets "+name)
 		}
-		GroupFlags(command, "Waiting", "c")
-		GroupFlags(command, "Eviction", "a", "of-another-command")
-		GroupFlags(command, "Waiting", "b")
+		command.GroupFlags("Waiting", "c")
+		command.GroupFlags("Eviction", "a", "of-another-command")
+		command.GroupFlags("Waiting", "b")
 	}, "try", "--help")
 	const want = `Try it.
 
@@ -139,7 +142,7 @@ func TestDryRunFlag(t *testing.T) {
 		"--dry-run=maybe":  "",
 	} {
 		var got kube.DryRun
-		code, _, stderr := execute(t.Context(), func(_ *Factory, command *cobra.Command) { AddDryRunFlag(command, &got) }, "try", flag)
+		code, _, stderr := execute(t.Context(), func(command *Base) { command.AddDryRunFlag(&got) }, "try", flag)
 		if want == "" && code != ExitUsage || want != "" && (got != want || code != ExitDone) {
 			t.Errorf("%s: got %q, exit %d, %q", flag, got, code, stderr)
 		}
@@ -154,7 +157,7 @@ func connect(t *testing.T, kubeconfig string, flags ...string) (client *kube.Cli
 	if err := os.WriteFile(path, []byte(kubeconfig), 0o600); err != nil {
 		t.Fatal(err)
 	}
-	code, _, stderr = execute(t.Context(), running(func(_ context.Context, factory *Factory) (err error) {
+	code, _, stderr = execute(t.Context(), running(func(_ context.Context, factory *Base) (err error) {
 		client, err = factory.Connect()
 		return err
 	}), append([]string{"try", "--kubeconfig", path}, flags...)...)

@@ -13,6 +13,8 @@ import (
 	"k8s.io/apimachinery/pkg/util/intstr"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/utils/ptr"
+
+	"github.com/kubectl-ops/kubectl-ops/internal/lists"
 )
 
 // Budget is a PodDisruptionBudget.
@@ -113,7 +115,7 @@ func (x *Index) statusOf(budget *Budget) BudgetStatus {
 		return budget.Status
 	}
 	members := x.MembersOf(budget)
-	status := BudgetStatus{Healthy: Count(members, (*Pod).Serving)}
+	status := BudgetStatus{Healthy: lists.Count(members, (*Pod).Serving)}
 	switch {
 	case budget.MaxUnavailable == nil && budget.MinAvailable == nil:
 	case !budget.NeedsScale():
@@ -177,13 +179,14 @@ func (x *Index) MostHealthy(budget *Budget) int {
 
 func (x *Index) countMostHealthy(budget *Budget) int {
 	status := x.StatusOf(budget)
+	members := x.MembersOf(budget)
 	// Only the disruption controller knows the scale of a custom or unreadable owner.
-	if _, _, known := x.scaleOf(x.MembersOf(budget)); !x.HasPodsOf(budget.Ref) || !known && budget.NeedsScale() {
+	if _, _, known := x.scaleOf(members); !x.HasPodsOf(budget.Ref) || !known && budget.NeedsScale() {
 		return max(status.Expected, status.Healthy)
 	}
 	healthy := 0
 	counted := sets.New[Ref]()
-	for _, pod := range x.MembersOf(budget) {
+	for _, pod := range members {
 		workload := x.WorkloadOf(pod)
 		controller := x.Controllers[workload].Object
 		switch {

@@ -1,6 +1,7 @@
 package cluster
 
 import (
+	"cmp"
 	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
@@ -8,6 +9,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/intstr"
 	"k8s.io/utils/ptr"
@@ -47,6 +49,51 @@ type Controller struct {
 	Migration Migration
 }
 
+// NewController reduces an object of any kind that is Readable.
+func NewController(object runtime.Object) (c *Controller) {
+	switch o := object.(type) {
+	case *appsv1.Deployment:
+		c = newController(KindDeployment, o, o.Spec.Selector, &o.Spec.Template)
+		c.readScale(o, o.Spec.Replicas, o.Status.ReadyReplicas, o.Spec.MinReadySeconds)
+		c.readRollout(o)
+	case *appsv1.ReplicaSet:
+		c = newController(KindReplicaSet, o, o.Spec.Selector, &o.Spec.Template)
+		c.readScale(o, o.Spec.Replicas, o.Status.ReadyReplicas, o.Spec.MinReadySeconds)
+		for _, condition := range o.Status.Conditions {
+			if condition.Type == appsv1.ReplicaSetReplicaFailure && condition.Status == corev1.ConditionTrue {
+				c.Failure = condition.Message
+			}
+		}
+	case *corev1.ReplicationController:
+		template := cmp.Or(o.Spec.Template, &corev1.PodTemplateSpec{})
+		c = newController(KindReplicationController, o, &metav1.LabelSelector{MatchLabels: o.Spec.Selector}, template)
+		c.readScale(o, o.Spec.Replicas, o.Status.ReadyReplicas, o.Spec.MinReadySeconds)
+		for _, condition := range o.Status.Conditions {
+			if condition.Type == corev1.ReplicationControllerReplicaFailure &&
+				condition.Status == corev1.ConditionTrue {
+				c.Failure = condition.Message
+			}
+		}
+	case *appsv1.StatefulSet:
+		c = newController(KindStatefulSet, o, o.Spec.Selector, &o.Spec.Template)
+		c.readScale(o, o.Spec.Replicas, o.Status.ReadyReplicas, o.Spec.MinReadySeconds)
+		c.Ordered = o.Spec.PodManagementPolicy != appsv1.ParallelPodManagement
+		c.Template.Revision = o.Status.UpdateRevision
+		for _, claim := range o.Spec.VolumeClaimTemplates {
+			c.Template.claims = append(c.Template.claims, claim.Name)
+		}
+		if rolling := o.Spec.UpdateStrategy.RollingUpdate; rolling != nil {
+			c.Template.Partition = int(ptr.Deref(rolling.Partition, 0))
+		}
+	case *appsv1.DaemonSet:
+		c = newController(KindDaemonSet, o, o.Spec.Selector, &o.Spec.Template)
+	case *batchv1.Job:
+		c = newController(KindJob, o, o.Spec.Selector, &o.Spec.Template)
+		c.Retries = retriesOf(o)
+	}
+	return c
+}
+
 func newController(
 	kind Kind, object metav1.Object, selector *metav1.LabelSelector, template *corev1.PodTemplateSpec,
 ) *Controller {
@@ -66,19 +113,15 @@ func newController(
 	return c
 }
 
-func (c *Controller) withScale(object metav1.Object, replicas *int32, ready, minReadySeconds int32) *Controller {
+func (c *Controller) readScale(object metav1.Object, replicas *int32, ready, minReadySeconds int32) {
 	if object.GetDeletionTimestamp() == nil {
 		c.Replicas = int(ptr.Deref(replicas, 1))
 	}
 	c.ReadyReplicas = int(ready)
 	c.MinReady = time.Duration(minReadySeconds) * time.Second
-	return c
 }
 
-// FromDeployment reduces a Deployment.
-func FromDeployment(d *appsv1.Deployment) *Controller {
-	c := newController(KindDeployment, d, d.Spec.Selector, &d.Spec.Template).
-		withScale(d, d.Spec.Replicas, d.Status.ReadyReplicas, d.Spec.MinReadySeconds)
+func (c *Controller) readRollout(d *appsv1.Deployment) {
 	c.ProgressDeadline = time.Duration(ptr.Deref(d.Spec.ProgressDeadlineSeconds, 0)) * time.Second
 	c.RollingOut = d.Status.Replicas > d.Status.UpdatedReplicas && !d.Spec.Paused
 	for _, condition := range d.Status.Conditions {
@@ -88,62 +131,10 @@ func FromDeployment(d *appsv1.Deployment) *Controller {
 	}
 	if d.Spec.Strategy.Type == appsv1.RecreateDeploymentStrategyType {
 		c.NoOverlap = RecreateStrategy
-	} else if rolling := d.Spec.Strategy.RollingUpdate; rolling != nil && rolling.MaxSurge != nil {
+	} else if rolling := d.Spec.Strategy.RollingUpdate; rolling != nil {
+		// A maxSurge that is left out is an error here, and 25% on the server.
 		if extra, err := intstr.GetScaledValueFromIntOrPercent(rolling.MaxSurge, 100, true); err == nil && extra == 0 {
 			c.NoOverlap = ZeroMaxSurge
 		}
 	}
-	return c
-}
-
-// FromReplicaSet reduces a ReplicaSet.
-func FromReplicaSet(set *appsv1.ReplicaSet) *Controller {
-	c := newController(KindReplicaSet, set, set.Spec.Selector, &set.Spec.Template).
-		withScale(set, set.Spec.Replicas, set.Status.ReadyReplicas, set.Spec.MinReadySeconds)
-	for _, condition := range set.Status.Conditions {
-		if condition.Type == appsv1.ReplicaSetReplicaFailure && condition.Status == corev1.ConditionTrue {
-			c.Failure = condition.Message
-		}
-	}
-	return c
-}
-
-// FromReplicationController reduces a ReplicationController.
-func FromReplicationController(rc *corev1.ReplicationController) *Controller {
-	template := ptr.Deref(rc.Spec.Template, corev1.PodTemplateSpec{})
-	c := newController(KindReplicationController, rc, &metav1.LabelSelector{MatchLabels: rc.Spec.Selector}, &template).
-		withScale(rc, rc.Spec.Replicas, rc.Status.ReadyReplicas, rc.Spec.MinReadySeconds)
-	for _, condition := range rc.Status.Conditions {
-		if condition.Type == corev1.ReplicationControllerReplicaFailure && condition.Status == corev1.ConditionTrue {
-			c.Failure = condition.Message
-		}
-	}
-	return c
-}
-
-// FromStatefulSet reduces a StatefulSet.
-func FromStatefulSet(set *appsv1.StatefulSet) *Controller {
-	c := newController(KindStatefulSet, set, set.Spec.Selector, &set.Spec.Template).
-		withScale(set, set.Spec.Replicas, set.Status.ReadyReplicas, set.Spec.MinReadySeconds)
-	c.Ordered = set.Spec.PodManagementPolicy != appsv1.ParallelPodManagement
-	c.Template.Revision = set.Status.UpdateRevision
-	for i := range set.Spec.VolumeClaimTemplates {
-		c.Template.claims = append(c.Template.claims, set.Spec.VolumeClaimTemplates[i].Name)
-	}
-	if rolling := set.Spec.UpdateStrategy.RollingUpdate; rolling != nil {
-		c.Template.Partition = int(ptr.Deref(rolling.Partition, 0))
-	}
-	return c
-}
-
-// FromDaemonSet reduces a DaemonSet.
-func FromDaemonSet(set *appsv1.DaemonSet) *Controller {
-	return newController(KindDaemonSet, set, set.Spec.Selector, &set.Spec.Template)
-}
-
-// FromJob reduces a Job.
-func FromJob(job *batchv1.Job) *Controller {
-	c := newController(KindJob, job, job.Spec.Selector, &job.Spec.Template)
-	c.Retries = retriesOf(job)
-	return c
 }

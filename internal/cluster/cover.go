@@ -5,6 +5,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/kubectl-ops/kubectl-ops/internal/lists"
 	"github.com/kubectl-ops/kubectl-ops/internal/marks"
 )
 
@@ -41,13 +42,13 @@ func (p *Pod) evictedBy(taint corev1.Taint) bool {
 		return false
 	}
 	lasts := func(toleration corev1.Toleration) bool { return toleration.TolerationSeconds == nil }
-	lasting := Requirements{Tolerations: Filter(p.Tolerations, lasts)}
+	lasting := Requirements{Tolerations: lists.Filter(p.Tolerations, lasts)}
 	return !lasting.Tolerates(&taint)
 }
 
 // CoveringPods counts the pods of a workload that cover, as far as they have been read.
 func (x *Index) CoveringPods(workload Ref) int {
-	return x.covering.Get(workload, func() int { return Count(x.PodsOf(workload), x.Covers) })
+	return x.covering.Get(workload, func() int { return lists.Count(x.PodsOf(workload), x.Covers) })
 }
 
 // Covers reports whether the pod covers on its node in the snapshot, at least in turn.

@@ -6,6 +6,8 @@ import (
 
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/selection"
+
+	"github.com/kubectl-ops/kubectl-ops/internal/lists"
 )
 
 // Index answers questions about a Snapshot that stays as it is meanwhile. It caches them, so
@@ -119,7 +121,7 @@ func byName(budgets []*Budget) []*Budget {
 // InvalidBudgets lists a namespace's budgets whose selectors cannot be parsed, by name.
 func (x *Index) InvalidBudgets(namespace string) []*Budget {
 	invalid := func(budget *Budget) bool { return budget.SelectorErr != nil }
-	return byName(Filter(x.budgets[budgetKey{namespace: namespace}], invalid))
+	return byName(lists.Filter(x.budgets[budgetKey{namespace: namespace}], invalid))
 }
 
 // PodsIn lists a namespace's pods, as far as they have been read.
@@ -127,7 +129,7 @@ func (x *Index) PodsIn(namespace string) []*Pod { return x.byNamespace[namespace
 
 // ReadyPods counts a workload's serving pods, or reports that it cannot.
 func (x *Index) ReadyPods(workload Ref) (count int, known bool) {
-	serving := x.serving.Get(workload, func() int { return Count(x.PodsOf(workload), (*Pod).Serving) })
+	serving := x.serving.Get(workload, func() int { return lists.Count(x.PodsOf(workload), (*Pod).Serving) })
 	if x.HasPodsOf(workload) || workload.Is(KindPod) {
 		return serving, true
 	}
@@ -135,27 +137,6 @@ func (x *Index) ReadyPods(workload Ref) (count int, known bool) {
 		return max(controller.ReadyReplicas, serving), true
 	}
 	return 0, false
-}
-
-// Count counts the items that pass a test.
-func Count[Item any](items []Item, test func(Item) bool) int {
-	count := 0
-	for _, item := range items {
-		if test(item) {
-			count++
-		}
-	}
-	return count
-}
-
-// Filter returns, in a new slice, the items that pass a test.
-func Filter[Items ~[]Item, Item any](items Items, test func(Item) bool) (kept Items) {
-	for _, item := range items {
-		if test(item) {
-			kept = append(kept, item)
-		}
-	}
-	return kept
 }
 
 // Cache holds values that are built on first use. Its zero value is ready for use.

@@ -1,6 +1,7 @@
 package cluster
 
 import (
+	"cmp"
 	"math"
 	"slices"
 	"strconv"
@@ -85,11 +86,7 @@ func (r *Retries) action(evicted bool) batchv1.PodFailurePolicyAction {
 
 // indexFailuresOf is how often an Indexed Job's earlier pods have failed at this pod's index.
 func indexFailuresOf(pod *corev1.Pod) int32 {
-	text, counted := pod.Annotations[batchv1.JobIndexFailureCountAnnotation]
-	if !counted {
-		return 0
-	}
 	// The Job controller also takes a count that it cannot read for none.
-	count, _ := strconv.ParseInt(text, 10, 32)
+	count, _ := strconv.ParseInt(cmp.Or(pod.Annotations[batchv1.JobIndexFailureCountAnnotation], "0"), 10, 32)
 	return int32(count)
 }

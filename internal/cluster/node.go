@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/utils/ptr"
 
+	"github.com/kubectl-ops/kubectl-ops/internal/lists"
 	"github.com/kubectl-ops/kubectl-ops/internal/marks"
 )
 
@@ -110,40 +111,34 @@ func (n *Node) Ready() bool { return n.Trouble == "" }
 func (n *Node) Path() string { return n.Name }
 
 // NamesOf lists the names of the nodes, in their order.
-func NamesOf(nodes []*Node) (names []string) {
-	for _, node := range nodes {
-		names = append(names, node.Name)
-	}
-	return names
-}
+func NamesOf(nodes []*Node) []string { return lists.Map(nodes, (*Node).Path) }
 
 // Ref names the node.
-func (n *Node) Ref() Ref { return KindNode.Named("", n.Name) }
+func (n *Node) Ref() Ref { return NodeRef(n.Name) }
+
+// NodeRef names a node.
+func NodeRef(name string) Ref { return Ref{Kind: KindNode, Name: name} }
 
 // readMark reads our mark, and corrects what kubectl or the first release may have made untrue.
 func (n *Node) readMark(node *corev1.Node) {
 	n.Mark, n.MarkErr = marks.ReadNode(node.Annotations)
-	for _, key := range marks.Annotations() {
-		if _, present := node.Annotations[string(key)]; present {
-			n.annotations = append(n.annotations, key)
-		}
-	}
+	n.annotations = lists.Filter(marks.Annotations(), func(key marks.Key) bool {
+		return metav1.HasAnnotation(node.ObjectMeta, string(key))
+	})
 	// The first release drops the list when it rewrites a mark, but nobody else uses these keys.
 	for _, key := range marks.Taints() {
 		if n.Has(key) && !slices.Contains(n.Mark.Added, key) && !marks.IsLaterVersion(n.MarkErr) {
 			n.Mark.Added = append(n.Mark.Added, key)
 		}
 	}
-	i := slices.IndexFunc(node.ManagedFields, func(entry metav1.ManagedFieldsEntry) bool {
+	external := lists.Find(node.ManagedFields, func(entry metav1.ManagedFieldsEntry) bool {
 		return n.Cordoned && entry.Manager != marks.Manager && entry.FieldsV1 != nil &&
 			bytes.Contains(entry.FieldsV1.GetRawBytes(), []byte(`"f:unschedulable"`))
 	})
-	if i < 0 {
+	if external.FieldsV1 == nil {
 		return
 	}
-	n.externalHold = marks.Hold{
-		By: node.ManagedFields[i].Manager, Since: ptr.Deref(node.ManagedFields[i].Time, metav1.Time{}).UTC(),
-	}
+	n.externalHold = marks.Hold{By: external.Manager, Since: ptr.Deref(external.Time, metav1.Time{}).UTC()}
 	// kubectl uncordon leaves the mark in place, and it must not make a later cordon pass for ours.
 	if n.Mark.Drain != nil && n.Mark.Drain.OwnCordon {
 		n.Mark.Drain = nil
@@ -152,9 +147,14 @@ func (n *Node) readMark(node *corev1.Node) {
 
 // Has reports whether the node has the taint, label or annotation, whoever put it there.
 func (n *Node) Has(key marks.Key) bool {
-	return slices.Contains(n.annotations, key) ||
-		n.Labels.Has(string(key)) && slices.Contains(marks.Labels(), key) ||
-		n.HasTaint(string(key)) && slices.Contains(marks.Taints(), key)
+	switch key.Kind() {
+	case marks.Taint:
+		return n.HasTaint(string(key))
+	case marks.Label:
+		return n.Labels.Has(string(key))
+	default:
+		return slices.Contains(n.annotations, key)
+	}
 }
 
 // HasTaint reports whether the node has a taint with one of the keys.
@@ -163,7 +163,7 @@ func (n *Node) HasTaint(keys ...string) bool {
 }
 
 // Added lists the taints, labels and annotations that we put on the node, and that are still there.
-func (n *Node) Added() []marks.Key { return Filter(n.Mark.Added, n.Has) }
+func (n *Node) Added() []marks.Key { return lists.Filter(n.Mark.Added, n.Has) }
 
 // Holds lists who keeps the node cordoned. A cordon that no command of ours placed comes first,
 // under the name of the program that placed it, such as kubectl.

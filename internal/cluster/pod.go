@@ -5,8 +5,8 @@ import (
 	"fmt"
 	"maps"
 	"reflect"
+	"regexp"
 	"slices"
-	"strings"
 	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
@@ -18,6 +18,7 @@ import (
 	"k8s.io/component-helpers/storage/ephemeral"
 	"k8s.io/utils/ptr"
 
+	"github.com/kubectl-ops/kubectl-ops/internal/lists"
 	"github.com/kubectl-ops/kubectl-ops/internal/marks"
 )
 
@@ -167,18 +168,20 @@ func (p *Pod) readStatus(status *corev1.PodStatus) {
 		return
 	}
 	for _, container := range slices.Concat(status.InitContainerStatuses, status.ContainerStatuses) {
-		if waiting := container.State.Waiting; waiting != nil && waiting.Message != "" {
+		waiting, last := container.State.Waiting, container.LastTerminationState.Terminated
+		switch {
+		case waiting != nil && waiting.Message != "":
 			p.Trouble = fmt.Sprintf("container %s is in %s: %s", container.Name, waiting.Reason, waiting.Message)
-			return
-		} else if waiting != nil && waiting.Reason != "" && waiting.Reason != "PodInitializing" {
+		case waiting != nil && waiting.Reason != "" && waiting.Reason != "PodInitializing":
 			p.Trouble = fmt.Sprintf("container %s is in %s", container.Name, waiting.Reason)
-			return
-		} else if last := container.LastTerminationState.Terminated; last != nil && !container.Ready {
+		case last != nil && !container.Ready:
 			// A crash loop shows as such only between two attempts.
 			p.Trouble = fmt.Sprintf("container %s was restarted after exit code %d (%s)",
 				container.Name, last.ExitCode, last.Reason)
-			return
+		default:
+			continue
 		}
+		return
 	}
 }
 
@@ -196,11 +199,7 @@ func (p *Pod) Compare(other *Pod) int {
 
 // ClaimRefs names the pod's PersistentVolumeClaims.
 func (p *Pod) ClaimRefs() []Ref {
-	refs := make([]Ref, len(p.Claims))
-	for i, claim := range p.Claims {
-		refs[i] = KindClaim.Named(p.Namespace, claim.Name)
-	}
-	return refs
+	return lists.Map(p.Claims, func(claim PodClaim) Ref { return KindClaim.Named(p.Namespace, claim.Name) })
 }
 
 // Ready reports the pod's Ready condition.
@@ -220,8 +219,7 @@ func (p *Pod) Serving() bool { return p.Ready() && p.Live() }
 
 // CannotStart reports whether the kubelet has given an error, such as ErrImagePull, for a pod that has never run.
 func (p *Pod) CannotStart() bool {
-	says := func(word string) bool { return strings.Contains(p.Trouble, word) }
-	return p.Phase == corev1.PodPending && slices.ContainsFunc([]string{"Err", "BackOff", "Invalid"}, says)
+	return p.Phase == corev1.PodPending && regexp.MustCompile("Err|BackOff|Invalid").MatchString(p.Trouble)
 }
 
 // Budgeted reports whether the eviction API consults budgets for the pod.
@@ -241,7 +239,7 @@ func (p *Pod) HotplugsDisk() bool { return p.Labels["kubevirt.io"] == "hotplug-d
 // HeldBy lists the finalizers that may keep the pod after it has stopped. Those of the Job
 // controller and the garbage collector are left out, since they go by themselves.
 func (p *Pod) HeldBy() []string {
-	return Filter(p.Finalizers, func(name string) bool {
+	return lists.Filter(p.Finalizers, func(name string) bool {
 		return name != "batch.kubernetes.io/job-tracking" && name != "foregroundDeletion" && name != "orphan"
 	})
 }

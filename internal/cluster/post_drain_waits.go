@@ -1,9 +1,6 @@
 package cluster
 
 import (
-	"maps"
-	"slices"
-
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/kubectl-ops/kubectl-ops/internal/marks"
@@ -50,14 +47,14 @@ func PostDrainWaitsIn(mark *marks.Drain) PostDrainWaits {
 // tell whether one still exists.
 func (w PostDrainWaits) Record(mark *marks.Drain) {
 	mark.Ready, mark.Claims = nil, nil
-	for _, ref := range slices.SortedFunc(maps.Keys(w.Ready), Ref.Compare) {
+	for _, ref := range SortedRefs(w.Ready) {
 		if ref.Scalable() {
 			mark.Ready = append(mark.Ready, marks.ReadyCount{
 				Group: ref.Group, Kind: string(ref.Kind), Namespace: ref.Namespace, Name: ref.Name, Pods: w.Ready[ref],
 			})
 		}
 	}
-	for _, ref := range slices.SortedFunc(maps.Keys(w.Claims), Ref.Compare) {
+	for _, ref := range SortedRefs(w.Claims) {
 		mark.Claims = append(mark.Claims, marks.Claim{Namespace: ref.Namespace, Name: ref.Name})
 	}
 }

@@ -4,6 +4,7 @@ package cluster
 
 import (
 	"cmp"
+	"maps"
 	"slices"
 	"strings"
 
@@ -124,6 +125,11 @@ func (r Ref) MarshalText() ([]byte, error) { return []byte(string(r.Kind) + "/" 
 func (r Ref) Compare(other Ref) int {
 	return cmp.Or(cmp.Compare(r.Namespace, other.Namespace), cmp.Compare(r.Name, other.Name),
 		cmp.Compare(r.Kind, other.Kind), cmp.Compare(r.Group, other.Group))
+}
+
+// SortedRefs lists the keys of a map or a set, in order.
+func SortedRefs[T any](items map[Ref]T) []Ref {
+	return slices.SortedFunc(maps.Keys(items), Ref.Compare)
 }
 
 // Owner is an owner reference.

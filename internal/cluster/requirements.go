@@ -11,6 +11,7 @@ import (
 	schedulinghelpers "k8s.io/component-helpers/scheduling/corev1"
 	"k8s.io/utils/ptr"
 
+	"github.com/kubectl-ops/kubectl-ops/internal/lists"
 	"github.com/kubectl-ops/kubectl-ops/internal/marks"
 )
 
@@ -86,7 +87,7 @@ func (r *Requirements) readContainers(spec *corev1.PodSpec) {
 			r.containers = append(r.containers, containerRequest{container, amount})
 		}
 	}
-	sidecars := Filter(spec.InitContainers, func(init corev1.Container) bool { return init.RestartPolicy != nil })
+	sidecars := lists.Filter(spec.InitContainers, func(init corev1.Container) bool { return init.RestartPolicy != nil })
 	for _, container := range append(slices.Clip(spec.Containers), sidecars...) {
 		if len(spec.Containers)+len(spec.InitContainers)+len(spec.Overhead) == 1 {
 			// Most pods are like this, and their requests need not be converted twice.

@@ -45,13 +45,6 @@ const (
 	CheckNamespaceAffinity Check = "pod affinity that selects namespaces by label"
 )
 
-// HashSelector is a Service or NetworkPolicy that selects on the TemplateHashLabel, and so
-// would stop selecting a surged pod.
-type HashSelector struct {
-	Ref
-	Selector labels.Selector
-}
-
 // Snapshot is the part of a cluster that has been read.
 type Snapshot struct {
 	Taken time.Time
@@ -76,18 +69,19 @@ type Snapshot struct {
 	// AllNodes is nil unless they are being followed, and empty if they may not be.
 	AllNodes map[string]*Node
 	// ServicesIn holds the Services of the namespaces for which a drain has asked.
-	ServicesIn map[string]Reading[[]*Service]
+	ServicesIn map[string]Reading[[]*PodSelector]
 	// Unpatchable holds the namespaces in which the user is known not to have the right to surge.
 	Unpatchable sets.Set[string]
 	// ScaleUps holds an autoscaler's latest Event on each Pending pod that is followed.
 	ScaleUps map[types.UID]Reading[ScaleUpEvent]
 	// Namespaces holds their labels. It is nil unless some pod's affinity, or a webhook, selects on them.
-	Namespaces    map[string]labels.Set
-	HashSelectors []HashSelector
+	Namespaces map[string]labels.Set
+	// HashSelectors select on the TemplateHashLabel, and so would stop selecting a surged pod.
+	HashSelectors []PodSelector
 	// Webhooks is nil if they were not read. Services has those of theirs that were looked for,
 	// and nil for one that was not found.
 	Webhooks []*Webhook
-	Services map[Ref]*Service
+	Services map[Ref]*PodSelector
 	// RefusedTemplates holds the server's message for each controller whose next pod it would refuse.
 	RefusedTemplates map[Ref]string
 	Gaps             []Gap
@@ -106,7 +100,7 @@ func NewSnapshot(taken time.Time) *Snapshot {
 		Budgets:     map[Ref]*Budget{},
 		Claims:      map[Ref]Reading[Claim]{},
 		Volumes:     map[Ref]Reading[Volume]{},
-		Services:    map[Ref]*Service{},
+		Services:    map[Ref]*PodSelector{},
 	}
 }
 

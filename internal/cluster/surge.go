@@ -111,7 +111,7 @@ func (x *Index) SurgeObstacle(pod *Pod) SurgeObstacle {
 	case deployment.RollingOut:
 		return SurgeObstacle{Kind: RolloutUnderWay}
 	case set.TemplateNode != "":
-		return SurgeObstacle{Kind: NodeInTemplate, Object: KindNode.Named("", set.TemplateNode)}
+		return SurgeObstacle{Kind: NodeInTemplate, Object: NodeRef(set.TemplateNode)}
 	case set.Failure != "":
 		return SurgeObstacle{Kind: ReplicaFailure, Detail: set.Failure}
 	}
@@ -141,7 +141,7 @@ func (x *Index) ClaimObstacle(pod *Pod) SurgeObstacle {
 func (x *Index) hashObstacle(pod *Pod) SurgeObstacle {
 	selectors := slices.Clip(x.HashSelectors)
 	for _, budget := range x.BudgetsOf(pod) {
-		selectors = append(selectors, HashSelector{Ref: budget.Ref, Selector: budget.Selector})
+		selectors = append(selectors, PodSelector{budget.Ref, budget.Selector})
 	}
 	unhashed := maps.Clone(pod.Labels)
 	delete(unhashed, TemplateHashLabel)

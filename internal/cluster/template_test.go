@@ -49,7 +49,7 @@ func TestReplacementComesFromTheTemplate(t *testing.T) {
 		set := &appsv1.StatefulSet{}
 		set.Spec.Template.Spec.Containers = []corev1.Container{{Resources: corev1.ResourceRequirements{Limits: cpu("2")}}}
 		test.edit(set, db.Pods[0])
-		db.Owner.Template = cluster.FromStatefulSet(set).Template
+		db.Owner.Template = cluster.NewController(set).Template
 
 		needs := c.ReplacementOf(c.Index().PodsOn("a")[0]).Requirements
 		if got := fmt.Sprint(needs.Requests[0].Quantity(), needs.NodeSelector); got != test.want {
@@ -92,7 +92,7 @@ func TestAResizedReplacementHasItsRequestsByName(t *testing.T) {
 	memory := corev1.ResourceList{corev1.ResourceMemory: resource.MustParse("2Gi")}
 	set := &appsv1.StatefulSet{}
 	set.Spec.Template.Spec.Containers = []corev1.Container{{Resources: corev1.ResourceRequirements{Requests: memory}}}
-	db.Owner.Template = cluster.FromStatefulSet(set).Template
+	db.Owner.Template = cluster.NewController(set).Template
 
 	requests := c.ReplacementOf(c.Index().PodsOn("a")[0]).Requests
 	if got, want := fmt.Sprint(requests), "[{cpu 1000} {memory 2147483648}]"; got != want {

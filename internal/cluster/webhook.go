@@ -9,6 +9,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/utils/ptr"
+
+	"github.com/kubectl-ops/kubectl-ops/internal/lists"
 )
 
 // Webhook is an admission webhook, validating or mutating.
@@ -29,8 +31,7 @@ type Webhook struct {
 }
 
 // FromValidatingWebhooks reduces the webhooks of a configuration that have any rules.
-func FromValidatingWebhooks(configuration *registrationv1.ValidatingWebhookConfiguration) []*Webhook {
-	var webhooks []*Webhook
+func FromValidatingWebhooks(configuration *registrationv1.ValidatingWebhookConfiguration) (webhooks []*Webhook) {
 	for _, w := range configuration.Webhooks {
 		if len(w.Rules) > 0 {
 			webhooks = append(webhooks, newWebhook(&w))
@@ -144,28 +145,28 @@ func (s *Snapshot) Admits(w *Webhook, pod *Pod) Match {
 // EvictionWebhooks lists the webhooks that are, or may be, called for the pod's eviction. Their
 // object is the Eviction, which has no labels.
 func (s *Snapshot) EvictionWebhooks(pod *Pod) []*Webhook {
-	return Filter(s.Webhooks, func(w *Webhook) bool {
+	return lists.Filter(s.Webhooks, func(w *Webhook) bool {
 		return w.OnEvictions && s.match(w, pod.Namespace, nil) != NoMatch
 	})
 }
 
-// Service is what selects the pods that take traffic.
-type Service struct {
+// PodSelector is how a Service, a NetworkPolicy or a budget selects pods of its namespace.
+type PodSelector struct {
 	Ref
-	// Selector matches nothing if the Service has none.
+	// Selector matches nothing for a Service that has none.
 	Selector labels.Selector
 }
 
 // NewService reduces a Service.
-func NewService(service *corev1.Service) *Service {
-	kept := &Service{Ref: KindService.Named(service.Namespace, service.Name), Selector: labels.Nothing()}
+func NewService(service *corev1.Service) *PodSelector {
+	kept := &PodSelector{Ref: KindService.Named(service.Namespace, service.Name), Selector: labels.Nothing()}
 	if len(service.Spec.Selector) > 0 {
 		kept.Selector = labels.SelectorFromValidatedSet(service.Spec.Selector)
 	}
 	return kept
 }
 
-// Selects reports whether the pod is one of the Service's backends, ready or not.
-func (s *Service) Selects(pod *Pod) bool {
+// Selects reports whether the pod is selected, ready or not.
+func (s PodSelector) Selects(pod *Pod) bool {
 	return pod.Namespace == s.Namespace && s.Selector.Matches(pod.Labels)
 }

@@ -50,12 +50,7 @@ func (s *Snapshot) WorkloadOf(pod *Pod) Ref {
 func (w Workload) Controller() *Controller { return w.snapshot.Controllers[w.Ref].Object }
 
 // Spec is what is known of the workload's controller: nothing, where Controller is nil.
-func (w Workload) Spec() *Controller {
-	if controller := w.Controller(); controller != nil {
-		return controller
-	}
-	return &Controller{}
-}
+func (w Workload) Spec() *Controller { return cmp.Or(w.Controller(), &Controller{}) }
 
 // PerNode reports whether the workload's pods belong to their nodes, as a DaemonSet's do.
 func (r Ref) PerNode() bool { return r.Kind == KindDaemonSet || r.operator().PerNode }
@@ -90,9 +85,6 @@ func (w Workload) Wanted(pods int) int {
 	}
 	return pods
 }
-
-// MinReady is the workload's minReadySeconds.
-func (w Workload) MinReady() time.Duration { return w.Spec().MinReady }
 
 // ProgressDeadline is how long a new pod of the workload gets to be ready.
 func (w Workload) ProgressDeadline() time.Duration {

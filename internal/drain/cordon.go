@@ -13,6 +13,7 @@ import (
 
 	"github.com/kubectl-ops/kubectl-ops/internal/cluster"
 	"github.com/kubectl-ops/kubectl-ops/internal/drain/plan"
+	"github.com/kubectl-ops/kubectl-ops/internal/kube"
 	"github.com/kubectl-ops/kubectl-ops/internal/marks"
 	"github.com/kubectl-ops/kubectl-ops/internal/report"
 )
@@ -152,10 +153,7 @@ func (o *Operation) recordReason(ctx context.Context, node *cluster.Node, hold m
 	}
 	brief, cancel := context.WithTimeout(ctx, bestEffort)
 	defer cancel()
-	err := o.Client.Retry(brief, func() error {
-		_, err := o.Client.Core.Events(metav1.NamespaceDefault).Create(brief, event, metav1.CreateOptions{})
-		return err
-	})
+	_, err := kube.Call(brief, o.Client, o.Client.Core.Events(metav1.NamespaceDefault).Create, event)
 	if err != nil && !apierrors.IsAlreadyExists(err) && ctx.Err() == nil {
 		o.Warn(node.Name, "the reason is on node %s, but not in an Event: %v", node.Name, err)
 	}
@@ -181,7 +179,7 @@ func (o *Operation) announceCordon(before *cluster.Node) *cluster.Node {
 	} else if before.Cordoned {
 		kind = report.NodeAlreadyCordoned
 	}
-	o.announce(kind, before.Name)
+	o.Listen.Announce(kind, before.Name)
 	return after
 }
 
@@ -244,7 +242,7 @@ func (o *Operation) undo(ctx context.Context, name string, how func(*cordonRecor
 	case err != nil:
 		err = fmt.Errorf("node %s may still be cordoned (%w); run: kubectl ops uncordon %s", name, err, name)
 	case uncordoned && node != nil && !node.Cordoned:
-		o.announce(report.NodeUncordoned, name)
+		o.Listen.Announce(report.NodeUncordoned, name)
 	}
 	return node, err
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/kubectl-ops/kubectl-ops/internal/cluster"
 	"github.com/kubectl-ops/kubectl-ops/internal/drain/plan"
 	"github.com/kubectl-ops/kubectl-ops/internal/kube"
+	"github.com/kubectl-ops/kubectl-ops/internal/lists"
 	"github.com/kubectl-ops/kubectl-ops/internal/marks"
 	"github.com/kubectl-ops/kubectl-ops/internal/report"
 )
@@ -36,7 +37,7 @@ func (d *Drainer) Cordon(ctx context.Context, selection Selection, settings Sett
 			result.Outcome, result.Cordoned = success, after.Cordoned
 			d.warnOfUnreadableMark(node)
 		}
-		summary.Update(result, nil)
+		summary.Update(result)
 	}
 	summary.Conclude(success)
 	return summary
@@ -66,11 +67,11 @@ func (d *Drainer) Uncordon(ctx context.Context, selection Selection, dryRun kube
 			result.Outcome, result.Message, leftovers = FailureOutcome(ctx), cmp.Or(err, surgeErr).Error(), nil
 		case len(leftovers) > 0:
 			result.Outcome, result.Message = report.Failed, "a surge could be neither finished nor undone"
-			d.announceFindings(leftovers...)
+			d.Listen.AnnounceFindings(leftovers...)
 		case gone:
 			result.Outcome = report.Gone
 		}
-		summary.Update(result, leftovers)
+		summary.Update(result, leftovers...)
 	}
 	summary.Conclude(success)
 	return summary
@@ -97,10 +98,11 @@ func (o *Operation) uncordon(ctx context.Context, node *cluster.Node) (gone bool
 	} else if node.Cordoned {
 		kind = report.NodeUncordoned
 	}
-	o.announce(kind, node.Name)
+	o.Listen.Announce(kind, node.Name)
 	o.warnOfUnreadableMark(node)
 	// The user's name costs a request, so it is asked for only if there is a hold.
-	if others := without(node.Holds(), func(hold marks.Hold) bool { return hold.By == o.User() }); len(others) > 0 {
+	others := lists.Without(node.Holds(), func(hold marks.Hold) bool { return hold.By == o.User() })
+	if len(others) > 0 {
 		o.Listen(report.Event{Kind: report.HoldsReleased, Node: node.Name, Holds: others})
 	}
 	if progress := node.Mark.Roll; progress != nil && !progress.IsDone() {
@@ -118,6 +120,6 @@ func (s Settings) unlessDryRun(outcome report.Outcome) report.Outcome {
 
 func (d *Drainer) warnOfUnreadableMark(node *cluster.Node) {
 	if node.MarkErr != nil {
-		d.announceFindings(plan.UnreadableMark(node))
+		d.Listen.AnnounceFindings(plan.UnreadableMark(node))
 	}
 }

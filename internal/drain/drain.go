@@ -16,6 +16,7 @@ import (
 	"github.com/kubectl-ops/kubectl-ops/internal/drain/plan"
 	"github.com/kubectl-ops/kubectl-ops/internal/drain/step"
 	"github.com/kubectl-ops/kubectl-ops/internal/kube"
+	"github.com/kubectl-ops/kubectl-ops/internal/lists"
 	"github.com/kubectl-ops/kubectl-ops/internal/report"
 )
 
@@ -38,7 +39,7 @@ func (d *Drainer) Drain(ctx context.Context, request Request) report.Report {
 	dryRun := request.Settings.DryRun
 	// Both answers are kept, so that the cordon need not wait for them.
 	go d.WhoAmI(ctx)
-	go d.denied(ctx, rightTo(step.Evict), cluster.Ref{})
+	go d.Reader.Denies(ctx, rightTo(step.Evict), cluster.Ref{})
 	planned, err := d.Planner().selectAndPlan(ctx, request.Nodes, d.depth(dryRun), plan.Together)
 	if err == nil {
 		err = d.CheckRights(ctx, &planned, dryRun == kube.DryRunClient)
@@ -62,28 +63,32 @@ type drainRun struct {
 
 // DrainPlanned is Drain for nodes that have been selected and planned for.
 func (d *Drainer) DrainPlanned(ctx context.Context, request Request, first PlanResult) report.Report {
-	d.announceFindings(first.Findings...)
+	d.Listen.AnnounceFindings(first.Findings...)
 	if first.Refusal() != nil {
 		return first.Report().AsRefusal()
 	}
 	o := d.NewOperation(ctx, request.Settings)
 	defer o.Close()
 	planned, err := o.Cordon(ctx, first, func(*NodeState) {})
-	d.announceFindings(planned.Findings.Beyond(first.Findings)...)
+	d.Listen.AnnounceFindings(planned.Findings.Beyond(first.Findings)...)
 
 	r := &drainRun{Operation: o, planned: planned, result: planned.Report(), drains: map[string]int{}}
-	for _, name := range without(cluster.NamesOf(first.Nodes), sets.New(cluster.NamesOf(planned.Nodes)...).Has) {
-		r.result.Update(report.NodeReport{Name: name, Outcome: report.Gone}, nil)
+	for _, name := range lists.Without(cluster.NamesOf(first.Nodes), r.result.Has) {
+		r.result.Update(report.NodeReport{Name: name, Outcome: report.Gone})
 	}
 	switch {
 	case IsRefused(err):
 		return r.result.AsRefusal()
 	case apierrors.IsForbidden(err):
 		finding := report.NewFinding(report.Forbidden, err.Error(), report.Grant(rightToCordon()))
-		r.addFindings(report.Findings{finding.OnNodes(r.result.NodeNames()...)})
+		r.addFindings(finding.OnNodes(report.NamesOf(r.result.Nodes)...))
 	case err != nil:
 		r.result.EndAll(FailureOutcome(ctx), err.Error())
-		r.noteCordons()
+		r.result.Nodes = inParallel(r.result.Nodes, func(result report.NodeReport) report.NodeReport {
+			node := r.glanceAt(result.Name)
+			result.Cordoned = node != nil && node.Cordoned
+			return result
+		})
 	case o.DryRun.Active():
 		r.dryRun(ctx)
 	default:
@@ -94,10 +99,10 @@ func (d *Drainer) DrainPlanned(ctx context.Context, request Request, first PlanR
 }
 
 // addFindings takes in what the plan lacked. Nothing has changed yet, so any that fails refuses the command.
-func (r *drainRun) addFindings(findings report.Findings) (refused bool) {
-	findings = findings.Merged()
-	r.announceFindings(findings...)
-	r.result.Findings = append(r.result.Findings, findings...).Merged()
+func (r *drainRun) addFindings(added ...report.Finding) (refused bool) {
+	findings := report.Findings(added).Merged()
+	r.Listen.AnnounceFindings(findings...)
+	r.result.Findings.Add(findings...)
 	failing := findings.Failing(r.Options.FailOn)
 	if len(failing) > 0 {
 		r.result.EndAll(report.Refused, failing.Summary())
@@ -106,15 +111,12 @@ func (r *drainRun) addFindings(findings report.Findings) (refused bool) {
 	return len(failing) > 0
 }
 
-// noteCordons reads which nodes a failed cordon has left cordoned. The read is not worth a wait.
-func (r *drainRun) noteCordons() {
+// glanceAt reads a node afresh, unless that takes long. It returns nil for any that it has not read.
+func (r *drainRun) glanceAt(name string) *cluster.Node {
 	ctx, cancel := context.WithTimeout(r.undoCtx, time.Second)
 	defer cancel()
-	r.result.Nodes = inParallel(r.result.Nodes, func(result report.NodeReport) report.NodeReport {
-		node, _ := r.Reader.Node(ctx, result.Name)
-		result.Cordoned = node != nil && node.Cordoned
-		return result
-	})
+	node, _ := r.Reader.Node(ctx, name)
+	return node
 }
 
 func (r *drainRun) drainAll(ctx context.Context, parallel int) {
@@ -161,11 +163,11 @@ func (r *drainRun) drain(ctx context.Context, planned PlanResult, node *cluster.
 	r.drains[node.Name]++
 	if r.drains[node.Name] > 1 {
 		earlier := r.result.Node(node.Name)
-		gone := without(earlier.Pods, func(pod report.PodReport) bool { return result.HasPod(pod.UID) })
+		gone := lists.Without(earlier.Pods, func(pod report.PodReport) bool { return result.HasPod(pod.UID) })
 		result.Pods = append(gone, result.Pods...)
 		result.Seconds += earlier.Seconds
 	}
-	r.result.Update(result, ended.Findings)
+	r.result.Update(result, ended.Findings...)
 }
 
 // recheck reads the drained nodes afresh, and drains again those that no longer are. It reports
@@ -174,33 +176,32 @@ func (r *drainRun) recheck(ctx context.Context) bool {
 	r.lock.Lock()
 	results := slices.Clone(r.result.Nodes)
 	r.lock.Unlock()
-	failed := slices.ContainsFunc(results, func(n report.NodeReport) bool { return n.Outcome.Unsuccessful() })
-	drained := without(results, func(n report.NodeReport) bool { return n.Outcome != report.Drained })
+	failed := slices.ContainsFunc(results, report.NodeReport.Unsuccessful)
+	drained := lists.Filter(results, func(n report.NodeReport) bool { return n.Outcome == report.Drained })
 	if len(drained) == 0 || r.refused.Load() || failed && ctx.Err() != nil {
 		return false
 	}
-	names := report.Each(drained, func(n report.NodeReport) string { return n.Name })
-	nodes, readErr := r.Reader.Select(ctx, Selection{Names: names, IgnoreNotFound: true})
+	nodes, readErr := r.Reader.Select(ctx, Selection{Names: report.NamesOf(drained), IgnoreNotFound: true})
 	return slices.Contains(inParallel(drained, func(result report.NodeReport) (again bool) {
 		// A Node that has registered again under its name is another one.
 		uid := r.planned.Observation.Nodes[result.Name].UID
 		err := readErr
-		i := slices.IndexFunc(nodes, func(node *cluster.Node) bool { return node.UID == uid })
-		if i >= 0 {
-			again, err = r.recheckNode(ctx, nodes[i], result)
+		node := lists.Find(nodes, func(node *cluster.Node) bool { return node.UID == uid })
+		if node != nil {
+			again, err = r.recheckNode(ctx, node, result)
 		}
 		switch {
 		case err != nil:
 			result.Outcome, result.Message = FailureOutcome(ctx), err.Error()
-		case i < 0:
+		case node == nil:
 			result.Outcome = report.Gone
-			r.announce(report.NodeGone, result.Name)
+			r.Listen.Announce(report.NodeGone, result.Name)
 		default:
 			return again
 		}
 		r.lock.Lock()
 		defer r.lock.Unlock()
-		r.result.Update(result, nil)
+		r.result.Update(result)
 		return false
 	}), true)
 }
@@ -269,10 +270,8 @@ func (r *drainRun) cleanUp(ctx context.Context, name string, outcome report.Outc
 			err = fmt.Errorf("node %s may keep %v until kubectl ops uncordon is run: %w", name, added, err)
 		}
 	case outcome == report.Failed:
-		// The failure may be that someone has uncordoned it. The read is not worth a wait.
-		brief, cancel := context.WithTimeout(ctx, time.Second)
-		defer cancel()
-		node, _ = r.Reader.Node(brief, name)
+		// The failure may be that someone has uncordoned it.
+		node = r.glanceAt(name)
 	}
 	return node, err
 }

@@ -8,16 +8,14 @@ import (
 	"errors"
 	"fmt"
 	"os/user"
-	"slices"
 	"sync/atomic"
 	"time"
 
 	authenticationv1 "k8s.io/api/authentication/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/client-go/util/workqueue"
 
 	"github.com/kubectl-ops/kubectl-ops/internal/drain/plan"
 	"github.com/kubectl-ops/kubectl-ops/internal/kube"
+	"github.com/kubectl-ops/kubectl-ops/internal/lists"
 	"github.com/kubectl-ops/kubectl-ops/internal/observe"
 	"github.com/kubectl-ops/kubectl-ops/internal/report"
 )
@@ -51,10 +49,8 @@ func (d *Drainer) WhoAmI(ctx context.Context) string {
 	}
 	ctx, cancel := context.WithTimeout(ctx, bestEffort)
 	defer cancel()
-	review, err := kube.Fetch(ctx, d.Client, func() (*authenticationv1.SelfSubjectReview, error) {
-		reviews := d.Client.Authentication.SelfSubjectReviews()
-		return reviews.Create(ctx, &authenticationv1.SelfSubjectReview{}, metav1.CreateOptions{})
-	})
+	reviews := d.Client.Authentication.SelfSubjectReviews()
+	review, err := kube.Call(ctx, d.Client, reviews.Create, &authenticationv1.SelfSubjectReview{})
 	if err == nil {
 		d.user.Store(&review.Status.UserInfo.Username)
 		return review.Status.UserInfo.Username
@@ -69,14 +65,6 @@ func (d *Drainer) WhoAmI(ctx context.Context) string {
 // Warn reports something that changes no outcome. The node may be empty.
 func (d *Drainer) Warn(node, format string, args ...any) {
 	d.Listen(report.Event{Kind: report.Warned, Node: node, Text: fmt.Sprintf(format, args...)})
-}
-
-func (d *Drainer) announce(kind report.EventKind, node string) {
-	d.Listen(report.Event{Kind: kind, Node: node})
-}
-
-func (d *Drainer) announceFindings(findings ...report.Finding) {
-	d.Listen(report.Event{Kind: report.FindingsAdded, Findings: findings})
 }
 
 // FailureOutcome tells a deadline and a signal from any other failure under ctx.
@@ -106,17 +94,7 @@ func (e RefusedError) Error() string { return e.Cause.Error() }
 // IsRefused reports whether the error is a RefusedError.
 func IsRefused(err error) bool { return errors.As(err, &RefusedError{}) }
 
-// without returns a new list of the items that fail the test.
-func without[T any](items []T, test func(T) bool) []T {
-	return slices.DeleteFunc(slices.Clone(items), test)
-}
-
 // inParallel calls work for every item, many at once, and returns the results in the same order.
 func inParallel[T, Result any](items []T, work func(T) Result) []Result {
-	results := make([]Result, len(items))
-	// The work must report on each item, so it is not cut short by the caller's context.
-	workqueue.ParallelizeUntil(context.Background(), concurrentWrites, len(items), func(i int) {
-		results[i] = work(items[i])
-	})
-	return results
+	return lists.MapInParallel(concurrentWrites, items, work)
 }

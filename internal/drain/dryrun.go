@@ -8,6 +8,7 @@ import (
 	"github.com/kubectl-ops/kubectl-ops/internal/drain/plan"
 	"github.com/kubectl-ops/kubectl-ops/internal/drain/step"
 	"github.com/kubectl-ops/kubectl-ops/internal/kube"
+	"github.com/kubectl-ops/kubectl-ops/internal/lists"
 	"github.com/kubectl-ops/kubectl-ops/internal/report"
 )
 
@@ -27,14 +28,11 @@ func (r *drainRun) dryRun(ctx context.Context) {
 				continue
 			}
 			pod := verdict.Path()
-			managed := false
-			stalls := false
-			for _, finding := range r.result.Findings {
-				if slices.Contains(finding.Pods, pod) {
-					managed = managed || finding.Reason == report.OperatorManaged
-					stalls = stalls || finding.Severity == report.Stall
-				}
-			}
+			found := lists.Filter(r.result.Findings, func(f report.Finding) bool {
+				return slices.Contains(f.Pods, pod)
+			})
+			managed := len(found.About(report.OperatorManaged)) > 0
+			stalls := slices.ContainsFunc(found, func(f report.Finding) bool { return f.Severity == report.Stall })
 			switch {
 			case managed && (answer == step.OverBudget || answer == step.Denied):
 				// The refusal is only the operator's first step in letting the pod go.
@@ -48,14 +46,14 @@ func (r *drainRun) dryRun(ctx context.Context) {
 			default:
 				denials = append(denials, r.Options.Accept.Apply(denial(verdict, result.Message)))
 			}
-			node.Pods[i].Wait = report.NewWait(report.WaitCannotRemove).WithDetails(result.Message)
+			node.Pods[i].Wait = report.WaitCannotRemove.For().WithDetails(result.Message)
 		}
 	}
 	if ctx.Err() != nil {
 		r.result.EndAll(FailureOutcome(ctx), context.Cause(ctx).Error())
-	} else if refused := r.addFindings(denials); !refused {
+	} else if refused := r.addFindings(denials...); !refused {
 		for _, node := range r.result.Nodes {
-			r.announce(report.NodeDrained, node.Name)
+			r.Listen.Announce(report.NodeDrained, node.Name)
 		}
 	}
 }
@@ -71,9 +69,7 @@ func (r *drainRun) tryOnce(ctx context.Context, verdict plan.Verdict) step.Resul
 }
 
 func denial(verdict plan.Verdict, cause string) report.Finding {
-	reason := report.EvictionDenied
-	severity := report.Stall
-	verb := "go now"
+	reason, severity, verb := report.EvictionDenied, report.Stall, "go now"
 	if verdict.Action == report.ActionSurge {
 		reason, severity, verb = report.Downtime, report.Blocker, "be surged"
 	}

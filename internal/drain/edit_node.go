@@ -8,6 +8,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/kubectl-ops/kubectl-ops/internal/cluster"
+	"github.com/kubectl-ops/kubectl-ops/internal/lists"
 	"github.com/kubectl-ops/kubectl-ops/internal/marks"
 )
 
@@ -70,7 +71,7 @@ func (o *Operation) editOnce(ctx context.Context, node *cluster.Node, edit func(
 // refuses: they make a command safer or faster, but it can do its work without them.
 func (o *Operation) patchWithoutRefusedKeys(ctx context.Context, state NodeState) (*cluster.Node, error) {
 	o.lock.Lock()
-	state.Remove(o.refusedKeys.Intersection(sets.New(state.newKeys()...)).UnsortedList()...)
+	state.Remove(lists.Filter(state.newKeys(), o.refusedKeys.Has)...)
 	o.lock.Unlock()
 	edited, refusal := o.patchNode(ctx, state)
 	if !isDenial(refusal) {
@@ -79,7 +80,7 @@ func (o *Operation) patchWithoutRefusedKeys(ctx context.Context, state NodeState
 	taints := marks.Taints()
 	annotations := marks.Annotations()
 	for _, suspects := range [][]marks.Key{taints, annotations, slices.Concat(taints, annotations)} {
-		keys := without(state.newKeys(), func(key marks.Key) bool { return !slices.Contains(suspects, key) })
+		keys := lists.Filter(state.newKeys(), sets.New(suspects...).Has)
 		if len(keys) > 0 {
 			lesser := state
 			lesser.Remove(keys...)

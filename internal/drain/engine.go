@@ -106,9 +106,7 @@ func (e *engine) run(ctx context.Context, task step.Task, seed observe.Observati
 			e.Warn(task.Node, "could not undo the surges on node %s: %v; run: kubectl ops uncordon %[1]s",
 				task.Node, err)
 		}
-		for _, finding := range left {
-			e.announceFindings(finding)
-		}
+		e.Listen.AnnounceFindings(left...)
 		ending.Findings = append(ending.Findings, left...)
 	}
 	return NodeResult(ending)

@@ -112,14 +112,14 @@ func (o *Operation) checkPreconditions(ctx context.Context, action step.Action) 
 		if err == nil && !action.StillValid(cluster.NewPod(current)) {
 			return outdatedError{what: "the readiness of pod " + seen.Path() + " has changed"}
 		}
-		return unlessForbidden(err)
+		return kube.IgnoreForbidden(err)
 	})
 	if action.RequireOpen {
 		reads.Go(func() error {
 			object, err := o.Client.Core.Nodes().Get(ctx, seen.Node, metav1.GetOptions{})
 			notAfter = time.Now().Add(step.RecheckLimit)
 			if err != nil {
-				return unlessForbidden(err)
+				return kube.IgnoreForbidden(err)
 			}
 			if node := cluster.NewNode(object); node.Closed() != "" {
 				return outdatedError{"node " + node.Name + " is " + node.Closed(), node}
@@ -130,13 +130,6 @@ func (o *Operation) checkPreconditions(ctx context.Context, action step.Action) 
 	err := reads.Wait()
 	if err == nil && !notAfter.IsZero() && time.Now().After(notAfter) {
 		return outdatedError{what: "the read on which it was decided is too old"}
-	}
-	return err
-}
-
-func unlessForbidden(err error) error {
-	if apierrors.IsForbidden(err) {
-		return nil
 	}
 	return err
 }
@@ -175,7 +168,7 @@ func (o *Operation) classify(ctx context.Context, result *step.Result, err error
 	case o.Client.Transient(err) || ctx.Err() != nil:
 		result.Answer, result.Unreached = step.Unanswered, !answered || code > http.StatusInternalServerError
 	case !answered || code == http.StatusUnauthorized ||
-		code == http.StatusForbidden && o.denied(ctx, rightTo(verb), result.Action.Pod.Ref()):
+		code == http.StatusForbidden && o.Reader.Denies(ctx, rightTo(verb), result.Action.Pod.Ref()):
 		result.Answer = step.Fatal
 	default:
 		result.Answer = step.Denied

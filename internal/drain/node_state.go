@@ -14,6 +14,7 @@ import (
 
 	"github.com/kubectl-ops/kubectl-ops/internal/cluster"
 	"github.com/kubectl-ops/kubectl-ops/internal/kube"
+	"github.com/kubectl-ops/kubectl-ops/internal/lists"
 	"github.com/kubectl-ops/kubectl-ops/internal/marks"
 )
 
@@ -45,7 +46,7 @@ func (s *NodeState) Add(keys ...marks.Key) {
 
 // Remove takes off the node those of them that we put there.
 func (s *NodeState) Remove(keys ...marks.Key) {
-	s.Mark.Added = without(s.Mark.Added, sets.New(keys...).Has)
+	s.Mark.Added = lists.Without(s.Mark.Added, sets.New(keys...).Has)
 }
 
 // Hold cordons the node for a holder. It adds no hold if an earlier one does that job: one that
@@ -86,7 +87,7 @@ func (s *NodeState) SetWaits(waits cluster.PostDrainWaits) {
 
 // newKeys lists what a write of the state would add to the node.
 func (s *NodeState) newKeys() []marks.Key {
-	return without(s.Mark.Added, s.Node.Has)
+	return lists.Without(s.Mark.Added, s.Node.Has)
 }
 
 type nodePatch struct {
@@ -116,14 +117,11 @@ func (o *Operation) patchNode(ctx context.Context, state NodeState) (*cluster.No
 		for _, key := range state.newKeys() {
 			patch.set(node, key, new("true"))
 		}
-		for _, key := range without(node.Added(), sets.New(state.Mark.Added...).Has) {
+		for _, key := range lists.Without(node.Added(), sets.New(state.Mark.Added...).Has) {
 			patch.set(node, key, nil)
 		}
 	}
-	body, err := json.Marshal(patch)
-	if err != nil {
-		return nil, err
-	}
+	body, _ := json.Marshal(patch) // it has only strings and times
 	patched, err := kube.Fetch(ctx, o.Client, func() (*corev1.Node, error) {
 		options := metav1.PatchOptions{DryRun: o.DryRun.Options(), FieldManager: marks.Manager}
 		return o.Client.Core.Nodes().Patch(ctx, node.Name, types.MergePatchType, body, options)
@@ -136,17 +134,17 @@ func (o *Operation) patchNode(ctx context.Context, state NodeState) (*cluster.No
 
 // set adds a taint, label or annotation or, for a nil value, removes it.
 func (p *nodePatch) set(node *cluster.Node, key marks.Key, value *string) {
-	switch {
-	case slices.Contains(marks.Labels(), key):
+	switch key.Kind() {
+	case marks.Label:
 		p.Metadata.Labels[string(key)] = value
-	case slices.Contains(marks.Annotations(), key):
+	case marks.Annotation:
 		p.Metadata.Annotations[string(key)] = value
-	default:
+	case marks.Taint:
 		if p.Spec.Taints == nil {
 			p.Spec.Taints = node.Taints
 		}
 		taint := corev1.Taint{Key: string(key), Effect: corev1.TaintEffectPreferNoSchedule}
-		p.Spec.Taints = without(p.Spec.Taints, func(old corev1.Taint) bool { return old.Key == taint.Key })
+		p.Spec.Taints = lists.Without(p.Spec.Taints, func(old corev1.Taint) bool { return old.Key == taint.Key })
 		if value != nil {
 			p.Spec.Taints = append(p.Spec.Taints, taint)
 		}

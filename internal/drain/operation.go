@@ -136,7 +136,7 @@ func (o *Operation) EvictPods(
 // awaitLoadBalancers returns the wait if ctx ends during it.
 func (o *Operation) awaitLoadBalancers(ctx context.Context, node *cluster.Node, labelled time.Time) *report.Wait {
 	if remaining := o.LeaveLoadBalancers - time.Since(labelled); remaining > 0 {
-		wait := report.NewWait(report.WaitLoadBalancers, node.Ref())
+		wait := report.WaitLoadBalancers.For(node.Ref())
 		wait.Since, wait.Duration = labelled, o.LeaveLoadBalancers
 		o.Listen(report.Event{Kind: report.Waiting, Node: node.Name, Wait: wait})
 		if kube.Sleep(ctx, remaining) != nil {

@@ -99,7 +99,7 @@ func TestOnlyWhatWeAddedIsRemoved(t *testing.T) {
 		e.server.Put(node)
 		o := e.drainer.NewOperation(e.t.Context(), Settings{})
 		defer o.Close()
-		keys := slices.Concat(marks.Taints(), marks.Labels(), marks.Annotations())
+		keys := slices.Concat(marks.Taints(), []marks.Key{marks.ExcludeFromLoadBalancers}, marks.Annotations())
 
 		added, err := o.EditNode(e.t.Context(), e.node("b"), func(state *NodeState) { state.Add(keys...) })
 		if err != nil || len(added.Added()) != len(keys)-1 {

@@ -10,6 +10,7 @@ import (
 	"github.com/kubectl-ops/kubectl-ops/internal/drain/plan"
 	"github.com/kubectl-ops/kubectl-ops/internal/drain/step"
 	"github.com/kubectl-ops/kubectl-ops/internal/kube"
+	"github.com/kubectl-ops/kubectl-ops/internal/lists"
 	"github.com/kubectl-ops/kubectl-ops/internal/observe"
 	"github.com/kubectl-ops/kubectl-ops/internal/report"
 )
@@ -49,20 +50,21 @@ func (p PlanResult) keepsPodsOn(node string) bool {
 // inDrainOrder keeps the plan's promises across nodes. Those that are about to be removed go first, since
 // their pods cover for no other, and those whose pods could take the room of protected ones go last.
 func (p PlanResult) inDrainOrder() []*cluster.Node {
+	if !p.options.ZeroDowntime {
+		return p.Nodes
+	}
 	noRoom := p.Findings.About(report.NoRoom)
-	lacksRoom := func(verdict plan.Verdict) bool { return noRoom.Has(verdict.Workload) }
-	var first, middle, last []*cluster.Node
-	for _, node := range p.Nodes {
+	rank := func(node *cluster.Node) int {
 		switch {
-		case p.options.ZeroDowntime && node.GoingDown() && node.Ready():
-			first = append(first, node)
-		case p.options.ZeroDowntime && slices.ContainsFunc(p.Verdicts[node.Name], lacksRoom):
-			last = append(last, node)
+		case node.GoingDown() && node.Ready():
+			return -1
+		case slices.ContainsFunc(p.Verdicts[node.Name], func(v plan.Verdict) bool { return noRoom.Has(v.Workload) }):
+			return +1
 		default:
-			middle = append(middle, node)
+			return 0
 		}
 	}
-	return slices.Concat(first, middle, last)
+	return lists.SortedBy(p.Nodes, rank)
 }
 
 // podsWhere lists the pods, on all of the nodes, whose verdicts pass the test.
@@ -148,7 +150,7 @@ func (p Planner) planNodes(
 	planned := planner(snapshot, names, options)
 	for _, warning := range planned.Warnings {
 		if p.Listen != nil {
-			p.Listen(report.Event{Kind: report.PlanWarned, Warning: warning})
+			p.Listen(warning)
 		}
 	}
 	return PlanResult{planned, nodes, observation, options}, context.Cause(ctx)
@@ -157,10 +159,10 @@ func (p Planner) planNodes(
 // lastPods keeps the pods whose workloads are not known to have a ready pod on a node that stays.
 func lastPods(snapshot *cluster.Snapshot, moving []*cluster.Pod, nodes []string) []*cluster.Pod {
 	index := cluster.NewIndex(snapshot)
-	return without(moving, func(pod *cluster.Pod) bool {
+	return lists.Without(moving, func(pod *cluster.Pod) bool {
 		workload := index.WorkloadOf(pod)
 		ready, _ := index.ReadyPods(workload)
-		return ready > cluster.Count(index.PodsOf(workload), func(other *cluster.Pod) bool {
+		return ready > lists.Count(index.PodsOf(workload), func(other *cluster.Pod) bool {
 			return slices.Contains(nodes, other.Node)
 		})
 	})
@@ -181,7 +183,7 @@ func trials(snapshot *cluster.Snapshot, moving []*cluster.Pod) []*cluster.Pod {
 			picked, turn[pod] = append(picked, pod), inNamespace[pod.Namespace]
 		}
 	}
-	slices.SortStableFunc(picked, func(a, b *cluster.Pod) int { return turn[a] - turn[b] })
+	picked = lists.SortedBy(picked, func(pod *cluster.Pod) int { return turn[pod] })
 	return picked[:min(len(picked), maxTrials)]
 }
 

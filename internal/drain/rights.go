@@ -4,12 +4,12 @@ import (
 	"context"
 	"maps"
 
-	authorizationv1 "k8s.io/api/authorization/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/kubectl-ops/kubectl-ops/internal/cluster"
 	"github.com/kubectl-ops/kubectl-ops/internal/drain/plan"
 	"github.com/kubectl-ops/kubectl-ops/internal/drain/step"
+	"github.com/kubectl-ops/kubectl-ops/internal/kube"
 	"github.com/kubectl-ops/kubectl-ops/internal/report"
 )
 
@@ -29,12 +29,13 @@ func rightTo(verb step.Verb) report.Right {
 // CheckRights adds a finding for each right that the plan needs and the user lacks. The right
 // to cordon is checked only on request, since a real cordon finds that out and changes nothing.
 func (d *Drainer) CheckRights(ctx context.Context, planned *PlanResult, cordon bool) error {
+	var missing report.Findings
 	for _, node := range planned.Nodes {
 		// The answer for all nodes is kept, and mostly spares a request for each.
-		if right := rightToCordon(); cordon && !node.Cordoned && d.denied(ctx, right, cluster.Ref{}) &&
-			d.denied(ctx, right, node.Ref()) {
+		if right := rightToCordon(); cordon && !node.Cordoned && d.Reader.Denies(ctx, right, cluster.Ref{}) &&
+			d.Reader.Denies(ctx, right, node.Ref()) {
 			finding := report.NewFinding(report.Forbidden, "You may not cordon nodes", report.Grant(right))
-			planned.Findings = append(planned.Findings, finding.OnNodes(node.Name))
+			missing = append(missing, finding.OnNodes(node.Name))
 		}
 	}
 	check := func(verb step.Verb, needs func(plan.Verdict) bool) {
@@ -44,7 +45,7 @@ func (d *Drainer) CheckRights(ctx context.Context, planned *PlanResult, cordon b
 			if denied.Has(pod.Namespace) {
 				message := "You lack " + right.String() + " in namespace " + pod.Namespace
 				finding := report.NewFinding(report.Forbidden, message, report.Grant(right))
-				planned.Findings = append(planned.Findings, finding.OnPod(pod, cluster.Ref{}))
+				missing = append(missing, finding.OnPod(pod, cluster.Ref{}))
 			}
 		}
 	}
@@ -56,7 +57,7 @@ func (d *Drainer) CheckRights(ctx context.Context, planned *PlanResult, cordon b
 	if d.Options.ZeroDowntime {
 		check(step.Surge, isToBeSurged)
 	}
-	planned.Findings = planned.Findings.Merged()
+	planned.Findings = append(planned.Findings, missing...).Merged()
 	return context.Cause(ctx)
 }
 
@@ -67,21 +68,10 @@ func isToBeSurged(verdict plan.Verdict) bool {
 
 // deniedNamespaces returns the namespaces of these pods in which the user lacks the right.
 func (d *Drainer) deniedNamespaces(ctx context.Context, needed report.Right, pods []*cluster.Pod) sets.Set[string] {
-	if len(pods) == 0 || !d.denied(ctx, needed, cluster.Ref{}) {
+	if len(pods) == 0 || !d.Reader.Denies(ctx, needed, cluster.Ref{}) {
 		return nil
 	}
-	samples := map[string]cluster.Ref{}
-	for _, pod := range pods {
-		samples[pod.Namespace] = pod.Ref()
-	}
-	maps.DeleteFunc(samples, func(_ string, pod cluster.Ref) bool { return !d.denied(ctx, needed, pod) })
+	samples := kube.ByKey(pods, func(pod *cluster.Pod) string { return pod.Namespace })
+	maps.DeleteFunc(samples, func(_ string, pod *cluster.Pod) bool { return !d.Reader.Denies(ctx, needed, pod.Ref()) })
 	return sets.KeySet(samples)
-}
-
-// denied is false where the server will not say: the request itself then decides.
-func (d *Drainer) denied(ctx context.Context, needed report.Right, object cluster.Ref) bool {
-	return d.Reader.Denies(ctx, authorizationv1.ResourceAttributes{
-		Verb: needed.Verb, Resource: needed.Resource, Subresource: needed.Subresource,
-		Namespace: object.Namespace, Name: object.Name,
-	})
 }

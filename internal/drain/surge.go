@@ -17,6 +17,7 @@ import (
 	"github.com/kubectl-ops/kubectl-ops/internal/drain/plan"
 	"github.com/kubectl-ops/kubectl-ops/internal/drain/step"
 	"github.com/kubectl-ops/kubectl-ops/internal/kube"
+	"github.com/kubectl-ops/kubectl-ops/internal/lists"
 	"github.com/kubectl-ops/kubectl-ops/internal/marks"
 	"github.com/kubectl-ops/kubectl-ops/internal/report"
 )
@@ -107,7 +108,7 @@ func (o *Operation) editPod(ctx context.Context, pod *cluster.Pod, edit func(*co
 
 // controllerPatch gives the pod another controller, and sets or removes its hash label and mark.
 func controllerPatch(pod *corev1.Pod, controller cluster.Owner, hash, mark *string) metadataPatch {
-	owners := without(pod.OwnerReferences, func(owner metav1.OwnerReference) bool {
+	owners := lists.Without(pod.OwnerReferences, func(owner metav1.OwnerReference) bool {
 		return ptr.Deref(owner.Controller, false)
 	})
 	return metadataPatch{
@@ -128,10 +129,7 @@ func controllerPatch(pod *corev1.Pod, controller cluster.Owner, hash, mark *stri
 func (o *Operation) patchPod(
 	ctx context.Context, pod *corev1.Pod, metadata metadataPatch, dryRun kube.DryRun,
 ) (*corev1.Pod, error) {
-	patch, err := json.Marshal(map[string]metadataPatch{"metadata": metadata})
-	if err != nil {
-		return nil, err
-	}
+	patch, _ := json.Marshal(map[string]metadataPatch{"metadata": metadata}) // it has only strings
 	options := metav1.PatchOptions{DryRun: dryRun.Options()}
 	return o.Client.Core.Pods(pod.Namespace).Patch(ctx, pod.Name, types.MergePatchType, patch, options)
 }
@@ -161,7 +159,7 @@ func (o *Operation) finishSurges(ctx context.Context, node *report.NodeReport) (
 		}
 		for j := range node.Pods {
 			if row := &node.Pods[j]; row.UID == pod.UID && ends[i].going {
-				row.Outcome, row.Wait = report.PodUnconfirmed, report.NewWait(report.WaitTermination)
+				row.Outcome, row.Wait = report.PodUnconfirmed, report.WaitTermination.For()
 			}
 		}
 	}

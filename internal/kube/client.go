@@ -7,10 +7,10 @@ import (
 	"fmt"
 	"net"
 	"net/http"
+	"net/url"
 	"time"
 
 	authorization "k8s.io/api/authorization/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	appsv1 "k8s.io/client-go/kubernetes/typed/apps/v1"
 	authenticationv1 "k8s.io/client-go/kubernetes/typed/authentication/v1"
@@ -84,6 +84,14 @@ func rereadTokenFileWhenRejected(config *rest.Config) {
 	}
 }
 
+// Server returns the server's address, without any password in it.
+func (c *Client) Server() string {
+	if address, err := url.Parse(c.Config.Host); err == nil {
+		return address.Redacted()
+	}
+	return c.Config.Host
+}
+
 func (c *Client) reportOutage(err error) {
 	if c.OnOutage != nil {
 		c.OnOutage(err)
@@ -120,8 +128,6 @@ func newGroups(config *rest.Config, client *http.Client) (Groups, error) {
 func (c *Client) Denies(ctx context.Context, right authorization.ResourceAttributes) bool {
 	review := &authorization.SelfSubjectAccessReview{}
 	review.Spec.ResourceAttributes = &right
-	answer, err := Fetch(ctx, c, func() (*authorization.SelfSubjectAccessReview, error) {
-		return c.Authorization.SelfSubjectAccessReviews().Create(ctx, review, metav1.CreateOptions{})
-	})
+	answer, err := Call(ctx, c, c.Authorization.SelfSubjectAccessReviews().Create, review)
 	return err == nil && !answer.Status.Allowed
 }

@@ -90,9 +90,8 @@ func (q Query[T]) List(ctx context.Context) (Listing[T], error) {
 }
 
 // FirstPage reads one page only.
-func (q Query[T]) FirstPage(ctx context.Context) (Listing[T], error) {
-	var listing Listing[T]
-	err := q.readPage(ctx, &listing)
+func (q Query[T]) FirstPage(ctx context.Context) (listing Listing[T], err error) {
+	err = q.readPage(ctx, &listing)
 	return listing, err
 }
 

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	utilnet "k8s.io/apimachinery/pkg/util/net"
 	"k8s.io/apimachinery/pkg/util/wait"
 )
 
@@ -40,7 +41,7 @@ func (c *Client) Transient(err error) bool {
 	if isCredentialFailure(err) {
 		return c.health.credentialsMayRecover()
 	}
-	if _, untrusted := errors.AsType[*tls.CertificateVerificationError](err); untrusted {
+	if isUntrusted(err) {
 		return false
 	}
 	if c.health.answered.Load() {
@@ -50,16 +51,12 @@ func (c *Client) Transient(err error) bool {
 	if failure, ok := errors.AsType[*net.OpError](err); ok && failure.Op == "dial" {
 		return false
 	}
-	if failure, ok := errors.AsType[net.Error](err); ok && failure.Timeout() {
-		return false
-	}
-	return isConnectionError(err)
+	return !utilnet.IsTimeout(err) && isConnectionError(err)
 }
 
 func isConnectionError(err error) bool {
-	_, noResponse := errors.AsType[*url.Error](err)
 	// client-go has no type for a response that was cut short.
-	return noResponse || strings.Contains(err.Error(), "when reading response body")
+	return errors.As(err, new(*url.Error)) || strings.Contains(err.Error(), "when reading response body")
 }
 
 // StatusCode returns the HTTP status behind err, if the server answered at all.
@@ -69,6 +66,14 @@ func StatusCode(err error) (int, bool) {
 		return 0, false
 	}
 	return int(status.Status().Code), true
+}
+
+// IgnoreForbidden is for a request that a command can do without.
+func IgnoreForbidden(err error) error {
+	if apierrors.IsForbidden(err) {
+		return nil
+	}
+	return err
 }
 
 // Retry repeats request while it fails transiently, so request must be safe to repeat.
@@ -101,13 +106,20 @@ func (c *Client) Retry(ctx context.Context, request func() error) error {
 }
 
 // Fetch is Retry for a request that returns a value.
-func Fetch[T any](ctx context.Context, client *Client, request func() (T, error)) (T, error) {
-	var result T
-	err := client.Retry(ctx, func() (err error) {
+func Fetch[T any](ctx context.Context, client *Client, request func() (T, error)) (result T, err error) {
+	err = client.Retry(ctx, func() error {
 		result, err = request()
 		return err
 	})
 	return result, err
+}
+
+// Call is Fetch for a method of a typed client, such as Get or Create, with its default options.
+func Call[Argument, Options, T any](
+	ctx context.Context, client *Client, method func(context.Context, Argument, Options) (T, error), argument Argument,
+) (T, error) {
+	var defaults Options
+	return Fetch(ctx, client, func() (T, error) { return method(ctx, argument, defaults) })
 }
 
 // Sleep waits for the duration, or returns the context's cause if that ends first.
@@ -140,16 +152,12 @@ func (e explainedError) Unwrap() error { return e.cause }
 // Explain rewords a failure to reach or log in to the server so that it says what to do.
 // The result wraps err; other errors are returned as they are.
 func (c *Client) Explain(err error) error {
-	if _, done := errors.AsType[explainedError](err); done || c.Config == nil {
+	if errors.As(err, &explainedError{}) || c.Config == nil {
 		return err
 	}
-	server := c.Config.Host
-	if address, parseErr := url.Parse(server); parseErr == nil {
-		server = address.Redacted()
-	}
+	server := c.Server()
 	explained := func(format string, args ...any) error { return explainedError{fmt.Sprintf(format, args...), err} }
 	failure, noResponse := errors.AsType[*url.Error](err)
-	_, untrusted := errors.AsType[*tls.CertificateVerificationError](err)
 	switch {
 	case apierrors.IsUnauthorized(err):
 		return explained("the server at %s rejected the credentials; log in again, or check the kubeconfig's user",
@@ -158,7 +166,7 @@ func (c *Client) Explain(err error) error {
 		return err
 	case isCredentialFailure(err):
 		return explained("%v; check the kubeconfig's credential plugin", failure.Err)
-	case untrusted:
+	case isUntrusted(err):
 		return explained("cannot trust the server at %s: %v; check the kubeconfig's certificate authority", server,
 			failure.Err)
 	default:
@@ -171,3 +179,5 @@ func (c *Client) Explain(err error) error {
 const credentialFailure = "getting credentials: "
 
 func isCredentialFailure(err error) bool { return strings.Contains(err.Error(), credentialFailure) }
+
+func isUntrusted(err error) bool { return errors.As(err, new(*tls.CertificateVerificationError)) }

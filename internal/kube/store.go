@@ -2,10 +2,11 @@ package kube
 
 import (
 	"context"
-	"iter"
-	"maps"
-	"slices"
 	"sync"
+
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/kubectl-ops/kubectl-ops/internal/lists"
 )
 
 // Apply brings a set of objects up to date. The set stays nil until the first list.
@@ -40,7 +41,7 @@ type Store[T Named] struct {
 	// reporting guards the followers, and keeps their updates in order. It is taken before lock. A
 	// follower is never called under lock, since it may wait for a goroutine that is about to Read.
 	reporting sync.Mutex
-	followers map[*follower[T]]struct{}
+	followers sets.Set[*follower[T]]
 }
 
 // follower takes an update, and the stored copies of the objects that it has changed or removed.
@@ -61,9 +62,8 @@ type View[T any] struct {
 
 // NewStore returns an empty store. Pass its Apply to Follow, and Follow's error to its End.
 func NewStore[T Named]() *Store[T] {
-	return &Store[T]{
-		view: View[T]{Changed: make(chan struct{})}, ended: make(chan struct{}), followers: map[*follower[T]]struct{}{},
-	}
+	view := View[T]{Changed: make(chan struct{})}
+	return &Store[T]{view: view, ended: make(chan struct{}), followers: sets.New[*follower[T]]()}
 }
 
 // Apply takes in an update, and passes it on to the followers.
@@ -135,10 +135,10 @@ func (s *Store[T]) Follow(ctx context.Context, matches func(T) bool, report func
 		return err
 	}
 	var follow follower[T] = func(update Update[T], earlier []T) {
-		update.Items = matching(slices.Values(update.Items), matches)
+		update.Items = lists.Filter(update.Items, matches)
 		if update.Change == Replaced || update.Change == Interrupted || update.Items != nil {
 			report(update)
-		} else if gone := matching(slices.Values(earlier), matches); gone != nil {
+		} else if gone := lists.Filter(earlier, matches); gone != nil {
 			report(Update[T]{Change: Removed, Items: gone})
 		}
 	}
@@ -146,7 +146,7 @@ func (s *Store[T]) Follow(ctx context.Context, matches func(T) bool, report func
 	first := Update[T]{Change: Replaced}
 	s.Read(func(view View[T]) { first.Items = view.Matching(matches) })
 	report(first)
-	s.followers[&follow] = struct{}{}
+	s.followers.Insert(&follow)
 	s.reporting.Unlock()
 	defer func() {
 		s.reporting.Lock()
@@ -162,13 +162,8 @@ func (s *Store[T]) Follow(ctx context.Context, matches func(T) bool, report func
 }
 
 // Matching lists the objects that match.
-func (v View[T]) Matching(matches func(T) bool) []T {
-	return matching(maps.Values(v.Objects), matches)
-}
-
-func matching[T any](items iter.Seq[T], matches func(T) bool) []T {
-	var kept []T
-	for item := range items {
+func (v View[T]) Matching(matches func(T) bool) (kept []T) {
+	for _, item := range v.Objects {
 		if matches(item) {
 			kept = append(kept, item)
 		}

@@ -31,10 +31,9 @@ func (d DryRun) Options() []string {
 	return nil
 }
 
-// UndoContext returns a context for undoing our own changes, which outlives a deadline
-// or a signal by a few seconds.
-func UndoContext(ctx context.Context) (context.Context, context.CancelFunc) {
-	return context.WithTimeout(context.WithoutCancel(ctx), UndoTime)
+// Suffix follows a line that tells of a change, as in kubectl.
+func (d DryRun) Suffix() string {
+	return map[DryRun]string{DryRunClient: " (dry run)", DryRunServer: " (server dry run)"}[d]
 }
 
 // WithGrace returns a context that ends a grace period after ctx does.

@@ -204,11 +204,30 @@ const (
 // Taints lists the keys of our taints.
 func Taints() []Key { return []Key{WaitingTaint, DrainingTaint} }
 
-// Labels lists the keys of our labels.
-func Labels() []Key { return []Key{ExcludeFromLoadBalancers} }
-
 // Annotations lists the keys of the annotations that keep autoscalers from removing a node.
 func Annotations() []Key { return []Key{ScaleDownDisabled, DoNotDisrupt} }
+
+// Kind says what a Key is the key of.
+type Kind string
+
+// The kinds of keys.
+const (
+	Taint      Kind = "Taint"
+	Label      Kind = "Label"
+	Annotation Kind = "Annotation"
+)
+
+// Kind is Annotation for a key that we do not know.
+func (k Key) Kind() Kind {
+	switch k {
+	case WaitingTaint, DrainingTaint:
+		return Taint
+	case ExcludeFromLoadBalancers:
+		return Label
+	default:
+		return Annotation
+	}
+}
 
 // OnNodeLabel marks the pods that run a roll's programs under --on-node, and the Jobs that own them.
 const OnNodeLabel = "kubectl-ops/on-node"

@@ -2,8 +2,6 @@ package observe
 
 import (
 	"cmp"
-	"maps"
-	"slices"
 	"time"
 
 	"k8s.io/apimachinery/pkg/types"
@@ -91,7 +89,7 @@ func (l *Live) Costs(evictions map[cluster.Ref]int) []report.WorkloadCost {
 			workloads.Insert(workload)
 		}
 	}
-	for _, workload := range slices.SortedFunc(maps.Keys(workloads), cluster.Ref.Compare) {
+	for _, workload := range cluster.SortedRefs(workloads) {
 		history := cmp.Or(l.availability[workload], &availability{incomplete: true})
 		cost := report.WorkloadCost{
 			Namespace: workload.Namespace, Kind: workload.Kind, Name: workload.Name, Evictions: evictions[workload],

@@ -2,7 +2,6 @@ package observe
 
 import (
 	"context"
-	"slices"
 	"strings"
 	"sync"
 
@@ -10,6 +9,7 @@ import (
 
 	"github.com/kubectl-ops/kubectl-ops/internal/cluster"
 	"github.com/kubectl-ops/kubectl-ops/internal/kube"
+	"github.com/kubectl-ops/kubectl-ops/internal/lists"
 )
 
 const (
@@ -159,13 +159,10 @@ func readByName[Object runtime.Object, T any, Item namedPointer[T]](
 		}
 	}
 
-	var lock sync.Mutex
-	each(slices.Values(missing), func(ref cluster.Ref) {
-		reading := get(ctx, r, ref, reduce)
-		lock.Lock()
-		defer lock.Unlock()
-		readings[ref] = reading
-	})
+	read := func(ref cluster.Ref) cluster.Reading[T] { return get(ctx, r, ref, reduce) }
+	for i, reading := range lists.MapInParallel(concurrentReads, missing, read) {
+		readings[missing[i]] = reading
+	}
 	return readings
 }
 

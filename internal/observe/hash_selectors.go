@@ -26,7 +26,7 @@ func (c *collector) hashSelectors(pods []*cluster.Pod) {
 	if len(hashed) == 0 || c.HashSelectors != nil {
 		return
 	}
-	c.HashSelectors = []cluster.HashSelector{}
+	c.HashSelectors = []cluster.PodSelector{}
 	check := noCheck
 	if c.Options.ZeroDowntime {
 		check = cluster.CheckHashSelectors
@@ -38,7 +38,7 @@ func (c *collector) hashSelectors(pods []*cluster.Pod) {
 			c.update(func() { c.HashSelectors = append(c.HashSelectors, user.selectors...) })
 		}
 	})
-	slices.SortStableFunc(c.HashSelectors, func(a, b cluster.HashSelector) int { return a.Compare(b.Ref) })
+	slices.SortStableFunc(c.HashSelectors, func(a, b cluster.PodSelector) int { return a.Compare(b.Ref) })
 }
 
 func (c *collector) isOnlyReplica(pod *cluster.Pod) bool {
@@ -49,7 +49,7 @@ func (c *collector) isOnlyReplica(pod *cluster.Pod) bool {
 // hashUser is a Service or a NetworkPolicy, with those of its selectors that name the hash.
 type hashUser struct {
 	cluster.Ref
-	selectors []cluster.HashSelector
+	selectors []cluster.PodSelector
 }
 
 func newHashUser(object runtime.Object) (user hashUser) {
@@ -75,11 +75,10 @@ func newHashUser(object runtime.Object) (user hashUser) {
 }
 
 func (u *hashUser) add(written *metav1.LabelSelector) {
-	if selector, err := metav1.LabelSelectorAsSelector(written); err == nil {
-		requirements, _ := selector.Requirements()
-		isOnHash := func(r labels.Requirement) bool { return r.Key() == cluster.TemplateHashLabel }
-		if slices.ContainsFunc(requirements, isOnHash) {
-			u.selectors = append(u.selectors, cluster.HashSelector{Ref: u.Ref, Selector: selector})
-		}
+	selector, _ := cluster.ParseSelector(written)
+	requirements, _ := selector.Requirements()
+	isOnHash := func(r labels.Requirement) bool { return r.Key() == cluster.TemplateHashLabel }
+	if slices.ContainsFunc(requirements, isOnHash) {
+		u.selectors = append(u.selectors, cluster.PodSelector{Ref: u.Ref, Selector: selector})
 	}
 }

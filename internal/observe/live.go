@@ -51,7 +51,7 @@ type followedScope struct {
 func (r *Reader) Live(inLoop func(change func())) *Live {
 	snapshot := cluster.NewSnapshot(time.Now())
 	snapshot.ScaleUps = map[types.UID]cluster.Reading[cluster.ScaleUpEvent]{}
-	snapshot.ServicesIn = map[string]cluster.Reading[[]*cluster.Service]{}
+	snapshot.ServicesIn = map[string]cluster.Reading[[]*cluster.PodSelector]{}
 	return &Live{
 		reader:       r,
 		inLoop:       inLoop,
@@ -153,7 +153,7 @@ func (l *Live) Merge(seed Observation) {
 	maps.Copy(l.snapshot.Claims, seed.Claims)
 	maps.Copy(l.snapshot.Volumes, seed.Volumes)
 	for _, added := range seed.HashSelectors {
-		known := func(other cluster.HashSelector) bool {
+		known := func(other cluster.PodSelector) bool {
 			return other.Ref == added.Ref && other.Selector.String() == added.Selector.String()
 		}
 		if !slices.ContainsFunc(l.snapshot.HashSelectors, known) {
@@ -197,7 +197,7 @@ func (l *Live) Snapshot() *cluster.Snapshot {
 	clear(snapshot.Listed)
 	for name, followed := range l.nodes {
 		if followed.pods != nil {
-			snapshot.Listed.Insert(nodeRef(name))
+			snapshot.Listed.Insert(cluster.NodeRef(name))
 			maps.Copy(snapshot.Pods, followed.pods)
 		}
 	}
@@ -207,7 +207,7 @@ func (l *Live) Snapshot() *cluster.Snapshot {
 			maps.Copy(snapshot.Listed, followed.covers)
 		}
 		for uid, pod := range followed.pods {
-			if !snapshot.Listed.Has(nodeRef(pod.Node)) && followed.covers.Has(snapshot.WorkloadOf(pod)) {
+			if !snapshot.Listed.Has(cluster.NodeRef(pod.Node)) && followed.covers.Has(snapshot.WorkloadOf(pod)) {
 				snapshot.Pods[uid] = pod
 			}
 		}

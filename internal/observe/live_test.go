@@ -106,7 +106,7 @@ func TestLiveDoesNotTrustAnOldObservation(t *testing.T) {
 		time.Sleep(time.Minute)
 		l.server.Put(fakeapi.Node("a", false))
 		l.live.AddNode(l.ctx, "a", l.seed)
-		node := cluster.KindNode.Named("", "a")
+		node := cluster.NodeRef("a")
 		if l.live.Snapshot().HasPodsOf(node) {
 			l.t.Error("the old pods count as listed")
 		}

@@ -15,6 +15,7 @@ import (
 
 	"github.com/kubectl-ops/kubectl-ops/internal/cluster"
 	"github.com/kubectl-ops/kubectl-ops/internal/kube"
+	"github.com/kubectl-ops/kubectl-ops/internal/lists"
 )
 
 // nodePollInterval applies to a role that may get nodes but not list them.
@@ -70,9 +71,10 @@ func (r *Reader) UnknownExcluded(ctx context.Context, selection Selection) []str
 	}
 	// The command's own first read reports any error.
 	nodes, err := r.Select(ctx, Selection{Names: selection.Exclude, IgnoreNotFound: true})
-	return slices.DeleteFunc(slices.Clone(selection.Exclude), func(name string) bool {
-		return err != nil || slices.ContainsFunc(nodes, func(node *cluster.Node) bool { return node.Name == name })
-	})
+	if err != nil {
+		return nil
+	}
+	return lists.Without(selection.Exclude, lists.Set(nodes, (*cluster.Node).Path).Has)
 }
 
 func (r *Reader) matchingNodes(ctx context.Context, selection Selection) ([]*cluster.Node, error) {
@@ -84,8 +86,7 @@ func (r *Reader) matchingNodes(ctx context.Context, selection Selection) ([]*clu
 	if err != nil {
 		return nil, fmt.Errorf("cannot list nodes: %w", err)
 	}
-	slices.SortFunc(listing.Items, func(a, b *cluster.Node) int { return strings.Compare(a.Name, b.Name) })
-	return listing.Items, nil
+	return lists.SortedBy(listing.Items, (*cluster.Node).Path), nil
 }
 
 func (r *Reader) namedNodes(ctx context.Context, selection Selection) ([]*cluster.Node, error) {
@@ -93,7 +94,7 @@ func (r *Reader) namedNodes(ctx context.Context, selection Selection) ([]*cluste
 	skipped := sets.New(selection.Exclude...)
 	for _, name := range selection.Names {
 		if !skipped.Has(name) {
-			refs = append(refs, nodeRef(name))
+			refs = append(refs, cluster.NodeRef(name))
 			skipped.Insert(name)
 		}
 	}
@@ -116,8 +117,6 @@ func (r *Reader) namedNodes(ctx context.Context, selection Selection) ([]*cluste
 	}
 	return nodes, nil
 }
-
-func nodeRef(name string) cluster.Ref { return cluster.KindNode.Named("", name) }
 
 // Node reads a node afresh, and returns nil if there is none.
 func (r *Reader) Node(ctx context.Context, name string) (*cluster.Node, error) {

@@ -13,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/kubectl-ops/kubectl-ops/internal/cluster"
+	"github.com/kubectl-ops/kubectl-ops/internal/lists"
 )
 
 // valuesPerScope keeps a merged selector within what proxies allow in a URL.
@@ -48,17 +49,14 @@ func (s scope) failure(verb string, err error) error {
 // the server goes through a whole namespace for each list, however few pods match.
 func scopesFor(selectors map[cluster.Ref]labels.Selector) []scope {
 	type key struct{ namespace, label, whole string }
-	groups := map[key][]cluster.Ref{}
-	for _, ref := range slices.SortedFunc(maps.Keys(selectors), cluster.Ref.Compare) {
-		label, _, mergeable := cluster.RequiredLabel(selectors[ref])
-		group := key{namespace: ref.Namespace, label: label}
-		if !mergeable {
-			group.whole = selectors[ref].String()
+	keyOf := func(ref cluster.Ref) key {
+		if label, _, mergeable := cluster.RequiredLabel(selectors[ref]); mergeable {
+			return key{namespace: ref.Namespace, label: label}
 		}
-		groups[group] = append(groups[group], ref)
+		return key{namespace: ref.Namespace, whole: selectors[ref].String()}
 	}
 	var scopes []scope
-	for group, refs := range groups {
+	for group, refs := range lists.GroupBy(cluster.SortedRefs(selectors), keyOf) {
 		if group.label == "" {
 			scopes = append(scopes, scope{namespace: group.namespace, labels: group.whole, covers: sets.New(refs...)})
 			continue
@@ -81,10 +79,9 @@ func workloadScopes(snapshot *cluster.Snapshot, workloads []cluster.Ref) []scope
 	selectors := map[cluster.Ref]labels.Selector{}
 	for _, workload := range workloads {
 		selectors[workload] = labels.Everything()
-		if controller := snapshot.Controllers[workload].Object; controller != nil && controller.Selector != nil {
-			if selector, err := metav1.LabelSelectorAsSelector(controller.Selector); err == nil {
-				selectors[workload] = selector
-			}
+		written := snapshot.Workload(workload).Spec().Selector
+		if selector, err := metav1.LabelSelectorAsSelector(written); err == nil && written != nil {
+			selectors[workload] = selector
 		}
 	}
 	return scopesFor(selectors)
@@ -149,7 +146,7 @@ func (c *collector) podsIn(scopes ...scope) {
 			return
 		}
 		for _, pod := range listing.Items {
-			if s.node != "" || !c.Listed.Has(nodeRef(pod.Node)) {
+			if s.node != "" || !c.Listed.Has(cluster.NodeRef(pod.Node)) {
 				c.Pods[pod.UID] = pod
 			}
 		}

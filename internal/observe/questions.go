@@ -4,7 +4,9 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"maps"
+	"regexp"
 	"slices"
 	"strings"
 	"sync"
@@ -20,6 +22,8 @@ import (
 
 	"github.com/kubectl-ops/kubectl-ops/internal/cluster"
 	"github.com/kubectl-ops/kubectl-ops/internal/kube"
+	"github.com/kubectl-ops/kubectl-ops/internal/lists"
+	"github.com/kubectl-ops/kubectl-ops/internal/report"
 )
 
 // This file has the questions that a plan puts only to a server. Each is optional, so a failure means no.
@@ -56,14 +60,19 @@ func (r *recent[T]) get(key string, ask func() T) T {
 	return answer()
 }
 
-// Denies is the client's Denies, whose answers it keeps for a minute.
-func (r *Reader) Denies(ctx context.Context, right authorizationv1.ResourceAttributes) bool {
-	return r.denied.get(right.String(), func() bool { return r.Client.Denies(ctx, right) })
+// Denies is the client's Denies for an object, a namespace or, with a zero Ref, all. It keeps the answers for a minute.
+func (r *Reader) Denies(ctx context.Context, right report.Right, on cluster.Ref) bool {
+	return r.denied.get(fmt.Sprint(right, on), func() bool {
+		return r.Client.Denies(ctx, authorizationv1.ResourceAttributes{
+			Verb: right.Verb, Resource: right.Resource, Subresource: right.Subresource,
+			Namespace: on.Namespace, Name: on.Name,
+		})
+	})
 }
 
 // mayCreatePods reports whether the user may do so in a namespace or, without one, in all.
 func (r *Reader) mayCreatePods(ctx context.Context, namespace string) bool {
-	return !r.Denies(ctx, authorizationv1.ResourceAttributes{Verb: "create", Resource: "pods", Namespace: namespace})
+	return !r.Denies(ctx, report.Right{Verb: "create", Resource: "pods"}, cluster.Ref{Namespace: namespace})
 }
 
 // TryReplacements creates the replacement of each pod as a dry run, where the user may, and returns
@@ -131,21 +140,14 @@ func isRefusal(err error) bool {
 
 // withoutPodName drops the name that the server made up for the trial, which differs each time.
 func withoutPodName(err error) string {
-	for _, verdict := range []string{`" is forbidden: `, `" is invalid: `} {
-		if _, cause, found := strings.Cut(err.Error(), verdict); found {
-			return cause
-		}
-	}
-	return err.Error()
+	return regexp.MustCompile(`^.*?" is (forbidden|invalid): `).ReplaceAllString(err.Error(), "")
 }
 
 // HasClusterAutoscaler reports whether the cluster autoscaler has written its status lately.
 func (r *Reader) HasClusterAutoscaler(ctx context.Context) bool {
 	return r.autoscaler.get("", func() bool {
 		configMaps := r.Client.Core.ConfigMaps(metav1.NamespaceSystem)
-		status, err := kube.Fetch(ctx, r.Client, func() (*corev1.ConfigMap, error) {
-			return configMaps.Get(ctx, "cluster-autoscaler-status", metav1.GetOptions{})
-		})
+		status, err := kube.Call(ctx, r.Client, configMaps.Get, "cluster-autoscaler-status")
 		return err == nil && r.Client.Now().Sub(lastWritten(status)) < autoscalerFreshFor
 	})
 }
@@ -168,25 +170,21 @@ func lastWritten(status *corev1.ConfigMap) time.Time {
 // NowhereToGo reports whether one of the pods is known to have no open node that it selects and
 // whose taints it tolerates. Its cost does not grow with the cluster.
 func (r *Reader) NowhereToGo(ctx context.Context, pods []*cluster.Pod, leaving []string) bool {
-	bySelector := map[string][]*cluster.Pod{}
-	for _, pod := range pods {
-		selector := labels.Set(pod.Requirements.NodeSelector).String()
-		bySelector[selector] = append(bySelector[selector], pod)
-	}
+	selectorOf := func(pod *cluster.Pod) string { return labels.Set(pod.NodeSelector).String() }
 	var nowhere atomic.Bool
-	each(maps.Keys(bySelector), func(selector string) {
+	each(maps.Values(maps.Collect(lists.GroupBy(pods, selectorOf))), func(alike []*cluster.Pod) {
 		if nowhere.Load() {
 			return
 		}
 		open, err := r.Client.Core.Nodes().List(ctx, metav1.ListOptions{
-			LabelSelector: selector, FieldSelector: "spec.unschedulable=false", Limit: int64(len(leaving) + nodeSample),
+			LabelSelector: selectorOf(alike[0]), FieldSelector: "spec.unschedulable=false",
+			Limit: int64(len(leaving) + nodeSample),
 		})
 		if err != nil || open.Continue != "" {
 			return
 		}
-		isLeaving := func(node corev1.Node) bool { return slices.Contains(leaving, node.Name) }
-		staying := slices.DeleteFunc(open.Items, isLeaving)
-		for _, pod := range bySelector[selector] {
+		staying := lists.Without(open.Items, func(node corev1.Node) bool { return slices.Contains(leaving, node.Name) })
+		for _, pod := range alike {
 			if !slices.ContainsFunc(staying, pod.Allow) {
 				nowhere.Store(true)
 			}

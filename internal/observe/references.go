@@ -7,14 +7,10 @@ import (
 	"slices"
 	"strings"
 
-	appsv1 "k8s.io/api/apps/v1"
 	autoscalingv1 "k8s.io/api/autoscaling/v1"
-	batchv1 "k8s.io/api/batch/v1"
-	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/validate/content"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/sets"
 
@@ -22,26 +18,6 @@ import (
 )
 
 type ownerReading = cluster.Reading[cluster.Controller]
-
-// newController reduces an object of any kind that is Readable.
-func newController(object runtime.Object) *cluster.Controller {
-	switch object := object.(type) {
-	case *appsv1.Deployment:
-		return cluster.FromDeployment(object)
-	case *appsv1.ReplicaSet:
-		return cluster.FromReplicaSet(object)
-	case *appsv1.StatefulSet:
-		return cluster.FromStatefulSet(object)
-	case *appsv1.DaemonSet:
-		return cluster.FromDaemonSet(object)
-	case *batchv1.Job:
-		return cluster.FromJob(object)
-	case *corev1.ReplicationController:
-		return cluster.FromReplicationController(object)
-	default:
-		return &cluster.Controller{}
-	}
-}
 
 // awaitedWorkloads lists those of the pods that an earlier drain evicted.
 func (r *Reader) awaitedWorkloads(nodes []*cluster.Node) (awaited []cluster.Ref) {
@@ -89,7 +65,7 @@ func (c *collector) ownersOf(pods []*cluster.Pod, others ...cluster.Ref) {
 		}
 		each(slices.Values(custom), c.customOwner)
 		each(maps.Values(builtIn), func(refs []cluster.Ref) {
-			readings := readByName(c.ctx, c.Reader, refs, newController)
+			readings := readByName(c.ctx, c.Reader, refs, cluster.NewController)
 			c.update(func() { maps.Copy(c.Controllers, readings) })
 		})
 	}

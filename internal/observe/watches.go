@@ -12,6 +12,7 @@ import (
 
 	"github.com/kubectl-ops/kubectl-ops/internal/cluster"
 	"github.com/kubectl-ops/kubectl-ops/internal/kube"
+	"github.com/kubectl-ops/kubectl-ops/internal/lists"
 )
 
 const (
@@ -108,7 +109,7 @@ func (l *Live) watchScope(ctx context.Context, s scope) {
 // followControllers follows one kind in one namespace. Where that is forbidden, what was read
 // at the start is kept.
 func (l *Live) followControllers(ctx context.Context, in cluster.Ref) {
-	known, query := l.snapshot.Controllers, newCachedQuery(l.reader, in, newController)
+	known, query := l.snapshot.Controllers, newCachedQuery(l.reader, in, cluster.NewController)
 	_ = query.Follow(ctx, "", posted(ctx, l, func(update kube.Update[*cluster.Controller]) {
 		if update.Change == kube.Replaced {
 			l.synced.Insert(in)
@@ -192,7 +193,7 @@ func (l *Live) followScaleUp(ctx context.Context, key cluster.Ref) {
 
 // readServices lists a namespace's Services, once.
 func (l *Live) readServices(ctx context.Context, namespace string) {
-	type reading = cluster.Reading[[]*cluster.Service]
+	type reading = cluster.Reading[[]*cluster.PodSelector]
 	if _, begun := l.snapshot.ServicesIn[namespace]; begun {
 		return
 	}
@@ -207,7 +208,7 @@ func (l *Live) readServices(ctx context.Context, namespace string) {
 func (l *Live) readReferences(ctx context.Context, pods []*cluster.Pod) {
 	begun := l.referencesBegun
 	l.referencesBegun = kube.ByKey(pods, podUID)
-	pods = slices.DeleteFunc(slices.Clone(pods), func(pod *cluster.Pod) bool { return begun[pod.UID] != nil })
+	pods = lists.Without(pods, func(pod *cluster.Pod) bool { return begun[pod.UID] != nil })
 	if len(pods) == 0 {
 		return
 	}

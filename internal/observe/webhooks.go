@@ -13,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/kubectl-ops/kubectl-ops/internal/cluster"
+	"github.com/kubectl-ops/kubectl-ops/internal/lists"
 )
 
 // webhookList is one list of the webhooks, which the nodes of a roll share while it is recent.
@@ -76,11 +77,7 @@ func (c *collector) webhookBackends(pods []*cluster.Pod) {
 }
 
 func namespacesOf(pods []*cluster.Pod) sets.Set[string] {
-	namespaces := sets.New[string]()
-	for _, pod := range pods {
-		namespaces.Insert(pod.Namespace)
-	}
-	return namespaces
+	return lists.Set(pods, func(pod *cluster.Pod) string { return pod.Namespace })
 }
 
 // namespacesForWebhooks lists the namespaces whose labels decide whether a webhook is called for

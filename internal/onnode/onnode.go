@@ -47,9 +47,7 @@ func (r Runner) Run(ctx context.Context, node string, argv, env []string, output
 	if err != nil {
 		return 0, err
 	}
-	machine, err := kube.Fetch(ctx, r.Client, func() (*corev1.Node, error) {
-		return r.Client.Core.Nodes().Get(ctx, node, metav1.GetOptions{})
-	})
+	machine, err := kube.Call(ctx, r.Client, r.Client.Core.Nodes().Get, node)
 	if err != nil {
 		return 0, err
 	}
@@ -152,9 +150,7 @@ func (r Runner) follow(ctx context.Context, pod *corev1.Pod, output io.Writer) (
 		if err := kube.Sleep(ctx, kube.PollInterval); err != nil {
 			return 0, err
 		}
-		current, err := kube.Fetch(ctx, r.Client, func() (*corev1.Pod, error) {
-			return r.pods().Get(ctx, pod.Name, metav1.GetOptions{})
-		})
+		current, err := kube.Call(ctx, r.Client, r.pods().Get, pod.Name)
 		switch {
 		case apierrors.IsNotFound(err) || err == nil && current.UID != pod.UID:
 			fmt.Fprintf(output, "pod %s/%s was deleted before its program was seen to end\n", r.Namespace, pod.Name)

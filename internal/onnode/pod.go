@@ -12,6 +12,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/kubectl-ops/kubectl-ops/internal/lists"
 	"github.com/kubectl-ops/kubectl-ops/internal/marks"
 )
 
@@ -77,9 +78,8 @@ func (r Runner) newPod(node string, argv, env []string) (*corev1.Pod, error) {
 	}
 	// The kubelet would expand $(NAME), and turn $$ into $.
 	literal := strings.NewReplacer("$", "$$").Replace
-	for _, word := range append([]string{"sh", "-c", enter, "sh", base64.StdEncoding.EncodeToString(script)}, argv...) {
-		container.Command = append(container.Command, literal(word))
-	}
+	words := append([]string{"sh", "-c", enter, "sh", base64.StdEncoding.EncodeToString(script)}, argv...)
+	container.Command = lists.Map(words, literal)
 	for _, variable := range env {
 		name, value, _ := strings.Cut(variable, "=")
 		container.Env = append(container.Env, corev1.EnvVar{Name: name, Value: literal(value)})
@@ -105,12 +105,8 @@ func (r Runner) newPod(node string, argv, env []string) (*corev1.Pod, error) {
 }
 
 func containerState(pod *corev1.Pod) corev1.ContainerState {
-	for _, status := range pod.Status.ContainerStatuses {
-		if status.Name == containerName {
-			return status.State
-		}
-	}
-	return corev1.ContainerState{}
+	isOurs := func(status corev1.ContainerStatus) bool { return status.Name == containerName }
+	return lists.Find(pod.Status.ContainerStatuses, isOurs).State
 }
 
 // outcome says whether the program has ended, and with which code. The error is why it cannot start.

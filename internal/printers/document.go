@@ -15,7 +15,7 @@ import (
 	"k8s.io/client-go/util/jsonpath"
 	"sigs.k8s.io/yaml"
 
-	"github.com/kubectl-ops/kubectl-ops/internal/report"
+	"github.com/kubectl-ops/kubectl-ops/internal/lists"
 )
 
 // APIVersion heads every JSON and YAML document.
@@ -152,7 +152,7 @@ func printColumns(w io.Writer, format Format, items []any) error {
 			}
 			cell := "<none>"
 			if values := slices.Concat(results...); len(values) > 0 {
-				cell = report.JoinEach(values, ",", func(v reflect.Value) string { return fmt.Sprint(v.Interface()) })
+				cell = lists.Join(values, ",", func(v reflect.Value) string { return fmt.Sprint(v.Interface()) })
 			}
 			table.Rows[i] = append(table.Rows[i], cell)
 		}

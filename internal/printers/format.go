@@ -8,6 +8,7 @@ import (
 
 	cliprinters "k8s.io/cli-runtime/pkg/printers"
 
+	"github.com/kubectl-ops/kubectl-ops/internal/lists"
 	"github.com/kubectl-ops/kubectl-ops/internal/report"
 )
 
@@ -27,9 +28,12 @@ const (
 	CustomColumns Style = "custom-columns"
 )
 
-// ReportStyles are the styles of a command that prints a table by default.
-func ReportStyles() []Style {
-	return []Style{JSON, YAML, Name, Wide, JSONPath, GoTemplate, CustomColumns}
+// DetailStyles are the styles of a command that prints one object as text by default.
+func DetailStyles() []Style { return []Style{JSON, YAML, JSONPath, GoTemplate} }
+
+// TableStyles are the styles of a command that prints rows, with its own in the middle.
+func TableStyles(own ...Style) []Style {
+	return slices.Concat([]Style{JSON, YAML, Name}, own, []Style{JSONPath, GoTemplate, CustomColumns})
 }
 
 // Usage spells the style as it is typed.
@@ -47,27 +51,16 @@ type Format struct {
 	columns   []customColumn
 }
 
-// ParseFormat checks an -o value, template included, so that a mistake shows before any change.
-func ParseFormat(value string, noHeaders bool, allowed []Style) (Format, error) {
+// Parse takes an -o value. It checks any template too, so that a mistake shows before any change.
+func (f *Format) Parse(value string, allowed []Style) (err error) {
 	name, template, hasTemplate := strings.Cut(value, "=")
-	format := Format{Style: Style(name), NoHeaders: noHeaders}
-	if value != "" && (!slices.Contains(allowed, format.Style) || hasTemplate && !format.Style.takesTemplate()) {
-		return Format{}, fmt.Errorf("unknown output format %q; use one of %s",
-			value, report.JoinEach(allowed, ", ", Style.Usage))
-	}
-	if !format.Style.takesTemplate() {
-		return format, nil
-	}
-	if err := format.parseTemplate(template); err != nil {
-		return Format{}, fmt.Errorf("invalid -o %s: %w", name, err)
-	}
-	return format, nil
-}
-
-func (f *Format) parseTemplate(template string) (err error) {
+	f.Style = Style(name)
 	switch {
+	case value != "" && (!slices.Contains(allowed, f.Style) || hasTemplate && !f.Style.takesTemplate()):
+		return fmt.Errorf("unknown output format %q; use one of %s", value, lists.Join(allowed, ", ", Style.Usage))
+	case !f.Style.takesTemplate():
 	case template == "":
-		return errors.New(`it needs a template after "="`)
+		err = errors.New(`it needs a template after "="`)
 	case f.Style == CustomColumns:
 		f.columns, err = parseColumns(template)
 	case f.Style == GoTemplate:
@@ -80,8 +73,14 @@ func (f *Format) parseTemplate(template string) (err error) {
 			f.template = printer
 		}
 	}
-	return err
+	if err != nil {
+		return fmt.Errorf("invalid -o %s: %w", name, err)
+	}
+	return nil
 }
+
+// Given reports whether there was an -o.
+func (f Format) Given() bool { return f.Style != Default }
 
 // Structured reports whether the format is printed by PrintDocument, not by the command's own text.
 func (f Format) Structured() bool {

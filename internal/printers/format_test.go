@@ -6,12 +6,14 @@ import (
 	"testing"
 
 	"sigs.k8s.io/yaml"
+
+	"github.com/kubectl-ops/kubectl-ops/test/screen"
 )
 
 func TestDocumentsKeepTextExactly(t *testing.T) {
 	// YAML spells out direction overrides, and keeps all else.
-	for style, text := range map[Style]string{JSON: hostile, YAML: strings.NewReplacer("\u202e", "", "\u2066", "").Replace(hostile)} {
-		want := map[string]string{"hostile": text, "lines": "a\nkind: Forged\n", "markup": "<a & b>"}
+	for style, text := range map[Style]string{JSON: screen.Hostile, YAML: strings.NewReplacer("\u202e", "", "\u2066", "").Replace(screen.Hostile)} {
+		want := map[string]string{"screen.Hostile": text, "lines": "a\nkind: Forged\n", "markup": "<a & b>"}
 		var printed strings.Builder
 		must(t, PrintDocument(&printed, Format{Style: style}, want, ""))
 		var got map[string]string
@@ -32,7 +34,7 @@ func TestBadFormats(t *testing.T) {
 		"go-template={{.a":    "invalid -o go-template",
 		"custom-columns=NAME": "invalid -o custom-columns",
 	} {
-		if _, err := ParseFormat(output, false, ReportStyles()); err == nil || !strings.Contains(err.Error(), want) {
+		if err := new(Format).Parse(output, TableStyles(Wide)); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("-o %s: got %v, want %q", output, err, want)
 		}
 	}
@@ -40,10 +42,10 @@ func TestBadFormats(t *testing.T) {
 
 func TestFailedTemplateShowsNoneOfTheDocument(t *testing.T) {
 	for _, output := range []string{"jsonpath={.items[9]}", "go-template={{index .items 9}}"} {
-		format, err := ParseFormat(output, false, ReportStyles())
-		must(t, err)
+		var format Format
+		must(t, format.Parse(output, TableStyles(Wide)))
 		var printed strings.Builder
-		err = PrintDocument(&printed, format, map[string][]string{"items": {"secret-value"}}, "")
+		err := PrintDocument(&printed, format, map[string][]string{"items": {"secret-value"}}, "")
 		if err == nil || strings.Contains(err.Error()+printed.String(), "secret-value") {
 			t.Errorf("-o %s: printed %q and returned %v", output, printed.String(), err)
 		}

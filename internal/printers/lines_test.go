@@ -4,23 +4,9 @@ import (
 	"io"
 	"strings"
 	"testing"
-	"unicode"
-	"unicode/utf8"
+
+	"github.com/kubectl-ops/kubectl-ops/test/screen"
 )
-
-// hostile tries each way to end a line, start a column, move the cursor or reverse text.
-const hostile = "a\nnode/forged drained\r\t\v\f\b\x00\x1b[2J\x7f\u0085\u009b1A\u2028\u2029\u202e\u2066z"
-
-// wantHarmless checks that the only control character is the newline that ends a real line.
-func wantHarmless(t *testing.T, output string) {
-	t.Helper()
-	harmful := func(r rune) bool {
-		return r != '\n' && unicode.IsControl(r) || strings.ContainsRune("\u2028\u2029\u202e\u2066", r)
-	}
-	if strings.ContainsFunc(output, harmful) || strings.Contains(output, "\nnode/forged") || !utf8.ValidString(output) {
-		t.Errorf("not harmless: %q", output)
-	}
-}
 
 func TestClean(t *testing.T) {
 	for text, want := range map[string]string{
@@ -37,12 +23,12 @@ func TestClean(t *testing.T) {
 }
 
 func FuzzLine(f *testing.F) {
-	f.Add(hostile)
+	f.Add(screen.Hostile)
 	f.Add("\xc2\n\x9b%s")
 	f.Fuzz(func(t *testing.T, text string) {
 		var line strings.Builder
 		Line(&line, "pod %s", text)
-		wantHarmless(t, line.String())
+		screen.WantHarmless(t, line.String())
 		if strings.Count(line.String(), "\n") != 1 {
 			t.Errorf("not one line: %q", line.String())
 		}

@@ -9,7 +9,7 @@ import (
 
 	"github.com/mattn/go-runewidth"
 
-	"github.com/kubectl-ops/kubectl-ops/internal/report"
+	"github.com/kubectl-ops/kubectl-ops/internal/lists"
 )
 
 const (
@@ -74,7 +74,7 @@ func (m *MarkdownDocument) Table(title string, table Table) {
 		return
 	}
 	m.Heading(3, title)
-	m.WriteString(m.headerRow(report.Each(table.Headers, func(header string) string {
+	m.WriteString(m.headerRow(lists.Map(table.Headers, func(header string) string {
 		return header[:1] + strings.ToLower(strings.ReplaceAll(header[1:], "-", " "))
 	})))
 	// A quarter of the room is left for what follows.
@@ -92,7 +92,7 @@ func (m *MarkdownDocument) Table(title string, table Table) {
 }
 
 func (m *MarkdownDocument) row(cells []string) string {
-	return "| " + report.JoinEach(cells, " | ", m.escape) + " |\n"
+	return "| " + lists.Join(cells, " | ", m.escape) + " |\n"
 }
 
 func (m *MarkdownDocument) headerRow(headers []string) string {

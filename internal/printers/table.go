@@ -12,7 +12,7 @@ import (
 	"github.com/olekukonko/tablewriter/renderer"
 	"github.com/olekukonko/tablewriter/tw"
 
-	"github.com/kubectl-ops/kubectl-ops/internal/report"
+	"github.com/kubectl-ops/kubectl-ops/internal/lists"
 )
 
 // Table is text in columns, in kubectl's style.
@@ -26,7 +26,7 @@ func NewTable(headers ...string) Table { return Table{Headers: headers} }
 
 // Add appends a row, in which each value is spelt as fmt.Sprint does.
 func (t *Table) Add(values ...any) {
-	t.Rows = append(t.Rows, report.Each(values, func(value any) string { return fmt.Sprint(value) }))
+	t.Rows = append(t.Rows, lists.Map(values, func(value any) string { return fmt.Sprint(value) }))
 }
 
 // longTable is the number of rows from which text/tabwriter takes over. tablewriter needs longer
@@ -37,7 +37,7 @@ const longTable = 500
 func (t Table) Print(w io.Writer, noHeaders bool) error {
 	var cleaned Table
 	for _, row := range t.Rows {
-		cleaned.Rows = append(cleaned.Rows, report.Each(row, Clean))
+		cleaned.Rows = append(cleaned.Rows, lists.Map(row, Clean))
 	}
 	if !noHeaders {
 		cleaned.Headers = t.Headers

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/kubectl-ops/kubectl-ops/internal/cluster"
+	"github.com/kubectl-ops/kubectl-ops/internal/lists"
 )
 
 // Acceptance is one --accept: a reason, optionally narrowed to a namespace, or to a workload
@@ -17,9 +18,7 @@ type Acceptance struct {
 }
 
 // AcceptableReasons lists what --accept takes.
-func AcceptableReasons() []string {
-	return Each(slices.Concat(Stall.Reasons(), Risk.Reasons()), func(reason Reason) string { return string(reason) })
-}
+func AcceptableReasons() []string { return lists.Strings(append(Stall.Reasons(), Risk.Reasons()...)) }
 
 // ParseAcceptance reads REASON[=NAMESPACE[/NAME]].
 func ParseAcceptance(text string) (Acceptance, error) {
@@ -29,15 +28,15 @@ func ParseAcceptance(text string) (Acceptance, error) {
 		return Acceptance{}, errors.New("use REASON, REASON=NAMESPACE or REASON=NAMESPACE/NAME")
 	}
 	reasons := slices.Concat(Blocker.Reasons(), Stall.Reasons(), Risk.Reasons())
-	i := slices.IndexFunc(reasons, func(reason Reason) bool { return strings.EqualFold(string(reason), word) })
-	if i < 0 {
+	reason := lists.Find(reasons, func(reason Reason) bool { return strings.EqualFold(string(reason), word) })
+	if reason == "" {
 		return Acceptance{}, fmt.Errorf("unknown reason %q; use one of %s",
 			word, strings.Join(AcceptableReasons(), " "))
 	}
-	if reasons[i].Severity() == Blocker {
+	if reason.Severity() == Blocker {
 		return Acceptance{}, fmt.Errorf("%s is a Blocker, which cannot be accepted; its finding names the fix", word)
 	}
-	return Acceptance{reasons[i], namespace, name}, nil
+	return Acceptance{reason, namespace, name}, nil
 }
 
 func (a Acceptance) String() string {

@@ -35,7 +35,7 @@ const (
 	PodDeleted  EventKind = "PodDeleted"
 	PodSurging  EventKind = "PodSurging"
 	PodRestored EventKind = "PodRestored"
-	// PodLeft is a pod that was to go and is left on its node, for the ActionReason.
+	// PodLeft, PodOverdue and WaitSkipped are warnings, with a Text. The first is a pod that was to go, and stays.
 	PodLeft EventKind = "PodLeft"
 	// PodOverdue is a pod that --delete-after is about to delete.
 	PodOverdue EventKind = "PodOverdue"
@@ -48,7 +48,7 @@ const (
 	Progressed EventKind = "Progressed"
 	// Warned carries a Text that changes no outcome.
 	Warned EventKind = "Warned"
-	// PlanWarned carries a plan's Warning.
+	// PlanWarned is Warned from a plan, with a Topic.
 	PlanWarned EventKind = "PlanWarned"
 
 	// RollPlanned carries the Nodes of a roll in their order, its limit in Total, and its Moves.
@@ -67,33 +67,27 @@ const (
 
 // Event is news of a drain under way.
 type Event struct {
-	Kind         EventKind
-	Time         time.Time
-	Node         string
-	Pods         []cluster.Ref
-	Text         string
-	Warning      Warning
-	Wait         *Wait
-	ActionReason ActionReason
-	Findings     Findings
-	Report       NodeReport
-	Done, Total  int
-	Phase        marks.Phase
-	Nodes        []NodeReport
-	Counts       NodeCounts
-	Moves        Moves
-	Holds        []marks.Hold
-	Progress     *marks.Roll
+	Kind EventKind
+	Time time.Time
+	Node string
+	Pods []cluster.Ref
+	Text string
+	// Topic is the same for warnings that differ only in their objects and numbers.
+	Topic       string
+	Wait        *Wait
+	Findings    Findings
+	Report      NodeReport
+	Done, Total int
+	Phase       marks.Phase
+	Nodes       []NodeReport
+	Counts      NodeCounts
+	Moves       Moves
+	Holds       []marks.Hold
+	Progress    *marks.Roll
 }
 
 // Pod returns the first of the Pods, or the zero Ref.
 func (e Event) Pod() cluster.Ref { return refAt(e.Pods, 0) }
-
-// Warning is something that a plan says beside its findings. It changes no outcome.
-type Warning struct {
-	// Topic is the same for warnings that differ only in their objects and numbers.
-	Topic, Text string
-}
 
 // PodEvent is an event about one pod.
 func PodEvent(kind EventKind, pod *cluster.Pod) Event {
@@ -103,19 +97,27 @@ func PodEvent(kind EventKind, pod *cluster.Pod) Event {
 // Listener receives events, from several goroutines.
 type Listener func(Event)
 
+// Announce tells of an event that names no more than a node.
+func (listen Listener) Announce(kind EventKind, node string) { listen(Event{Kind: kind, Node: node}) }
+
+// AnnounceFindings tells of findings that have not been told yet.
+func (listen Listener) AnnounceFindings(findings ...Finding) {
+	listen(Event{Kind: FindingsAdded, Findings: findings})
+}
+
 // Broadcast returns a Listener that sets each event's Time, and passes it to all of the listeners, one
 // event at a time. They must not wait for anything. Since a roll plans for each node, only the first
-// Warning on each topic is passed on.
+// warning on each Topic is passed on.
 func Broadcast(listeners ...Listener) Listener {
 	var lock sync.Mutex
 	topics := sets.New[string]()
 	return func(event Event) {
 		lock.Lock()
 		defer lock.Unlock()
-		if event.Kind == PlanWarned && topics.Has(event.Warning.Topic) {
+		if event.Kind == PlanWarned && topics.Has(event.Topic) {
 			return
 		}
-		topics.Insert(event.Warning.Topic)
+		topics.Insert(event.Topic)
 		event.Time = time.Now()
 		for _, listen := range listeners {
 			listen(event)

@@ -16,7 +16,7 @@ func TestListenersHearEachEventOnceAndInOrderOfTime(t *testing.T) {
 	for range 100 {
 		senders.Go(func() {
 			send(report.Event{Kind: report.Warned})
-			send(report.Event{Kind: report.PlanWarned, Warning: report.Warning{Topic: "room"}})
+			send(report.Event{Kind: report.PlanWarned, Topic: "room"})
 		})
 	}
 	senders.Wait()

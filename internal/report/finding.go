@@ -4,10 +4,12 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"strings"
 
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/kubectl-ops/kubectl-ops/internal/cluster"
+	"github.com/kubectl-ops/kubectl-ops/internal/lists"
 )
 
 // Severity says how badly a finding affects a drain.
@@ -151,14 +153,12 @@ type Findings []Finding
 
 // Failing keeps the findings that refuse a drain at this threshold. An empty one keeps none.
 func (f Findings) Failing(failOn Severity) Findings {
-	return slices.DeleteFunc(slices.Clone(f), func(finding Finding) bool { return !finding.Fails(failOn) })
+	return lists.Filter(f, func(finding Finding) bool { return finding.Fails(failOn) })
 }
 
 // Unaccepted keeps the findings with this reason that have not been accepted.
 func (f Findings) Unaccepted(reason Reason) Findings {
-	return slices.DeleteFunc(slices.Clone(f), func(finding Finding) bool {
-		return finding.Accepted || finding.Reason != reason
-	})
+	return lists.Filter(f, func(finding Finding) bool { return !finding.Accepted && finding.Reason == reason })
 }
 
 // About returns the objects of the findings with these reasons.
@@ -183,47 +183,41 @@ func (f Findings) Nodes() sets.Set[string] {
 
 // Beyond keeps the findings that say something that the earlier ones did not.
 func (f Findings) Beyond(earlier Findings) Findings {
-	known := sets.New(Each(earlier, func(finding Finding) string { return finding.Message })...)
-	return slices.DeleteFunc(slices.Clone(f), func(finding Finding) bool { return known.Has(finding.Message) })
+	known := lists.Set(earlier, func(finding Finding) string { return finding.Message })
+	return lists.Without(f, func(finding Finding) bool { return known.Has(finding.Message) })
+}
+
+// Add merges more findings into a list that is merged.
+func (f *Findings) Add(more ...Finding) {
+	if len(more) > 0 {
+		*f = append(*f, more...).Merged()
+	}
 }
 
 // Merged sorts the findings, worst first, and makes one of those that differ only in their nodes,
 // pods and objects.
 func (f Findings) Merged() Findings {
-	merged, positions := Findings{}, map[string]int{}
-	for _, finding := range f {
-		key := fmt.Sprint(finding.Reason, finding.Message, finding.Severity, finding.Fixes, finding.Accepted)
-		if _, seen := positions[key]; !seen {
-			first := finding
-			first.Nodes, first.Pods, first.Objects = nil, nil, []cluster.Ref{}
-			positions[key] = len(merged)
-			merged = append(merged, first)
+	merged := Findings{}
+	for _, same := range lists.GroupBy(f, func(f Finding) string {
+		return fmt.Sprint(f.Reason, f.Message, f.Severity, f.Fixes, f.Accepted)
+	}) {
+		first, pods := same[0], sets.New[string]()
+		for _, finding := range same {
+			pods.Insert(finding.Pods...)
 		}
-		same := &merged[positions[key]]
-		same.Nodes = append(same.Nodes, finding.Nodes...)
-		same.Pods = append(same.Pods, finding.Pods...)
-		same.Objects = append(same.Objects, finding.Objects...)
+		first.Nodes, first.Pods = sets.List(same.Nodes()), sets.List(pods)
+		first.Objects = append([]cluster.Ref{}, cluster.SortedRefs(same.About(first.Reason))...)
+		merged = append(merged, first)
 	}
 	slices.SortStableFunc(merged, Finding.Compare)
-	for i := range merged {
-		finding := &merged[i]
-		finding.Nodes = sets.List(sets.New(finding.Nodes...))
-		finding.Pods = sets.List(sets.New(finding.Pods...))
-		slices.SortFunc(finding.Objects, cluster.Ref.Compare)
-		finding.Objects = slices.Compact(finding.Objects)
-	}
 	return merged
 }
 
 // Summary counts the findings by reason, as in "2 LocalStorage, 1 Unmanaged".
 func (f Findings) Summary() string {
-	var order []Reason
-	counts := map[Reason]int{}
-	for _, finding := range f {
-		counts[finding.Reason]++
-		if counts[finding.Reason] == 1 {
-			order = append(order, finding.Reason)
-		}
+	var counts []string
+	for reason, same := range lists.GroupBy(f, func(finding Finding) Reason { return finding.Reason }) {
+		counts = append(counts, fmt.Sprint(len(same), " ", reason))
 	}
-	return JoinEach(order, ", ", func(reason Reason) string { return fmt.Sprint(counts[reason], " ", reason) })
+	return strings.Join(counts, ", ")
 }

@@ -73,10 +73,10 @@ func TestACommandEndsAsItsWorstNode(t *testing.T) {
 		report.Failed: {report.TimedOut, report.Refused}, report.Interrupted: {report.Failed, report.Interrupted},
 	} {
 		var result report.Report
-		result.Update(report.NodeReport{Name: "b", Outcome: outcomes[1]}, nil)
-		result.Update(report.NodeReport{Name: "a", Outcome: outcomes[0]}, nil)
-		if result.Conclude(report.Drained); result.Outcome != want || fmt.Sprint(result.NodeNames()) != "[a b]" {
-			t.Errorf("%v: got %s for %v, want %s", outcomes, result.Outcome, result.NodeNames(), want)
+		result.Update(report.NodeReport{Name: "b", Outcome: outcomes[1]})
+		result.Update(report.NodeReport{Name: "a", Outcome: outcomes[0]})
+		if result.Conclude(report.Drained); result.Outcome != want || fmt.Sprint(report.NamesOf(result.Nodes)) != "[a b]" {
+			t.Errorf("%v: got %s for %v, want %s", outcomes, result.Outcome, report.NamesOf(result.Nodes), want)
 		}
 	}
 }

@@ -8,6 +8,7 @@ import (
 	"al.essio.dev/pkg/shellescape"
 
 	"github.com/kubectl-ops/kubectl-ops/internal/cluster"
+	"github.com/kubectl-ops/kubectl-ops/internal/lists"
 )
 
 // Fix is one way of dealing with a finding.
@@ -105,7 +106,7 @@ func (f Fix) String() string {
 
 // Sentence joins fixes into one sentence of alternatives.
 func Sentence(fixes []Fix) string {
-	parts := Each(fixes, Fix.String)
+	parts := lists.Map(fixes, Fix.String)
 	for i, fix := range fixes {
 		switch {
 		case i == 0:

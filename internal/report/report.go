@@ -12,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/kubectl-ops/kubectl-ops/internal/cluster"
+	"github.com/kubectl-ops/kubectl-ops/internal/lists"
 )
 
 // Outcome is how a command, or its work on one node, ended.
@@ -41,7 +42,7 @@ func (o Outcome) Unsuccessful() bool {
 
 // Report is the result of plan, drain and roll.
 type Report struct {
-	Outcome Outcome `json:"outcome"`
+	Outcome `json:"outcome"`
 	// Message says why the outcome is unsuccessful.
 	Message  string       `json:"message,omitempty"`
 	Nodes    []NodeReport `json:"nodes"`
@@ -56,12 +57,18 @@ type Report struct {
 // New returns a report with no nodes and no findings.
 func New() Report { return Report{Nodes: []NodeReport{}, Findings: Findings{}} }
 
-// Node returns a node's part of the report, which is zero if it has none.
+// Node returns a node's part of the report, or that of a node with which nothing has been done.
 func (r *Report) Node(name string) NodeReport {
 	if i, present := r.nodeIndex(name); present {
 		return r.Nodes[i]
 	}
-	return NodeReport{}
+	return NodeReport{Name: name, Outcome: Planned}
+}
+
+// Has reports whether the node has a part in the report.
+func (r *Report) Has(name string) bool {
+	_, present := r.nodeIndex(name)
+	return present
 }
 
 func (r *Report) nodeIndex(name string) (int, bool) {
@@ -70,13 +77,13 @@ func (r *Report) nodeIndex(name string) (int, bool) {
 	})
 }
 
-// NodeNames lists the report's nodes.
-func (r *Report) NodeNames() []string {
-	return Each(r.Nodes, func(node NodeReport) string { return node.Name })
+// NamesOf lists the names of the nodes, in their order.
+func NamesOf(nodes []NodeReport) []string {
+	return lists.Map(nodes, func(node NodeReport) string { return node.Name })
 }
 
 // Update puts in a node's result, in place of any earlier one, and the findings that came with it.
-func (r *Report) Update(node NodeReport, findings Findings) {
+func (r *Report) Update(node NodeReport, findings ...Finding) {
 	if node.Pods == nil {
 		node.Pods = []PodReport{}
 	}
@@ -85,9 +92,7 @@ func (r *Report) Update(node NodeReport, findings Findings) {
 	} else {
 		r.Nodes = slices.Insert(r.Nodes, i, node)
 	}
-	if len(findings) > 0 {
-		r.Findings = append(r.Findings, findings...).Merged()
-	}
+	r.Findings.Add(findings...)
 }
 
 // EndAll gives the command and all of its nodes one outcome.
@@ -114,19 +119,16 @@ func (r Report) AsRefusal() Report {
 func (r *Report) Conclude(success Outcome) {
 	r.Outcome, r.Message = success, ""
 	for _, worst := range []Outcome{Interrupted, Failed, Refused, TimedOut} {
-		i := slices.IndexFunc(r.Nodes, func(node NodeReport) bool { return node.Outcome == worst })
-		if i < 0 {
+		first := lists.Find(r.Nodes, func(node NodeReport) bool { return node.Outcome == worst })
+		if first.Outcome != worst {
 			continue
 		}
-		r.Outcome, r.Message = worst, fmt.Sprintf("node %s: %s", r.Nodes[i].Name, r.Nodes[i].Message)
+		r.Outcome, r.Message = worst, fmt.Sprintf("node %s: %s", first.Name, first.Message)
 		if worst == Refused {
 			r.Outcome = Failed
 		}
-		unfinished := slices.DeleteFunc(slices.Clone(r.Nodes), func(node NodeReport) bool {
-			return !node.Outcome.Unsuccessful()
-		})
-		if len(unfinished) > 1 {
-			r.Message += fmt.Sprintf(" (%d of %d nodes did not finish)", len(unfinished), len(r.Nodes))
+		if unfinished := lists.Count(r.Nodes, NodeReport.Unsuccessful); unfinished > 1 {
+			r.Message += fmt.Sprintf(" (%d of %d nodes did not finish)", unfinished, len(r.Nodes))
 		}
 		return
 	}
@@ -134,8 +136,8 @@ func (r *Report) Conclude(success Outcome) {
 
 // NodeReport is one node's part of a Report.
 type NodeReport struct {
-	Name    string  `json:"name"`
-	Outcome Outcome `json:"outcome"`
+	Name    string `json:"name"`
+	Outcome `json:"outcome"`
 	Message string  `json:"message,omitempty"`
 	Seconds Seconds `json:"seconds,omitempty"`
 	// Cordoned is set if the command leaves the node cordoned.
@@ -201,7 +203,7 @@ type Seconds float64
 
 // SecondsOf rounds up to milliseconds, so that nothing which happened took no time.
 func SecondsOf(duration time.Duration) Seconds {
-	return Seconds(math.Max(1, math.Ceil(duration.Seconds()*1000)) / 1000)
+	return Seconds(max(1, math.Ceil(duration.Seconds()*1000)) / 1000)
 }
 
 // Duration is the reverse of SecondsOf.

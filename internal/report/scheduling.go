@@ -9,6 +9,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/kubectl-ops/kubectl-ops/internal/cluster"
+	"github.com/kubectl-ops/kubectl-ops/internal/lists"
 )
 
 // SchedulingOutcome is what the estimate expects of a replacement.
@@ -123,6 +124,4 @@ func (s Scheduling) describe(r Rejection) string {
 	}
 }
 
-func (s Scheduling) selectors() string {
-	return JoinEach(s.Selectors, " and ", func(selector NodeSelector) string { return string(selector) })
-}
+func (s Scheduling) selectors() string { return strings.Join(lists.Strings(s.Selectors), " and ") }

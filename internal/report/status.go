@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/kubectl-ops/kubectl-ops/internal/cluster"
+	"github.com/kubectl-ops/kubectl-ops/internal/lists"
 	"github.com/kubectl-ops/kubectl-ops/internal/marks"
 )
 
@@ -45,11 +46,7 @@ func (h Hold) String() string { return cmp.Or(h.By, "someone") + Optional(" (%s)
 
 // HoldsOf lists who keeps the node cordoned.
 func HoldsOf(node *cluster.Node) []Hold {
-	holds := []Hold{}
-	for _, hold := range node.Holds() {
-		holds = append(holds, Hold{hold.By, hold.Reason, hold.Since})
-	}
-	return holds
+	return lists.Map(node.Holds(), func(hold marks.Hold) Hold { return Hold{hold.By, hold.Reason, hold.Since} })
 }
 
 // PhaseWaiting is the phase of a node that awaits its turn in a running roll.
@@ -65,20 +62,12 @@ type RollProgress struct {
 	Running bool `json:"running"`
 }
 
-// LeftoverKind says what a Leftover is.
-type LeftoverKind string
-
-// The kinds of leftovers. A pod is one that a surge took from its ReplicaSet.
-const (
-	LeftoverTaint      LeftoverKind = "Taint"
-	LeftoverLabel      LeftoverKind = "Label"
-	LeftoverAnnotation LeftoverKind = "Annotation"
-	LeftoverPod        LeftoverKind = "Pod"
-)
+// SurgedPod is the kind of a Leftover that a surge took from its ReplicaSet.
+const SurgedPod marks.Kind = "Pod"
 
 // Leftover is something of ours that uncordon would remove.
 type Leftover struct {
-	Kind LeftoverKind
+	Kind marks.Kind
 	// Name is a key, or a pod's NAMESPACE/NAME.
 	Name string
 }

@@ -8,6 +8,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/kubectl-ops/kubectl-ops/internal/cluster"
+	"github.com/kubectl-ops/kubectl-ops/internal/lists"
 	"github.com/kubectl-ops/kubectl-ops/internal/marks"
 )
 
@@ -124,12 +125,7 @@ func (t *Tracker) remove(matches func(*NodeProgress) bool) {
 }
 
 func (t *Tracker) find(name string) *NodeProgress {
-	for _, node := range t.InProgress {
-		if node.Name == name {
-			return node
-		}
-	}
-	return nil
+	return lists.Find(t.InProgress, func(node *NodeProgress) bool { return node.Name == name })
 }
 
 // begin returns the event's node, which is in progress from now on.

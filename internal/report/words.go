@@ -21,20 +21,6 @@ func TextIf(condition bool, text string) string {
 // Optional puts the text into the format, and is empty if the text is.
 func Optional(format, text string) string { return TextIf(text != "", fmt.Sprintf(format, text)) }
 
-// Each returns the word for each item.
-func Each[T any](items []T, word func(T) string) []string {
-	words := make([]string, len(items))
-	for i, item := range items {
-		words[i] = word(item)
-	}
-	return words
-}
-
-// JoinEach joins the word for each item.
-func JoinEach[T any](items []T, separator string, word func(T) string) string {
-	return strings.Join(Each(items, word), separator)
-}
-
 // FirstFew lists the first three names, and counts the rest.
 func FirstFew(names []string) string {
 	shown := min(len(names), 3)

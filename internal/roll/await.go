@@ -11,6 +11,7 @@ import (
 	"github.com/kubectl-ops/kubectl-ops/internal/cluster"
 	"github.com/kubectl-ops/kubectl-ops/internal/drain"
 	"github.com/kubectl-ops/kubectl-ops/internal/kube"
+	"github.com/kubectl-ops/kubectl-ops/internal/lists"
 	"github.com/kubectl-ops/kubectl-ops/internal/marks"
 	"github.com/kubectl-ops/kubectl-ops/internal/report"
 )
@@ -26,10 +27,6 @@ const (
 // pendingFunc returns what is still awaited, or nil.
 type pendingFunc func() (*report.Wait, error)
 
-func waitsFor(wait *report.Wait, reasons ...report.WaitReason) bool {
-	return wait != nil && slices.Contains(reasons, wait.Reason)
-}
-
 // awaitReturn waits until nothing more is to come of COMMAND, and the node is fit to be uncordoned.
 func (t *turn) awaitReturn() error {
 	t.evidence.renewalAfter = time.Now()
@@ -43,9 +40,9 @@ func (t *turn) awaitReturn() error {
 			readySince = time.Now()
 		}
 		// What lifts a taint, or what a daemon needs, may be a pod that awaits the uncordon.
-		daemonsLate := waitsFor(missing, report.WaitDaemon, report.WaitDaemonPod, report.WaitDaemonRestart) &&
+		daemonsLate := missing.Is(report.WaitDaemon, report.WaitDaemonPod, report.WaitDaemonRestart) &&
 			min(time.Since(readySince), time.Since(t.evidence.bootSeen)) > daemonsHeadStart
-		if waitsFor(missing, report.WaitTaint) || daemonsLate && t.hasDeferredWorkloads() {
+		if missing.Is(report.WaitTaint) || daemonsLate && t.hasDeferredWorkloads() {
 			missing = nil
 		}
 		return t.evidence.awaitedEffect(t.Request, t.progress, missing)
@@ -53,7 +50,7 @@ func (t *turn) awaitReturn() error {
 	// A node that is still up has not had what COMMAND was for.
 	stillUp := t.node != nil && t.node.Ready() && !t.node.Terminating
 	timedOut := err != nil && drain.FailureOutcome(t.ctx) == report.TimedOut
-	if timedOut && stillUp && waitsFor(t.wait, report.WaitReboot, report.WaitNodeDeletion) {
+	if timedOut && stillUp && t.wait.Is(report.WaitReboot, report.WaitNodeDeletion) {
 		return noEffectError{err}
 	}
 	return err
@@ -122,7 +119,7 @@ func (t *turn) missing() *report.Wait {
 	default:
 		t.Warn(t.name, "not waiting for %s, which no longer wants a pod on node %s", set, t.name)
 	}
-	t.progress.Daemons = slices.DeleteFunc(slices.Clone(t.progress.Daemons), daemon.Is)
+	t.progress.Daemons = lists.Without(t.progress.Daemons, daemon.Is)
 	t.evidence.before = t.progress.Baseline
 	return t.missing()
 }
@@ -160,7 +157,7 @@ func (t *turn) awaitNode(wake <-chan struct{}, pending pendingFunc) error {
 		}
 		health, err := t.watch.Get()
 		if err != nil || !health.Listed() {
-			return report.NewWait(report.WaitPodList, t.node.Ref()).RoutineIf(true), err
+			return report.WaitPodList.Routine(t.node.Ref()), err
 		}
 		if health.LeaseErr != nil {
 			t.warnOfNodeLeases.Do(func() {
@@ -249,7 +246,7 @@ func (t *turn) announceWait(wait *report.Wait) {
 		return
 	}
 	wait.Since = time.Now()
-	if waitsFor(t.wait, wait.Reason) {
+	if t.wait.Is(wait.Reason) {
 		wait.Since = t.wait.Since
 	}
 	t.wait = wait

@@ -10,6 +10,7 @@ import (
 
 	"github.com/kubectl-ops/kubectl-ops/internal/cluster"
 	"github.com/kubectl-ops/kubectl-ops/internal/kube"
+	"github.com/kubectl-ops/kubectl-ops/internal/lists"
 	"github.com/kubectl-ops/kubectl-ops/internal/report"
 )
 
@@ -23,20 +24,12 @@ func notReady(why string) string { return "is not Ready" + report.Optional(" (%s
 func (t troubles) names() []string { return slices.Sorted(maps.Keys(t)) }
 
 func (t troubles) sentences() []string {
-	return report.Each(t.names(), func(name string) string { return name + " " + t[name] })
+	return lists.Map(t.names(), func(name string) string { return name + " " + t[name] })
 }
 
 // wait is for the nodes to recover.
 func (t troubles) wait(reason report.WaitReason) *report.Wait {
-	return waitForNodes(reason, t.names()).WithDetails(t.sentences()...)
-}
-
-func waitForNodes(reason report.WaitReason, names []string) *report.Wait {
-	wait := report.NewWait(reason)
-	for _, name := range names {
-		wait.Objects = append(wait.Objects, cluster.KindNode.Named("", name))
-	}
-	return wait
+	return reason.For(lists.Map(t.names(), cluster.NodeRef)...).WithDetails(t.sentences()...)
 }
 
 func (r *run) isControlPlane(node *cluster.Node) bool {
@@ -80,7 +73,7 @@ func (p *pool) controlPlanesDown() troubles {
 // the node is lost to it already, or no other is down.
 func (p *pool) nextControlPlane() (member, bool) {
 	down := p.controlPlanesDown()
-	allowed := cluster.Filter(p.candidates(), func(m member) bool {
+	allowed := lists.Filter(p.candidates(), func(m member) bool {
 		return m.controlPlane &&
 			(!p.needsDrain(m) || !p.nodes[m.name].Ready() || len(sets.KeySet(down).Delete(m.name)) == 0)
 	})
@@ -117,8 +110,7 @@ func (s *shared) unreadyMirrorPods(ctx context.Context, nodes nodeMap) (troubles
 		if err != nil {
 			return nil, err
 		}
-		if i := slices.IndexFunc(pods, isUnreadyMirrorPod); i >= 0 {
-			pod := pods[i].Pod
+		if pod := lists.Find(pods, isUnreadyMirrorPod).Pod; pod != nil {
 			found[name] = "has the unready pod " + pod.Path() + report.Optional(" (%s)", pod.Trouble)
 		}
 	}

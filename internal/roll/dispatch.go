@@ -10,7 +10,9 @@ import (
 	"strings"
 	"time"
 
+	"github.com/kubectl-ops/kubectl-ops/internal/cluster"
 	"github.com/kubectl-ops/kubectl-ops/internal/drain"
+	"github.com/kubectl-ops/kubectl-ops/internal/lists"
 	"github.com/kubectl-ops/kubectl-ops/internal/marks"
 	"github.com/kubectl-ops/kubectl-ops/internal/report"
 )
@@ -195,10 +197,10 @@ func (d *dispatcher) updatePool() error {
 	for _, name := range d.pool.update(view.Nodes) {
 		delete(d.refusals, name)
 		result := skipped(name, "it left the selection before its turn")
-		result.RollDetails = d.reportOf(name).RollDetails
+		result.RollDetails = d.report.Node(name).RollDetails
 		if view.Nodes[name] == nil {
 			result.Outcome, result.Message = report.Gone, ""
-			d.announce(report.NodeGone, name)
+			d.Listen.Announce(report.NodeGone, name)
 		}
 		d.record(result)
 	}
@@ -282,7 +284,7 @@ func (d *dispatcher) awaitRefused() *report.Wait {
 	d.refusedSince = cmp.Or(d.refusedSince, time.Now())
 	names := slices.Sorted(maps.Keys(d.refusals))
 	if time.Since(d.refusedSince) < refusalTimeout {
-		wait := waitForNodes(report.WaitFindings, names)
+		wait := report.WaitFindings.For(lists.Map(names, cluster.NodeRef)...)
 		wait.Duration = refusalTimeout
 		return wait
 	}
@@ -306,7 +308,7 @@ func (d *dispatcher) finish(t *turn) {
 	d.pool.inProgress = without(d.pool.inProgress, name)
 	d.operation.Forget(name)
 	switch {
-	case !t.report.Outcome.Unsuccessful():
+	case !t.report.Unsuccessful():
 	case d.counts.Failed >= d.MaxFailures:
 		d.stop(fmt.Errorf("node %s did not finish", name))
 	case t.member.controlPlane:

@@ -61,7 +61,7 @@ func (e *evidence) observe(node *cluster.Node, health observe.NodeHealth, before
 }
 
 func (e *evidence) wait(reason report.WaitReason) *report.Wait {
-	return report.NewWait(reason, e.node.Ref())
+	return reason.For(e.node.Ref())
 }
 
 // missing returns what keeps the node from being in service, or nil. This one test serves a node that
@@ -100,7 +100,7 @@ func (e *evidence) leaseRenewed() bool {
 
 // daemonWait returns what keeps a daemon from counting as ready, or nil.
 func (e *evidence) daemonWait(daemon marks.Daemon) *report.Wait {
-	wait := report.NewWait(report.WaitDaemonPod, cluster.KindDaemonSet.Named(daemon.Namespace, daemon.Name))
+	wait := report.WaitDaemonPod.For(cluster.KindDaemonSet.Named(daemon.Namespace, daemon.Name))
 	if daemon.Mirror {
 		wait.Objects[0] = cluster.KindPod.Named(daemon.Namespace, daemon.Name+"-"+e.node.Name)
 	}
@@ -108,9 +108,9 @@ func (e *evidence) daemonWait(daemon marks.Daemon) *report.Wait {
 		switch {
 		case !pod.Daemon.Is(daemon) || pod.Pod.Terminating():
 		case !pod.Pod.Serving():
-			wait = report.NewWait(report.WaitDaemon, pod.Pod.Ref()).WithDetails(pod.Pod.Trouble)
+			wait = report.WaitDaemon.For(pod.Pod.Ref()).WithDetails(pod.Pod.Trouble)
 		case e.predatesBoot(pod.Daemon):
-			wait = report.NewWait(report.WaitDaemonRestart, pod.Pod.Ref())
+			wait = report.WaitDaemonRestart.For(pod.Pod.Ref())
 		default:
 			return nil
 		}

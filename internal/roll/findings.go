@@ -10,6 +10,7 @@ import (
 	"github.com/kubectl-ops/kubectl-ops/internal/cluster"
 	"github.com/kubectl-ops/kubectl-ops/internal/drain"
 	"github.com/kubectl-ops/kubectl-ops/internal/drain/plan"
+	"github.com/kubectl-ops/kubectl-ops/internal/lists"
 	"github.com/kubectl-ops/kubectl-ops/internal/report"
 )
 
@@ -17,8 +18,8 @@ import (
 func (r *roller) plan(ctx context.Context, nodes ...*cluster.Node) (drain.PlanResult, error) {
 	planned, err := r.PlanEachAlone(ctx, r.Settings.DryRun, r.run.replacesNodes(r.pool.nodes), nodes...)
 	for _, node := range planned.Nodes {
-		found := append(r.findHolds(node), r.findOwnPod(planned.Verdicts[node.Name])...)
-		planned.Findings = append(planned.Findings, found...)
+		planned.Findings = append(planned.Findings, r.findHolds(node)...)
+		planned.Findings = append(planned.Findings, r.findOwnPod(planned.Verdicts[node.Name])...)
 	}
 	planned.Findings = planned.Findings.Merged()
 	return planned, err
@@ -54,7 +55,7 @@ func (r *roller) setAside(findings report.Findings) report.Findings {
 		// to, and a node that is gone makes the others count as replaced, although it may register again.
 		passing.Insert(report.BudgetNeverAllows, report.EvictionDenied, report.PinnedToNode)
 	}
-	kept := cluster.Filter(findings, func(finding report.Finding) bool {
+	kept := lists.Filter(findings, func(finding report.Finding) bool {
 		// An operator may close its budget while one of its pods is missing.
 		closed := finding.Reason == report.BudgetNeverAllows && owed.HasAny(finding.Objects...)
 		return !finding.Fails(r.Options.FailOn) || !closed && !passing.Has(finding.Reason)
@@ -68,7 +69,7 @@ func (r *roller) setAside(findings report.Findings) report.Findings {
 func (r *roller) findSharedDowntime(planned drain.PlanResult, groups [][]member) report.Findings {
 	var together [][]string
 	for _, group := range groups {
-		if drained := cluster.Filter(group, r.pool.needsDrain); len(drained) > 1 {
+		if drained := lists.Filter(group, r.pool.needsDrain); len(drained) > 1 {
 			together = append(together, namesOf(drained))
 		}
 	}
@@ -76,7 +77,7 @@ func (r *roller) findSharedDowntime(planned drain.PlanResult, groups [][]member)
 		return nil
 	}
 	added := planned.InGroups(together).Findings.Beyond(planned.Findings)
-	return cluster.Filter(added, func(finding report.Finding) bool {
+	return lists.Filter(added, func(finding report.Finding) bool {
 		return finding.Reason == report.Downtime || finding.Reason == report.LastWebhookBackend
 	})
 }
@@ -108,7 +109,7 @@ func (r *roller) findOwnPod(verdicts []plan.Verdict) report.Findings {
 // findControlPlanesDown foretells a wait for a control-plane node that no turn of this roll would end.
 func (r *roller) findControlPlanesDown() (findings report.Findings) {
 	_, left := r.pool.simulate()
-	waiting := namesOf(cluster.Filter(left.queue, member.isControlPlane))
+	waiting := namesOf(lists.Filter(left.queue, member.isControlPlane))
 	for _, trouble := range left.controlPlanesInTheWay().sentences() {
 		message := fmt.Sprintf("The control-plane node %s, and no healthy one starts while another is down", trouble)
 		finding := report.NewFinding(report.NodeNotReady, message, report.Do("repair the node"))

@@ -86,7 +86,7 @@ func runOn(lease *coordinationv1.Lease) *marks.Run {
 // wait names some objects, and then the Lease and its holder.
 func (l *lease) wait(reason report.WaitReason, objects ...cluster.Ref) *report.Wait {
 	objects = append(objects, cluster.KindLease.Named(l.name.Namespace, l.name.Name))
-	return report.NewWait(reason, objects...).WithDetails(holderOf(l.seen))
+	return reason.For(objects...).WithDetails(holderOf(l.seen))
 }
 
 func (l *lease) acquiredAt(when time.Time) bool {

@@ -10,6 +10,7 @@ import (
 
 	"github.com/kubectl-ops/kubectl-ops/internal/cluster"
 	"github.com/kubectl-ops/kubectl-ops/internal/drain"
+	"github.com/kubectl-ops/kubectl-ops/internal/lists"
 	"github.com/kubectl-ops/kubectl-ops/internal/marks"
 	"github.com/kubectl-ops/kubectl-ops/internal/report"
 )
@@ -63,7 +64,7 @@ func (s *shared) checkOtherRolls(ctx context.Context, node *cluster.Node) error 
 func (r *roller) editNodes(
 	ctx context.Context, nodes []*cluster.Node, matches func(*cluster.Node) bool, edit func(*drain.NodeState),
 ) error {
-	errs := r.operation.EditNodes(ctx, cluster.Filter(nodes, matches), func(state *drain.NodeState) {
+	errs := r.operation.EditNodes(ctx, lists.Filter(nodes, matches), func(state *drain.NodeState) {
 		if matches(state.Node) {
 			edit(state)
 		}
@@ -89,7 +90,7 @@ func taintIsHarmless(selected []*cluster.Node, all nodeMap) bool {
 func (r *roller) taintWaitingNodes() {
 	waits := func(node *cluster.Node) bool {
 		// The first group is about to be cordoned, unless a gate holds up its later nodes.
-		place := r.reportOf(node.Name)
+		place := r.report.Node(node.Name)
 		first := place.Order == 1 || place.Group == 1 && !r.Gate.given()
 		return r.AvoidWaitingNodes == Yes && !first && r.mayStart()
 	}
@@ -115,7 +116,7 @@ func letGo(state *drain.NodeState) {
 func (r *roller) isLeftover(node *cluster.Node) bool {
 	holder := node.Mark.Holder
 	kept := holder != nil && holder.LeaseName() == r.Lease || holder == nil && node.Has(marks.WaitingTaint)
-	return kept && (r.pool.selected.Has(node.Name) || r.report.Node(node.Name).Name != "")
+	return kept && (r.pool.selected.Has(node.Name) || r.report.Has(node.Name))
 }
 
 // removeLeftovers also makes the last read of the nodes, by which the roll's outcome is judged.

@@ -9,8 +9,8 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/kubectl-ops/kubectl-ops/internal/cluster"
 	"github.com/kubectl-ops/kubectl-ops/internal/drain"
+	"github.com/kubectl-ops/kubectl-ops/internal/lists"
 	"github.com/kubectl-ops/kubectl-ops/internal/report"
 )
 
@@ -65,7 +65,7 @@ func (p *pool) sort(pods podCounts) {
 	var sorted []member
 	for _, controlPlane := range []bool{true, false} {
 		for _, out := range []bool{true, false} {
-			class := cluster.Filter(p.queue, func(m member) bool {
+			class := lists.Filter(p.queue, func(m member) bool {
 				return m.controlPlane == controlPlane && p.isOut(m) == out
 			})
 			// Zones go in the order in which they first appear, and the one that has begun goes on.

@@ -215,7 +215,7 @@ func (t *turn) announceUncordon() error {
 	case t.node.Cordoned:
 		t.report.Message = "it stays cordoned, since someone else holds it too"
 	case t.wasCordoned:
-		t.announce(report.NodeUncordoned, t.name)
+		t.Listen.Announce(report.NodeUncordoned, t.name)
 	}
 	return nil
 }

@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/kubectl-ops/kubectl-ops/internal/cluster"
+	"github.com/kubectl-ops/kubectl-ops/internal/lists"
 	"github.com/kubectl-ops/kubectl-ops/internal/marks"
 	"github.com/kubectl-ops/kubectl-ops/internal/report"
 )
@@ -47,15 +48,12 @@ type member struct {
 
 func (m member) isControlPlane() bool { return m.controlPlane }
 
-func namesOf(members []member) (names []string) {
-	for _, m := range members {
-		names = append(names, m.name)
-	}
-	return names
+func namesOf(members []member) []string {
+	return lists.Map(members, func(m member) string { return m.name })
 }
 
 func without(members []member, name string) []member {
-	return cluster.Filter(members, func(m member) bool { return m.name != name })
+	return lists.Filter(members, func(m member) bool { return m.name != name })
 }
 
 // newPool queues the nodes that the run has not finished, and has not brought about.
@@ -158,7 +156,7 @@ func (p *pool) controlPlaneQueued() bool { return slices.ContainsFunc(p.queue, m
 
 // candidates lists the queued nodes that have not just been refused.
 func (p *pool) candidates() []member {
-	return cluster.Filter(p.queue, func(m member) bool { return !p.refused.Has(m.name) })
+	return lists.Filter(p.queue, func(m member) bool { return !p.refused.Has(m.name) })
 }
 
 // next returns the node that may start now. A node that is out already goes first: it costs
@@ -190,7 +188,7 @@ func (p *pool) take(m member) {
 // unavailableNodes returns the nodes that count against the limit.
 func (p *pool) unavailableNodes() troubles {
 	out := troubles{}
-	for _, m := range append(cluster.Filter(p.queue, p.isOut), p.inProgress...) {
+	for _, m := range append(lists.Filter(p.queue, p.isOut), p.inProgress...) {
 		out[m.name] = inUnfinishedRoll
 	}
 	for _, node := range p.selectedNodes(unavailable) {
@@ -223,7 +221,7 @@ func (p *pool) heldNodes() sets.Set[string] {
 // checkEarlierCordons finds cordons that the roll would keep, and that leave no room for its other nodes.
 func (p *pool) checkEarlierCordons() error {
 	held := sets.List(p.heldNodes())
-	if len(held) < p.limit || cluster.Count(p.queue, p.isOut) == len(p.queue) {
+	if len(held) < p.limit || lists.Count(p.queue, p.isOut) == len(p.queue) {
 		return nil
 	}
 	return fmt.Errorf("the earlier cordon on %s uses up --max-unavailable=%d, so no other node could have its turn; "+

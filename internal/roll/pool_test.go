@@ -12,6 +12,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/kubectl-ops/kubectl-ops/internal/cluster"
+	"github.com/kubectl-ops/kubectl-ops/internal/lists"
 	"github.com/kubectl-ops/kubectl-ops/internal/marks"
 	"github.com/kubectl-ops/kubectl-ops/internal/report"
 )
@@ -139,7 +140,7 @@ func TestControlPlaneThatIsNotSelectedHoldsTheOthers(t *testing.T) {
 		other.Trouble, p.unreadyMirrorPods = "", nil
 		takeDown()
 		_, left := p.simulate()
-		waiting, down := cluster.Filter(left.queue, member.isControlPlane), left.controlPlanesInTheWay()
+		waiting, down := lists.Filter(left.queue, member.isControlPlane), left.controlPlanesInTheWay()
 		if next, ok := p.next(); ok || p.wait().Reason != report.WaitControlPlane || len(down) != 1 || len(waiting) != 2 {
 			t.Errorf("%s: next is %q, and %v wait for %v", name, next.name, waiting, down)
 		}

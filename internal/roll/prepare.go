@@ -12,6 +12,7 @@ import (
 	"github.com/kubectl-ops/kubectl-ops/internal/cluster"
 	"github.com/kubectl-ops/kubectl-ops/internal/drain"
 	"github.com/kubectl-ops/kubectl-ops/internal/kube"
+	"github.com/kubectl-ops/kubectl-ops/internal/lists"
 	"github.com/kubectl-ops/kubectl-ops/internal/marks"
 	"github.com/kubectl-ops/kubectl-ops/internal/report"
 )
@@ -117,7 +118,7 @@ func (r *roller) checkSelection(selected []*cluster.Node, all nodeMap) error {
 		gone.Insert(r.run.progressOf(node).Replaces)
 	}
 	strict := r.Nodes
-	strict.Names = cluster.Filter(strict.Names, func(name string) bool {
+	strict.Names = lists.Filter(strict.Names, func(name string) bool {
 		return !gone.Has(name) && r.run.awaited(name) == nil
 	})
 	isMissing := func(name string) bool { return all[name] == nil }
@@ -150,7 +151,7 @@ func (r *roller) planAll() error {
 	}
 	r.startReport(planned)
 	order := r.numberNodes(groups)
-	if r.report.Outcome.Unsuccessful() || r.tooManyFailed() || len(order) == 0 {
+	if r.report.Unsuccessful() || r.tooManyFailed() || len(order) == 0 {
 		return nil
 	}
 	if err := r.pool.checkEarlierCordons(); err != nil {
@@ -180,7 +181,7 @@ func (r *roller) startReport(planned drain.PlanResult) {
 		})
 		r.report = quiet.DrainPlanned(r.ctx, drain.Request{Settings: r.Settings}, planned)
 	} else {
-		r.Listen(report.Event{Kind: report.FindingsAdded, Findings: planned.Findings})
+		r.Listen.AnnounceFindings(planned.Findings...)
 		r.report = planned.Report()
 		if r.report.Outcome == report.Refused {
 			r.report = r.report.AsRefusal()
@@ -192,9 +193,9 @@ func (r *roller) startReport(planned drain.PlanResult) {
 	}
 	for name := range r.pool.selected {
 		if node := r.pool.nodes[name]; node != nil {
-			result := r.reportOf(name)
+			result := r.report.Node(name)
 			result.Before = &node.NodeInfo
-			r.report.Update(result, nil)
+			r.report.Update(result)
 		}
 	}
 }
@@ -203,10 +204,10 @@ func (r *roller) startReport(planned drain.PlanResult) {
 func (r *roller) numberNodes(groups [][]member) (order []report.NodeReport) {
 	for i, group := range groups {
 		for _, m := range group {
-			node := r.reportOf(m.name)
+			node := r.report.Node(m.name)
 			node.Order, node.Group, node.Zone = len(order)+1, i+1, m.zone
 			order = append(order, node)
-			r.report.Update(node, nil)
+			r.report.Update(node)
 		}
 	}
 	return order

@@ -8,11 +8,10 @@ import (
 	"io"
 	"time"
 
-	"golang.org/x/sync/errgroup"
-
 	"github.com/kubectl-ops/kubectl-ops/internal/cluster"
 	"github.com/kubectl-ops/kubectl-ops/internal/drain"
 	"github.com/kubectl-ops/kubectl-ops/internal/kube"
+	"github.com/kubectl-ops/kubectl-ops/internal/lists"
 	"github.com/kubectl-ops/kubectl-ops/internal/onnode"
 	"github.com/kubectl-ops/kubectl-ops/internal/report"
 )
@@ -77,7 +76,7 @@ func (t *turn) runCommand() error {
 		if running.Err() != nil {
 			return nil, nil
 		}
-		return routine(report.WaitCommand), nil
+		return report.WaitCommand.Routine(), nil
 	})
 	<-running.Done()
 	if t.repeatsCommand && t.node != nil && rebooted(t.node, t.progress.Baseline) {
@@ -97,8 +96,6 @@ func (t *turn) runCommand() error {
 	return watchErr
 }
 
-func routine(reason report.WaitReason) *report.Wait { return report.NewWait(reason).RoutineIf(true) }
-
 // runGate runs --gate until it succeeds, until the node is gone, or until no node may start any more.
 func (t *turn) runGate(startCtx context.Context) error {
 	ctx, cancel := t.until(startCtx)
@@ -117,14 +114,14 @@ func (t *turn) runVerify() error {
 func (t *turn) runUntilSuccess(ctx context.Context, program Program, reason report.WaitReason) error {
 	output := t.Output(t.name, true)
 	defer output.Close()
-	t.announceWait(routine(reason))
+	t.announceWait(reason.Routine())
 	for pause := firstCheckPause; ; pause = min(2*pause, longestCheckPause) {
 		err := program.run(ctx, t.node, t.member, output)
 		if err == nil {
 			return nil
 		}
 		if ctx.Err() == nil {
-			t.announceWait(report.NewWait(reason).WithDetails(err.Error()))
+			t.announceWait(reason.For().WithDetails(err.Error()))
 		}
 		if err := cmp.Or(kube.Sleep(ctx, pause), t.readNode()); err != nil {
 			return err
@@ -143,12 +140,12 @@ func (r *roller) checkOnNode() error {
 
 // tryOnNode shows that --on-node can run the programs on the queued nodes. A dry run creates no pod for that.
 func (r *roller) tryOnNode(programs ...Program) error {
-	nodes := namesOf(cluster.Filter(r.pool.queue, r.pool.untouched))
-	if r.OnNode == nil || nodes == nil || r.Settings.DryRun.Active() {
+	nodes := namesOf(lists.Filter(r.pool.queue, r.pool.untouched))
+	if r.OnNode == nil || len(nodes) == 0 || r.Settings.DryRun.Active() {
 		return nil
 	}
-	for _, program := range cluster.Filter(programs, Program.given) {
-		r.announceWait(routine(report.WaitOnNode))
+	for _, program := range lists.Filter(programs, Program.given) {
+		r.announceWait(report.WaitOnNode.Routine())
 		if err := r.OnNode.Try(r.ctx, nodes, program.Args[0]); err != nil {
 			return err
 		}
@@ -168,33 +165,32 @@ func (r *roller) askNodes() error {
 		r.Warn("", "a dry run creates no pod, so it does not ask --if, and plans for every node")
 		return nil
 	}
-	r.announceWait(routine(report.WaitIf))
-	var asking errgroup.Group
-	asking.SetLimit(concurrentQuestions)
+	r.announceWait(report.WaitIf.Routine())
+	limit := concurrentQuestions
 	if r.OnNode != nil {
-		asking.SetLimit(onnode.PodsAtOnce)
+		limit = onnode.PodsAtOnce
 	}
-	results := make([]report.NodeReport, len(r.pool.queue))
-	for i, m := range cluster.Filter(r.pool.queue, r.pool.untouched) {
-		asking.Go(func() error {
-			ctx, cancel := r.Settings.WithNodeTimeout(r.ctx)
-			defer cancel()
-			if err := r.ask(ctx, r.pool.nodes[m.name], m); errors.Is(err, notNeeded) {
-				results[i] = skipped(m.name, "--if says that it has no need")
-			} else if err != nil {
-				results[i] = report.NodeReport{Name: m.name, Outcome: drain.FailureOutcome(ctx), Message: err.Error()}
-			}
-			return nil
-		})
-	}
-	_ = asking.Wait()
-	for _, result := range results {
-		if result.Name != "" {
+	for _, result := range lists.MapInParallel(limit, lists.Filter(r.pool.queue, r.pool.untouched), r.askFirst) {
+		if result.Outcome != report.Planned {
 			r.pool.dequeue(result.Name)
 			r.pool.withoutTurn = append(r.pool.withoutTurn, result)
 		}
 	}
 	return nil
+}
+
+// askFirst returns the result of a node that is to have no turn, or else Planned.
+func (r *roller) askFirst(m member) report.NodeReport {
+	ctx, cancel := r.Settings.WithNodeTimeout(r.ctx)
+	defer cancel()
+	switch err := r.ask(ctx, r.pool.nodes[m.name], m); {
+	case err == nil:
+		return report.NodeReport{Outcome: report.Planned}
+	case errors.Is(err, notNeeded):
+		return skipped(m.name, "--if says that it has no need")
+	default:
+		return report.NodeReport{Name: m.name, Outcome: drain.FailureOutcome(ctx), Message: err.Error()}
+	}
 }
 
 // ask runs --if. It returns nil if the node needs COMMAND, and wraps notNeeded if it does not.

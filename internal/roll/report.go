@@ -7,19 +7,11 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/sets"
 
-	"github.com/kubectl-ops/kubectl-ops/internal/cluster"
 	"github.com/kubectl-ops/kubectl-ops/internal/drain"
+	"github.com/kubectl-ops/kubectl-ops/internal/lists"
 	"github.com/kubectl-ops/kubectl-ops/internal/marks"
 	"github.com/kubectl-ops/kubectl-ops/internal/report"
 )
-
-// reportOf returns what the report says of a node so far.
-func (r *roller) reportOf(name string) report.NodeReport {
-	if node := r.report.Node(name); node.Name == name {
-		return node
-	}
-	return report.NodeReport{Name: name, Outcome: report.Planned, Pods: []report.PodReport{}}
-}
 
 func skipped(name, why string) report.NodeReport {
 	return report.NodeReport{Name: name, Outcome: report.Skipped, Message: why}
@@ -27,12 +19,12 @@ func skipped(name, why string) report.NodeReport {
 
 // record puts in a node's result, and announces it. One that the run never meant to roll is not counted.
 func (r *roller) record(node report.NodeReport, findings ...report.Finding) {
-	if node.Outcome.Unsuccessful() {
+	if node.Unsuccessful() {
 		r.counts.Failed++
 	} else if node.Order > 0 || node.AlreadyRolled {
 		r.counts.Done++
 	}
-	r.report.Update(node, findings)
+	r.report.Update(node, findings...)
 	r.Listen(report.Event{Kind: report.NodeFinished, Node: node.Name, Report: node, Counts: r.counts})
 }
 
@@ -41,15 +33,11 @@ func (r *roller) tooManyFailed() bool { return r.counts.Failed > r.MaxFailures }
 // addFindings reports the findings that a later plan has added.
 func (r *roller) addFindings(findings report.Findings) {
 	// A budget that our own evictions have spent looks unhealthy, and its wait will say so.
-	findings = cluster.Filter(findings, func(finding report.Finding) bool {
+	findings = lists.Filter(findings, func(finding report.Finding) bool {
 		return finding.Reason != report.BudgetUnhealthy || len(r.pool.inProgress) == 0
 	})
-	r.Listen(report.Event{Kind: report.FindingsAdded, Findings: findings.Beyond(r.report.Findings)})
-	r.report.Findings = append(r.report.Findings, findings...).Merged()
-}
-
-func (s *shared) announce(kind report.EventKind, node string) {
-	s.Listen(report.Event{Kind: kind, Node: node})
+	r.Listen.AnnounceFindings(findings.Beyond(r.report.Findings)...)
+	r.report.Findings.Add(findings...)
 }
 
 func (r *roller) announceCounts() {
@@ -92,7 +80,7 @@ func (r *roller) conclude(stopErr error) {
 	case !r.touched && slices.ContainsFunc(whole.Nodes, wasRefused):
 		r.report = whole.AsRefusal()
 		return
-	case whole.Outcome.Unsuccessful():
+	case whole.Unsuccessful():
 		if stopErr != nil && !r.tooManyFailed() && r.ctx.Err() == nil {
 			whole.Message += "; no other node was started: " + stopErr.Error()
 		}
@@ -126,10 +114,7 @@ func (r *roller) skipQueue(cause error) {
 
 // recordJoined names the nodes that have joined the selection, and are no successors.
 func (r *roller) recordJoined() {
-	named := sets.New[string]()
-	for _, result := range r.report.Nodes {
-		named.Insert(currentName(result))
-	}
+	named := lists.Set(r.report.Nodes, currentName)
 	for _, name := range sets.List(sets.KeySet(r.pool.nodes).Difference(named)) {
 		if r.Nodes.Matches(r.pool.nodes[name]) && r.report.Node(name).ReplacedBy == "" {
 			r.record(skipped(name, "it joined during the roll"))
@@ -149,7 +134,7 @@ func (r *roller) checkNodesAtExit() {
 		hadTurn := len(result.Phases) > 0
 		result.After = &node.NodeInfo
 		result.Cordoned = node.Cordoned && (hadTurn || heldForRoll(node))
-		wentWell := (hadTurn || result.AlreadyRolled) && !result.Outcome.Unsuccessful()
+		wentWell := (hadTurn || result.AlreadyRolled) && !result.Unsuccessful()
 		if wentWell && !node.Ready() && !node.Terminating && !node.ScalingDown() {
 			result.Outcome = report.Failed
 			result.Message = fmt.Sprintf("its turn went well, but %s is not Ready now (%s)", node.Name, node.Trouble)
@@ -174,8 +159,7 @@ func progressMark(tracker *report.Tracker) marks.RunProgress {
 	progress := marks.RunProgress{Done: counts.Done, Left: counts.Left + len(counts.InProgress) + counts.Failed}
 	// The wait of the whole roll is that of a node without a name.
 	nodes := append([]*report.NodeProgress{{Wait: tracker.Wait}}, tracker.InProgress...)
-	slices.SortFunc(nodes, func(a, b *report.NodeProgress) int { return cmp.Compare(a.Name, b.Name) })
-	for _, node := range nodes {
+	for _, node := range lists.SortedBy(nodes, func(node *report.NodeProgress) string { return node.Name }) {
 		if node.Wait != nil && len(progress.Waits) < waitsOnLease {
 			wait := marks.RunWait{Node: node.Name, WaitingFor: marks.Truncate(node.Wait.String())}
 			progress.Waits = append(progress.Waits, wait)

@@ -128,7 +128,7 @@ func Run(ctx context.Context, drainer *drain.Drainer, request Request) report.Re
 // roll concludes the report, or else returns why no node was changed.
 func (r *roller) roll() error {
 	switch err := r.prepare(); {
-	case err != nil || r.report.Outcome.Unsuccessful():
+	case err != nil || r.report.Unsuccessful():
 		return err
 	case r.tooManyFailed():
 		r.conclude(errors.New("--if gave no answer for some nodes"))

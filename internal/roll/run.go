@@ -12,6 +12,7 @@ import (
 
 	"github.com/kubectl-ops/kubectl-ops/internal/cluster"
 	"github.com/kubectl-ops/kubectl-ops/internal/drain"
+	"github.com/kubectl-ops/kubectl-ops/internal/lists"
 	"github.com/kubectl-ops/kubectl-ops/internal/marks"
 )
 
@@ -47,7 +48,7 @@ func newRun(request Request, lease *coordinationv1.Lease, nodes nodeMap, now tim
 		mark = &marks.Run{RunID: r.id}
 	}
 	r.latest.Store(mark)
-	mark.Replacing = cluster.Filter(mark.Replacing, func(old marks.ReplacedNode) bool {
+	mark.Replacing = lists.Filter(mark.Replacing, func(old marks.ReplacedNode) bool {
 		phase := r.progressOf(nodes[old.Name]).Phase
 		return !slices.Contains(request.Nodes.Exclude, old.Name) &&
 			phase != marks.PhaseDone && (phase != "" || r.isGone(old, nodes))
@@ -147,7 +148,7 @@ func (r *run) awaited(name string) *marks.ReplacedNode {
 }
 
 func (r *run) awaitedBesides(name string) []marks.ReplacedNode {
-	return cluster.Filter(r.mark().Replacing, func(old marks.ReplacedNode) bool { return old.Name != name })
+	return lists.Filter(r.mark().Replacing, func(old marks.ReplacedNode) bool { return old.Name != name })
 }
 
 // expectBack notes a node whose COMMAND is about to run.

@@ -106,7 +106,7 @@ func (r *run) claimSuccessor(old *marks.ReplacedNode, nodes nodeMap) (*cluster.N
 	r.lock.Lock()
 	defer r.lock.Unlock()
 	lost := r.lost(old.ControlPlane, nodes)
-	wait := report.NewWait(report.WaitNewNode, lost...)
+	wait := report.WaitNewNode.For(lost...)
 	if r.selection.Selector != nil {
 		wait.WithDetails(r.selection.Selector.String())
 	}

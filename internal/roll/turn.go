@@ -53,7 +53,7 @@ type turn struct {
 }
 
 func (r *roller) newTurn(name string) *turn {
-	t := &turn{shared: &r.shared, started: time.Now(), name: name, report: r.reportOf(name)}
+	t := &turn{shared: &r.shared, started: time.Now(), name: name, report: r.report.Node(name)}
 	t.ctx, t.cancel = r.Settings.WithNodeTimeout(r.ctx)
 	return t
 }
@@ -138,7 +138,7 @@ func (t *turn) endPhase() marks.Phase {
 func (t *turn) announceGone() {
 	if !t.gone {
 		t.gone = true
-		t.announce(report.NodeGone, t.member.name)
+		t.Listen.Announce(report.NodeGone, t.member.name)
 	}
 }
 
@@ -209,10 +209,10 @@ func (t *turn) fail(cause error) {
 		isNews := !isGone(err) && !errors.Is(err, cause) && err.Error() != cause.Error()
 		t.report.Message += report.TextIf(isNews, "; "+err.Error())
 	case cordonChanged && t.node.Cordoned:
-		t.announce(report.NodeCordoned, t.name)
+		t.Listen.Announce(report.NodeCordoned, t.name)
 		t.report.Message += "; it is cordoned again"
 	case cordonChanged:
-		t.announce(report.NodeUncordoned, t.name)
+		t.Listen.Announce(report.NodeUncordoned, t.name)
 	case t.node.Cordoned:
 		t.report.Message += "; it stays cordoned"
 	}

@@ -10,7 +10,6 @@ import (
 	"time"
 
 	"golang.org/x/sync/errgroup"
-	coordinationv1 "k8s.io/api/coordination/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/fields"
@@ -56,7 +55,7 @@ func (r *Reader) Read(ctx context.Context) (status report.MaintenanceStatus, err
 	if err := r.tolerate(err, "pods"); err != nil {
 		return status, err
 	}
-	nodes = podsByNode{}.with(unlabelled.Items).listed(slices.Values(nodes))
+	nodes = podsByNode{}.with(unlabelled.Items).listed(nodes)
 	var current view
 	group, ctx := errgroup.WithContext(ctx)
 	group.Go(func() (err error) {
@@ -100,24 +99,24 @@ func (r *Reader) podQuery(node, labels string) kube.Query[pod] {
 }
 
 func (r *Reader) readPods(ctx context.Context, nodes []*cluster.Node) (podsByNode, error) {
-	names := report.Each(nodes, (*cluster.Node).Path)
+	names := cluster.NamesOf(nodes)
 	if len(names) > manyNodes {
 		names = []string{""}
 	}
-	lists := make([][]pod, len(names))
+	found := make([][]pod, len(names))
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(concurrentReads)
 	for i, name := range names {
 		group.Go(func() error {
 			listing, err := r.podQuery(name, "").List(ctx)
-			lists[i] = listing.Items
+			found[i] = listing.Items
 			return err
 		})
 	}
 	if err := group.Wait(); err != nil {
 		return nil, err
 	}
-	return podsByNode{}.with(slices.Concat(lists...)), nil
+	return podsByNode{}.with(slices.Concat(found...)), nil
 }
 
 // readLeases returns the Leases of rolls by NAMESPACE/NAME. One that may not be read has no entry.
@@ -129,10 +128,7 @@ func (r *Reader) readLeases(ctx context.Context, nodes []*cluster.Node) (map[str
 	if err != nil && !apierrors.IsForbidden(err) {
 		return nil, r.tolerate(err, "leases")
 	}
-	leases, named := map[string]lease{}, sets.New(r.Lease)
-	for _, found := range listing.Items {
-		leases[found.Lease] = found
-	}
+	leases, named := kube.ByKey(listing.Items, func(found lease) string { return found.Lease }), sets.New(r.Lease)
 	for _, node := range nodes {
 		if holder := node.Mark.Holder; holder != nil {
 			named.Insert(holder.LeaseName())
@@ -143,9 +139,7 @@ func (r *Reader) readLeases(ctx context.Context, nodes []*cluster.Node) (map[str
 		if _, listed := leases[key]; listed {
 			continue
 		}
-		object, err := kube.Fetch(ctx, r.Client, func() (*coordinationv1.Lease, error) {
-			return api.Leases(name.Namespace).Get(ctx, name.Name, metav1.GetOptions{})
-		})
+		object, err := kube.Call(ctx, r.Client, api.Leases(name.Namespace).Get, name.Name)
 		if err == nil {
 			leases[key] = newLease(object)
 		} else if apierrors.IsNotFound(err) {

@@ -131,7 +131,7 @@ func TestASurgedPodThatGoesInMidReadLeavesNothing(t *testing.T) {
 	mark := marks.Surge{TemplateHash: "hash", ReplicaSet: "web-hash", ReplicaSetUID: "web-hash"}
 	pod.Annotations = map[string]string{marks.SurgeKey: *mark.Annotation()}
 	server := fakeapi.New(t, fakeapi.Node("a", false), pod)
-	if got := read(t, newReader(server)).Nodes; len(got) != 1 || got[0].Leftovers[0].Kind != report.LeftoverPod {
+	if got := read(t, newReader(server)).Nodes; len(got) != 1 || got[0].Leftovers[0].Kind != report.SurgedPod {
 		t.Fatalf("while the pod is there, got %+v", got)
 	}
 	server.Intercept(func(request fakeapi.Request) error {

@@ -2,7 +2,6 @@ package status
 
 import (
 	"cmp"
-	"iter"
 	"maps"
 	"slices"
 	"time"
@@ -14,6 +13,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/kubectl-ops/kubectl-ops/internal/cluster"
+	"github.com/kubectl-ops/kubectl-ops/internal/lists"
 	"github.com/kubectl-ops/kubectl-ops/internal/marks"
 	"github.com/kubectl-ops/kubectl-ops/internal/report"
 )
@@ -87,10 +87,8 @@ func (p podsByNode) needsAttention(node *cluster.Node) bool {
 }
 
 // listed returns the nodes that need attention, by name.
-func (p podsByNode) listed(nodes iter.Seq[*cluster.Node]) []*cluster.Node {
-	listed := slices.DeleteFunc(slices.Collect(nodes), func(node *cluster.Node) bool { return !p.needsAttention(node) })
-	slices.SortFunc(listed, func(a, b *cluster.Node) int { return cmp.Compare(a.Name, b.Name) })
-	return listed
+func (p podsByNode) listed(nodes []*cluster.Node) []*cluster.Node {
+	return lists.SortedBy(lists.Filter(nodes, p.needsAttention), (*cluster.Node).Path)
 }
 
 func (v view) status(nodes []*cluster.Node, now time.Time, olderThan time.Duration) report.MaintenanceStatus {
@@ -146,7 +144,7 @@ func (v view) nodeStatus(node *cluster.Node, now time.Time) report.NodeStatus {
 	status.Leftovers = append(status.Leftovers, v.pods.leftovers(node)...)
 	// The mark itself counts only where it describes nothing else, as after kubectl uncordon.
 	if node.MarkErr != nil || len(status.Leftovers) == 0 && !node.Cordoned && status.Roll == nil {
-		mark := report.Leftover{Kind: report.LeftoverAnnotation, Name: marks.NodeKey}
+		mark := report.Leftover{Kind: marks.Annotation, Name: marks.NodeKey}
 		status.Leftovers = append(status.Leftovers, mark)
 	}
 	slices.SortFunc(status.Leftovers, func(a, b report.Leftover) int {
@@ -158,17 +156,11 @@ func (v view) nodeStatus(node *cluster.Node, now time.Time) report.NodeStatus {
 // leftovers lists what we have put on the node, and its surged pods.
 func (p podsByNode) leftovers(node *cluster.Node) (leftovers []report.Leftover) {
 	for _, key := range node.Added() {
-		kind := report.LeftoverAnnotation
-		if slices.Contains(marks.Taints(), key) {
-			kind = report.LeftoverTaint
-		} else if slices.Contains(marks.Labels(), key) {
-			kind = report.LeftoverLabel
-		}
-		leftovers = append(leftovers, report.Leftover{Kind: kind, Name: string(key)})
+		leftovers = append(leftovers, report.Leftover{Kind: key.Kind(), Name: string(key)})
 	}
 	for _, pod := range p[node.Name] {
 		if pod.surged != "" {
-			leftovers = append(leftovers, report.Leftover{Kind: report.LeftoverPod, Name: pod.surged})
+			leftovers = append(leftovers, report.Leftover{Kind: report.SurgedPod, Name: pod.surged})
 		}
 	}
 	return leftovers

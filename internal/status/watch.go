@@ -14,6 +14,7 @@ import (
 
 	"github.com/kubectl-ops/kubectl-ops/internal/cluster"
 	"github.com/kubectl-ops/kubectl-ops/internal/kube"
+	"github.com/kubectl-ops/kubectl-ops/internal/lists"
 	"github.com/kubectl-ops/kubectl-ops/internal/observe"
 	"github.com/kubectl-ops/kubectl-ops/internal/report"
 )
@@ -90,7 +91,7 @@ func (w *watcher) update(node string, change func()) {
 func (w *watcher) applyNodes(update kube.Update[*cluster.Node]) {
 	// The server has applied any selector, and a node that has lost its label must still be removed.
 	selection := observe.Selection{Names: w.Nodes.Names, Exclude: w.Nodes.Exclude}
-	update.Items = slices.DeleteFunc(update.Items, func(node *cluster.Node) bool { return !selection.Matches(node) })
+	update.Items = lists.Filter(update.Items, selection.Matches)
 	apply := func() { kube.Apply(&w.nodes, update, (*cluster.Node).Path) }
 	if update.Change == kube.Replaced {
 		w.update("", apply)
@@ -121,7 +122,7 @@ func (w *watcher) showChanges(ctx context.Context, show func(report.MaintenanceS
 			return context.Cause(ctx)
 		}
 		w.lock.Lock()
-		nodes := w.pods.listed(maps.Values(w.nodes))
+		nodes := w.pods.listed(slices.Collect(maps.Values(w.nodes)))
 		ready := w.nodes != nil && w.podsRead
 		w.lock.Unlock()
 		if !ready {

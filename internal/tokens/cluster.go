@@ -2,14 +2,13 @@
 package tokens
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
-	"slices"
 	"sync"
 
-	"golang.org/x/sync/errgroup"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -20,6 +19,7 @@ import (
 	"k8s.io/client-go/rest"
 
 	"github.com/kubectl-ops/kubectl-ops/internal/kube"
+	"github.com/kubectl-ops/kubectl-ops/internal/lists"
 	"github.com/kubectl-ops/kubectl-ops/internal/tokens/token"
 )
 
@@ -96,30 +96,14 @@ func Refusef(format string, args ...any) error { return refusedError{fmt.Errorf(
 // IsRefusal reports whether an error comes from Refusef.
 func IsRefusal(err error) bool { return errors.As(err, &refusedError{}) }
 
-func ignoreForbidden(err error) error {
-	if apierrors.IsForbidden(err) {
-		return nil
-	}
-	return err
-}
-
 // forEachParallel does all the work even if some fails, and reports the first failure and their number.
 func forEachParallel[T any](items []T, work func(T) error) error {
-	failures := make([]error, len(items))
-	var group errgroup.Group
-	group.SetLimit(parallelRequests)
-	for i, item := range items {
-		group.Go(func() error {
-			failures[i] = work(item)
-			return failures[i]
-		})
-	}
-	err := group.Wait()
-	failures = slices.DeleteFunc(failures, func(err error) bool { return err == nil })
+	results := lists.MapInParallel(parallelRequests, items, work)
+	failures := lists.Filter(results, func(err error) bool { return err != nil })
 	if len(failures) > 1 {
 		return fmt.Errorf("%w (and %d more failed)", failures[0], len(failures)-1)
 	}
-	return err
+	return cmp.Or(failures...)
 }
 
 // object is a pointer to an API object.
@@ -138,7 +122,7 @@ type resource[T any] interface {
 }
 
 func get[T any](ctx context.Context, c *Cluster, from resource[T], name string) (*T, error) {
-	return kube.Fetch(ctx, c.Client, func() (*T, error) { return from.Get(ctx, name, metav1.GetOptions{}) })
+	return kube.Call(ctx, c.Client, from.Get, name)
 }
 
 // getIfExists returns nil with any error, and no error if the object does not exist.

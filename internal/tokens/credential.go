@@ -202,7 +202,7 @@ func (c *Cluster) clusterInfo() kube.Query[map[string]string] {
 // kube-root-ca.crt. The result is empty if neither can be read.
 func (c *Cluster) readPublishedEndpoint(ctx context.Context, namespace string) (e kubeconfig.Endpoint, err error) {
 	infos, err := c.clusterInfo().List(ctx)
-	if ignoreForbidden(err) != nil {
+	if kube.IgnoreForbidden(err) != nil {
 		return e, err
 	}
 	for _, info := range infos.Items {
@@ -214,7 +214,7 @@ func (c *Cluster) readPublishedEndpoint(ctx context.Context, namespace string) (
 	if root != nil {
 		e.CA, _ = kubeconfig.Certificates([]byte(root.Data[corev1.ServiceAccountRootCAKey]))
 	}
-	return e, ignoreForbidden(err)
+	return e, kube.IgnoreForbidden(err)
 }
 
 // waitForSignature waits until cluster-info is signed with the token, since a node that finds

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"iter"
 	"maps"
 	"slices"
 	"strings"
@@ -16,6 +17,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/util/retry"
 
+	"github.com/kubectl-ops/kubectl-ops/internal/lists"
 	"github.com/kubectl-ops/kubectl-ops/internal/tokens/token"
 )
 
@@ -35,7 +37,7 @@ type target struct {
 
 // secretNames returns the names of the target's Secret and of its pull Secrets.
 func (t *target) secretNames() sets.Set[string] {
-	return sets.New(token.Map(t.pullSecrets, (*corev1.Secret).GetName)...).Insert(t.Name)
+	return lists.Set(t.pullSecrets, (*corev1.Secret).GetName).Insert(t.Name)
 }
 
 func compareTargets(a, b *target) int { return token.CompareNames(a.Token, b.Token) }
@@ -43,7 +45,7 @@ func compareTargets(a, b *target) int { return token.CompareNames(a.Token, b.Tok
 type targets []*target
 
 func newTargets(tokens ...*token.Token) targets {
-	return token.Map(tokens, func(tok *token.Token) *target {
+	return lists.Map(tokens, func(tok *token.Token) *target {
 		if tok.Type == token.Legacy {
 			return &target{Token: tok, accounts: []string{tok.Account.Name}}
 		}
@@ -55,14 +57,8 @@ func (all targets) has(tok *token.Token) bool {
 	return slices.ContainsFunc(all, func(t *target) bool { return t.UID == tok.UID })
 }
 
-func (all targets) byNamespace(wanted func(*target) bool) map[string]targets {
-	groups := map[string]targets{}
-	for _, t := range all {
-		if wanted(t) {
-			groups[t.Namespace] = append(groups[t.Namespace], t)
-		}
-	}
-	return groups
+func (all targets) byNamespace(wanted func(*target) bool) iter.Seq2[string, targets] {
+	return lists.GroupBy(lists.Filter(all, wanted), func(t *target) string { return t.Namespace })
 }
 
 // withoutInUse takes out the targets that are in use, and reports each with the Secret that would have gone first.

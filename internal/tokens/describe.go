@@ -12,6 +12,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/kubectl-ops/kubectl-ops/internal/kube"
 	"github.com/kubectl-ops/kubectl-ops/internal/tokens/access"
 	"github.com/kubectl-ops/kubectl-ops/internal/tokens/token"
 )
@@ -71,7 +72,7 @@ func (c *Cluster) warnIfForbidden(err error, what string) error {
 	if apierrors.IsForbidden(err) {
 		c.Warnf("%s are not shown: you may not list them", what)
 	}
-	return ignoreForbidden(err)
+	return kube.IgnoreForbidden(err)
 }
 
 // readAccess lists each kind of RBAC object once. It reads every namespace, since any may grant a
@@ -91,7 +92,7 @@ func (c *Cluster) readAccess(ctx context.Context, namespace string) (*access.Eva
 					err = list(namespace)
 				}
 			}
-			return ignoreForbidden(err)
+			return kube.IgnoreForbidden(err)
 		})
 	}
 	var rbac access.RBAC

@@ -12,6 +12,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/kubectl-ops/kubectl-ops/internal/lists"
 	"github.com/kubectl-ops/kubectl-ops/internal/tokens/token"
 )
 
@@ -102,7 +103,7 @@ func (i *Inspection) Where() string {
 // Inspect looks up the objects that each token depends on. It sends no token anywhere.
 func (c *Cluster) Inspect(ctx context.Context, matches []token.Match) []*Inspection {
 	in := &inspector{Cluster: c, listed: map[secretQuery][]*token.Token{}}
-	inspections := token.Map(matches, func(match token.Match) *Inspection { return &Inspection{Match: match} })
+	inspections := lists.Map(matches, func(match token.Match) *Inspection { return &Inspection{Match: match} })
 	_ = forEachParallel(inspections, func(i *Inspection) error {
 		found, err := c.readDependencies(ctx, i.Claims)
 		// After the reads, because their answers show the server's clock.
@@ -187,10 +188,9 @@ func (in *inspector) inspect(ctx context.Context, i *Inspection, found dependenc
 		if err != nil {
 			return err
 		}
-		if n := slices.IndexFunc(candidates, i.Resemble); n >= 0 {
-			original := candidates[n].Name
-			i.markDamaged("it resembles the working token of secret/"+original+" but differs from it, "+
-				"so this copy may be damaged or cut short", revokeRemedy(i.Namespace, original))
+		if original := lists.Find(candidates, i.Resemble); original != nil {
+			i.markDamaged("it resembles the working token of secret/"+original.Name+" but differs from it, "+
+				"so this copy may be damaged or cut short", revokeRemedy(i.Namespace, original.Name))
 			return nil
 		}
 	}

@@ -62,9 +62,10 @@ func (tx *transaction) createSecret(ctx context.Context) (*corev1.Secret, error)
 			record.RoleBindings = append(record.RoleBindings, strings.TrimPrefix(binding, tx.Namespace+"/"))
 		}
 	}
-	if err := cmp.Or(err, record.AddTo(&wanted.ObjectMeta)); err != nil {
+	if err != nil {
 		return nil, err
 	}
+	record.AddTo(&wanted.ObjectMeta)
 	wanted.CreationTimestamp.Time = tx.Now() // for a dry run; the server sets its own
 
 	secret, err := createNew(ctx, tx, token.SecretKind, tx.Core.Secrets(tx.Namespace), wanted)

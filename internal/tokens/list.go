@@ -15,6 +15,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 
+	"github.com/kubectl-ops/kubectl-ops/internal/kube"
 	"github.com/kubectl-ops/kubectl-ops/internal/tokens/access"
 	"github.com/kubectl-ops/kubectl-ops/internal/tokens/token"
 )
@@ -165,7 +166,7 @@ func (c *Cluster) checkScopeExists(ctx context.Context, filter Filter, listing *
 	default:
 		listing.addUnchecked("namespace %s does not exist", namespace)
 	}
-	return ignoreForbidden(err)
+	return kube.IgnoreForbidden(err)
 }
 
 // listTokens is List without the further reads.
@@ -256,7 +257,7 @@ func (c *Cluster) markNeverUsed(ctx context.Context, tokens ...*token.Token) err
 	for _, tok := range tokens {
 		tok.NeverUsed = noRecordedUse(tok) && !start.IsZero() && !tok.Created.Before(start)
 	}
-	return ignoreForbidden(err)
+	return kube.IgnoreForbidden(err)
 }
 
 // keepUnused narrows a listing to the tokens that have surely not been used for this long.

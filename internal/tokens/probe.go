@@ -88,7 +88,7 @@ func (p *probe) tryAsBearer(ctx context.Context) (verdict, error) {
 	case apierrors.IsUnauthorized(err):
 		return rejected, nil
 	}
-	return notAsked, ignoreNotFound(ignoreForbidden(err))
+	return notAsked, ignoreNotFound(kube.IgnoreForbidden(err))
 }
 
 func (p *probe) review(ctx context.Context) (verdict, error) {

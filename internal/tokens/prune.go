@@ -12,6 +12,8 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/kubectl-ops/kubectl-ops/internal/kube"
+	"github.com/kubectl-ops/kubectl-ops/internal/lists"
 	"github.com/kubectl-ops/kubectl-ops/internal/tokens/token"
 )
 
@@ -52,8 +54,9 @@ func (c *Cluster) Prune(ctx context.Context, filter Filter) error {
 		if err != nil {
 			return err
 		}
-		if i := slices.IndexFunc(others, func(other *token.Token) bool { return !other.Record.OwnsAccount }); i >= 0 {
-			t.inUse = "it owns the service account of secret/" + others[i].Name + ", which still works"
+		other := lists.Find(others, func(other *token.Token) bool { return !other.Record.OwnsAccount })
+		if other != nil {
+			t.inUse = "it owns the service account of secret/" + other.Name + ", which still works"
 		}
 	}
 	dead = dead.withoutInUse(func(secret string, t *target) {
@@ -125,7 +128,7 @@ func (c *Cluster) findLeftovers(ctx context.Context, namespace string, wanted fu
 // leftoversOf returns what the token of one deleted Secret has left behind, as far as we may see.
 func (c *Cluster) leftoversOf(ctx context.Context, namespace, secret string) (targets, error) {
 	leftovers, err := c.findLeftovers(ctx, namespace, func(t *target) bool { return t.Name == secret })
-	return leftovers, ignoreForbidden(err)
+	return leftovers, kube.IgnoreForbidden(err)
 }
 
 // wasToken reports whether a missing Secret is known to have been a token: by a pull Secret that was made
@@ -164,15 +167,15 @@ func (c *Cluster) listPullSecrets(ctx context.Context, namespace string) ([]*cor
 func (c *Cluster) linkPullSecrets(ctx context.Context, all targets) (forbidden error) {
 	for namespace, group := range all.byNamespace(func(t *target) bool { return !t.gone && t.Type == token.Legacy }) {
 		pullSecrets, err := c.listPullSecrets(ctx, namespace)
-		if ignoreForbidden(err) != nil {
+		if kube.IgnoreForbidden(err) != nil {
 			return err
 		}
 		forbidden = cmp.Or(forbidden, err)
 		for _, pull := range pullSecrets {
 			name := linkedToken(pull)
-			if i := slices.IndexFunc(group, func(t *target) bool { return t.Name == name }); i >= 0 {
-				group[i].pullSecrets = append(group[i].pullSecrets, pull)
-				group[i].accounts = append(group[i].accounts, pull.Annotations[corev1.ServiceAccountNameKey])
+			if t := lists.Find(group, func(t *target) bool { return t.Name == name }); t != nil {
+				t.pullSecrets = append(t.pullSecrets, pull)
+				t.accounts = append(t.accounts, pull.Annotations[corev1.ServiceAccountNameKey])
 			}
 		}
 	}

@@ -83,7 +83,7 @@ func (c *Cluster) RevokeAccount(ctx context.Context, name string, options Revoke
 	all, err := c.findLeftovers(ctx, namespace, func(t *target) bool {
 		return t.wasToken() && slices.Contains(t.accounts, name)
 	})
-	if ignoreForbidden(err) != nil {
+	if kube.IgnoreForbidden(err) != nil {
 		return err
 	}
 	all = append(all, newTargets(listing.Tokens...)...)
@@ -198,7 +198,7 @@ func (c *Cluster) newRevocation(ctx context.Context, all targets, options Revoke
 	all = slices.CompactFunc(all, func(a, b *target) bool { return compareTargets(a, b) == 0 })
 	r := &revocation{Cluster: c, wait: options.Wait && !c.DryRun.Active()}
 	r.pullSecretsErr = c.linkPullSecrets(ctx, all)
-	err := ignoreForbidden(r.pullSecretsErr)
+	err := kube.IgnoreForbidden(r.pullSecretsErr)
 	if err == nil && !options.Force {
 		err = c.markInUse(ctx, all)
 	}

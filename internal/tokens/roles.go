@@ -45,7 +45,7 @@ func (tx *transaction) checkRolesExist(ctx context.Context) error {
 		if apierrors.IsNotFound(err) {
 			return fmt.Errorf("%s does not exist%s", role, hint)
 		}
-		return ignoreForbidden(err)
+		return kube.IgnoreForbidden(err)
 	})
 }
 

@@ -93,7 +93,7 @@ func (c *Cluster) listEach(ctx context.Context, queries []secretQuery) ([]secret
 		group.Go(func() error {
 			listing, err := c.secrets(q).List(ctx)
 			results[i] = secretListing{q, listing, err}
-			return ignoreForbidden(err)
+			return kube.IgnoreForbidden(err)
 		})
 	}
 	return results, group.Wait()
@@ -122,7 +122,7 @@ func (c *Cluster) readAccount(ctx context.Context, state token.ClusterState, nam
 	if err == nil {
 		state.Accounts[token.Key(namespace, name)] = account
 	}
-	return ignoreForbidden(err)
+	return kube.IgnoreForbidden(err)
 }
 
 // parse returns the tokens among the Secrets. It reads what the state needs besides service accounts.
@@ -151,10 +151,8 @@ func (c *Cluster) parse(
 func namesAccount(secret *corev1.Secret) bool { return token.AccountName(secret) != "" }
 
 func (c *Cluster) writeRecord(ctx context.Context, tok *token.Token) error {
-	meta := metav1.ObjectMeta{UID: tok.UID}
-	if err := tok.Record.AddTo(&meta); err != nil {
-		return err
-	}
-	return patch(ctx, c, c.Core.Secrets(tok.Namespace), tok.Name, types.MergePatchType,
-		metav1.PartialObjectMetadata{ObjectMeta: meta})
+	var changed metav1.PartialObjectMetadata
+	changed.UID = tok.UID
+	tok.Record.AddTo(&changed.ObjectMeta)
+	return patch(ctx, c, c.Core.Secrets(tok.Namespace), tok.Name, types.MergePatchType, changed)
 }

@@ -128,7 +128,7 @@ func (tx *transaction) rollBack(ctx context.Context, cause error) error {
 
 // deleteAll deletes the created objects even after ctx has ended, and says how to delete those that stay.
 func (tx *transaction) deleteAll(ctx context.Context) string {
-	ctx, cancel := kube.UndoContext(ctx)
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), kube.UndoTime)
 	defer cancel()
 	var left []string
 	for _, undo := range tx.undo {
@@ -175,7 +175,7 @@ func (tx *transaction) createAccount(ctx context.Context) (*corev1.ServiceAccoun
 			tx.DryRun = kube.DryRunClient
 		}
 	} else {
-		err = ignoreForbidden(err)
+		err = kube.IgnoreForbidden(err)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("cannot create namespace %s: %w", tx.Namespace, err)

@@ -15,6 +15,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/kubectl-ops/kubectl-ops/internal/kube"
+	"github.com/kubectl-ops/kubectl-ops/internal/lists"
 	"github.com/kubectl-ops/kubectl-ops/internal/report"
 	"github.com/kubectl-ops/kubectl-ops/internal/tokens/token"
 )
@@ -60,7 +61,7 @@ func (c *Cluster) markInUse(ctx context.Context, all targets) error {
 		for _, t := range group {
 			switch refs := append(pods.using(t), workloads.using(t)...); {
 			case len(refs) > 0:
-				t.inUse = "it is in use by " + report.FirstFew(token.Map(refs, token.ObjectRef.String))
+				t.inUse = "it is in use by " + report.FirstFew(lists.Map(refs, token.ObjectRef.String))
 			case t.Type != token.Legacy:
 				// Only legacy tokens are meant for pods, so the others need no right to see them.
 			case pods.forbidden != nil:
@@ -83,8 +84,8 @@ func (c *Cluster) listSecretUsers(
 	running := kube.Selection{Fields: "status.phase!=Succeeded,status.phase!=Failed", PageSize: 500}
 	listing, err := kube.NewQuery(c.Client, c.Core.Pods(namespace), running, newSecretUser).List(ctx)
 	pods = secretUsers{listing.Items, err}
-	if ignoreForbidden(err) != nil || !withWorkloads {
-		return pods, workloads, ignoreForbidden(err)
+	if kube.IgnoreForbidden(err) != nil || !withWorkloads {
+		return pods, workloads, kube.IgnoreForbidden(err)
 	}
 
 	all := kube.Selection{PageSize: 500}
@@ -102,7 +103,7 @@ func (c *Cluster) listSecretUsers(
 		lock.Lock()
 		defer lock.Unlock()
 		workloads = secretUsers{append(workloads.items, listing.Items...), cmp.Or(workloads.forbidden, err)}
-		return ignoreForbidden(err)
+		return kube.IgnoreForbidden(err)
 	})
 	return pods, workloads, err
 }

@@ -23,7 +23,7 @@ func (c Cluster) Snapshot(full bool) (*cluster.Snapshot, error) {
 		deployment.UID = uuid.NewUUID()
 		set := ReplicaSet(deployment)
 		set.UID = uuid.NewUUID()
-		for _, controller := range []*cluster.Controller{cluster.FromDeployment(deployment), cluster.FromReplicaSet(set)} {
+		for _, controller := range []*cluster.Controller{cluster.NewController(deployment), cluster.NewController(set)} {
 			snapshot.Controllers[controller.Ref] = cluster.Reading[cluster.Controller]{Object: controller}
 		}
 		if pdb := c.Budget(app); pdb != nil {

@@ -4,7 +4,6 @@ import (
 	"context"
 
 	"github.com/spf13/cobra"
-	"k8s.io/kubectl/pkg/util/templates"
 
 	"github.com/kubectl-ops/kubectl-ops/internal/cli"
 	"github.com/kubectl-ops/kubectl-ops/internal/drain"
@@ -17,21 +16,21 @@ func newCordon(factory *cli.Factory) *cobra.Command {
 	c.define(factory, c.cordon, &cobra.Command{
 		Use:   "cordon (NODE... | -l SELECTOR)",
 		Short: "Keep new pods off nodes, and record who and why",
-		Long: templates.LongDesc(`
+		Long: `
 			Cordon nodes, and record your hold on each: who you are, why, and since when. No pod is
 			evicted.
 
 			A node can have several holders. A roll releases only its own hold, so a node that you
-			hold stays cordoned until someone runs uncordon.`),
-		Example: templates.Examples(`
+			hold stays cordoned until someone runs uncordon.`,
+		Example: `
 			# Keep a node out of service, even if a roll passes through
 			kubectl ops cordon worker-1 --reason "bad disk, ticket 4711"
 
 			# See who holds which node
-			kubectl ops status`),
+			kubectl ops status`,
 	})
 	c.addReasonFlag()
-	cli.AddDryRunFlag(c.Command, &c.settings.DryRun)
+	c.AddDryRunFlag(&c.settings.DryRun)
 	return c.Command
 }
 
@@ -53,20 +52,20 @@ func newUncordon(factory *cli.Factory) *cobra.Command {
 	c.define(factory, c.uncordon, &cobra.Command{
 		Use:   "uncordon (NODE... | -l SELECTOR)",
 		Short: "Put nodes back into service",
-		Long: templates.LongDesc(`
+		Long: `
 			Lift the cordon from nodes, whoever holds it, and remove all that cordon, drain and roll
 			put on them. Other people's holds, and a roll's progress, are named as they go.
 
 			If a drain with --zero-downtime was killed while it moved a pod, that move is finished
-			or undone. Where neither is safe, this says why and exits 1.`),
-		Example: templates.Examples(`
+			or undone. Where neither is safe, this says why and exits 1.`,
+		Example: `
 			# Put one node back
 			kubectl ops uncordon worker-1
 
 			# Put a pool back, but for one node
-			kubectl ops uncordon -l pool=workers --exclude worker-7`),
+			kubectl ops uncordon -l pool=workers --exclude worker-7`,
 	})
-	cli.AddDryRunFlag(c.Command, &c.settings.DryRun)
+	c.AddDryRunFlag(&c.settings.DryRun)
 	return c.Command
 }
 

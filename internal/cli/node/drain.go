@@ -3,16 +3,13 @@ package node
 import (
 	"cmp"
 	"context"
-	"errors"
 	"os"
 	"slices"
-	"strings"
 	"sync"
 	"time"
 
 	"github.com/spf13/cobra"
 	"k8s.io/apimachinery/pkg/labels"
-	"k8s.io/kubectl/pkg/util/templates"
 
 	"github.com/kubectl-ops/kubectl-ops/internal/cli"
 	"github.com/kubectl-ops/kubectl-ops/internal/drain"
@@ -35,13 +32,13 @@ func newDrain(factory *cli.Factory) *cobra.Command {
 	c.define(factory, c.drain, &cobra.Command{
 		Use:   "drain (NODE... | -l SELECTOR)",
 		Short: "Cordon nodes and move their pods off",
-		Long: templates.LongDesc(`
+		Long: `
 			Cordon nodes and evict their pods, with the flags and output of kubectl drain.
 
 			Every node is judged first, and a refusal changes nothing. While a pod is held up, the
 			drain says by what. Exit 0 means that a fresh read showed each node cordoned and empty
-			of all that should go.`),
-		Example: templates.Examples(`
+			of all that should go.`,
+		Example: `
 			# Drain one node
 			kubectl ops drain worker-1 --ignore-daemonsets
 
@@ -49,7 +46,7 @@ func newDrain(factory *cli.Factory) *cobra.Command {
 			kubectl ops drain -l pool=old --parallel 3 --ignore-daemonsets --zero-downtime
 
 			# In a pipeline: refuse what would stall, and put things back on a failure
-			kubectl ops drain worker-1 --ignore-daemonsets --fail-on stall --timeout 10m --uncordon-on-failure -o json`),
+			kubectl ops drain worker-1 --ignore-daemonsets --fail-on stall --timeout 10m --uncordon-on-failure -o json`,
 	})
 	c.addDrainFlags(report.Blocker)
 	return c.Command
@@ -93,12 +90,12 @@ func (c *drainCommand) addDrainFlags(failOn report.Severity) {
 	flags.Var(cli.DurationValue(&c.settings.LeaveLoadBalancers), "leave-load-balancers",
 		"Give load balancers this long to drop the node")
 	flags.BoolVar(&c.settings.UncordonOnFailure, "uncordon-on-failure", false, "Lift our cordon from a node that fails")
-	cli.AddChoiceFlag(c.Command, &o.FailOn, "fail-on", "Refuse for a finding this severe or worse",
+	cli.AddChoiceFlag(&c.Base, &o.FailOn, "fail-on", "Refuse for a finding this severe or worse",
 		report.Blocker, report.Stall, report.Risk)
-	flags.Var(cli.FlagValue("reason", "", c.addAcceptances), "accept",
+	flags.Var(cli.ListValue("reason", &o.Accept, report.ParseAcceptance), "accept",
 		"Let a finding pass: REASON[=NAMESPACE[/NAME]]; can be repeated")
-	cli.CompleteFlag(c.Command, "accept", report.AcceptableReasons())
-	cli.AddDryRunFlag(c.Command, &c.settings.DryRun)
+	c.CompleteFlag("accept", report.AcceptableReasons())
+	c.AddDryRunFlag(&c.settings.DryRun)
 
 	flags.BoolVar(&o.Wait.Jobs, "wait-for-jobs", false, "Let the pods of Jobs finish")
 	flags.Var(cli.SelectorValue(&o.Wait.Pods), "wait-for-pods", "Let the pods with these labels finish")
@@ -120,46 +117,33 @@ func (c *drainCommand) addEvictLast(text string) error {
 	return err
 }
 
-func (c *drainCommand) addAcceptances(text string) error {
-	for item := range strings.SplitSeq(text, ",") {
-		acceptance, err := report.ParseAcceptance(strings.TrimSpace(item))
-		if err != nil {
-			return err
-		}
-		c.options.Accept = append(c.options.Accept, acceptance)
-	}
-	return nil
-}
-
 func parseEventsPath(path string) (string, error) {
-	if path == "" || path == "-" {
-		return "", errors.New("name a file; /dev/stdout is one")
-	}
-	return path, nil
+	return path, cli.UsageErrorIf(path == "" || path == "-", "name a file; /dev/stdout is one")
 }
 
 // parseDrainFlags completes the options, and checks the flags of addDrainFlags.
 func (c *drainCommand) parseDrainFlags() error {
 	o, s := &c.options, c.settings
 	err := cmp.Or(
-		refuseIf(c.parallel < 1, "--parallel must be at least 1"),
-		refuseIf(o.ZeroDowntime && o.DisableEviction,
+		cli.UsageErrorIf(c.parallel < 1, "--parallel must be at least 1"),
+		cli.UsageErrorIf(o.ZeroDowntime && o.DisableEviction,
 			"--zero-downtime cannot be combined with --disable-eviction: it removes pods only by eviction"),
-		refuseIf(o.ZeroDowntime && c.given("wait-for-ready") && !o.Wait.Ready,
+		cli.UsageErrorIf(o.ZeroDowntime && c.Given("wait-for-ready") && !o.Wait.Ready,
 			"--zero-downtime cannot be combined with --wait-for-ready=false"),
-		refuseIf(o.ZeroDowntime && o.DeleteAfter > 0,
+		cli.UsageErrorIf(o.ZeroDowntime && o.DeleteAfter > 0,
 			"--zero-downtime cannot be combined with --delete-after, "+
 				"which deletes a pod whether or not it is the last"),
-		refuseIf(slices.ContainsFunc(o.EvictLast, labels.Selector.Empty),
+		cli.UsageErrorIf(slices.ContainsFunc(o.EvictLast, labels.Selector.Empty),
 			"--evict-last is empty, which would match every pod"),
-		refuseIf(s.NodeTimeout > 0 && s.LeaveLoadBalancers >= s.NodeTimeout,
+		cli.UsageErrorIf(s.NodeTimeout > 0 && s.LeaveLoadBalancers >= s.NodeTimeout,
 			"--node-timeout includes --leave-load-balancers, so it must be longer than %s", s.LeaveLoadBalancers),
-		refuseIf(o.Wait.Pods != nil && o.Wait.Pods.Empty(), "--wait-for-pods is empty, which would wait for every pod"))
-	o.DetectScaleUp = !c.given("expect-scale-up")
+		cli.UsageErrorIf(o.Wait.Pods != nil && o.Wait.Pods.Empty(),
+			"--wait-for-pods is empty, which would wait for every pod"))
+	o.DetectScaleUp = !c.Given("expect-scale-up")
 	o.Wait.Ready = o.Wait.Ready || o.ZeroDowntime
 	if o.Uncordons && o.Wait.Ready {
 		o.AvoidDowntime = plan.Surge
-		if c.given("zero-downtime") || o.DisableEviction {
+		if c.Given("zero-downtime") || o.DisableEviction {
 			o.AvoidDowntime = plan.Await
 		}
 	}

@@ -7,17 +7,16 @@ import (
 	"errors"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/spf13/cobra"
 	"k8s.io/apimachinery/pkg/api/validate/content"
-	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/kubectl-ops/kubectl-ops/internal/cli"
 	"github.com/kubectl-ops/kubectl-ops/internal/cluster"
 	"github.com/kubectl-ops/kubectl-ops/internal/drain"
 	"github.com/kubectl-ops/kubectl-ops/internal/drain/plan"
 	"github.com/kubectl-ops/kubectl-ops/internal/kube"
+	"github.com/kubectl-ops/kubectl-ops/internal/lists"
 	"github.com/kubectl-ops/kubectl-ops/internal/observe"
 	"github.com/kubectl-ops/kubectl-ops/internal/printers"
 	"github.com/kubectl-ops/kubectl-ops/internal/printers/nodeprinters"
@@ -38,13 +37,9 @@ const defaultChunkSize = 500
 
 // nodeCommand is a command that works on NODES, and what its flags say.
 type nodeCommand struct {
-	*cobra.Command
-	*cli.Factory
+	cli.Base
 	selection observe.Selection
-	timeout   time.Duration
 	chunkSize int64
-	output    cli.OutputFlags
-	format    printers.Format
 	options   plan.Options
 	settings  drain.Settings
 
@@ -61,8 +56,7 @@ type observer interface {
 
 // define adds the flags that all commands on nodes have, and makes the command call run with its arguments.
 func (c *nodeCommand) define(factory *cli.Factory, run func(args []string) error, command *cobra.Command) {
-	c.Command, c.Factory = command, factory
-	c.RunE = func(_ *cobra.Command, args []string) error { return run(args) }
+	c.Define(factory, run, command)
 	flags := c.Flags()
 	flags.VarP(cli.SelectorValue(&c.selection.Selector), "selector", "l",
 		"Select nodes by label, in place of naming them")
@@ -71,65 +65,53 @@ func (c *nodeCommand) define(factory *cli.Factory, run func(args []string) error
 		"Succeed if a named node does not exist, or if none matches")
 	flags.Int64Var(&c.chunkSize, "chunk-size", defaultChunkSize,
 		"Read lists in pages of this size; 0 reads them at once")
-	cli.AddTimeoutFlag(command, &c.timeout)
-	c.output.AddTo(command, append(printers.ReportStyles(), printers.Markdown)...)
-	groupFlags(command)
+	c.AddTimeoutFlag()
+	c.AddOutputFlags(append(printers.TableStyles(printers.Wide), printers.Markdown)...)
+	c.groupFlags()
 	c.ValidArgsFunction = c.CompleteFromServer(nodesToOffer)
-	cli.CompleteFlagWith(command, "exclude", c.ValidArgsFunction)
+	c.CompleteFlagWith("exclude", c.ValidArgsFunction)
 }
 
 // groupFlags arranges the help of a command on nodes. A flag is in the same group in all of them.
-func groupFlags(command *cobra.Command) {
-	cli.GroupFlags(command, "Node Selection", "selector", "all", "exclude", "if", "ignore-not-found")
-	cli.GroupFlags(command, "Plan", "each", "only-namespace", "required", "filename", "save")
-	cli.GroupFlags(command, "Pace", "max-unavailable", "parallel", "max-failures", "stop-after", "avoid-waiting-nodes",
+func (c *nodeCommand) groupFlags() {
+	c.GroupFlags("Node Selection", "selector", "all", "exclude", "if", "ignore-not-found")
+	c.GroupFlags("Plan", "each", "only-namespace", "required", "filename", "save")
+	c.GroupFlags("Pace", "max-unavailable", "parallel", "max-failures", "stop-after", "avoid-waiting-nodes",
 		"run-id", "lease")
-	cli.GroupFlags(command, "Node Health", "on-node", "on-node-image", "gate", "expect-reboot", "expect-replacement",
+	c.GroupFlags("Node Health", "on-node", "on-node-image", "gate", "expect-reboot", "expect-replacement",
 		"wait-for-daemons", "verify", "soak")
-	cli.GroupFlags(command, "Eviction", "ignore-daemonsets", "delete-emptydir-data", "force", "pod-selector",
+	c.GroupFlags("Eviction", "ignore-daemonsets", "delete-emptydir-data", "force", "pod-selector",
 		"evict-last", "grace-period", "skip-wait-for-delete-timeout", "disable-eviction", "delete-after")
-	cli.GroupFlags(command, "Availability", "zero-downtime", "wait-for-ready", "wait-for-volumes", "wait-for-jobs",
+	c.GroupFlags("Availability", "zero-downtime", "wait-for-ready", "wait-for-volumes", "wait-for-jobs",
 		"wait-for-pods", "wait-for-do-not-disrupt", "expect-scale-up", "leave-load-balancers")
-	cli.GroupFlags(command, "Safety", "dry-run", "fail-on", "accept", "timeout", "node-timeout", "uncordon-on-failure")
-	cli.GroupFlags(command, "Reporting", "reason", "output", "no-headers", "events")
+	c.GroupFlags("Safety", "dry-run", "fail-on", "accept", "timeout", "node-timeout", "uncordon-on-failure")
+	c.GroupFlags("Reporting", "reason", "output", "no-headers", "events")
 }
 
-func nodesToOffer(ctx context.Context, client *kube.Client, args []string, typed string) []string {
+func nodesToOffer(ctx context.Context, client *kube.Client, typed string) []string {
 	nodes, _ := (&observe.Reader{Client: client, PageSize: defaultChunkSize}).Select(ctx, observe.Selection{})
 	kind := typed[:strings.Index(typed, "/")+1]
-	names := report.Each(nodes, func(node *cluster.Node) string { return kind + node.Name })
-	return slices.DeleteFunc(names, sets.New(args...).Has)
+	return lists.Map(nodes, func(node *cluster.Node) string { return kind + node.Name })
 }
 
-func (c *nodeCommand) given(flag string) bool { return c.Flags().Changed(flag) }
-
-// refuseIf is a usage error if the condition holds.
-func refuseIf(condition bool, format string, args ...any) error {
-	if condition {
-		return cli.UsageErrorf(format, args...)
-	}
-	return nil
-}
-
-// parse completes the selection and the format, and checks the flags of define.
-func (c *nodeCommand) parse(args []string) (err error) {
+// parse completes the selection, and checks the flags of define.
+func (c *nodeCommand) parse(args []string) error {
 	selector := c.selection.Selector
 	if len(args) > 0 && isNodeType(args[0]) && (len(args) > 1 || selector != nil) {
 		args = args[1:]
 	}
 	c.selection.Names = args
-	c.format, err = c.output.Format()
-	return cmp.Or(err, trimNodeType(args), trimNodeType(c.selection.Exclude),
-		refuseIf(selector != nil && len(args) > 0, "name nodes or pass -l, not both"),
+	return cmp.Or(trimNodeType(args), trimNodeType(c.selection.Exclude),
+		cli.UsageErrorIf(selector != nil && len(args) > 0, "name nodes or pass -l, not both"),
 		// Most likely an unset variable in a script.
-		refuseIf(selector != nil && selector.Empty(), "-l is empty, which would select every node"),
-		refuseIf(c.chunkSize < 0, "--chunk-size cannot be negative"))
+		cli.UsageErrorIf(selector != nil && selector.Empty(), "-l is empty, which would select every node"),
+		cli.UsageErrorIf(c.chunkSize < 0, "--chunk-size cannot be negative"))
 }
 
 // parseSome is parse for a command that must not default to all nodes.
 func (c *nodeCommand) parseSome(args []string) error {
 	err := c.parse(args)
-	return cmp.Or(err, refuseIf(c.selection.All(), "name the nodes, or select them with -l"))
+	return cmp.Or(err, cli.UsageErrorIf(c.selection.All(), "name the nodes, or select them with -l"))
 }
 
 func isNodeType(word string) bool {
@@ -157,10 +139,10 @@ func (c *nodeCommand) progress() report.Listener {
 		Results:     c.Console.Results(),
 		Messages:    c.ErrOut,
 		DryRun:      c.settings.DryRun,
-		AllFindings: c.format.Style == printers.Wide,
+		AllFindings: c.Format.Style == printers.Wide,
 		FailOn:      c.failOn,
 	}
-	if c.output.Given() {
+	if c.Format.Given() {
 		progress.Results = c.ErrOut
 	}
 	return progress.Listen
@@ -175,7 +157,7 @@ func (c *nodeCommand) execute(do work) (result report.Report, err error) {
 	for _, observer := range c.observers {
 		listeners = append(listeners, observer.Listen)
 	}
-	err = cli.WithDeadline(c.Context(), c.timeout, func(ctx context.Context) error {
+	err = c.WithDeadline(func(ctx context.Context) error {
 		reader, err := c.newReader(ctx)
 		if err != nil {
 			result = drain.FailureReport(ctx, err)
@@ -187,7 +169,7 @@ func (c *nodeCommand) execute(do work) (result report.Report, err error) {
 	for _, observer := range c.observers {
 		observer.Finish(result)
 	}
-	if len(result.Nodes) == 0 && !result.Outcome.Unsuccessful() {
+	if len(result.Nodes) == 0 && !result.Unsuccessful() {
 		printers.Line(c.ErrOut, "No nodes found.")
 	}
 	return result, cmp.Or(err, c.outcomeError(result))
@@ -198,8 +180,8 @@ func (c *nodeCommand) newReader(ctx context.Context) (*observe.Reader, error) {
 	if err != nil {
 		return nil, err
 	}
-	if c.timeout > 0 {
-		c.options.Timeout = min(c.timeout, cmp.Or(c.options.Timeout, c.timeout))
+	if c.Timeout > 0 {
+		c.options.Timeout = min(c.Timeout, cmp.Or(c.options.Timeout, c.Timeout))
 	}
 	reader := &observe.Reader{Client: client, Options: c.options, PageSize: c.chunkSize}
 	if unknown := reader.UnknownExcluded(ctx, c.selection); len(unknown) > 0 {
@@ -210,7 +192,7 @@ func (c *nodeCommand) newReader(ctx context.Context) (*observe.Reader, error) {
 }
 
 func (c *nodeCommand) outcomeError(result report.Report) error {
-	if !result.Outcome.Unsuccessful() {
+	if !result.Unsuccessful() {
 		return nil
 	}
 	var lines []string
@@ -228,7 +210,7 @@ func (c *nodeCommand) printReport(result report.Report, layout nodeprinters.Layo
 	if cli.IsUsageError(err) {
 		return err
 	}
-	return cmp.Or(err, cli.IgnoreClosedPipe(nodeprinters.PrintReport(c.Out, c.format, result, layout)))
+	return cmp.Or(err, cli.IgnoreClosedPipe(nodeprinters.PrintReport(c.Out, c.Format, result, layout)))
 }
 
 // change is for a command whose default output is the lines of its progress, and not a report.
@@ -238,7 +220,7 @@ func (c *nodeCommand) change(layout nodeprinters.Layout, do work) error {
 }
 
 func (c *nodeCommand) endChange(result report.Report, layout nodeprinters.Layout, err error) error {
-	if c.output.Given() {
+	if c.Format.Given() {
 		return c.printReport(result, layout, err)
 	}
 	return err

@@ -10,7 +10,6 @@ import (
 
 	"github.com/spf13/cobra"
 	"k8s.io/apimachinery/pkg/util/validation"
-	"k8s.io/kubectl/pkg/util/templates"
 
 	"github.com/kubectl-ops/kubectl-ops/internal/cli"
 	"github.com/kubectl-ops/kubectl-ops/internal/drain"
@@ -30,7 +29,7 @@ type planCommand struct {
 	files    []string
 	save     string
 	// read is what the plan has read, for --save.
-	read interface{ Encode() ([]byte, error) }
+	read interface{ Encode() []byte }
 }
 
 func newPlan(factory *cli.Factory) *cobra.Command {
@@ -38,7 +37,7 @@ func newPlan(factory *cli.Factory) *cobra.Command {
 	c.define(factory, c.plan, &cobra.Command{
 		Use:   "plan [NODE... | -l SELECTOR | --all]",
 		Short: "Say what a drain would do, and why it would stall",
-		Long: templates.LongDesc(`
+		Long: `
 			Say what a drain would do to each pod, and what would block it, stall it or cause
 			downtime. This only reads, and takes all of drain's flags.
 
@@ -50,8 +49,8 @@ func newPlan(factory *cli.Factory) *cobra.Command {
 			kubectl cluster-info dump or of --save, and rendered manifests, whose workloads it judges
 			as if all of their pods were ready.
 
-			Exits 3 on a finding at or above --fail-on, and 1 if something could not be checked.`),
-		Example: templates.Examples(`
+			Exits 3 on a finding at or above --fail-on, and 1 if something could not be checked.`,
+		Example: `
 			# What would happen to the pods on these two nodes?
 			kubectl ops plan worker-1 worker-2 --ignore-daemonsets
 
@@ -62,7 +61,7 @@ func newPlan(factory *cli.Factory) *cobra.Command {
 			kubectl kustomize overlays/production | kubectl ops plan -f - --delete-emptydir-data -o markdown
 
 			# What would a fresh node like this one have to run?
-			kubectl ops plan worker-1 --required`),
+			kubectl ops plan worker-1 --required`,
 	})
 	c.addDrainFlags(report.Stall)
 	flags := c.Flags()
@@ -88,7 +87,7 @@ func newPlan(factory *cli.Factory) *cobra.Command {
 // parsePlanFlags completes the request. An empty value is most likely an unset variable in a script.
 func (c *planCommand) parsePlanFlags() error {
 	c.request.Nodes = c.selection
-	if !c.given("ignore-daemonsets") {
+	if !c.Given("ignore-daemonsets") {
 		c.options.IgnoreDaemonSets = c.request.EachAlone()
 	}
 	if len(c.request.Namespaces) > 0 {
@@ -100,12 +99,12 @@ func (c *planCommand) parsePlanFlags() error {
 		}
 	}
 	return cmp.Or(
-		refuseIf(slices.Contains(c.files, ""), "-f is empty"),
-		refuseIf(c.given("save") && (c.save == "" || c.save == offline.Stdin),
+		cli.UsageErrorIf(slices.Contains(c.files, ""), "-f is empty"),
+		cli.UsageErrorIf(c.Given("save") && (c.save == "" || c.save == offline.Stdin),
 			"--save needs the name of a file; stdout has the plan"),
-		refuseIf(c.save != "" && c.required,
+		cli.UsageErrorIf(c.save != "" && c.required,
 			"--save cannot be combined with --required, which reads too little for a plan"),
-		refuseIf(c.all && !c.selection.All(), "--all selects every node, so name none and leave out -l"))
+		cli.UsageErrorIf(c.all && !c.selection.All(), "--all selects every node, so name none and leave out -l"))
 }
 
 func (c *planCommand) plan(args []string) error {
@@ -123,7 +122,7 @@ func (c *planCommand) plan(args []string) error {
 	if err != nil {
 		return err
 	}
-	if c.given("namespace") {
+	if c.Given("namespace") {
 		printers.Line(c.ErrOut,
 			"Warning: -n has no effect on plan; to see the findings of one namespace, pass --only-namespace")
 	}
@@ -146,19 +145,11 @@ func (c *planCommand) plan(args []string) error {
 	// A plan that failed before it had read anything leaves an earlier file as it is.
 	if judged := err == nil || len(result.Findings) > 0; judged {
 		if saveTo != nil {
-			err = cmp.Or(c.saveTo(saveTo), err)
+			err = cmp.Or(saveTo.Replace(c.read.Encode()), err)
 		}
-		defer nodeprinters.PrintPlanRemarks(c.ErrOut, c.format.Style, result, layout, c.request.Namespaces)
+		defer nodeprinters.PrintPlanRemarks(c.ErrOut, c.Format.Style, result, layout, c.request.Namespaces)
 	}
 	return c.printReport(result, layout, err)
-}
-
-func (c *planCommand) saveTo(file *secretfile.File) error {
-	list, err := c.read.Encode()
-	if err != nil {
-		return err
-	}
-	return file.Replace(list)
 }
 
 func (c *planCommand) judge(ctx context.Context, planner drain.Planner) report.Report {
@@ -177,7 +168,7 @@ func (c *planCommand) planFromServer(ctx context.Context, drainer *drain.Drainer
 }
 
 func (c *planCommand) planFromFiles() (result report.Report, err error) {
-	err = cli.WithDeadline(c.Context(), c.timeout, func(ctx context.Context) error {
+	err = c.WithDeadline(func(ctx context.Context) error {
 		loaded, err := offline.Load(ctx, c.files, c.In)
 		if err == nil {
 			c.read = loaded

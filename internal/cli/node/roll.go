@@ -9,7 +9,6 @@ import (
 
 	"github.com/spf13/cobra"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/kubectl/pkg/util/templates"
 
 	"github.com/kubectl-ops/kubectl-ops/internal/cli"
 	"github.com/kubectl-ops/kubectl-ops/internal/drain"
@@ -37,17 +36,17 @@ func newRoll(factory *cli.Factory) *cobra.Command {
 	c.define(factory, c.roll, &cobra.Command{
 		Use:   "roll (NODE... | -l SELECTOR | --all) -- COMMAND [ARG...]",
 		Short: "Drain, maintain and uncordon nodes, a few at a time",
-		Long: templates.LongDesc(`
+		Long: `
 			Drain each node, run COMMAND with NODE_NAME set and no shell, and wait until the node or its successor
 			is in service. COMMAND may reboot the machine, replace it or do neither, and must be safe
 			to repeat. Workloads are kept up where they can be. After a failure or a stop, the same
-			command goes on from there.`),
-		Example: templates.Examples(`
+			command goes on from there.`,
+		Example: `
 			# Patch a pool; put --dry-run before the -- to see the plan first
 			kubectl ops roll -l pool=workers -- ./patch.sh
 
 			# Reboot the nodes that need it, with no ssh, until five in the morning
-			kubectl ops roll --all --on-node --if 'test -e /run/reboot-required' --stop-after 05:00 -- reboot`),
+			kubectl ops roll --all --on-node --if 'test -e /run/reboot-required' --stop-after 05:00 -- reboot`,
 	})
 	c.options = plan.Options{IgnoreDaemonSets: true, Wait: plan.Waits{Ready: true, Volumes: true}, Uncordons: true}
 	c.addDrainFlags(report.Stall)
@@ -122,25 +121,25 @@ func (c *rollCommand) parseRollFlags(command []string) error {
 	id := r.RunID
 	last, _, _ := strings.Cut(command[len(command)-1], "=")
 	return cmp.Or(
-		refuseIf(c.all && !c.selection.All(), "--all cannot be combined with named nodes or -l"),
-		refuseIf(!c.all && c.selection.All(), "name the nodes, or select them with -l or --all"),
-		refuseIf(last == "--dry-run", "--dry-run would go to COMMAND, and the roll would be a real one; "+
+		cli.UsageErrorIf(c.all && !c.selection.All(), "--all cannot be combined with named nodes or -l"),
+		cli.UsageErrorIf(!c.all && c.selection.All(), "name the nodes, or select them with -l or --all"),
+		cli.UsageErrorIf(last == "--dry-run", "--dry-run would go to COMMAND, and the roll would be a real one; "+
 			"write kubectl ops roll ... --dry-run -- COMMAND, or wrap COMMAND in sh -c if it is meant for that"),
-		refuseIf(c.given("on-node-image") && (!c.onNode || c.pods.Image == ""),
+		cli.UsageErrorIf(c.Given("on-node-image") && (!c.onNode || c.pods.Image == ""),
 			"--on-node-image needs --on-node, and the name of an image"),
-		refuseIf(c.given("parallel"), "roll takes --max-unavailable in place of --parallel"),
+		cli.UsageErrorIf(c.Given("parallel"), "roll takes --max-unavailable in place of --parallel"),
 		// An empty value is most likely an unset variable in a script.
-		refuseIf(c.given("run-id") && (id == "" || len(id) > longestRunID || printers.Clean(id) != id),
+		cli.UsageErrorIf(c.Given("run-id") && (id == "" || len(id) > longestRunID || printers.Clean(id) != id),
 			"--run-id must have from 1 to %d printable characters", longestRunID),
-		refuseIf(r.ExpectReboot == roll.Yes && r.ExpectReplacement == roll.Yes,
+		cli.UsageErrorIf(r.ExpectReboot == roll.Yes && r.ExpectReplacement == roll.Yes,
 			"--expect-reboot cannot be combined with --expect-replacement: a node either comes back or goes"),
-		refuseIf(r.MaxFailures < 0, "--max-failures cannot be negative"),
-		refuseIf(c.settings.NodeTimeout > 0 && r.Soak >= c.settings.NodeTimeout,
+		cli.UsageErrorIf(r.MaxFailures < 0, "--max-failures cannot be negative"),
+		cli.UsageErrorIf(c.settings.NodeTimeout > 0 && r.Soak >= c.settings.NodeTimeout,
 			"--node-timeout includes --soak, so it must be longer than %s", r.Soak))
 }
 
 func (c *rollCommand) rollNodes(ctx context.Context, drainer *drain.Drainer) report.Report {
-	pinned, err := c.PinContext(drainer.Client.Config)
+	pinned, err := c.PinContext(drainer.Client)
 	if err != nil {
 		return drain.FailureReport(ctx, err)
 	}
@@ -153,46 +152,49 @@ func (c *rollCommand) rollNodes(ctx context.Context, drainer *drain.Drainer) rep
 	return result
 }
 
+type rollStopCommand struct {
+	cli.Base
+	lease types.NamespacedName
+}
+
 func newRollStop(factory *cli.Factory) *cobra.Command {
-	var lease types.NamespacedName
-	var timeout time.Duration
-	command := &cobra.Command{
+	var c rollStopCommand
+	c.Define(factory, c.stop, &cobra.Command{
 		Use:   "stop",
 		Short: "Ask the running roll to finish its nodes in progress, and start no more",
-		Long: templates.LongDesc(`
+		Long: `
 			Ask the roll that is running, on whatever machine, to finish the nodes in progress and
 			start no more. If nodes are left, that roll exits 5, and the same command
 			goes on from there.
 
-			This returns once the roll has seen the request. It exits 1 if no roll is running.`),
-		Example: templates.Examples(`
+			This returns once the roll has seen the request. It exits 1 if no roll is running.`,
+		Example: `
 			# Stop the roll, and watch it finish its nodes
 			kubectl ops roll stop
 			kubectl ops status -w
 
 			# Stop a roll that was started with a --lease
-			kubectl ops roll stop --lease ops/gpu-pool`),
-		RunE: func(command *cobra.Command, args []string) error {
-			if len(args) > 0 {
-				return cli.UsageErrorf(
-					"roll stop takes no arguments; to roll a node that is named stop, write node/stop")
-			}
-			return cli.WithDeadline(command.Context(), timeout, func(ctx context.Context) error {
-				client, err := factory.Connect()
-				if err != nil {
-					return err
-				}
-				holder, err := roll.Stop(ctx, &drain.Drainer{Client: client}, lease)
-				if err == nil {
-					printers.Line(factory.Out,
-						"the roll of %s will finish its nodes in progress, and start no more", holder)
-				}
-				return err
-			})
-		},
+			kubectl ops roll stop --lease ops/gpu-pool`,
 		ValidArgsFunction: cobra.NoFileCompletions,
+	})
+	c.Flags().Var(leaseValue(&c.lease), "lease", "The Lease that the roll holds")
+	c.AddTimeoutFlag()
+	return c.Command
+}
+
+func (c *rollStopCommand) stop(args []string) error {
+	if len(args) > 0 {
+		return cli.UsageErrorf("roll stop takes no arguments; to roll a node that is named stop, write node/stop")
 	}
-	command.Flags().Var(leaseValue(&lease), "lease", "The Lease that the roll holds")
-	cli.AddTimeoutFlag(command, &timeout)
-	return command
+	return c.WithDeadline(func(ctx context.Context) error {
+		client, err := c.Connect()
+		if err != nil {
+			return err
+		}
+		holder, err := roll.Stop(ctx, &drain.Drainer{Client: client}, c.lease)
+		if err == nil {
+			printers.Line(c.Out, "the roll of %s will finish its nodes in progress, and start no more", holder)
+		}
+		return err
+	})
 }

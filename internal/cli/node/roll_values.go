@@ -30,10 +30,8 @@ func leaseValue(target *types.NamespacedName) pflag.Value {
 	*target = defaultLease()
 	return cli.FlagValue("namespace/name", target.String(), func(text string) error {
 		target.Namespace, target.Name, _ = strings.Cut(text, "/")
-		if len(validation.IsDNS1123Label(target.Namespace))+len(validation.IsDNS1123Subdomain(target.Name)) > 0 {
-			return errors.New("use NAMESPACE/NAME, in lower case")
-		}
-		return nil
+		problems := append(validation.IsDNS1123Label(target.Namespace), validation.IsDNS1123Subdomain(target.Name)...)
+		return cli.UsageErrorIf(len(problems) > 0, "use NAMESPACE/NAME, in lower case")
 	})
 }
 
@@ -84,7 +82,7 @@ func (c *rollCommand) findPrograms() error {
 }
 
 func (c *rollCommand) findProgram(name string, program *roll.Program, runner roll.Runner) error {
-	if !c.given(name) {
+	if !c.Given(name) {
 		return nil
 	}
 	args, err := splitProgram("--"+name, c.Flag(name).Value.String())
@@ -100,26 +98,22 @@ func (c *rollCommand) checkProgram(role string, program roll.Program) error {
 		return cli.CheckProgram(role, program.Args[0])
 	}
 	_, err := onnode.ReadScript(program.Args[0])
-	return refuseIf(err != nil, "cannot run %s: %w", role, err)
+	return cli.UsageErrorIf(err != nil, "cannot run %s: %w", role, err)
 }
 
 // splitProgram splits the value of a flag into words, as a shell would.
 func splitProgram(flag, value string) ([]string, error) {
 	parser := shellwords.NewParser()
 	args, err := parser.Parse(value)
-	switch {
-	case err != nil || parser.Position >= 0:
-		return nil, cli.UsageErrorf("%s must be one program with its arguments, and its quotes must be closed; "+
-			"for anything else, use sh -c '...'", flag)
-	case len(args) == 0:
+	return args, cmp.Or(
+		cli.UsageErrorIf(err != nil || parser.Position >= 0,
+			"%s must be one program with its arguments, and its quotes must be closed; "+
+				"for anything else, use sh -c '...'", flag),
 		// Most likely an unset variable in a script.
-		return nil, cli.UsageErrorf("%s is empty", flag)
-	// A program that is asked about the node "$NODE_NAME" says no, and every node would be skipped.
-	case flag == "--if" && hasUnexpandedVariable(args):
-		return nil, cli.UsageErrorf(`--if runs without a shell, so its variables are not expanded; ` +
-			`write --if 'sh -c "..."'`)
-	}
-	return args, nil
+		cli.UsageErrorIf(len(args) == 0, "%s is empty", flag),
+		// A program that is asked about the node "$NODE_NAME" says no, and every node would be skipped.
+		cli.UsageErrorIf(flag == "--if" && hasUnexpandedVariable(args),
+			`--if runs without a shell, so its variables are not expanded; write --if 'sh -c "..."'`))
 }
 
 // hasUnexpandedVariable reports whether one of our variables is anywhere but in the script of a shell's -c.

@@ -6,7 +6,6 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
-	"k8s.io/kubectl/pkg/util/templates"
 
 	"github.com/kubectl-ops/kubectl-ops/internal/cli"
 	"github.com/kubectl-ops/kubectl-ops/internal/printers"
@@ -27,13 +26,13 @@ func newStatus(factory *cli.Factory) *cobra.Command {
 	c.define(factory, c.status, &cobra.Command{
 		Use:   "status [NODE... | -l SELECTOR]",
 		Short: "Show cordons, rolls and what was left behind",
-		Long: templates.LongDesc(`
+		Long: `
 			List the nodes that are cordoned, with who holds each and why; those in an unfinished
 			roll, with the cause if they failed; and those with a taint, label, annotation or surged
 			pod that a command left behind. Any roll that is running is shown too.
 
-			This only reads, and works from any machine.`),
-		Example: templates.Examples(`
+			This only reads, and works from any machine.`,
+		Example: `
 			# What is going on?
 			kubectl ops status
 
@@ -41,7 +40,7 @@ func newStatus(factory *cli.Factory) *cobra.Command {
 			kubectl ops status -w
 
 			# In a nightly job: fail if a node has been out for more than a day
-			kubectl ops status --older-than 1d --exit-code -o markdown`),
+			kubectl ops status --older-than 1d --exit-code -o markdown`,
 	})
 	flags := c.Flags()
 	flags.BoolVarP(&c.watch, "watch", "w", false, "Go on to print each change, until interrupted or until --timeout")
@@ -55,7 +54,7 @@ func (c *statusCommand) status(args []string) error {
 	if err := c.parse(args); err != nil {
 		return err
 	}
-	return cli.WithDeadline(c.Context(), c.timeout, c.show)
+	return c.WithDeadline(c.show)
 }
 
 func (c *statusCommand) warnOfForbidden(resource string) {
@@ -72,7 +71,7 @@ func (c *statusCommand) show(ctx context.Context) error {
 		Client: client, PageSize: c.chunkSize, Nodes: c.selection, OlderThan: c.olderThan, Lease: defaultLease(),
 		OnForbidden: c.warnOfForbidden,
 	}
-	printer := &nodeprinters.StatusPrinter{Out: c.Out, ErrOut: c.ErrOut, Format: c.format}
+	printer := &nodeprinters.StatusPrinter{Out: c.Out, ErrOut: c.ErrOut, Format: c.Format}
 	var last report.MaintenanceStatus
 	if c.watch {
 		err = reader.Watch(ctx, func(current report.MaintenanceStatus) error {

@@ -3,16 +3,14 @@ package token
 import (
 	"context"
 	"errors"
-	"slices"
 	"strings"
-	"time"
 
 	"github.com/spf13/cobra"
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/kubectl-ops/kubectl-ops/internal/cli"
 	"github.com/kubectl-ops/kubectl-ops/internal/kube"
-	"github.com/kubectl-ops/kubectl-ops/internal/printers"
+	"github.com/kubectl-ops/kubectl-ops/internal/lists"
 	"github.com/kubectl-ops/kubectl-ops/internal/printers/tokenprinters"
 	"github.com/kubectl-ops/kubectl-ops/internal/tokens"
 	"github.com/kubectl-ops/kubectl-ops/internal/tokens/token"
@@ -20,60 +18,53 @@ import (
 
 // common is what every token command has: the flags that they share, and the cluster.
 type common struct {
-	*cli.Factory
+	cli.Base
 	// Cluster can make requests once connect has succeeded.
 	tokens.Cluster
-	command *cobra.Command
-
-	timeout       time.Duration
 	allNamespaces bool
 	// account is --service-account. It is checked after parsing, as pflag quotes what it rejects.
-	account string
-	output  cli.OutputFlags
-	format  printers.Format
-
+	account  string
 	reporter tokenprinters.Reporter
 }
 
-// bind has the command call run, and gives it --timeout and, for these styles, -o.
-func (c *common) bind(command *cobra.Command, run func(args []string) error, styles ...printers.Style) {
-	c.command, c.Observer = command, &c.reporter
-	cli.AddTimeoutFlag(command, &c.timeout)
-	if len(styles) > 0 {
-		c.output.AddTo(command, styles...)
-	}
-	command.RunE = func(_ *cobra.Command, args []string) (err error) {
+// define has the command call run, and gives it --timeout.
+func (c *common) define(factory *cli.Factory, run func(args []string) error, command *cobra.Command) {
+	c.Observer = &c.reporter
+	c.Define(factory, func(args []string) (err error) {
 		c.reporter.Results, c.reporter.Messages, c.reporter.DryRun = c.Console.Results(), c.ErrOut, c.DryRun
-		// By Changed, so that an unset variable is an error and not the same as no flag.
-		if command.Flags().Changed("service-account") {
+		// By Given, so that an unset variable is an error and not the same as no flag.
+		if c.Given("service-account") {
 			c.account, err = token.ParseAccountName(c.account)
 			if err != nil {
 				return cli.UsageErrorf("invalid --service-account: %w", err)
 			}
 		}
-		c.format, err = c.output.Format()
-		if err == nil {
-			err = run(args)
-		}
-		switch {
+		switch err = run(args); {
 		case tokens.IsRefusal(err):
 			return cli.WithExitCode(cli.ExitRefused, err)
 		case errors.As(err, new(token.InputError)):
 			return cli.WithExitCode(cli.ExitUsage, err)
 		}
 		return err
-	}
+	}, command)
+	c.AddTimeoutFlag()
 }
 
-func (c *common) connect() (err error) {
-	c.Client, err = c.Connect()
-	if err != nil {
-		return err
+func (c *common) connect() error {
+	client, err := c.Connect()
+	if err == nil {
+		err = c.useNamespace(client)
 	}
+	if c.allNamespaces {
+		c.Scope = tokens.Scope{}
+	}
+	return err
+}
+
+// useNamespace makes the Cluster that of a client, and of the namespace in effect.
+func (c *common) useNamespace(client *kube.Client) error {
 	namespace, explicit, err := c.Namespace()
-	if !c.allNamespaces {
-		c.Scope = tokens.Scope{Namespace: namespace, WithBootstrap: !explicit}
-	}
+	c.Client, c.Scope = client, tokens.Scope{Namespace: namespace, WithBootstrap: !explicit}
 	return err
 }
 
@@ -82,12 +73,12 @@ func (c *common) onCluster(run func(context.Context) error) error {
 	if err := c.connect(); err != nil {
 		return err
 	}
-	return cli.WithDeadline(c.command.Context(), c.timeout, run)
+	return c.WithDeadline(run)
 }
 
 // splitProgram separates a command's own arguments from the COMMAND after "--", and checks that this can be run.
 func (c *common) splitProgram(args []string) (own, program []string, err error) {
-	dash := c.command.ArgsLenAtDash()
+	dash := c.ArgsLenAtDash()
 	switch {
 	case dash < 0:
 		return args, nil, nil
@@ -100,10 +91,7 @@ func (c *common) splitProgram(args []string) (own, program []string, err error) 
 // noTokenArgs is cobra.NoArgs without the quotation: the stray argument may be a token.
 func noTokenArgs(hint string) cobra.PositionalArgs {
 	return func(_ *cobra.Command, args []string) error {
-		if len(args) > 0 {
-			return cli.UsageErrorf("this command takes no arguments; %s", hint)
-		}
-		return nil
+		return cli.UsageErrorIf(len(args) > 0, "this command takes no arguments; %s", hint)
 	}
 }
 
@@ -115,35 +103,25 @@ func parseOneName(args []string) (token.Name, error) {
 	return token.ParseName(args[0])
 }
 
-// completion offers the names that read returns, except those that are on the command line already.
-func (c *common) completion(read func(ctx context.Context, typed string) []string) cobra.CompletionFunc {
-	return c.CompleteFromServer(func(ctx context.Context, _ *kube.Client, args []string, typed string) []string {
-		c.allNamespaces = false
-		if c.connect() != nil {
-			return nil
-		}
-		useless := func(name string) bool { return name == "" || slices.Contains(args, name) }
-		return slices.DeleteFunc(read(ctx, typed), useless)
-	})
-}
-
-// completeFirst is completion for a command that takes one argument.
-func (c *common) completeFirst(read func(ctx context.Context, typed string) []string) cobra.CompletionFunc {
+// completeFirst completes the argument of a command that takes one.
+func (c *common) completeFirst(list cli.Lister) cobra.CompletionFunc {
 	return func(command *cobra.Command, args []string, typed string) ([]string, cobra.ShellCompDirective) {
 		if len(args) > 0 {
 			return nil, cobra.ShellCompDirectiveNoFileComp
 		}
-		return c.completion(read)(command, args, typed)
+		return c.CompleteFromServer(list)(command, args, typed)
 	}
 }
 
-func (c *common) accountNames(ctx context.Context, _ string) []string {
+func (c *common) accountNames(ctx context.Context, client *kube.Client, _ string) []string {
+	_ = c.useNamespace(client) // the same kubeconfig has given the client
 	accounts, _ := c.ServiceAccounts(ctx, c.Scope.Namespace)
-	return token.Map(accounts, (*corev1.ServiceAccount).GetName)
+	return lists.Map(accounts, (*corev1.ServiceAccount).GetName)
 }
 
 // tokenNames returns every form of NAME.
-func (c *common) tokenNames(ctx context.Context, typed string) (names []string) {
+func (c *common) tokenNames(ctx context.Context, client *kube.Client, typed string) (names []string) {
+	_ = c.useNamespace(client)
 	listing, err := c.List(ctx, tokens.ListOptions{})
 	if err != nil {
 		return nil

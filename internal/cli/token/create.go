@@ -28,8 +28,8 @@ type createFlags struct {
 
 func newCreateCommand(factory *cli.Factory) *cobra.Command {
 	var f createFlags
-	f.Factory, f.timeout, f.spec.Type = factory, time.Minute, token.Bound
-	command := &cobra.Command{
+	f.Timeout, f.spec.Type = time.Minute, token.Bound
+	f.define(factory, f.run, &cobra.Command{
 		Use:   "create [SERVICEACCOUNT]",
 		Short: "Create a token that can be listed and revoked",
 		Long: `
@@ -52,37 +52,35 @@ func newCreateCommand(factory *cli.Factory) *cobra.Command {
 			kubectl ops tokens create --type bootstrap --ttl 15m -o join-command`,
 		Args:              cli.UsageArgs(cobra.MaximumNArgs(1)),
 		ValidArgsFunction: f.completeFirst(f.accountNames),
-	}
-	flags := command.Flags()
-	cli.AddChoiceFlag(command, &f.spec.Type, "type", "The type of token", token.Types()...)
+	})
+	flags := f.Flags()
+	cli.AddChoiceFlag(&f.Base, &f.spec.Type, "type", "The type of token", token.Types()...)
 	addSpecFlags(flags, &f.spec, "1h for bound, 24h for bootstrap")
 	flags.StringVar(&f.spec.Series, "name", "", "Start a series: a name for this token that outlives rotation")
 	flags.BoolVar(&f.spec.CreateAccount, "create-service-account", false,
 		"Create the service account, and its namespace, if missing")
-	addChoicesFlag(command, &f.spec.Usages, "usages", "What a bootstrap token may do (default both)", token.Usages()...)
+	addChoicesFlag(&f.Base, &f.spec.Usages, "usages", "What a bootstrap token may do (default both)", token.Usages()...)
 	flags.StringSliceVar(&f.spec.Groups, "groups", nil,
 		"Extra groups of a bootstrap token (default kubeadm's node group)")
 	flags.BoolVar(&f.tokenStdin, "token-stdin", false, "Read the value of a bootstrap token from standard input")
-	cli.AddDryRunFlag(command, &f.DryRun)
-	cli.GroupFlags(command, "Token", "type", "ttl", "name", "description", "labels")
-	cli.GroupFlags(command, "Service Account", "role", "clusterrole", "audience", "min-ttl", "create-service-account")
-	cli.GroupFlags(command, "Bootstrap Token", "usages", "groups", "token-stdin")
-	f.bindWithOutput(command, f.run, printers.Name, printers.JSONPath, printers.GoTemplate)
-	return command
+	f.AddDryRunFlag(&f.DryRun)
+	f.GroupFlags("Token", "type", "ttl", "name", "description", "labels")
+	f.GroupFlags("Service Account", "role", "clusterrole", "audience", "min-ttl", "create-service-account")
+	f.GroupFlags("Bootstrap Token", "usages", "groups", "token-stdin")
+	f.addOutputFlags(printers.Name, printers.JSONPath, printers.GoTemplate)
+	return f.Command
 }
 
 func (f *createFlags) run(args []string) (err error) {
 	if len(args) == 1 {
 		f.spec.ServiceAccount, err = token.ParseAccountName(args[0])
 	}
-	if err == nil {
-		err = f.open()
-	}
-	if err == nil && f.tokenStdin && f.spec.Type != token.Bootstrap {
-		err = cli.UsageErrorf("--token-stdin needs --type bootstrap; " +
-			"only the server can make the value of a service account's token")
-	}
-	if err := cmp.Or(err, f.spec.Validate(f.wanted)); err != nil {
+	// The checks run in order, and the last needs what open has read.
+	err = cmp.Or(err, f.open(),
+		cli.UsageErrorIf(f.tokenStdin && f.spec.Type != token.Bootstrap,
+			"--token-stdin needs --type bootstrap; only the server can make the value of a service account's token"),
+		f.spec.Validate(f.wanted))
+	if err != nil {
 		return err
 	}
 	return f.onCluster(func(ctx context.Context) error {
@@ -100,7 +98,7 @@ func (f *createFlags) run(args []string) (err error) {
 			}
 			f.spec.Value = found.Matches[0].Value
 		}
-		if f.format.Style == printers.Name && f.file == nil && f.spec.Type == token.Bound && !f.DryRun.Active() {
+		if f.Format.Style == printers.Name && f.file == nil && f.spec.Type == token.Bound && !f.DryRun.Active() {
 			f.Warnf("a bound token is stored nowhere, so nobody will have this one; --output-file keeps it")
 		}
 		return f.Create(ctx, f.spec, f.delivery())
@@ -137,8 +135,8 @@ type rotateFlags struct {
 
 func newRotateCommand(factory *cli.Factory) *cobra.Command {
 	var f rotateFlags
-	f.Factory, f.timeout = factory, 10*time.Minute
-	command := &cobra.Command{
+	f.Timeout = 10 * time.Minute
+	f.define(factory, f.run, &cobra.Command{
 		Use:   "rotate NAME [-- COMMAND [ARG...]]",
 		Short: "Replace a token, with no moment in which neither works",
 		Long: `
@@ -159,21 +157,21 @@ func newRotateCommand(factory *cli.Factory) *cobra.Command {
 			# Run daily: store a new token in its last week, and keep the old one for jobs that are under way
 			kubectl ops tokens rotate ci --if-expires-within 1w --keep-previous -- gh secret set KUBE_TOKEN`,
 		ValidArgsFunction: f.completeFirst(f.tokenNames),
-	}
-	flags := command.Flags()
+	})
+	flags := f.Flags()
 	flags.BoolVar(&f.options.KeepPrevious, "keep-previous", false,
 		"Spare the token that is being replaced; older ones are still revoked")
 	flags.Var(optionalDuration(&f.options.IfExpiresWithin), "if-expires-within",
 		"Do nothing, and exit 0, if the token works for longer than this")
-	cli.AddChoiceFlag(command, &f.options.Type, "type", "The type of the new token, "+
+	cli.AddChoiceFlag(&f.Base, &f.options.Type, "type", "The type of the new token, "+
 		"to migrate a service account's (default that of the old token)", token.Bound, token.Legacy)
 	addLifetimeFlags(flags, &f.options.TTL, &f.options.MinTTL, "that of the old token")
 	addRevocationFlags(flags, &f.options.RevokeOptions)
-	cli.AddDryRunFlag(command, &f.DryRun)
-	cli.GroupFlags(command, "New Token", "if-expires-within", "type", "ttl", "min-ttl")
-	cli.GroupFlags(command, "Old Token", "keep-previous", "force", "wait")
-	f.bindWithOutput(command, f.run)
-	return command
+	f.AddDryRunFlag(&f.DryRun)
+	f.GroupFlags("New Token", "if-expires-within", "type", "ttl", "min-ttl")
+	f.GroupFlags("Old Token", "keep-previous", "force", "wait")
+	f.addOutputFlags()
+	return f.Command
 }
 
 func (f *rotateFlags) run(args []string) error {

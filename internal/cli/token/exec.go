@@ -28,8 +28,8 @@ type execFlags struct {
 
 func newExecCommand(factory *cli.Factory) *cobra.Command {
 	var f execFlags
-	f.Factory, f.spec.Type, f.spec.TTL = factory, token.Bound, 10*time.Minute
-	command := &cobra.Command{
+	f.spec.Type, f.spec.TTL = token.Bound, 10*time.Minute
+	f.define(factory, f.run, &cobra.Command{
 		Use:   "exec (SERVICEACCOUNT | --role R... | --clusterrole R...) -- COMMAND [ARG...]",
 		Short: "Run a command with a token that ends when the command does",
 		Long: `
@@ -47,15 +47,14 @@ func newExecCommand(factory *cli.Factory) *cobra.Command {
 			# See what an existing service account may do
 			kubectl ops tokens exec deployer -n ci -- kubectl auth can-i --list`,
 		ValidArgsFunction: f.completeFirst(f.accountNames),
-	}
-	addSpecFlags(command.Flags(), &f.spec, "10m")
-	command.Flag("ttl").Usage = "How long each token lives, as a `duration` such as 90m (default 10m)"
-	f.addEndpointFlags(command.Flags(), "the kubeconfig")
-	f.bind(command, f.run)
-	cli.GroupFlags(command, "Role", "role", "clusterrole")
-	cli.GroupFlags(command, "Token", "ttl", "min-ttl", "audience", "description", "labels")
-	cli.GroupFlags(command, "Kubeconfig", "kubeconfig-server", "kubeconfig-ca")
-	return command
+	})
+	addSpecFlags(f.Flags(), &f.spec, "10m")
+	f.Flag("ttl").Usage = "How long each token lives, as a `duration` such as 90m (default 10m)"
+	f.addEndpointFlags(f.Flags(), "the kubeconfig")
+	f.GroupFlags("Role", "role", "clusterrole")
+	f.GroupFlags("Token", "ttl", "min-ttl", "audience", "description", "labels")
+	f.GroupFlags("Kubeconfig", "kubeconfig-server", "kubeconfig-ca")
+	return f.Command
 }
 
 func (f *execFlags) run(args []string) error {

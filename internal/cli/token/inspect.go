@@ -14,6 +14,7 @@ import (
 	"golang.org/x/term"
 
 	"github.com/kubectl-ops/kubectl-ops/internal/cli"
+	"github.com/kubectl-ops/kubectl-ops/internal/printers"
 	"github.com/kubectl-ops/kubectl-ops/internal/printers/tokenprinters"
 	"github.com/kubectl-ops/kubectl-ops/internal/tokens"
 	"github.com/kubectl-ops/kubectl-ops/internal/tokens/token"
@@ -26,8 +27,7 @@ type inspectFlags struct {
 
 func newInspectCommand(factory *cli.Factory) *cobra.Command {
 	var f inspectFlags
-	f.Factory = factory
-	command := &cobra.Command{
+	f.define(factory, f.run, &cobra.Command{
 		Use:   "inspect [FILE|DIR...]",
 		Short: "Find the tokens in logs and files, and say whose they are and whether they work",
 		Long: `
@@ -43,19 +43,19 @@ func newInspectCommand(factory *cli.Factory) *cobra.Command {
 
 			# Fail a pipeline if a token in its output still works
 			kubectl ops tokens inspect --exit-code build.log dist/`,
-	}
-	command.Flags().BoolVar(&f.offline, "offline", false, "Only decode the tokens; do not look them up in the cluster")
-	command.Flags().BoolVar(&f.exitCode, "exit-code", false, "Exit 3 if a token is still valid, "+
+	})
+	f.Flags().BoolVar(&f.offline, "offline", false, "Only decode the tokens; do not look them up in the cluster")
+	f.Flags().BoolVar(&f.exitCode, "exit-code", false, "Exit 3 if a token is still valid, "+
 		"and otherwise 1 if that is not known of one, or some input could not be read")
-	f.bind(command, f.run, tokenprinters.DetailStyles()...)
-	return command
+	f.AddOutputFlags(printers.DetailStyles()...)
+	return f.Command
 }
 
 func (f *inspectFlags) run(paths []string) error {
 	if len(paths) == 0 {
 		paths = []string{"-"}
 	}
-	return cli.WithDeadline(f.command.Context(), f.timeout, func(ctx context.Context) error {
+	return f.WithDeadline(func(ctx context.Context) error {
 		found, err := f.search(ctx, paths...)
 		if err != nil {
 			return err
@@ -65,7 +65,7 @@ func (f *inspectFlags) run(paths []string) error {
 			return unread
 		}
 		inspections := f.inspect(ctx, found.Matches)
-		err = tokenprinters.PrintInspections(f.Out, f.format, inspections, time.Now())
+		err = tokenprinters.PrintInspections(f.Out, f.Format, inspections, time.Now())
 		return cmp.Or(cli.IgnoreClosedPipe(err), context.Cause(ctx), f.checkNoneValid(inspections), unread)
 	})
 }

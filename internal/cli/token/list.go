@@ -27,8 +27,7 @@ type listFlags struct {
 
 func newListCommand(factory *cli.Factory, name string) *cobra.Command {
 	var f listFlags
-	f.Factory = factory
-	command := &cobra.Command{
+	f.define(factory, f.run, &cobra.Command{
 		Use:   name,
 		Short: "List tokens, the broken ones with the reason",
 		Long: `
@@ -48,12 +47,12 @@ func newListCommand(factory *cli.Factory, name string) *cobra.Command {
 			kubectl ops tokens list --status Valid --expires-within 1w --exit-code`,
 		Args:              noTokenArgs("narrow the list with --service-account or -l, or use `tokens describe NAME`"),
 		ValidArgsFunction: cobra.NoFileCompletions,
-	}
-	f.addFilterFlags(command, &f.options.Filter)
-	f.addAccountFlag(command, "Only tokens of this service account")
-	addChoicesFlag(command, &f.options.Statuses, "status",
+	})
+	f.addFilterFlags(&f.options.Filter)
+	f.addAccountFlag("Only tokens of this service account")
+	addChoicesFlag(&f.Base, &f.options.Statuses, "status",
 		"Only tokens with one of these statuses", token.Statuses()...)
-	flags := command.Flags()
+	flags := f.Flags()
 	flags.Var(optionalDuration(&f.options.ExpiresWithin), "expires-within",
 		"Only tokens that expire within this time, or have expired")
 	flags.Var(optionalDuration(&f.options.UnusedFor), "unused-for",
@@ -62,17 +61,17 @@ func newListCommand(factory *cli.Factory, name string) *cobra.Command {
 		"Only tokens that expire later than this, or never")
 	flags.BoolVar(&f.options.Access, "access", false,
 		"Show how much RBAC lets each token do: Admin, Write, Read or None")
-	cli.AddChoiceFlag(command, &f.options.MinAccess, "min-access",
+	cli.AddChoiceFlag(&f.Base, &f.options.MinAccess, "min-access",
 		"Only tokens with at least this access; implies --access", access.Levels()...)
 	flags.BoolVar(&f.showSecrets, "show-secrets", false, "Also print the values of bootstrap and legacy tokens")
 	flags.BoolVar(&f.options.Strict, "exit-code", false,
 		"Exit 3 if any token is listed, and 1 if part of the scope could not be checked")
-	f.bind(command, f.run, tokenprinters.ListStyles()...)
-	cli.GroupFlags(command, "Selection", "all-namespaces", "selector", "type", "service-account", "status")
-	cli.GroupFlags(command, "Audit", "access", "min-access",
+	f.AddOutputFlags(printers.TableStyles(printers.Wide, printers.Markdown, tokenprinters.CSV)...)
+	f.GroupFlags("Selection", "all-namespaces", "selector", "type", "service-account", "status")
+	f.GroupFlags("Audit", "access", "min-access",
 		"lives-beyond", "expires-within", "unused-for", "exit-code")
-	cli.GroupFlags(command, "Output", "output", "no-headers", "show-secrets")
-	return command
+	f.GroupFlags("Output", "output", "no-headers", "show-secrets")
+	return f.Command
 }
 
 func (f *listFlags) run([]string) error {
@@ -95,7 +94,7 @@ func (f *listFlags) run([]string) error {
 	return f.onCluster(func(ctx context.Context) error {
 		listing, err := f.List(ctx, o)
 		if err == nil {
-			err = cli.IgnoreClosedPipe(tokenprinters.PrintList(f.Out, f.format, listing, f.showSecrets))
+			err = cli.IgnoreClosedPipe(tokenprinters.PrintList(f.Out, f.Format, listing, f.showSecrets))
 		}
 		if err != nil {
 			return err
@@ -111,7 +110,7 @@ func (f *listFlags) run([]string) error {
 			return errors.New("part of the scope could not be checked")
 		case o.Strict && listed > 0:
 			return cli.WithExitCode(cli.ExitRefused, fmt.Errorf("tokens listed: %d", listed))
-		case listed > 0 || f.format.Structured():
+		case listed > 0 || f.Format.Structured():
 		case f.allNamespaces:
 			f.Progressf("No tokens found.")
 		default:
@@ -122,8 +121,8 @@ func (f *listFlags) run([]string) error {
 }
 
 func newDescribeCommand(factory *cli.Factory) *cobra.Command {
-	f := common{Factory: factory}
-	command := &cobra.Command{
+	var f common
+	f.define(factory, f.describe, &cobra.Command{
 		Use:   "describe NAME",
 		Short: "Show a token's subject, access, lifetime, last use and users",
 		Long: `
@@ -134,9 +133,9 @@ func newDescribeCommand(factory *cli.Factory) *cobra.Command {
 			# See what depends on a token before revoking it
 			kubectl ops tokens describe ci-token -n shop`,
 		ValidArgsFunction: f.completeFirst(f.tokenNames),
-	}
-	f.bind(command, f.describe, tokenprinters.DetailStyles()...)
-	return command
+	})
+	f.AddOutputFlags(printers.DetailStyles()...)
+	return f.Command
 }
 
 func (c *common) describe(args []string) error {
@@ -149,7 +148,7 @@ func (c *common) describe(args []string) error {
 		if err != nil {
 			return err
 		}
-		return cli.IgnoreClosedPipe(tokenprinters.PrintDescription(c.Out, c.format, description))
+		return cli.IgnoreClosedPipe(tokenprinters.PrintDescription(c.Out, c.Format, description))
 	})
 }
 
@@ -160,8 +159,8 @@ type waitFlags struct {
 
 func newWaitCommand(factory *cli.Factory, name string) *cobra.Command {
 	var f waitFlags
-	f.Factory, f.timeout = factory, 30*time.Second
-	command := &cobra.Command{
+	f.Timeout = 30 * time.Second
+	f.define(factory, f.run, &cobra.Command{
 		Use:   name + " (NAME | --service-account SA)",
 		Short: "Wait until a token's Secret is ready",
 		Long: `
@@ -177,13 +176,13 @@ func newWaitCommand(factory *cli.Factory, name string) *cobra.Command {
 			# Wait for keys in a Secret of any type
 			kubectl ops tokens wait web-tls --key tls.crt --key tls.key --timeout 5m`,
 		ValidArgsFunction: f.completeFirst(f.tokenNames),
-	}
-	f.addAccountFlag(command, "Wait for any legacy token of this service account")
-	command.Flags().StringSliceVar(&f.keys, "key", nil,
+	})
+	f.addAccountFlag("Wait for any legacy token of this service account")
+	f.Flags().StringSliceVar(&f.keys, "key", nil,
 		"Wait for this key to be non-empty, in a Secret of any type (repeatable)")
-	cli.GroupFlags(command, "Selection", "service-account", "key")
-	f.bindWithOutput(command, f.run)
-	return command
+	f.GroupFlags("Selection", "service-account", "key")
+	f.addOutputFlags()
+	return f.Command
 }
 
 func (f *waitFlags) run(args []string) (err error) {
@@ -204,7 +203,7 @@ func (f *waitFlags) run(args []string) (err error) {
 	if err := cmp.Or(err, f.open()); err != nil {
 		return err
 	}
-	wantsValue := f.output.Given() || f.file != nil
+	wantsValue := f.Format.Given() || f.file != nil
 	if wantsValue {
 		options.Output = f.wanted
 	}

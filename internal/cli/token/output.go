@@ -7,7 +7,6 @@ import (
 	"io/fs"
 	"net/url"
 
-	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 	textunicode "golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
@@ -39,10 +38,10 @@ type credentialOutput struct {
 	content []byte
 }
 
-// bindWithOutput is bind for create, wait and rotate.
-func (o *credentialOutput) bindWithOutput(command *cobra.Command, run func([]string) error, more ...printers.Style) {
-	o.bind(command, run, append(tokenprinters.CredentialStyles(), more...)...)
-	flags := command.Flags()
+// addOutputFlags adds the flags that create, wait and rotate share.
+func (o *credentialOutput) addOutputFlags(more ...printers.Style) {
+	o.AddOutputFlags(append(tokenprinters.CredentialStyles(), more...)...)
+	flags := o.Flags()
 	flags.StringVar(&o.path, "output-file", "",
 		"Write the token to this file (mode 0600, replaced atomically) instead of stdout")
 	flags.BoolVar(&o.overwrite, "overwrite", false,
@@ -50,27 +49,26 @@ func (o *credentialOutput) bindWithOutput(command *cobra.Command, run func([]str
 	o.addEndpointFlags(flags, "a kubeconfig or join command")
 	flags.StringVar(&o.certificateKeyFile, "certificate-key-file", "",
 		"A file with kubeadm's certificate key, which makes the join command a control plane's")
-	cli.GroupFlags(command, "Output", "output", "output-file", "overwrite",
+	o.GroupFlags("Output", "output", "output-file", "overwrite",
 		"kubeconfig-server", "kubeconfig-ca", "certificate-key-file")
 }
 
 // open checks the flags, and reads the files that they name.
 func (o *credentialOutput) open() error {
 	switch {
-	case o.format.Style == tokenprinters.Kubeconfig:
+	case o.Format.Style == tokenprinters.Kubeconfig:
 		o.wanted.Format = tokens.KubeconfigFormat
-	case o.format.Style == tokenprinters.JoinCommand:
+	case o.Format.Style == tokenprinters.JoinCommand:
 		o.wanted.Format = tokens.JoinCommandFormat
-	case o.format.Structured():
+	case o.Format.Structured():
 		o.wanted.Format = tokens.DocumentFormat
 	default:
 		o.wanted.Format = tokens.TokenFormat
 	}
 	err := o.readEndpointFlags()
-	// These go by Changed, so that an unset variable is an error and not the same as no flag.
-	given := o.command.Flags().Changed
-	if err == nil && given("certificate-key-file") {
-		if o.wanted.Format != tokens.JoinCommandFormat && !o.format.Structured() {
+	// These go by Given, so that an unset variable is an error and not the same as no flag.
+	if err == nil && o.Given("certificate-key-file") {
+		if o.wanted.Format != tokens.JoinCommandFormat && !o.Format.Structured() {
 			return cli.UsageErrorf("--certificate-key-file needs -o join-command")
 		}
 		o.wanted.CertificateKey, err = parseFile("--certificate-key-file", o.certificateKeyFile,
@@ -80,7 +78,7 @@ func (o *credentialOutput) open() error {
 	case err != nil:
 	case o.overwrite && o.path == "":
 		return cli.UsageErrorf("--overwrite needs --output-file")
-	case !given("output-file"):
+	case !o.Given("output-file"):
 	case o.path == "" || o.path == "-":
 		return cli.UsageErrorf("--output-file needs a file's name; leave it out for stdout")
 	default:
@@ -91,10 +89,10 @@ func (o *credentialOutput) open() error {
 
 // usesStdout reports whether stdout is kept for the token, or for what -o prints in its place.
 func (o *credentialOutput) usesStdout() bool {
-	if o.DryRun.Active() && o.format.Style == printers.Default {
+	if o.DryRun.Active() && o.Format.Style == printers.Default {
 		return false
 	}
-	return o.file == nil && !o.toCommand || o.format.Style == printers.Name
+	return o.file == nil && !o.toCommand || o.Format.Style == printers.Name
 }
 
 // delivery also moves lines such as "secret/NAME created" to stderr, unless stdout is free.
@@ -107,13 +105,13 @@ func (o *credentialOutput) delivery() tokens.Delivery {
 
 func (o *credentialOutput) write(credential *tokens.Credential) (err error) {
 	switch {
-	case o.DryRun.Active() && (!o.format.Structured() || !o.usesStdout()):
+	case o.DryRun.Active() && (!o.Format.Structured() || !o.usesStdout()):
 	case o.old != nil:
 		o.content = o.file.swap(o.old, credential.Value.Reveal())
 	default:
-		o.content, err = tokenprinters.RenderCredential(o.format, credential)
+		o.content, err = tokenprinters.RenderCredential(o.Format, credential)
 	}
-	if o.format.Style == tokenprinters.Kubeconfig && o.old == nil && o.wanted.Server == "" &&
+	if o.Format.Style == tokenprinters.Kubeconfig && o.old == nil && o.wanted.Server == "" &&
 		credential.Endpoint.IsInCluster() {
 		o.Warnf("the kubeconfig names the server %s, which only pods can reach; "+
 			"--kubeconfig-server chooses the address", credential.Endpoint.Server)
@@ -124,7 +122,7 @@ func (o *credentialOutput) write(credential *tokens.Credential) (err error) {
 	switch {
 	case err != nil || !o.usesStdout():
 		return err
-	case o.format.Style == printers.Name:
+	case o.Format.Style == printers.Name:
 		o.content = []byte("secret/" + credential.Name + "\n")
 	}
 	return o.print(o.content)

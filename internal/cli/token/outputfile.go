@@ -82,7 +82,7 @@ func (f *outputFile) text() string { return strings.TrimSpace(string(decodeText(
 // keepForm has a rotation write the form that the file has, unless flags ask for another.
 func (o *credentialOutput) keepForm() {
 	f := o.file
-	if f == nil || f.style == printers.Default || cmp.Or(o.format.Style, f.style) != f.style || o.wanted.Server != "" ||
+	if f == nil || f.style == printers.Default || cmp.Or(o.Format.Style, f.style) != f.style || o.wanted.Server != "" ||
 		o.wanted.CA != nil || !o.wanted.CertificateKey.IsZero() {
 		return
 	}
@@ -94,7 +94,7 @@ func (o *credentialOutput) keepForm() {
 		o.wanted.Format = tokens.TokenFormat
 	default:
 		// The token's name and times change too, so the document is written anew.
-		o.format.Style = f.style
+		o.Format.Style = f.style
 		o.wanted = tokens.Output{Format: tokens.DocumentFormat, Server: f.document.Server, CA: f.document.CA}
 	}
 }

@@ -10,7 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/kubectl-ops/kubectl-ops/internal/cli"
-	"github.com/kubectl-ops/kubectl-ops/internal/printers/tokenprinters"
+	"github.com/kubectl-ops/kubectl-ops/internal/printers"
 	"github.com/kubectl-ops/kubectl-ops/internal/tokens"
 	"github.com/kubectl-ops/kubectl-ops/internal/tokens/token"
 )
@@ -25,8 +25,8 @@ type revokeFlags struct {
 
 func newRevokeCommand(factory *cli.Factory) *cobra.Command {
 	var f revokeFlags
-	f.Factory, f.timeout = factory, 2*time.Minute
-	command := &cobra.Command{
+	f.Timeout = 2 * time.Minute
+	f.define(factory, f.run, &cobra.Command{
 		Use:     "revoke (NAME... | --service-account SA | -l SELECTOR | -f FILE|DIR | --stdin)",
 		Aliases: []string{"delete"},
 		Short:   "Revoke tokens, and wait until the server rejects them",
@@ -48,22 +48,22 @@ func newRevokeCommand(factory *cli.Factory) *cobra.Command {
 
 			# Revoke one team's tokens in all namespaces
 			kubectl ops tokens revoke -l team=payments -A`,
-		ValidArgsFunction: f.completion(f.tokenNames),
-	}
-	f.addAccountFlag(command, "Revoke every token of this service account")
-	f.addSelectorFlags(command, &f.selector, "Revoke the tokens whose Secrets have these labels")
-	flags := command.Flags()
+		ValidArgsFunction: f.CompleteFromServer(f.tokenNames),
+	})
+	f.addAccountFlag("Revoke every token of this service account")
+	f.addSelectorFlags(&f.selector, "Revoke the tokens whose Secrets have these labels")
+	flags := f.Flags()
 	flags.StringArrayVarP(&f.paths, "filename", "f", nil,
 		"Revoke every token that is found in this file, archive or folder (repeatable)")
 	flags.BoolVar(&f.stdin, "stdin", false, "Revoke every token that is found on standard input")
 	flags.BoolVar(&f.options.IgnoreNotFound, "ignore-not-found", false, "Exit 0 if a token does not exist")
 	addRevocationFlags(flags, &f.options)
-	f.bind(command, f.run, tokenprinters.ChangeStyles()...)
-	cli.AddDryRunFlag(command, &f.DryRun)
-	cli.GroupFlags(command, "Selection", "service-account", "selector",
+	f.AddOutputFlags(printers.TableStyles()...)
+	f.AddDryRunFlag(&f.DryRun)
+	f.GroupFlags("Selection", "service-account", "selector",
 		"all-namespaces", "filename", "stdin", "ignore-not-found")
-	cli.GroupFlags(command, "Revocation", "force", "wait", "dry-run")
-	return command
+	f.GroupFlags("Revocation", "force", "wait", "dry-run")
+	return f.Command
 }
 
 func (f *revokeFlags) run(args []string) error {
@@ -90,7 +90,7 @@ func (f *revokeFlags) run(args []string) error {
 	case f.allNamespaces && f.selector == nil:
 		return cli.UsageErrorf("-A needs -l; for a NAME or a service account, give its namespace with -n")
 	}
-	f.reporter.Format, f.reporter.Located = f.format, f.allNamespaces
+	f.reporter.Format, f.reporter.Located = f.Format, f.allNamespaces
 	return f.onCluster(func(ctx context.Context) error {
 		return cmp.Or(f.revoke(ctx, names), cli.IgnoreClosedPipe(f.reporter.Finish()))
 	})
@@ -120,8 +120,7 @@ type pruneFlags struct {
 
 func newPruneCommand(factory *cli.Factory) *cobra.Command {
 	var f pruneFlags
-	f.Factory = factory
-	command := &cobra.Command{
+	f.define(factory, f.run, &cobra.Command{
 		Use:   "prune",
 		Short: "Remove expired and orphaned tokens, and what they left behind",
 		Long: `
@@ -137,16 +136,16 @@ func newPruneCommand(factory *cli.Factory) *cobra.Command {
 			kubectl ops tokens prune -n shop`,
 		Args:              noTokenArgs("use `tokens revoke NAME` to remove a token by name"),
 		ValidArgsFunction: cobra.NoFileCompletions,
-	}
-	f.addFilterFlags(command, &f.filter)
-	f.bind(command, f.run, tokenprinters.ChangeStyles()...)
-	cli.AddDryRunFlag(command, &f.DryRun)
-	cli.GroupFlags(command, "Selection", "all-namespaces", "selector", "type")
-	return command
+	})
+	f.addFilterFlags(&f.filter)
+	f.AddOutputFlags(printers.TableStyles()...)
+	f.AddDryRunFlag(&f.DryRun)
+	f.GroupFlags("Selection", "all-namespaces", "selector", "type")
+	return f.Command
 }
 
 func (f *pruneFlags) run([]string) error {
-	f.reporter.Format, f.reporter.Located = f.format, true
+	f.reporter.Format, f.reporter.Located = f.Format, true
 	return f.onCluster(func(ctx context.Context) error {
 		err := f.Prune(ctx, f.filter)
 		if err == nil && f.reporter.Idle() {

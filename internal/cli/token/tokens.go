@@ -4,6 +4,7 @@ package token
 import (
 	"cmp"
 	"errors"
+	"fmt"
 	"strings"
 	"time"
 
@@ -11,9 +12,10 @@ import (
 	"github.com/spf13/pflag"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/client-go/rest"
-	"k8s.io/kubectl/pkg/util/templates"
 
 	"github.com/kubectl-ops/kubectl-ops/internal/cli"
+	"github.com/kubectl-ops/kubectl-ops/internal/lists"
+	"github.com/kubectl-ops/kubectl-ops/internal/report"
 	"github.com/kubectl-ops/kubectl-ops/internal/tokens"
 	"github.com/kubectl-ops/kubectl-ops/internal/tokens/token"
 )
@@ -53,8 +55,7 @@ func tokenCommands(factory *cli.Factory) []*cobra.Command {
 	commands := []*cobra.Command{
 		group, newListCommand(factory, "list-tokens"), newWaitCommand(factory, "wait-for-token"),
 	}
-	for _, command := range append(commands, group.Commands()...) {
-		command.Long, command.Example = templates.LongDesc(command.Long), templates.Examples(command.Example)
+	for _, command := range commands {
 		command.SetFlagErrorFunc(explainFlagError)
 	}
 	return commands
@@ -63,9 +64,7 @@ func tokenCommands(factory *cli.Factory) []*cobra.Command {
 // explainFlagError names our flag where the user typed one of `kubeadm token` or `kubectl create token`.
 func explainFlagError(_ *cobra.Command, err error) error {
 	if unknown, ok := errors.AsType[*pflag.NotExistError](err); ok {
-		if ours := ourSpelling(unknown.GetSpecifiedName()); ours != "" {
-			return cli.UsageErrorf("%w; %s", err, ours)
-		}
+		err = fmt.Errorf("%w%s", err, report.Optional("; %s", ourSpelling(unknown.GetSpecifiedName())))
 	}
 	return cli.WithExitCode(cli.ExitUsage, err)
 }
@@ -94,16 +93,6 @@ func ourSpelling(theirs string) string {
 	}
 }
 
-// listValue is a flag that takes several words, repeated or with commas.
-func listValue(typeName string, add func(word string) error) pflag.Value {
-	return cli.FlagValue(typeName, "", func(text string) (err error) {
-		for word := range strings.SplitSeq(text, ",") {
-			err = cmp.Or(err, add(strings.TrimSpace(word)))
-		}
-		return err
-	})
-}
-
 func optionalDuration(target **time.Duration) pflag.Value {
 	return cli.FlagValue("duration", "", func(text string) error {
 		*target = new(time.Duration)
@@ -119,56 +108,46 @@ func addLifetimeFlags(flags *pflag.FlagSet, ttl, minTTL *time.Duration, defaults
 		}
 		*ttl, err = cli.ParseDuration(text)
 		// kubeadm reads 0 as never, and kubectl as its default.
-		if err == nil && *ttl == 0 {
-			return errors.New(`write "never" for a token that does not expire`)
-		}
-		return err
+		return cmp.Or(err, cli.UsageErrorIf(*ttl == 0, `write "never" for a token that does not expire`))
 	}), "ttl", "How long the token lives, such as 90m or 30d (default "+defaults+")")
 	flags.Var(cli.DurationValue(minTTL), "min-ttl", "Accept a bound token that the server shortens, down to this")
 }
 
 // addChoicesFlag adds a flag that takes several of a few words.
-func addChoicesFlag[T ~string](command *cobra.Command, target *[]T, name, usage string, choices ...T) {
-	words := token.Map(choices, func(choice T) string { return string(choice) })
-	command.Flags().Var(listValue("strings", func(word string) error {
-		var choice T
-		err := cli.ChoiceValue(&choice, words).Set(word)
-		*target = append(*target, choice)
-		return err
-	}), name, usage+": "+strings.Join(words, ", "))
-	cli.CompleteFlag(command, name, words)
+func addChoicesFlag[T ~string](to *cli.Base, target *[]T, name, usage string, choices ...T) {
+	words := lists.Strings(choices)
+	to.Flags().Var(cli.ListValue("strings", target, cli.Choice(choices)), name, usage+": "+strings.Join(words, ", "))
+	to.CompleteFlag(name, words)
 }
 
 // addSelectorFlags adds -A and -l.
-func (c *common) addSelectorFlags(command *cobra.Command, selector *labels.Selector, usage string) {
-	command.Flags().BoolVarP(&c.allNamespaces, "all-namespaces", "A", false, "Look in every namespace")
-	cli.OneValueOnly(command.Flags().VarPF(cli.SelectorValue(selector), "selector", "l", usage))
+func (c *common) addSelectorFlags(selector *labels.Selector, usage string) {
+	c.Flags().BoolVarP(&c.allNamespaces, "all-namespaces", "A", false, "Look in every namespace")
+	cli.OneValueOnly(c.Flags().VarPF(cli.SelectorValue(selector), "selector", "l", usage))
 }
 
-func (c *common) addAccountFlag(command *cobra.Command, usage string) {
-	command.Flags().StringVar(&c.account, "service-account", "", usage)
-	cli.OneValueOnly(command.Flag("service-account"))
-	cli.CompleteFlagWith(command, "service-account", c.completion(c.accountNames))
+func (c *common) addAccountFlag(usage string) {
+	c.Flags().StringVar(&c.account, "service-account", "", usage)
+	cli.OneValueOnly(c.Flag("service-account"))
+	c.CompleteFlagWith("service-account", c.CompleteFromServer(c.accountNames))
 }
 
 // addFilterFlags adds the flags that list and prune share.
-func (c *common) addFilterFlags(command *cobra.Command, filter *tokens.Filter) {
-	c.addSelectorFlags(command, &filter.Selector, "Only tokens whose Secrets have these labels")
-	addChoicesFlag(command, &filter.Types, "type", "Only tokens of these types", token.Types()...)
+func (c *common) addFilterFlags(filter *tokens.Filter) {
+	c.addSelectorFlags(&filter.Selector, "Only tokens whose Secrets have these labels")
+	addChoicesFlag(&c.Base, &filter.Types, "type", "Only tokens of these types", token.Types()...)
 }
 
 // roleValue is --role or --clusterrole, which add to one list.
 func roleValue(kind token.ObjectKind, roles *[]tokens.Role) pflag.Value {
-	return listValue("[namespace/]name", func(word string) error {
+	return cli.ListValue("[namespace/]name", roles, func(word string) (tokens.Role, error) {
 		namespace, name, elsewhere := strings.Cut(word, "/")
 		if !elsewhere {
 			namespace, name = "", word
 		}
-		if name == "" || len(rest.IsValidPathSegmentName(name)) > 0 || elsewhere && !token.ValidNames(namespace) {
-			return errors.New("give a role as NAME, or as NAMESPACE/NAME to bind it in another namespace")
-		}
-		*roles = append(*roles, tokens.Role{ObjectRef: kind.Named(name), Namespace: namespace})
-		return nil
+		invalid := name == "" || len(rest.IsValidPathSegmentName(name)) > 0 || elsewhere && !token.ValidNames(namespace)
+		return tokens.Role{ObjectRef: kind.Named(name), Namespace: namespace},
+			cli.UsageErrorIf(invalid, "give a role as NAME, or as NAMESPACE/NAME to bind it in another namespace")
 	})
 }
 

@@ -6,6 +6,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/kubectl-ops/kubectl-ops/internal/cluster"
+	"github.com/kubectl-ops/kubectl-ops/internal/lists"
 	"github.com/kubectl-ops/kubectl-ops/internal/report"
 )
 
@@ -45,7 +46,7 @@ func classify(snapshot *cluster.Snapshot, pod *cluster.Pod, others int, options 
 	v.Refusals = v.refusals(options, awaited != "")
 	switch {
 	case len(v.Refusals) > 0:
-		return v.With(report.ActionRefuse, report.ActionReason(report.JoinEach(v.Refusals, ", ", hintFor)))
+		return v.With(report.ActionRefuse, report.ActionReason(lists.Join(v.Refusals, ", ", hintFor)))
 	case awaited != "":
 		return v.With(report.ActionWait, awaited)
 	case options.DisableEviction:

@@ -9,6 +9,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/kubectl-ops/kubectl-ops/internal/cluster"
+	"github.com/kubectl-ops/kubectl-ops/internal/lists"
 	"github.com/kubectl-ops/kubectl-ops/internal/report"
 )
 
@@ -130,7 +131,7 @@ func (h heldPods) edit(fix report.Fix, setting, fields string) report.Fix {
 }
 
 // ready counts the budget's ready pods that leave, and staying those that do not.
-func (h heldPods) ready() int { return cluster.Count(h.pods, (*simulatedPod).Ready) }
+func (h heldPods) ready() int { return lists.Count(h.pods, (*simulatedPod).Ready) }
 
 func (h heldPods) staying() int { return max(0, h.Healthy-h.ready()) }
 

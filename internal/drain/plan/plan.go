@@ -21,7 +21,7 @@ type Plan struct {
 	// Verdicts holds each node's pods, sorted.
 	Verdicts    map[string][]Verdict
 	Findings    report.Findings
-	Warnings    []report.Warning
+	Warnings    []report.Event
 	Protections Protections
 }
 
@@ -69,7 +69,8 @@ func InGroups(snapshot *cluster.Snapshot, groups [][]string, options Options) Pl
 }
 
 func (p *Plan) warn(topic, format string, arguments ...any) {
-	p.Warnings = append(p.Warnings, report.Warning{Topic: topic, Text: fmt.Sprintf(format, arguments...)})
+	text := fmt.Sprintf(format, arguments...)
+	p.Warnings = append(p.Warnings, report.Event{Kind: report.PlanWarned, Topic: topic, Text: text})
 }
 
 // warnOfSlowPods names the pods whose grace periods outlast the deadline.

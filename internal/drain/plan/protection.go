@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/kubectl-ops/kubectl-ops/internal/cluster"
+	"github.com/kubectl-ops/kubectl-ops/internal/lists"
 	"github.com/kubectl-ops/kubectl-ops/internal/report"
 )
 
@@ -100,7 +101,7 @@ func (s *simulation) covered(leaving pods) bool {
 		ready, known := s.ReadyPods(workload)
 		return !known || ready > len(leaving)
 	}
-	return s.CoveringPods(workload) > cluster.Count(leaving, func(pod *simulatedPod) bool { return s.Covers(pod.Pod) })
+	return s.CoveringPods(workload) > lists.Count(leaving, func(pod *simulatedPod) bool { return s.Covers(pod.Pod) })
 }
 
 // protect picks the pods that are surged, and those that wait for the replacements of their siblings.
@@ -114,9 +115,7 @@ func (s *simulation) protect() {
 		if s.covered(leaving) {
 			covering++
 		} else if len(leaving) > 1 {
-			slices.SortStableFunc(leaving, func(a, b *simulatedPod) int {
-				return s.options.Rank(s.Index, a.Pod) - s.options.Rank(s.Index, b.Pod)
-			})
+			leaving = lists.SortedBy(leaving, func(pod *simulatedPod) int { return s.options.Rank(s.Index, pod.Pod) })
 			leaving[len(leaving)-1].last = true
 		}
 		for _, pod := range leaving {
@@ -207,7 +206,7 @@ func (s *simulation) expectsAnotherPod(leaving pods) bool {
 	workload := leaving[0].Workload
 	wanted, scaled := s.Workload(workload).Replicas()
 	if !scaled {
-		wanted = cluster.Count(s.PodsOf(workload), (*cluster.Pod).Live)
+		wanted = lists.Count(s.PodsOf(workload), (*cluster.Pod).Live)
 	}
 	ready, _ := s.ReadyPods(workload)
 	return len(leaving) == 1 && (wanted > ready || leaving[0].obstacle.Kind == cluster.RolloutUnderWay)

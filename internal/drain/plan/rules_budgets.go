@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/kubectl-ops/kubectl-ops/internal/cluster"
+	"github.com/kubectl-ops/kubectl-ops/internal/lists"
 	"github.com/kubectl-ops/kubectl-ops/internal/report"
 )
 
@@ -23,7 +24,7 @@ func overlappingBudgets(s *simulation) {
 		}
 		finding := s.find(pods{pod}, report.OverlappingBudgets,
 			"Budgets %s select the same pods, which the server then refuses to evict",
-			report.JoinEach(pod.budgets, " and ", (*cluster.Budget).Path))
+			lists.Join(pod.budgets, " and ", (*cluster.Budget).Path))
 		s.heldBy(finding.fix(overlapFixes(pod.budgets)...), pod.budgets...)
 	}
 }
@@ -77,7 +78,7 @@ func (s *simulation) allowance(budget *cluster.Budget) int {
 	if !status.Computable() || !s.HasPodsOf(budget.Ref) {
 		return status.Allowed
 	}
-	return max(0, status.Healthy+cluster.Count(s.unready[budget], s.recovers)-status.Desired)
+	return max(0, status.Healthy+lists.Count(s.unready[budget], s.recovers)-status.Desired)
 }
 
 // recovers reports whether an unready pod may go, and its replacement is expected to be ready because other pods
@@ -105,7 +106,7 @@ func (h heldPods) String() string {
 }
 
 func stallingBudgets(s *simulation) {
-	for budget, group := range groupBy(s.leaving, s.budgetOver) {
+	for budget, group := range lists.GroupBy(s.leaving, s.budgetOver) {
 		if budget == nil || !s.HasPodsOf(budget.Ref) && !budget.Current {
 			continue
 		}
@@ -156,7 +157,7 @@ func (h heldPods) findStall() draft {
 // findExhausted covers a budget that allows some evictions now, and the rest only as
 // replacements become ready.
 func (h heldPods) findExhausted() draft {
-	lost := len(h.pods) - cluster.Count(h.pods, (*simulatedPod).restarts)
+	lost := len(h.pods) - lists.Count(h.pods, (*simulatedPod).restarts)
 	queued := h.pods.where(func(pod *simulatedPod) bool { return h.unreadyPredecessor(pod) != nil })
 	stuck := h.pods.where(func(pod *simulatedPod) bool { return pod.placement.Stuck() })
 	lower := h.setMinAvailable(lowerBudget, h.staying())
@@ -191,18 +192,15 @@ func (s *simulation) unreadyPredecessor(pod *simulatedPod) *cluster.Pod {
 	if owner == nil || !owner.Ordered {
 		return nil
 	}
-	for _, other := range s.PodsOf(owner.Ref) {
+	return lists.Find(s.PodsOf(owner.Ref), func(other *cluster.Pod) bool {
 		earlier := cmp.Or(len(other.Name)-len(pod.Name), cmp.Compare(other.Name, pod.Name)) < 0
-		if earlier && other.Live() && !other.Ready() && !s.drains.Has(other.Node) {
-			return other
-		}
-	}
-	return nil
+		return earlier && other.Live() && !other.Ready() && !s.drains.Has(other.Node)
+	})
 }
 
 // invalidSelectors names budgets that protect nothing, whatever their author meant.
 func invalidSelectors(s *simulation) {
-	for namespace, group := range groupBy(s.budgeted(), func(pod *simulatedPod) string { return pod.Namespace }) {
+	for namespace, group := range lists.GroupBy(s.budgeted(), func(pod *simulatedPod) string { return pod.Namespace }) {
 		for _, budget := range s.InvalidBudgets(namespace) {
 			finding := s.find(group, report.NotChecked,
 				"The budget %s has an invalid selector, so evictions ignore it: %v", budget.Path(), budget.SelectorErr)

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/kubectl-ops/kubectl-ops/internal/cluster"
+	"github.com/kubectl-ops/kubectl-ops/internal/lists"
 	"github.com/kubectl-ops/kubectl-ops/internal/report"
 )
 
@@ -140,14 +141,14 @@ func (s *simulation) needsLiveNode(release cluster.Release, held pods) bool {
 
 // unmetForSwitchover looks for the instances that will be ready on nodes that stay.
 func (s *simulation) unmetForSwitchover(operator cluster.Operator, primary *simulatedPod) (why string, fixes []string) {
-	others := cluster.Filter(s.PodsOf(primary.Workload), func(pod *cluster.Pod) bool {
+	others := lists.Filter(s.PodsOf(primary.Workload), func(pod *cluster.Pod) bool {
 		return pod != primary.Pod && !pod.Finished()
 	})
 	replicas, _ := s.Workload(primary.Workload).Replicas()
 	stranded := s.leaving.where(func(pod *simulatedPod) bool {
 		return pod.stranded() && pod.Workload == primary.Workload && pod != primary
 	})
-	ready, needed := cluster.Count(others, (*cluster.Pod).Serving), 1
+	ready, needed := lists.Count(others, (*cluster.Pod).Serving), 1
 	if operator.NeedsAllInstances {
 		needed = max(len(others), replicas-1)
 	}
@@ -162,7 +163,7 @@ func (s *simulation) unmetForSwitchover(operator cluster.Operator, primary *simu
 		return tooFewReady, []string{repairUnready}
 	case ready-len(stranded) < needed:
 		return needsRoom(stranded[0])
-	case operator.SkipsCordonedNodes && cluster.Count(others, s.staysOnCordonedNode) == len(others):
+	case operator.SkipsCordonedNodes && lists.Count(others, s.staysOnCordonedNode) == len(others):
 		return "every other instance is on a cordoned node", []string{"move another instance, by draining its node"}
 	default:
 		return "", nil

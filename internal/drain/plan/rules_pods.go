@@ -9,6 +9,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/kubectl-ops/kubectl-ops/internal/cluster"
+	"github.com/kubectl-ops/kubectl-ops/internal/lists"
 	"github.com/kubectl-ops/kubectl-ops/internal/marks"
 	"github.com/kubectl-ops/kubectl-ops/internal/report"
 )
@@ -74,7 +75,7 @@ func unreadyNodes(s *simulation) {
 		return (pod.leaves() || pod.Action == report.ActionWait) && !pod.Finished() &&
 			needsKubelet(s.Nodes[pod.Node], s.options)
 	})
-	for node, held := range groupBy(stuck, func(pod *simulatedPod) *cluster.Node { return s.Nodes[pod.Node] }) {
+	for node, held := range lists.GroupBy(stuck, func(pod *simulatedPod) *cluster.Node { return s.Nodes[pod.Node] }) {
 		if s.options.SkipWaitForDelete == 0 {
 			skip := report.Explain("leave its pods terminating").Pass("--skip-wait-for-delete-timeout=1")
 			s.find(held, report.NodeNotReady,

@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/kubectl-ops/kubectl-ops/internal/cluster"
+	"github.com/kubectl-ops/kubectl-ops/internal/lists"
 	"github.com/kubectl-ops/kubectl-ops/internal/report"
 )
 
@@ -17,7 +18,7 @@ func missingRoom(s *simulation) {
 	affected := s.leaving.where(func(pod *simulatedPod) bool {
 		return !pod.LeftToOperator && pod.placement.Outcome != report.Fits
 	})
-	for key, group := range groupBy(affected,
+	for key, group := range lists.GroupBy(affected,
 		func(pod *simulatedPod) key { return key{pod.Workload, pod.placement.Outcome} }) {
 		workload, estimate := key.workload, group[0].placement.Scheduling
 		var finding draft

@@ -1,7 +1,6 @@
 package plan
 
 import (
-	"maps"
 	"slices"
 
 	"github.com/kubectl-ops/kubectl-ops/internal/cluster"
@@ -10,7 +9,7 @@ import (
 
 // lastWebhookBackends finds the fail-closed webhooks that would be left with no ready backend.
 func lastWebhookBackends(s *simulation) {
-	for _, ref := range slices.SortedFunc(maps.Keys(s.Services), cluster.Ref.Compare) {
+	for _, ref := range cluster.SortedRefs(s.Services) {
 		service := s.Services[ref]
 		if service == nil || !s.HasPodsOf(ref) {
 			continue
@@ -60,7 +59,7 @@ func (s *simulation) worstWebhook(service cluster.Ref, backends pods) (name stri
 
 // keepsBackend reports whether the Service has a ready backend throughout the drain. If that rests
 // on a workload's protection, it makes that protection required.
-func (s *simulation) keepsBackend(service *cluster.Service, leaving pods) bool {
+func (s *simulation) keepsBackend(service *cluster.PodSelector, leaving pods) bool {
 	stays := func(pod *cluster.Pod) bool {
 		covers := s.Covers(pod) || s.options.Method() == None && pod.Serving()
 		return covers && service.Selects(pod) && !slices.ContainsFunc(leaving, func(other *simulatedPod) bool {
@@ -89,7 +88,7 @@ func (s *simulation) keepsBackend(service *cluster.Service, leaving pods) bool {
 }
 
 // allBackends reports whether the Service selects every pod that could cover for this one.
-func (s *simulation) allBackends(service *cluster.Service, pod *simulatedPod) bool {
+func (s *simulation) allBackends(service *cluster.PodSelector, pod *simulatedPod) bool {
 	if owner := s.OwnerOf(pod.Pod); owner != nil && owner.Readable() &&
 		!service.Selector.Matches(owner.TemplateLabels) {
 		return false

@@ -8,6 +8,7 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/kubectl-ops/kubectl-ops/internal/cluster"
+	"github.com/kubectl-ops/kubectl-ops/internal/lists"
 	"github.com/kubectl-ops/kubectl-ops/internal/report"
 )
 
@@ -62,7 +63,7 @@ func (s *simulation) othersOfJob(pod *cluster.Pod) int {
 	if pod.Owner == nil || !pod.Owner.Is(cluster.KindJob) {
 		return 0
 	}
-	return cluster.Count(s.PodsOf(pod.Owner.Ref), func(other *cluster.Pod) bool {
+	return lists.Count(s.PodsOf(pod.Owner.Ref), func(other *cluster.Pod) bool {
 		node := s.Nodes[other.Node]
 		return other != pod && !other.Finished() && node != nil &&
 			(node.Cordoned || s.drains.Has(node.Name))

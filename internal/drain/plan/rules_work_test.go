@@ -17,7 +17,7 @@ import (
 
 func job(spec batchv1.JobSpec, failed int32, nodes ...string) func(*mt.Cluster) {
 	return func(c *mt.Cluster) {
-		c.Workload(cluster.KindJob, "job", nodes...).RunsOnce().Owner.Retries = cluster.FromJob(&batchv1.Job{Spec: spec, Status: batchv1.JobStatus{Failed: failed}}).Retries
+		c.Workload(cluster.KindJob, "job", nodes...).RunsOnce().Owner.Retries = cluster.NewController(&batchv1.Job{Spec: spec, Status: batchv1.JobStatus{Failed: failed}}).Retries
 	}
 }
 
@@ -133,7 +133,7 @@ func TestGracePeriodWarning(t *testing.T) {
 	c := mt.NewCluster("a", "b")
 	c.Deployment("web", "a", "b")
 	c.Deployment("slow", "a", "b").Edit(func(pod *corev1.Pod) { pod.Spec.TerminationGracePeriodSeconds = new(int64(600)) })
-	warnings := func(options plan.Options) []report.Warning {
+	warnings := func(options plan.Options) []report.Event {
 		return plan.Together(c.Index().Snapshot, []string{"a"}, options).Warnings
 	}
 

@@ -8,6 +8,7 @@ import (
 
 	"github.com/kubectl-ops/kubectl-ops/internal/cluster"
 	"github.com/kubectl-ops/kubectl-ops/internal/drain/plan/scheduling"
+	"github.com/kubectl-ops/kubectl-ops/internal/lists"
 	"github.com/kubectl-ops/kubectl-ops/internal/report"
 )
 
@@ -59,14 +60,14 @@ func (p *simulatedPod) stranded() bool {
 
 type pods []*simulatedPod
 
-func (list pods) where(test func(*simulatedPod) bool) pods { return cluster.Filter(list, test) }
+func (list pods) where(test func(*simulatedPod) bool) pods { return lists.Filter(list, test) }
 
 func (list pods) serving() pods { return list.where((*simulatedPod).Serves) }
 
 func (list pods) stranded() pods { return list.where((*simulatedPod).stranded) }
 
 func (list pods) byWorkload() iter.Seq2[cluster.Ref, pods] {
-	return groupBy(list, func(pod *simulatedPod) cluster.Ref { return pod.Workload })
+	return lists.GroupBy(list, func(pod *simulatedPod) cluster.Ref { return pod.Workload })
 }
 
 // noSurge continues a sentence with why one of the pods cannot be surged, and is empty if all can.
@@ -77,26 +78,6 @@ func (list pods) noSurge() string {
 		}
 	}
 	return ""
-}
-
-// groupBy yields the groups in the order of their first pods.
-func groupBy[Key comparable](list pods, keyOf func(*simulatedPod) Key) iter.Seq2[Key, pods] {
-	var order []Key
-	groups := map[Key]pods{}
-	for _, pod := range list {
-		key := keyOf(pod)
-		if groups[key] == nil {
-			order = append(order, key)
-		}
-		groups[key] = append(groups[key], pod)
-	}
-	return func(yield func(Key, pods) bool) {
-		for _, key := range order {
-			if !yield(key, groups[key]) {
-				return
-			}
-		}
-	}
 }
 
 func simulate(index *cluster.Index, estimator *scheduling.Estimator, nodes []string, options Options) *simulation {

@@ -4,6 +4,7 @@ import (
 	"strings"
 
 	"github.com/kubectl-ops/kubectl-ops/internal/cluster"
+	"github.com/kubectl-ops/kubectl-ops/internal/lists"
 	"github.com/kubectl-ops/kubectl-ops/internal/report"
 )
 
@@ -82,7 +83,7 @@ func PostDrainWaits(
 		if waitFor.Ready && verdict.Action.Removes() && verdict.Replaced() && verdict.Class != report.ClassJob {
 			// The extra pod of a surge under way does not count.
 			ready, _ := index.ReadyPods(verdict.Workload)
-			ready -= cluster.Count(index.PodsOf(verdict.Workload), func(pod *cluster.Pod) bool {
+			ready -= lists.Count(index.PodsOf(verdict.Workload), func(pod *cluster.Pod) bool {
 				return pod.Surge != nil && pod.Serving()
 			})
 			if verdict.Surge != nil {

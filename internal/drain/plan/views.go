@@ -8,6 +8,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/kubectl-ops/kubectl-ops/internal/cluster"
+	"github.com/kubectl-ops/kubectl-ops/internal/lists"
 	"github.com/kubectl-ops/kubectl-ops/internal/report"
 )
 
@@ -24,10 +25,7 @@ func (p Plan) Report(failOn report.Severity) report.Report {
 		if refused.Has(name) {
 			node.Outcome = report.Refused
 		}
-		node.Pods = make([]report.PodReport, len(p.Verdicts[name]))
-		for i, verdict := range p.Verdicts[name] {
-			node.Pods[i] = verdict.Report()
-		}
+		node.Pods = lists.Map(p.Verdicts[name], Verdict.Report)
 		result.Nodes = append(result.Nodes, node)
 	}
 	return result
@@ -37,7 +35,7 @@ func (p Plan) Report(failOn report.Severity) report.Report {
 func (p Plan) only(keep func(Verdict) bool) Plan {
 	p.Verdicts, p.Findings = maps.Clone(p.Verdicts), report.Findings{}
 	for node, verdicts := range p.Verdicts {
-		p.Verdicts[node] = cluster.Filter(verdicts, keep)
+		p.Verdicts[node] = lists.Filter(verdicts, keep)
 	}
 	return p
 }
@@ -58,12 +56,12 @@ func (p Plan) InNamespaces(namespaces []string) Plan {
 	ours := func(object cluster.Ref) bool { return wanted.Has(object.Namespace) }
 	for _, finding := range p.Findings {
 		clusterWide := len(finding.Pods)+len(finding.Objects) == 0
-		finding.Objects = cluster.Filter(finding.Objects, func(object cluster.Ref) bool {
+		finding.Objects = lists.Filter(finding.Objects, func(object cluster.Ref) bool {
 			return object.Namespace == "" || ours(object)
 		})
-		finding.Pods = cluster.Filter(finding.Pods, func(path string) bool { return nodeOf[path] != "" })
+		finding.Pods = lists.Filter(finding.Pods, func(path string) bool { return nodeOf[path] != "" })
 		if len(finding.Pods) > 0 {
-			finding.Nodes = report.Each(finding.Pods, func(path string) string { return nodeOf[path] })
+			finding.Nodes = lists.Map(finding.Pods, func(path string) string { return nodeOf[path] })
 		}
 		// A finding about a pod names its workload too.
 		if slices.ContainsFunc(finding.Objects, ours) || clusterWide && finding.Reason == report.NotChecked {

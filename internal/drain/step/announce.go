@@ -1,21 +1,24 @@
 package step
 
 import (
+	"fmt"
+
 	"github.com/kubectl-ops/kubectl-ops/internal/cluster"
+	"github.com/kubectl-ops/kubectl-ops/internal/lists"
 	"github.com/kubectl-ops/kubectl-ops/internal/report"
 )
 
 func (r *reconciler) emit(event report.Event) { r.Events = append(r.Events, event) }
 
 func (r *reconciler) emitPod(kind report.EventKind, p *podState) {
-	event := report.PodEvent(kind, p.Pod)
-	event.ActionReason = p.ActionReason
-	r.emit(event)
+	r.emit(report.PodEvent(kind, p.Pod))
 }
 
-// routine returns a wait that is part of any drain, and is reported only if the drain ends during it.
-func routine(reason report.WaitReason, objects ...cluster.Ref) *report.Wait {
-	return report.NewWait(reason, objects...).RoutineIf(true)
+// warnOfPod says what is done about a pod, such as "leaving", and why.
+func (r *reconciler) warnOfPod(kind report.EventKind, p *podState, doing string) {
+	event := report.PodEvent(kind, p.Pod)
+	event.Text = fmt.Sprintf("%s pod %s: %s", doing, p.Path(), p.ActionReason)
+	r.emit(event)
 }
 
 // withSince dates a new wait: from now, unless it continues an earlier one for the same reason
@@ -26,7 +29,7 @@ func (r *reconciler) withSince(wait *report.Wait, earlier ...*report.Wait) *repo
 	}
 	wait.Since = r.now
 	for _, other := range earlier {
-		if other != nil && other.Reason == wait.Reason && other.Object() == wait.Object() {
+		if other.Is(wait.Reason) && other.Object() == wait.Object() {
 			wait.Since = other.Since
 		}
 	}
@@ -54,7 +57,7 @@ func (r *reconciler) announce(node *nodeState) {
 		}
 	}
 	progress := report.Event{Kind: report.Progressed, Node: node.Node}
-	for _, p := range cluster.Filter(node.sortedPods(), (*podState).toGo) {
+	for _, p := range lists.Filter(node.sortedPods(), (*podState).toGo) {
 		progress.Total++
 		if !p.pending() {
 			progress.Done++
@@ -82,20 +85,14 @@ func (r *reconciler) announce(node *nodeState) {
 }
 
 func eventFor(wait *report.Wait, events []*report.Event) *report.Event {
-	return find(events, func(event *report.Event) bool { return event.Wait.Same(wait) })
-}
-
-// skippedWaitKey tells apart the waits that were skipped, so that each is announced once.
-type skippedWaitKey struct {
-	node   string
-	reason report.WaitReason
-	object cluster.Ref
+	return lists.Find(events, func(event *report.Event) bool { return event.Wait.Same(wait) })
 }
 
 // skipWait warns, once, that something is not awaited.
 func (r *reconciler) skipWait(node string, wait *report.Wait) {
-	if key := (skippedWaitKey{node, wait.Reason, wait.Object()}); !r.skipped[key] {
+	if key := fmt.Sprintln(node, wait.Reason, wait.Object()); !r.skipped[key] {
 		r.skipped[key] = true
-		r.emit(report.Event{Kind: report.WaitSkipped, Node: node, Wait: r.withSince(wait)})
+		text := "not waiting for " + wait.String()
+		r.emit(report.Event{Kind: report.WaitSkipped, Node: node, Wait: r.withSince(wait), Text: text})
 	}
 }

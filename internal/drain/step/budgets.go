@@ -156,7 +156,7 @@ func (r *reconciler) withinBudget(p *podState) *report.Wait {
 		return r.lastAnswerWait(p)
 	case !refused && status.Healthy > status.Desired:
 		// Its status has yet to show our own eviction.
-		return routine(report.WaitBudgetTurn, budget.Ref)
+		return report.WaitBudgetTurn.Routine(budget.Ref)
 	default:
 		return r.budgetWait(p)
 	}
@@ -183,7 +183,7 @@ func (r *reconciler) awaitVanishedWorkload(p *podState, budget *cluster.Budget) 
 	if !short || !p.Ready() || status.Healthy-usage.evictions > desired {
 		return nil
 	}
-	return report.NewWait(report.WaitBudget, budget.Ref).WithDetails(budget.Rule()).WithCounts(status.Healthy, desired)
+	return report.WaitBudget.For(budget.Ref).WithDetails(budget.Rule()).WithCounts(status.Healthy, desired)
 }
 
 func (r *reconciler) budgetWait(p *podState) *report.Wait {
@@ -192,12 +192,12 @@ func (r *reconciler) budgetWait(p *podState) *report.Wait {
 	case budget == nil:
 		return p.answerWait(reason)
 	case budget.Status.Broken != "":
-		return report.NewWait(report.WaitBudgetBroken, budget.Ref).WithDetails(budget.Status.Broken)
+		return report.WaitBudgetBroken.For(budget.Ref).WithDetails(budget.Status.Broken)
 	case !budget.Current:
-		return report.NewWait(report.WaitBudgetStale, budget.Ref)
+		return report.WaitBudgetStale.For(budget.Ref)
 	case p.last.Answer == OverBudget && slices.Contains(budget.Charged, p.Name):
 		reason = report.WaitBudgetDisruptedPod
 	}
 	status := budget.Status
-	return report.NewWait(reason, budget.Ref).WithDetails(budget.Rule()).WithCounts(status.Healthy, status.Desired)
+	return reason.For(budget.Ref).WithDetails(budget.Rule()).WithCounts(status.Healthy, status.Desired)
 }

@@ -2,7 +2,6 @@ package step_test
 
 import (
 	"fmt"
-	"maps"
 	"slices"
 	"time"
 
@@ -62,7 +61,7 @@ func (cmd *command) step() {
 	for len(cmd.queued) > 0 && len(cmd.running) < cmd.parallel {
 		task := cmd.queued[0]
 		cmd.queued, cmd.running = cmd.queued[1:], append(cmd.running, task.Node)
-		cmd.watch(cluster.KindNode.Named("", task.Node))
+		cmd.watch(cluster.NodeRef(task.Node))
 		cmd.state.Begin(task, cmd.now)
 	}
 	view := cmd.view()
@@ -90,7 +89,7 @@ func (cmd *command) end(result report.NodeReport) {
 	cmd.t.Logf("node %s ends as %s %s", result.Name, result.Outcome, result.Message)
 	cmd.outcomes[result.Name] = result.Outcome
 	cmd.running = slices.DeleteFunc(cmd.running, func(node string) bool { return node == result.Name })
-	delete(cmd.watches, cluster.KindNode.Named("", result.Name))
+	delete(cmd.watches, cluster.NodeRef(result.Name))
 	if left := cmd.podsWhere(func(p *pod) bool { return p.node == result.Name }); result.Outcome == report.Drained && len(left) > 0 {
 		cmd.t.Fatalf("node %s is reported drained, with pod %s on it", result.Name, left[0].name)
 	}
@@ -145,7 +144,7 @@ func (cmd *command) view() *cluster.Snapshot {
 		}
 		view.Listed.Insert(key)
 		for uid, pod := range state.Pods {
-			source := cluster.KindNode.Named("", pod.Node)
+			source := cluster.NodeRef(pod.Node)
 			if cmd.seenBy(source) == nil {
 				source = view.WorkloadOf(pod)
 			}
@@ -160,7 +159,7 @@ func (cmd *command) view() *cluster.Snapshot {
 // progress lists what can happen next to the command's watches and requests.
 func (cmd *command) progress() []event {
 	var events []event
-	for _, key := range slices.SortedFunc(maps.Keys(cmd.watches), cluster.Ref.Compare) {
+	for _, key := range cluster.SortedRefs(cmd.watches) {
 		position := cmd.watches[key]
 		if position == cmd.moment() {
 			continue

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/kubectl-ops/kubectl-ops/internal/cluster"
+	"github.com/kubectl-ops/kubectl-ops/internal/lists"
 	"github.com/kubectl-ops/kubectl-ops/internal/marks"
 	"github.com/kubectl-ops/kubectl-ops/internal/report"
 )
@@ -40,7 +41,7 @@ type otherPods struct {
 func (r *reconciler) otherPods(task *nodeState, pod *cluster.Pod) (others otherPods) {
 	workload := r.WorkloadOf(pod)
 	// Budgets ignore minReadySeconds, so we keep it, and add the second that timestamps round off.
-	minReady := r.Workload(workload).MinReady()
+	minReady := r.Workload(workload).Spec().MinReady
 	for _, other := range r.PodsOf(workload) {
 		if other.UID == pod.UID || other.CoverOn(nil) == cluster.NoCover || r.leaves(other) {
 			continue
@@ -127,7 +128,7 @@ func (r *reconciler) relyOn(p *podState, covering []*cluster.Pod) {
 func (r *reconciler) evictInTurn(p *podState, others []*cluster.Pod) *report.Wait {
 	turn := r.Taken.Truncate(turnInterval)
 	ascending := turn.Equal(turn.Truncate(2 * turnInterval))
-	cover := find(others, func(other *cluster.Pod) bool { return ascending == (p.node.Node < other.Node) })
+	cover := lists.Find(others, func(other *cluster.Pod) bool { return ascending == (p.node.Node < other.Node) })
 	// The other command may have read this node just before its cordon, and have an eviction in flight.
 	justCordoned := r.now.Sub(p.node.started) < turnInterval
 	if cover != nil && !justCordoned && r.Taken.Sub(turn) < turnLength {
@@ -135,7 +136,7 @@ func (r *reconciler) evictInTurn(p *podState, others []*cluster.Pod) *report.Wai
 		return nil
 	}
 	r.before(r.now.Add(turn.Add(turnInterval).Sub(r.Taken)))
-	return report.NewWait(report.WaitOtherDrain, p.Workload, cluster.KindNode.Named("", others[0].Node))
+	return report.WaitOtherDrain.For(p.Workload, cluster.NodeRef(others[0].Node))
 }
 
 // wanted caps a count of pods at what the pod's workload asks for. A Deployment that is deleted

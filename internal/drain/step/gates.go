@@ -47,7 +47,7 @@ func (r *reconciler) tryRemove(p *podState) *report.Wait {
 	p.request = Action{disrupts: p.Workload, sent: r.now}
 	p.protection, p.awaitsTurn = p.node.Protections.Of(p.Verdict, &r.options), false
 	for _, check := range r.gates() {
-		if wait := check(p); wait != nil && wait.Reason == report.WaitBudget {
+		if wait := check(p); wait.Is(report.WaitBudget) {
 			return r.withScaleUp(wait, p.Workload)
 		} else if wait != nil {
 			return wait
@@ -55,7 +55,7 @@ func (r *reconciler) tryRemove(p *podState) *report.Wait {
 	}
 	p.request.GracePeriod = r.gracePeriod(p)
 	if grace := r.options.GracePeriod; grace != nil && *grace == 0 && !p.Finished() {
-		r.skipWait("", report.NewWait(report.SkippedTermination))
+		r.skipWait("", report.SkippedTermination.For())
 	}
 	if p.Action == report.ActionDelete {
 		p.request.Verb = Delete
@@ -97,7 +97,7 @@ func notLeftToFinish(p *podState) *report.Wait {
 	if p.Action != report.ActionWait {
 		return nil
 	}
-	return report.NewWait(report.WaitCompletion).WithDetails(string(p.ActionReason))
+	return report.WaitCompletion.For().WithDetails(string(p.ActionReason))
 }
 
 func (r *reconciler) notAlreadyLeaving(p *podState) *report.Wait {
@@ -110,14 +110,14 @@ func (r *reconciler) notAlreadyLeaving(p *podState) *report.Wait {
 	case !leaving:
 		return nil
 	case !pod.Terminating() && p.last.Answer == NamespaceTerminating:
-		return report.NewWait(report.WaitNamespaceDeletion, cluster.KindNamespace.Named("", pod.Namespace))
+		return report.WaitNamespaceDeletion.For(cluster.KindNamespace.Named("", pod.Namespace))
 	case len(pod.HeldBy()) > 0:
-		return report.NewWait(report.WaitFinalizer).WithDetails(pod.HeldBy()...)
+		return report.WaitFinalizer.For().WithDetails(pod.HeldBy()...)
 	case !node.Ready():
-		return report.NewWait(report.WaitNodeNotReady, node.Ref()).WithDetails(node.Trouble)
+		return report.WaitNodeNotReady.For(node.Ref()).WithDetails(node.Trouble)
 	default:
 		inTime := !r.passed(p.last.at, slowStop)
-		return report.NewWait(report.WaitTermination).WithDetails(pod.Finalizers...).RoutineIf(inTime)
+		return report.WaitTermination.For().WithDetails(pod.Finalizers...).RoutineIf(inTime)
 	}
 }
 
@@ -148,12 +148,12 @@ func (r *reconciler) inEvictionOrder(p *podState) *report.Wait {
 	case r.options.Rank(r.Index, pod) <= p.node.rank:
 		return p.node.detach
 	case r.Workload(p.Workload).PerNode() || pod.HotplugsDisk():
-		return routine(report.WaitEvictionOrder, p.Workload)
+		return report.WaitEvictionOrder.Routine(p.Workload)
 	case pod.Critical():
-		return routine(report.WaitEvictionOrder)
+		return report.WaitEvictionOrder.Routine()
 	default:
 		selector := r.options.EvictLast[r.options.EvictLastStep(pod)]
-		return routine(report.WaitEvictionOrder).WithDetails(selector.String())
+		return report.WaitEvictionOrder.Routine().WithDetails(selector.String())
 	}
 }
 
@@ -169,7 +169,7 @@ func (r *reconciler) afterWorkloadsThatMove(p *podState) *report.Wait {
 	if other == nil {
 		return nil
 	}
-	return routine(report.WaitOtherWorkload, other.Workload)
+	return report.WaitOtherWorkload.Routine(other.Workload)
 }
 
 // awaitsMove reports whether a protected pod's workload is yet to be ready on another node, and can be.
@@ -210,7 +210,7 @@ func (r *reconciler) deleteIfOverdue(p *podState) {
 		p.ActionReason = "still held after --delete-after, so deleted past budgets and webhooks"
 		// An eviction in flight may hang in a webhook, so its answer is not awaited.
 		p.inFlight, p.last, p.retryAt = false, Result{}, time.Time{}
-		r.emitPod(report.PodOverdue, p)
+		r.warnOfPod(report.PodOverdue, p, "deleting")
 	}
 }
 

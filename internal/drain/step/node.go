@@ -12,6 +12,7 @@ import (
 
 	"github.com/kubectl-ops/kubectl-ops/internal/cluster"
 	"github.com/kubectl-ops/kubectl-ops/internal/drain/plan"
+	"github.com/kubectl-ops/kubectl-ops/internal/lists"
 	"github.com/kubectl-ops/kubectl-ops/internal/report"
 )
 
@@ -66,7 +67,7 @@ func (r *reconciler) reconcileNode(node *nodeState) (report.Outcome, string) {
 		return outcome, message
 	}
 	r.observePods(node)
-	pending := cluster.Filter(node.sortedPods(), (*podState).pending)
+	pending := lists.Filter(node.sortedPods(), (*podState).pending)
 	var refused []plan.Verdict
 	for _, p := range pending {
 		if p.Action == report.ActionRefuse {
@@ -78,7 +79,7 @@ func (r *reconciler) reconcileNode(node *nodeState) (report.Outcome, string) {
 		return report.Refused, fmt.Sprintf("pod %s arrived or changed during the drain, and %s",
 			refused[0].Path(), refused[0].ActionReason)
 	}
-	slices.SortStableFunc(pending, func(a, b *podState) int { return a.budgetRank() - b.budgetRank() })
+	pending = lists.SortedBy(pending, (*podState).budgetRank)
 	r.setRank(node, pending)
 	for _, p := range pending {
 		p.wait = r.withSince(r.tryRemove(p), p.wait)
@@ -117,12 +118,12 @@ func (n *nodeState) sortedPods() []*podState {
 
 // failedPod returns a pod that cannot leave, once all others that can have left.
 func (r *reconciler) failedPod(pending []*podState) *podState {
-	fatal := find(pending, func(p *podState) bool { return p.last.Answer == Fatal })
+	fatal := lists.Find(pending, func(p *podState) bool { return p.last.Answer == Fatal })
 	moving := func(p *podState) bool { return p.failure == nil && r.inEvictionOrder(p) == nil }
 	if fatal != nil || slices.ContainsFunc(pending, moving) {
 		return fatal
 	}
-	return find(pending, func(p *podState) bool { return p.failure != nil })
+	return lists.Find(pending, func(p *podState) bool { return p.failure != nil })
 }
 
 // confirm ends the task on a fresh read, since the watches that say it is done may lag.
@@ -134,12 +135,12 @@ func (r *reconciler) confirm(node *nodeState) (report.Outcome, string) {
 	}
 	if result.Answer == Accepted {
 		outcome, message := node.checkCordon(result.FreshNode)
-		landed := find(result.FreshPods, func(pod *cluster.Pod) bool { return node.pods[pod.UID] == nil })
+		landed := lists.Find(result.FreshPods, func(pod *cluster.Pod) bool { return node.pods[pod.UID] == nil })
 		if outcome != "" || landed == nil {
 			return cmp.Or(outcome, report.Drained), message
 		}
 	}
-	r.setWaits(node, routine(report.WaitVerification))
+	r.setWaits(node, report.WaitVerification.Routine())
 	if !node.confirming && !r.before(node.NotBefore) && r.passed(result.at, firstRetry) {
 		node.confirming = true
 		r.Actions = append(r.Actions, Action{Verb: Confirm, Node: node.Node})
@@ -165,5 +166,5 @@ func (r *reconciler) watchPods(node *nodeState, workload cluster.Ref) *report.Wa
 	if r.HasPodsOf(workload) {
 		return nil
 	}
-	return routine(report.WaitPodList, workload)
+	return report.WaitPodList.Routine(workload)
 }

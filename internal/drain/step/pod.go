@@ -5,6 +5,7 @@ import (
 
 	"github.com/kubectl-ops/kubectl-ops/internal/cluster"
 	"github.com/kubectl-ops/kubectl-ops/internal/drain/plan"
+	"github.com/kubectl-ops/kubectl-ops/internal/lists"
 	"github.com/kubectl-ops/kubectl-ops/internal/report"
 )
 
@@ -82,12 +83,12 @@ func (p *podState) responseWait() *report.Wait {
 	if p.wait != nil && !p.wait.Routine {
 		return p.wait
 	}
-	return routine(report.WaitResponse)
+	return report.WaitResponse.Routine()
 }
 
 // answerWait is a wait that quotes the server's last answer.
 func (p *podState) answerWait(reason report.WaitReason) *report.Wait {
-	return report.NewWait(reason).WithDetails(p.last.Message)
+	return reason.For().WithDetails(p.last.Message)
 }
 
 func (p *podState) record(a Result) {
@@ -154,7 +155,7 @@ func (n *nodeState) addPod(verdict plan.Verdict, now time.Time) *podState {
 
 // observePods follows pods by UID, so that a successor of the same name is another pod.
 func (r *reconciler) observePods(node *nodeState) {
-	for _, p := range cluster.Filter(node.sortedPods(), (*podState).pending) {
+	for _, p := range lists.Filter(node.sortedPods(), (*podState).pending) {
 		if current := r.Pods[p.UID]; current != nil {
 			r.observePod(p, current)
 		} else {
@@ -206,7 +207,7 @@ func (r *reconciler) observePod(p *podState, current *cluster.Pod) {
 	switch {
 	case p.Action == report.ActionSkip:
 		p.outcome = report.PodUntouched
-		r.emitPod(report.PodLeft, p)
+		r.warnOfPod(report.PodLeft, p, "leaving")
 	case p.Action == report.ActionWait && current.Finished():
 		p.outcome, p.ended = report.PodFinished, r.now
 	default:

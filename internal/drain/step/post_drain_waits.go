@@ -2,7 +2,6 @@ package step
 
 import (
 	"cmp"
-	"maps"
 	"slices"
 	"time"
 
@@ -20,10 +19,6 @@ const (
 	dependentPodTimeout    = 10 * time.Second
 	dependentVolumeTimeout = 30 * time.Second
 )
-
-func sortedRefs[T any](items map[cluster.Ref]T) []cluster.Ref {
-	return slices.SortedFunc(maps.Keys(items), cluster.Ref.Compare)
-}
 
 // postDrainWaits returns what the node waits for once it is empty.
 func (r *reconciler) postDrainWaits(node *nodeState, empty bool) []*report.Wait {
@@ -48,7 +43,7 @@ func (r *reconciler) postDrainWaits(node *nodeState, empty bool) []*report.Wait 
 func (r *reconciler) unreadyWorkloads(node *nodeState) []*report.Wait {
 	var waits []*report.Wait
 	node.deferred = nil
-	for _, workload := range sortedRefs(node.Ready) {
+	for _, workload := range cluster.SortedRefs(node.Ready) {
 		target := r.Workload(workload).Wanted(node.Ready[workload])
 		if target == 0 {
 			continue
@@ -62,7 +57,7 @@ func (r *reconciler) unreadyWorkloads(node *nodeState) []*report.Wait {
 		case r.mayStayPending(node, workload) && r.lacksRoom(node, workload):
 			node.deferred = append(node.deferred, workload)
 		case r.startsNoReplacement(node, workload):
-			skipped := report.NewWait(report.SkippedReplacement, workload)
+			skipped := report.SkippedReplacement.For(workload)
 			skipped.Duration = ownerTimeout
 			r.skipWait(node.Node, skipped)
 		default:
@@ -85,8 +80,7 @@ func (r *reconciler) mayStayPending(task *nodeState, workload cluster.Ref) bool 
 func (r *reconciler) deferDependent(node *nodeState, wait *report.Wait) bool {
 	switch {
 	case wait.Reason == report.WaitWorkloadReady:
-		controller := r.Workload(wait.Object()).Controller()
-		if (controller == nil || controller.Failure == "") && !r.passed(node.emptied, dependentPodTimeout) {
+		if r.Workload(wait.Object()).Spec().Failure == "" && !r.passed(node.emptied, dependentPodTimeout) {
 			return false
 		}
 		node.deferred = append(node.deferred, wait.Object())
@@ -94,7 +88,7 @@ func (r *reconciler) deferDependent(node *nodeState, wait *report.Wait) bool {
 	// An attacher that reports an error is running.
 	case wait.Reason == report.WaitVolumeDetach && len(wait.Details) == 0 &&
 		r.passed(node.emptied, dependentVolumeTimeout):
-		r.skipWait(node.Node, report.NewWait(report.SkippedDetachWithoutDriver, node.deferred[0]))
+		r.skipWait(node.Node, report.SkippedDetachWithoutDriver.For(node.deferred[0]))
 		return true
 	default:
 		return false
@@ -112,7 +106,7 @@ func (r *reconciler) attachedVolumes(node *nodeState) []*report.Wait {
 		}
 	}
 	var waits []*report.Wait
-	for _, ref := range sortedRefs(node.Claims) {
+	for _, ref := range cluster.SortedRefs(node.Claims) {
 		claim := r.Claims[ref].Object
 		if claim == nil || claim.Volume == "" || mounted.Has(r.volumeID(claim.Volume)) {
 			continue
@@ -121,7 +115,7 @@ func (r *reconciler) attachedVolumes(node *nodeState) []*report.Wait {
 		volume := cluster.KindVolume.Named("", claim.Volume)
 		id := r.volumeID(claim.Volume)
 		// A volume shows in only one of the two places while it is being detached, or if it has no attacher.
-		switch wait := report.NewWait(report.WaitVolumeDetach, volume, claim.Ref); {
+		switch wait := report.WaitVolumeDetach.For(volume, claim.Ref); {
 		case r.Attachments == nil && r.AttachmentsErr == nil:
 			return []*report.Wait{wait.RoutineIf(true)}
 		case attachments[id] != nil:
@@ -129,11 +123,11 @@ func (r *reconciler) attachedVolumes(node *nodeState) []*report.Wait {
 		case slices.Contains(current.Attached, id):
 			waits = append(waits, wait)
 		case r.Volumes[volume].Err != nil && r.AttachmentsErr != nil && len(current.Attached) > len(mounted):
-			waits = append(waits, report.NewWait(report.WaitVolumeDetach))
+			waits = append(waits, report.WaitVolumeDetach.For())
 		}
 	}
 	if len(waits) > 0 && !canUnmount(current) && (node.NodeReturns || r.options.SkipWaitForDelete > 0) {
-		r.skipWait(current.Name, report.NewWait(report.SkippedDetachFromDeadNode, current.Ref()))
+		r.skipWait(current.Name, report.SkippedDetachFromDeadNode.For(current.Ref()))
 		return nil
 	}
 	return slices.CompactFunc(waits, (*report.Wait).Same)

@@ -8,6 +8,7 @@ import (
 
 	"github.com/kubectl-ops/kubectl-ops/internal/cluster"
 	"github.com/kubectl-ops/kubectl-ops/internal/drain/plan"
+	"github.com/kubectl-ops/kubectl-ops/internal/lists"
 	"github.com/kubectl-ops/kubectl-ops/internal/report"
 )
 
@@ -26,7 +27,7 @@ func (r *reconciler) protected(p *podState) *report.Wait {
 	// The nodes decide which pods cover. Their watch lasts as long as the command.
 	r.WatchRequests.Nodes = true
 	if r.watchPods(p.node, p.Workload) != nil || r.AllNodes == nil {
-		return routine(report.WaitPodList, p.Workload)
+		return report.WaitPodList.Routine(p.Workload)
 	}
 	others := r.otherPods(p.node, p.Pod)
 	if surged {
@@ -49,16 +50,16 @@ func (r *reconciler) protected(p *podState) *report.Wait {
 	})
 	switch {
 	case unwanted:
-		return routine(report.WaitOwnerDeletion, p.Workload)
+		return report.WaitOwnerDeletion.Routine(p.Workload)
 	case sibling != nil:
-		return routine(report.WaitOtherSurge, sibling.Ref())
+		return report.WaitOtherSurge.Routine(sibling.Ref())
 	case p.surge.obstacle.Kind == cluster.ReplacementNotReady:
 		return p.fail(p.surge.obstacle)
 	case len(others.covering) > 0:
 		r.relyOn(p, others.covering)
 		return r.surgeForBudget(p, others.available+others.notYetAvailable)
 	case others.notYetAvailable > 0:
-		return report.NewWait(report.WaitMinReadySeconds, p.Workload)
+		return report.WaitMinReadySeconds.For(p.Workload)
 	case r.expectsReplacement(p):
 		return r.keep(p, others, r.replacementWait(report.WaitAnotherReadyPod, p.Workload))
 	default:
@@ -89,7 +90,7 @@ func (r *reconciler) removeLastPod(p *podState, others otherPods) *report.Wait {
 	if r.isOnlyReplica(p) && !passes {
 		return r.concede(p, decision.Obstacle)
 	}
-	wait := report.NewWait(report.WaitLastReadyPod, p.Workload).WithObstacle(decision.Obstacle)
+	wait := report.WaitLastReadyPod.For(p.Workload).WithObstacle(decision.Obstacle)
 	return r.keep(p, others, wait)
 }
 
@@ -98,7 +99,7 @@ func (r *reconciler) isOnlyReplica(p *podState) bool {
 	if _, scaled := r.Workload(p.Workload).Replicas(); scaled || p.Workload.Scalable() {
 		return r.wanted(p.Pod, 2) < 2
 	}
-	alone := cluster.Count(r.PodsOf(p.Workload), func(other *cluster.Pod) bool { return !other.Finished() }) < 2
+	alone := lists.Count(r.PodsOf(p.Workload), func(other *cluster.Pod) bool { return !other.Finished() }) < 2
 	return r.lasted(&p.aloneSince, alone, ownerTimeout) || p.Workload.Is(cluster.KindPod)
 }
 
@@ -123,7 +124,7 @@ func (r *reconciler) keep(p *podState, others otherPods, wait *report.Wait) *rep
 		return r.concede(p, wait.Obstacle)
 	case others.closed != nil && r.startingPod(workload) == nil:
 		how := cmp.Or(others.closed.Closed(), "tainted")
-		return report.NewWait(report.WaitMaintenance, workload, others.closed.Ref()).WithDetails(how)
+		return report.WaitMaintenance.For(workload, others.closed.Ref()).WithDetails(how)
 	default:
 		return wait
 	}
@@ -158,6 +159,6 @@ func (r *reconciler) concede(p *podState, obstacle cluster.SurgeObstacle) *repor
 }
 
 func (p *podState) fail(obstacle cluster.SurgeObstacle) *report.Wait {
-	p.failure = report.NewWait(report.WaitSurgeFailed, p.Workload).WithObstacle(obstacle)
+	p.failure = report.WaitSurgeFailed.For(p.Workload).WithObstacle(obstacle)
 	return p.failure
 }

@@ -48,9 +48,9 @@ func (r *reconciler) proxiesFollowed(p *podState) *report.Wait {
 	r.WatchRequests.ServicesIn = append(r.WatchRequests.ServicesIn, pod.Namespace)
 	// Where the Services cannot be read, any pod may take traffic.
 	services := r.ServicesIn[pod.Namespace]
-	selects := func(service *cluster.Service) bool { return service.Selects(pod) }
+	selects := func(service *cluster.PodSelector) bool { return service.Selects(pod) }
 	if services.Object != nil && services.Err == nil && !slices.ContainsFunc(*services.Object, selects) {
 		return nil
 	}
-	return report.NewWait(report.WaitProxies).RoutineIf(true)
+	return report.WaitProxies.Routine()
 }

@@ -7,6 +7,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/kubectl-ops/kubectl-ops/internal/cluster"
+	"github.com/kubectl-ops/kubectl-ops/internal/lists"
 	"github.com/kubectl-ops/kubectl-ops/internal/report"
 )
 
@@ -40,24 +41,21 @@ func (r *reconciler) observeReplacements(node *nodeState) {
 		return
 	}
 	// The watches start with the drain, so that its end costs no round trip.
-	node.watched.Insert(sortedRefs(node.Ready)...)
-	byWorkload := map[cluster.Ref][]*podState{}
-	for _, p := range cluster.Filter(node.sortedPods(), (*podState).toGo) {
-		byWorkload[p.Workload] = append(byWorkload[p.Workload], p)
-	}
+	node.watched.Insert(cluster.SortedRefs(node.Ready)...)
+	toGo := lists.Filter(node.sortedPods(), (*podState).toGo)
 	for workload := range node.watched {
 		if !r.HasPodsOf(workload) {
 			continue
 		}
 		state := r.replacementsOf(node, workload)
-		pods := byWorkload[workload]
+		pods := lists.Filter(toGo, func(p *podState) bool { return p.Workload == workload })
 		ready := r.readyPods(workload)
 		r.noteReady(workload, ready)
-		added := cluster.Filter(r.PodsOf(workload), func(pod *cluster.Pod) bool {
+		added := lists.Filter(r.PodsOf(workload), func(pod *cluster.Pod) bool {
 			return pod.Live() && !state.earlier[pod.UID]
 		})
 		leaving := func(p *podState) bool { return p.pending() && r.Pods[p.UID] != nil }
-		active := slices.ContainsFunc(pods, leaving) || cluster.Count(added, (*cluster.Pod).Ready) < len(added)
+		active := slices.ContainsFunc(pods, leaving) || lists.Count(added, (*cluster.Pod).Ready) < len(added)
 		if active || state.active {
 			state.idleSince = r.now
 		}
@@ -94,9 +92,9 @@ func (r *reconciler) matchReplacement(p *podState, added []*cluster.Pod) {
 	fits := func(other *cluster.Pod) bool {
 		return other.Ready() && !r.matched[other.UID] && other.Node != p.Node
 	}
-	match := find(added, func(other *cluster.Pod) bool { return other.Name == p.Name })
+	match := lists.Find(added, func(other *cluster.Pod) bool { return other.Name == p.Name })
 	if match == nil && !p.Workload.Is(cluster.KindStatefulSet) {
-		match = find(added, fits)
+		match = lists.Find(added, fits)
 	}
 	if match != nil && fits(match) {
 		p.movedTo, r.matched[match.UID] = match.Node, true
@@ -104,7 +102,7 @@ func (r *reconciler) matchReplacement(p *podState, added []*cluster.Pod) {
 }
 
 func (r *reconciler) readyPods(workload cluster.Ref) int {
-	return cluster.Count(r.PodsOf(workload), func(pod *cluster.Pod) bool { return pod.Serving() && !r.evicted(pod) })
+	return lists.Count(r.PodsOf(workload), func(pod *cluster.Pod) bool { return pod.Serving() && !r.evicted(pod) })
 }
 
 // disruptedSinceRecovery reports whether a workload lacks pods only because of what we have done
@@ -131,17 +129,17 @@ func (r *reconciler) startsNoReplacement(node *nodeState, workload cluster.Ref) 
 
 // replacementWait is a wait for a workload's new pods, with the reason that they are not ready.
 func (r *reconciler) replacementWait(reason report.WaitReason, workload cluster.Ref) *report.Wait {
-	if controller := r.Workload(workload).Controller(); controller != nil && controller.Failure != "" {
-		return report.NewWait(reason, workload).WithDetails(controller.Failure)
+	if failure := r.Workload(workload).Spec().Failure; failure != "" {
+		return reason.For(workload).WithDetails(failure)
 	}
 	starting := r.startingPod(workload)
 	if starting == nil {
 		// The owner may have been deleted or scaled down.
 		r.WatchRequests.Owners = append(r.WatchRequests.Owners, workload)
 		inTime := !r.passed(r.lastDisrupted[workload], reactionTime)
-		return report.NewWait(reason, workload).RoutineIf(inTime)
+		return reason.For(workload).RoutineIf(inTime)
 	}
-	return r.withScaleUp(report.NewWait(reason, workload, starting.Ref()).WithDetails(starting.Trouble), workload)
+	return r.withScaleUp(reason.For(workload, starting.Ref()).WithDetails(starting.Trouble), workload)
 }
 
 // startingPod returns a pod of the workload that is not ready, if possible one that says why.
@@ -165,7 +163,7 @@ const (
 
 // unschedulablePod returns a pod of the workload that the scheduler has turned down, or nil.
 func (r *reconciler) unschedulablePod(workload cluster.Ref) *cluster.Pod {
-	return find(r.PodsOf(workload), func(pod *cluster.Pod) bool { return pod.Live() && pod.Unschedulable })
+	return lists.Find(r.PodsOf(workload), func(pod *cluster.Pod) bool { return pod.Live() && pod.Unschedulable })
 }
 
 // watchScaleUps follows the Events on one Pending pod of each of the node's workloads.
@@ -185,7 +183,7 @@ func (r *reconciler) watchScaleUps(node *nodeState) {
 		}
 		r.WatchRequests.EventsOf = append(r.WatchRequests.EventsOf, pending)
 		if err := r.ScaleUps[pending.UID].Err; err != nil {
-			r.skipWait("", report.NewWait(report.SkippedEvents).WithDetails(err.Error()))
+			r.skipWait("", report.SkippedEvents.For().WithDetails(err.Error()))
 		}
 	}
 }

@@ -7,6 +7,7 @@ import (
 
 	"github.com/kubectl-ops/kubectl-ops/internal/cluster"
 	"github.com/kubectl-ops/kubectl-ops/internal/drain/plan"
+	"github.com/kubectl-ops/kubectl-ops/internal/lists"
 	"github.com/kubectl-ops/kubectl-ops/internal/report"
 )
 
@@ -58,21 +59,20 @@ func (r *reconciler) reportReturn(p *podState, reason report.WaitReason, how str
 	if finding.Accepted {
 		return nil
 	}
-	return report.NewWait(reason, p.Workload).WithDetails(report.Sentence(finding.Fixes))
+	return reason.For(p.Workload).WithDetails(report.Sentence(finding.Fixes))
 }
 
 // unscheduledReplacements waits for the replacements that could be scheduled to the node again.
 func (r *reconciler) unscheduledReplacements(node *nodeState) []*report.Wait {
 	var waits []*report.Wait
-	for _, workload := range sortedRefs(node.returns) {
+	for _, workload := range cluster.SortedRefs(node.returns) {
 		lastGone := node.returns[workload].lastGone
 		if lastGone == nil || r.scheduledElsewhere(node, workload) {
 			continue
 		}
-		owner := r.OwnerOf(lastGone.Pod)
 		if !r.passed(lastGone.ended, returnWindow) {
-			waits = append(waits, routine(report.WaitScheduling, workload))
-		} else if owner != nil && workload.Is(cluster.KindJob) && owner.TemplateNode == node.Node {
+			waits = append(waits, report.WaitScheduling.Routine(workload))
+		} else if workload.Is(cluster.KindJob) && r.TemplateNodeOf(lastGone.Pod) == node.Node {
 			// A Job backs off for ten seconds or more before it replaces a pod.
 			const how = "names the node in its template, and will come back"
 			node.failure = cmp.Or(r.reportReturn(lastGone, report.WaitJobReturnsToNode, how), node.failure)
@@ -89,5 +89,5 @@ func (r *reconciler) scheduledElsewhere(node *nodeState, workload cluster.Ref) b
 	elsewhere := func(pod *cluster.Pod) bool {
 		return pod.Live() && pod.Node != "" && pod.Node != node.Node && !r.evicted(pod)
 	}
-	return cluster.Count(r.PodsOf(workload), elsewhere) >= replicas
+	return lists.Count(r.PodsOf(workload), elsewhere) >= replicas
 }

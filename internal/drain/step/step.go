@@ -12,6 +12,7 @@ import (
 
 	"github.com/kubectl-ops/kubectl-ops/internal/cluster"
 	"github.com/kubectl-ops/kubectl-ops/internal/drain/plan"
+	"github.com/kubectl-ops/kubectl-ops/internal/lists"
 	"github.com/kubectl-ops/kubectl-ops/internal/report"
 )
 
@@ -42,7 +43,7 @@ type State struct {
 	// matched holds the new pods that are some pod's movedTo.
 	matched map[types.UID]bool
 	// skipped holds the waits that were given up, each of which is announced once.
-	skipped map[skippedWaitKey]bool
+	skipped map[string]bool
 }
 
 // New returns the state of a command that has drained nothing yet.
@@ -60,7 +61,7 @@ func New(options plan.Options) *State {
 		readiness:     map[cluster.Ref]readiness{},
 		drained:       map[types.UID]bool{},
 		matched:       map[types.UID]bool{},
-		skipped:       map[skippedWaitKey]bool{},
+		skipped:       map[string]bool{},
 	}
 }
 
@@ -191,7 +192,7 @@ func (s *State) End(name string, outcome report.Outcome, message string, now tim
 
 // task returns nil for a node that is not in progress.
 func (s *State) task(name string) *nodeState {
-	return find(s.tasks, func(node *nodeState) bool { return node.Node == name })
+	return lists.Find(s.tasks, func(node *nodeState) bool { return node.Node == name })
 }
 
 // before reports whether it is still before the moment, and if so asks to be woken then.
@@ -225,12 +226,4 @@ func (r *reconciler) lasted(since *time.Time, condition bool, duration time.Dura
 	}
 	*since = cmp.Or(*since, r.now)
 	return r.passed(*since, duration)
-}
-
-// find returns the first item that passes the test, or nil.
-func find[T any](items []*T, test func(*T) bool) *T {
-	if i := slices.IndexFunc(items, test); i >= 0 {
-		return items[i]
-	}
-	return nil
 }

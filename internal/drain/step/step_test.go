@@ -322,16 +322,16 @@ func TestABudgetOverSeveralWorkloads(t *testing.T) {
 }
 
 func TestProxiesGetTimeToFollow(t *testing.T) {
-	behind := func(reading cluster.Reading[[]*cluster.Service]) func(*ct.Cluster) {
+	behind := func(reading cluster.Reading[[]*cluster.PodSelector]) func(*ct.Cluster) {
 		return func(c *ct.Cluster) {
 			c.Deployment("web", "a", "a", "b").MaxUnavailable("1")
 			budgetCounts(3, 3, 2)(c.Snapshot)
-			c.ServicesIn = map[string]cluster.Reading[[]*cluster.Service]{ct.Namespace: reading}
+			c.ServicesIn = map[string]cluster.Reading[[]*cluster.PodSelector]{ct.Namespace: reading}
 		}
 	}
-	serviceOf := func(app string) cluster.Reading[[]*cluster.Service] {
-		service := &cluster.Service{Ref: cluster.KindService.Named(ct.Namespace, app), Selector: labels.Set{"app": app}.AsSelector()}
-		return cluster.Reading[[]*cluster.Service]{Object: &[]*cluster.Service{service}}
+	serviceOf := func(app string) cluster.Reading[[]*cluster.PodSelector] {
+		service := &cluster.PodSelector{Ref: cluster.KindService.Named(ct.Namespace, app), Selector: labels.Set{"app": app}.AsSelector()}
+		return cluster.Reading[[]*cluster.PodSelector]{Object: &[]*cluster.PodSelector{service}}
 	}
 	unreadable := serviceOf("other")
 	unreadable.Err = errors.New("forbidden")

@@ -55,7 +55,7 @@ func (p *podState) recordSurge(a Result) {
 		p.surge.active = false
 		p.surge.obstacle = cluster.SurgeObstacle{Kind: cluster.SurgePatchRefused, Detail: a.Message}
 	default:
-		p.failure = report.NewWait(report.WaitCannotRestore).WithDetails(a.Message)
+		p.failure = report.WaitCannotRestore.For().WithDetails(a.Message)
 	}
 }
 
@@ -114,7 +114,7 @@ func (r *reconciler) awaitSurge(p *podState, others otherPods) *report.Wait {
 		r.relyOn(p, others.covering)
 		return nil
 	case others.notYetAvailable > 0:
-		return report.NewWait(report.WaitMinReadySeconds, p.Workload)
+		return report.WaitMinReadySeconds.For(p.Workload)
 	case others.available >= needed && len(others.inTurn) > 0 && noneToCome:
 		return r.evictInTurn(p, others.inTurn)
 	// A webhook that cannot be called has not refused the replacement yet: its own pods may be on the move.
@@ -160,7 +160,7 @@ func (r *reconciler) awaitQuota(p *podState) *report.Wait {
 	if !stale && leaving == nil {
 		return nil
 	}
-	return report.NewWait(report.WaitQuota).WithObstacle(p.surge.obstacle)
+	return report.WaitQuota.For().WithObstacle(p.surge.obstacle)
 }
 
 // JudgeSurge says how a surge can be ended when there is no time to wait for it. The snapshot holds the

@@ -2,8 +2,6 @@ package offline
 
 import (
 	"fmt"
-	"maps"
-	"slices"
 	"time"
 
 	policyv1 "k8s.io/api/policy/v1"
@@ -107,5 +105,5 @@ func (in *Input) unusedBudgets(full *store) ([]cluster.Ref, error) {
 				"a pod with more than one cannot be evicted", len(selecting), ref.Namespace)
 		}
 	}
-	return slices.SortedFunc(maps.Keys(unused), cluster.Ref.Compare), nil
+	return cluster.SortedRefs(unused), nil
 }

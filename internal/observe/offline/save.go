@@ -86,21 +86,19 @@ func (r *Recording) Document(ctx context.Context, path string) ([]byte, error) {
 }
 
 // Encode returns the recording as Load reads it.
-func (r *Recording) Encode() ([]byte, error) {
+func (r *Recording) Encode() []byte {
 	r.lock.Lock()
 	defer r.lock.Unlock()
 	return r.store.list()
 }
 
 // Encode returns the input as a Recording of it would.
-func (in *Input) Encode() ([]byte, error) { return in.store.list() }
+func (in *Input) Encode() []byte { return in.store.list() }
 
 // list writes JSON, which Load takes at any size, with an object on each line.
-func (s *store) list() ([]byte, error) {
-	header, err := json.Marshal(savedHeader{sets.List(s.complete), s.custom})
-	if err != nil {
-		return nil, err
-	}
+// All that it encodes has been decoded from JSON or protobuf, so nothing here can fail.
+func (s *store) list() []byte {
+	header, _ := json.Marshal(savedHeader{sets.List(s.complete), s.custom})
 	list, separator := fmt.Appendf(nil, `{"apiVersion":"v1","kind":"List",%q:%s,"items":[`, savedKey, header), "\n"
 	for _, kind := range kinds() {
 		for ref, o := range s.all(kind) {
@@ -108,16 +106,13 @@ func (s *store) list() ([]byte, error) {
 			if string(o.GetUID()) == addressOf(ref) {
 				o.SetUID("") // a manifest stays one
 			}
-			fields, err := runtime.DefaultUnstructuredConverter.ToUnstructured(o)
-			if err != nil {
-				return nil, err
-			}
+			fields, _ := runtime.DefaultUnstructuredConverter.ToUnstructured(o)
 			redact(fields)
-			item, _ := json.Marshal(fields) // they are JSON's own types
+			item, _ := json.Marshal(fields)
 			list, separator = append(append(list, separator...), item...), ",\n"
 		}
 	}
-	return append(list, "\n]}\n"...), nil
+	return append(list, "\n]}\n"...)
 }
 
 // redact removes the fields in which people put credentials, wherever a pod or its template is.

@@ -86,11 +86,7 @@ func record(t *testing.T, server *fakeapi.Server, nodes ...string) (report.Repor
 	options := plan.Options{FailOn: report.Stall}
 	planner := drain.Planner{Source: &observe.Reader{Client: server.Client, Objects: recording, Options: options}, Options: options}
 	result := planner.Plan(t.Context(), drain.PlanRequest{Nodes: observe.Selection{Names: nodes}})
-	list, err := recording.Encode()
-	if err != nil {
-		t.Fatal(err)
-	}
-	return result, string(list)
+	return result, string(recording.Encode())
 }
 
 func TestASavedPlanTellsAbsentFromUnread(t *testing.T) {
@@ -171,9 +167,10 @@ spec:
 	if err != nil {
 		t.Fatal(err)
 	}
-	saved, err := input.Encode()
-	if wantReasons(t, mustJudge(t, string(saved)), report.BudgetNeverAllows); err != nil || strings.Contains(string(saved), "hunter2") {
-		t.Errorf("saved (%v):\n%s", err, saved)
+	saved := string(input.Encode())
+	wantReasons(t, mustJudge(t, saved), report.BudgetNeverAllows)
+	if strings.Contains(saved, "hunter2") {
+		t.Errorf("saved:\n%s", saved)
 	}
 }
 
@@ -182,8 +179,5 @@ func TestSavedManifestsAreJudgedAsBefore(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	saved, err := input.Encode()
-	if wantReasons(t, mustJudge(t, string(saved)), report.Downtime); err != nil {
-		t.Error(err)
-	}
+	wantReasons(t, mustJudge(t, string(input.Encode())), report.Downtime)
 }

@@ -8,7 +8,6 @@ import (
 	"iter"
 	"maps"
 	"path"
-	"slices"
 	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -18,6 +17,7 @@ import (
 	"k8s.io/client-go/kubernetes/scheme"
 
 	"github.com/kubectl-ops/kubectl-ops/internal/cluster"
+	"github.com/kubectl-ops/kubectl-ops/internal/lists"
 )
 
 // kinds lists what is kept of the input. All other built-in kinds are skipped.
@@ -47,13 +47,10 @@ func isUnreferenced(ref cluster.Ref) bool {
 // in another built-in group, so that it is refused and not skipped. A custom resource's group always has a
 // dot, and none is a budget.
 func kindNamed(name schema.GroupVersionKind) cluster.Kind {
-	for _, kind := range kinds() {
-		if strings.EqualFold(string(kind), name.Kind) &&
-			(kind.All().Group == name.Group || !strings.Contains(name.Group, ".") || kind == cluster.KindBudget) {
-			return kind
-		}
-	}
-	return ""
+	return lists.Find(kinds(), func(kind cluster.Kind) bool {
+		return strings.EqualFold(string(kind), name.Kind) &&
+			(kind.All().Group == name.Group || !strings.Contains(name.Group, ".") || kind == cluster.KindBudget)
+	})
 }
 
 // object is an API object of a built-in kind.
@@ -128,7 +125,7 @@ func (s *store) get(ref cluster.Ref) object {
 
 // refs lists the objects of a kind in the server's order.
 func (s *store) refs(kind cluster.Kind) []cluster.Ref {
-	return slices.SortedFunc(maps.Keys(s.objects[kind]), cluster.Ref.Compare)
+	return cluster.SortedRefs(s.objects[kind])
 }
 
 // all decodes the objects of a kind one at a time, in order.

@@ -6,7 +6,6 @@ import (
 	"sync"
 	"time"
 
-	"github.com/kubectl-ops/kubectl-ops/internal/cluster"
 	"github.com/kubectl-ops/kubectl-ops/internal/marks"
 	"github.com/kubectl-ops/kubectl-ops/internal/printers"
 	"github.com/kubectl-ops/kubectl-ops/internal/report"
@@ -22,7 +21,7 @@ type eventDocument struct {
 	Node       string          `json:"node,omitempty"`
 	Pod        string          `json:"pod,omitempty"`
 	Phase      marks.Phase     `json:"phase,omitempty"`
-	Wait       *eventWait      `json:"wait,omitempty"`
+	Wait       *report.Wait    `json:"wait,omitempty"`
 	WaitingFor string          `json:"waitingFor,omitempty"`
 	Finding    *report.Finding `json:"finding,omitempty"`
 	Outcome    report.Outcome  `json:"outcome,omitempty"`
@@ -30,12 +29,6 @@ type eventDocument struct {
 	Nodes      []string        `json:"nodes,omitempty"`
 	Cordoned   []string        `json:"cordoned,omitempty"`
 	DryRun     bool            `json:"dryRun,omitempty"`
-}
-
-type eventWait struct {
-	Reason  report.WaitReason `json:"reason"`
-	Objects []cluster.Ref     `json:"objects"`
-	Since   time.Time         `json:"since"`
 }
 
 // EventLog appends events to a file as JSON, one object a line.
@@ -80,7 +73,7 @@ func (l *EventLog) warn(cause string) {
 
 // Listen is a report.Listener.
 func (l *EventLog) Listen(event report.Event) {
-	document := eventDocument{Time: event.Time, Type: string(event.Kind), Node: event.Node, Message: messageOf(event)}
+	document := eventDocument{Time: event.Time, Type: string(event.Kind), Node: event.Node, Message: event.Text}
 	switch event.Kind {
 	case report.Progressed, report.RollProgressed:
 		return // a reader can count the other events
@@ -90,7 +83,7 @@ func (l *EventLog) Listen(event report.Event) {
 		}
 		return
 	case report.RollPlanned:
-		document.Nodes = (&report.Report{Nodes: event.Nodes}).NodeNames()
+		document.Nodes = report.NamesOf(event.Nodes)
 	case report.PhaseStarted:
 		l.phases[event.Node] = event.Phase
 	case report.NodeStopped, report.NodeFinished:
@@ -98,10 +91,10 @@ func (l *EventLog) Listen(event report.Event) {
 		document.Node, document.Outcome, document.Message = node.Name, node.Outcome, node.Message
 	}
 	document.Phase = l.phases[document.Node]
-	if wait := event.Wait; wait != nil {
-		since := cmp.Or(wait.Since, event.Time).UTC()
-		document.Wait = &eventWait{wait.Reason, append([]cluster.Ref{}, wait.Objects...), since}
-		document.WaitingFor = wait.String()
+	if event.Wait != nil {
+		wait := *event.Wait
+		wait.Since = cmp.Or(wait.Since, event.Time)
+		document.Wait, document.WaitingFor = &wait, wait.String()
 	}
 	if len(event.Pods) == 0 {
 		l.write(document)

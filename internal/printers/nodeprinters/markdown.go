@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/kubectl-ops/kubectl-ops/internal/lists"
 	"github.com/kubectl-ops/kubectl-ops/internal/printers"
 	"github.com/kubectl-ops/kubectl-ops/internal/report"
 )
@@ -16,13 +17,13 @@ func markdownReport(result report.Report, layout Layout) *printers.MarkdownDocum
 	document.Heading(2, "kubectl ops: "+string(result.Outcome))
 	document.Paragraph("Why", result.Message)
 	document.Paragraph("Cluster", strings.TrimSpace(result.Cluster.Context+" "+result.Cluster.Server))
-	if result.Outcome.Unsuccessful() {
+	if result.Unsuccessful() {
 		document.Paragraph("Left cordoned", strings.Join(cordonedNodes(result), ", "))
 	}
 	inputNotes(result.Input).addTo(document)
 	findings, folded := foldDaemonSets(result.Findings, layout == NodeRows)
 	document.Paragraph(string(report.Blocker), folded)
-	if len(result.Findings) == 0 && !result.Outcome.Unsuccessful() && layout != RequiredRows {
+	if len(result.Findings) == 0 && !result.Unsuccessful() && layout != RequiredRows {
 		document.WriteString("No findings.\n\n")
 	}
 	document.Table("Findings", findingTable(findings))
@@ -61,8 +62,8 @@ func findingTable(findings report.Findings) printers.Table {
 // costTable has the workloads that went down first.
 func costTable(workloads []report.WorkloadCost) printers.Table {
 	table := printers.NewTable("WORKLOAD", "EVICTIONS", "READY-BEFORE", "LOWEST-READY", "DOWN")
-	longestFirst := func(a, b report.WorkloadCost) int { return cmp.Compare(b.SecondsDown, a.SecondsDown) }
-	for _, cost := range slices.SortedStableFunc(slices.Values(workloads), longestFirst) {
+	longestFirst := func(cost report.WorkloadCost) report.Seconds { return -cost.SecondsDown }
+	for _, cost := range lists.SortedBy(workloads, longestFirst) {
 		down := orDash(report.TextIf(cost.SecondsDown > 0, tenths(cost.SecondsDown.Duration()).String())) +
 			report.TextIf(cost.StillDown, ", and still down") +
 			report.TextIf(cost.Incomplete, " (not watched throughout)")
@@ -73,17 +74,13 @@ func costTable(workloads []report.WorkloadCost) printers.Table {
 
 // markdownNodeTable adds each node's message, and moves the nodes that did not succeed to the top.
 func markdownNodeTable(result report.Report, layout Layout) printers.Table {
-	byFailure := map[bool][]report.NodeReport{}
-	for _, node := range inRollOrder(result.Nodes) {
-		failed := node.Outcome.Unsuccessful()
-		byFailure[failed] = append(byFailure[failed], node)
-	}
-	nodes := slices.Concat(byFailure[true], byFailure[false])
+	ordered, failed := inRollOrder(result.Nodes), report.NodeReport.Unsuccessful
+	nodes := append(lists.Filter(ordered, failed), lists.Without(ordered, failed)...)
 	table := nodeTable(nodes, result.Findings)
 	if layout == PhaseRows {
 		table = phaseTable(nodes)
 	}
-	addColumn(&table, "MESSAGE", false, report.Each(nodes, func(node report.NodeReport) string {
+	addColumn(&table, "MESSAGE", false, lists.Map(nodes, func(node report.NodeReport) string {
 		return cmp.Or(node.Message, report.Optional("waiting for %s", strings.Join(node.WaitingFor, "; ")))
 	}))
 	return table

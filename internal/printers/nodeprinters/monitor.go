@@ -8,6 +8,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/sets"
 
+	"github.com/kubectl-ops/kubectl-ops/internal/lists"
 	"github.com/kubectl-ops/kubectl-ops/internal/marks"
 	"github.com/kubectl-ops/kubectl-ops/internal/printers"
 	"github.com/kubectl-ops/kubectl-ops/internal/report"
@@ -76,7 +77,7 @@ func (m *Monitor) Finish(result report.Report) {
 	if !m.Started.IsZero() && result.Outcome != report.Refused && (m.IsRoll || result.Workloads != nil) {
 		printCost(m.console.Stderr(), result, m.Tracker, time.Since(m.created))
 	}
-	if result.Outcome.Unsuccessful() {
+	if result.Unsuccessful() {
 		printLeftCordoned(m.console.Stderr(), cordonedNodes(result))
 	}
 	m.console.SetTimestamps(false)
@@ -155,7 +156,7 @@ func (m *Monitor) fractionDone(now time.Time) float64 {
 // reminders say what is still awaited.
 func (m *Monitor) reminders() []string {
 	shown, hidden := m.shownNodes()
-	lines := report.Each(shown, func(node *report.NodeProgress) string {
+	lines := lists.Map(shown, func(node *report.NodeProgress) string {
 		return fmt.Sprintf("node %s is still waiting for %s (phase %s, %s in all)",
 			node.Name, awaited(node), node.Phase, wholeSeconds(time.Since(node.Started)))
 	})

@@ -51,7 +51,7 @@ func TestFooterOfARoll(t *testing.T) {
 		{report.Event{Kind: report.NodeFinished, Time: at(10), Node: "a"}, "[#####               ] 1/4 nodes in 10m0s, about 30m left"},
 		{report.Event{Kind: report.PodEvicting, Time: at(10), Node: "b", Pods: pods[:1]}, "  b  Drain    0s  waiting for pod shop/web-1 to be gone"},
 		{
-			report.Event{Kind: report.Progressed, Time: at(15), Node: "b", Total: 2, Pods: pods, Wait: report.NewWait(report.WaitFinalizer).WithDetails("x")},
+			report.Event{Kind: report.Progressed, Time: at(15), Node: "b", Total: 2, Pods: pods, Wait: report.WaitFinalizer.For().WithDetails("x")},
 			"about 25m left\n  b  Drain  5m0s  0/2 pods, waiting for the removal of finalizer x, for pod shop/web-1 and 1 more",
 		},
 		{report.Event{Kind: report.Progressed, Time: at(15), Node: "b", Done: 1, Total: 2}, "1/2 pods, waiting for pod shop/web-1 to be gone"},

@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"fmt"
 	"io"
+	"iter"
 	"maps"
 	"slices"
 	"strings"
@@ -12,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/kubectl-ops/kubectl-ops/internal/cluster"
+	"github.com/kubectl-ops/kubectl-ops/internal/lists"
 	"github.com/kubectl-ops/kubectl-ops/internal/printers"
 	"github.com/kubectl-ops/kubectl-ops/internal/report"
 )
@@ -44,7 +46,7 @@ func foldDaemonSets(findings report.Findings, wanted bool) (others report.Findin
 	if !wanted || len(daemonSets) == 0 {
 		return findings, ""
 	}
-	others = slices.DeleteFunc(slices.Clone(findings), func(finding report.Finding) bool {
+	others = lists.Without(findings, func(finding report.Finding) bool {
 		return finding.Reason == report.DaemonSet
 	})
 	return others, fmt.Sprintf("a drain refuses the pods of %s, on %s; pass --ignore-daemonsets to leave them running",
@@ -64,26 +66,17 @@ func wordFindings(findings report.Findings) report.Findings {
 }
 
 // groupFindings words the findings, and puts together those of one severity that have the same key.
-func groupFindings[Key comparable](findings report.Findings, key func(report.Finding) Key) []report.Findings {
-	var groups []report.Findings
-	for _, finding := range wordFindings(findings) {
-		i := slices.IndexFunc(groups, func(group report.Findings) bool {
-			return group[0].Severity == finding.Severity && key(group[0]) == key(finding)
-		})
-		if i < 0 {
-			groups = append(groups, report.Findings{finding})
-		} else {
-			groups[i] = append(groups[i], finding)
-		}
-	}
-	return groups
+func groupFindings(findings report.Findings, key func(report.Finding) string) iter.Seq2[string, report.Findings] {
+	return lists.GroupBy(wordFindings(findings), func(f report.Finding) string {
+		return string(f.Severity) + ": " + key(f)
+	})
 }
 
 // printFindings writes findings in groups, one for each reason. Blockers are never cut
 // short, since each must be dealt with before the next run.
 func printFindings(w io.Writer, findings report.Findings, complete bool) {
-	for _, group := range groupFindings(findings, func(f report.Finding) report.Reason { return f.Reason }) {
-		printers.Line(w, "%s: %s", group[0].Severity, group[0].Reason)
+	for heading, group := range groupFindings(findings, func(f report.Finding) string { return string(f.Reason) }) {
+		printers.Line(w, "%s", heading)
 		whole, shown := complete || group[0].Severity == report.Blocker, group
 		if !whole {
 			shown = group[:min(len(group), findingsPerReason)]
@@ -170,7 +163,7 @@ func inputNotes(input *report.Input) notes {
 }
 
 func firstFewRefs(refs []cluster.Ref) string {
-	return report.FirstFew(report.Each(refs, cluster.Ref.String))
+	return report.FirstFew(lists.Map(refs, cluster.Ref.String))
 }
 
 // notes are what does not fit a table. Each is a label of ours, a colon, and text that may be the cluster's.

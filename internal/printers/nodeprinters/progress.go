@@ -13,6 +13,7 @@ import (
 
 	"github.com/kubectl-ops/kubectl-ops/internal/cluster"
 	"github.com/kubectl-ops/kubectl-ops/internal/kube"
+	"github.com/kubectl-ops/kubectl-ops/internal/lists"
 	"github.com/kubectl-ops/kubectl-ops/internal/marks"
 	"github.com/kubectl-ops/kubectl-ops/internal/printers"
 	"github.com/kubectl-ops/kubectl-ops/internal/report"
@@ -48,11 +49,11 @@ func (p *Progress) Listen(event report.Event) {
 		p.result("node/%s already uncordoned", node)
 	case report.HoldsReleased:
 		for _, hold := range event.Holds {
-			p.say("node %s: released the hold of %s%s", node, hold, p.dryRunSuffix())
+			p.say("node %s: released the hold of %s%s", node, hold, p.DryRun.Suffix())
 		}
 	case report.ProgressForgotten:
 		p.say("node %s: forgot its progress in %s, which had reached phase %s%s", node,
-			cmp.Or(report.Optional("run %s", event.Progress.RunID), "a roll"), event.Progress.Phase, p.dryRunSuffix())
+			cmp.Or(report.Optional("run %s", event.Progress.RunID), "a roll"), event.Progress.Phase, p.DryRun.Suffix())
 	case report.NodeDrained:
 		p.result("node/%s drained", node)
 	case report.NodeGone:
@@ -68,11 +69,11 @@ func (p *Progress) Listen(event report.Event) {
 	case report.PodSurging:
 		p.say("surging pod %s: its replacement starts first", pod.Path())
 	case report.PodRestored:
-		p.say("gave pod %s back to its ReplicaSet%s", pod.Path(), p.dryRunSuffix())
+		p.say("gave pod %s back to its ReplicaSet%s", pod.Path(), p.DryRun.Suffix())
 	case report.Waiting:
 		p.printWait(event)
 	case report.Warned, report.PlanWarned, report.PodLeft, report.PodOverdue, report.WaitSkipped:
-		p.say("Warning: %s", messageOf(event))
+		p.say("Warning: %s", event.Text)
 
 	case report.RollPlanned:
 		p.say("%d to roll, at most %d out at a time", len(event.Nodes), event.Total)
@@ -104,25 +105,7 @@ func (p *Progress) Listen(event report.Event) {
 func (p *Progress) say(format string, args ...any) { printers.Line(p.Messages, format, args...) }
 
 func (p *Progress) result(format string, args ...any) {
-	printers.Line(p.Results, format+p.dryRunSuffix(), args...)
-}
-
-func (p *Progress) dryRunSuffix() string {
-	return map[kube.DryRun]string{kube.DryRunClient: " (dry run)", kube.DryRunServer: " (server dry run)"}[p.DryRun]
-}
-
-// messageOf words an event that is a warning, and gives the Text of any other.
-func messageOf(event report.Event) string {
-	switch event.Kind {
-	case report.PodLeft:
-		return fmt.Sprintf("leaving pod %s: %s", event.Pod().Path(), event.ActionReason)
-	case report.PodOverdue:
-		return fmt.Sprintf("deleting pod %s: %s", event.Pod().Path(), event.ActionReason)
-	case report.WaitSkipped:
-		return "not waiting for " + event.Wait.String()
-	default:
-		return cmp.Or(event.Warning.Text, event.Text)
-	}
+	printers.Line(p.Results, format+p.DryRun.Suffix(), args...)
 }
 
 // printFindings only sums up those that the user has accepted already.
@@ -143,7 +126,7 @@ func (p *Progress) printFindings(findings report.Findings) {
 	printFindings(p.Messages, others, p.AllFindings)
 	if len(acceptedPods) > 0 {
 		reasons := sets.List(sets.KeySet(acceptedPods))
-		p.say("Findings accepted: %s", report.JoinEach(reasons, ", ", func(reason report.Reason) string {
+		p.say("Findings accepted: %s", lists.Join(reasons, ", ", func(reason report.Reason) string {
 			pods := sets.List(sets.New(acceptedPods[reason]...))
 			return string(reason) + report.Optional(" (%s)", report.FirstFew(pods))
 		}))
@@ -193,7 +176,8 @@ func (p *Progress) printUndrained(node report.NodeReport) {
 		case pod.Wait.CannotEnd():
 			p.say("  pod %s/%s remains: %s", pod.Namespace, pod.Name, pod.Wait)
 		case !isSettled(pod):
-			p.say("  pod %s/%s remains%s", pod.Namespace, pod.Name, report.Optional(", waiting for %s", pod.Wait.String()))
+			p.say("  pod %s/%s remains%s", pod.Namespace, pod.Name,
+				report.Optional(", waiting for %s", pod.Wait.String()))
 		}
 	}
 	p.printNodeWaits(node)
@@ -239,7 +223,7 @@ func (p *Progress) printFinished(node report.NodeReport, stopping bool) {
 		}
 	case node.Outcome == report.Gone && node.ReplacedBy != "":
 		p.say("node %s was replaced by %s", node.Name, node.ReplacedBy)
-	case !node.Outcome.Unsuccessful():
+	case !node.Unsuccessful():
 	case len(node.Phases) == 0:
 		p.say("node %s: %s", node.Name, node.Message)
 	default:

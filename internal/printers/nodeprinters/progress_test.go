@@ -29,7 +29,7 @@ func TestTheSchedulersCountsAloneMakeNoNewLine(t *testing.T) {
 		{"web-1", "container web was restarted after exit code 2", 2, true},
 	} {
 		out.Reset()
-		wait := report.NewWait(report.WaitWorkloadReady, cluster.KindDeployment.Named("shop", "web"),
+		wait := report.WaitWorkloadReady.For(cluster.KindDeployment.Named("shop", "web"),
 			cluster.KindPod.Named("shop", step.pod)).WithDetails(step.details)
 		wait.Since = time.Unix(step.since, 0)
 		progress.Listen(report.Event{Kind: report.Waiting, Node: "a", Wait: wait})

@@ -9,6 +9,7 @@ import (
 	"github.com/mitchellh/go-wordwrap"
 	"k8s.io/apimachinery/pkg/util/sets"
 
+	"github.com/kubectl-ops/kubectl-ops/internal/lists"
 	"github.com/kubectl-ops/kubectl-ops/internal/printers"
 	"github.com/kubectl-ops/kubectl-ops/internal/report"
 )
@@ -33,29 +34,30 @@ type detail struct {
 func printRefusal(w io.Writer, failing report.Findings) {
 	groups := groupFindings(failing, func(f report.Finding) string { return f.Fixes[0].Description })
 	var lines []string
-	shown := 0
+	var complete bool
 	levels := []detail{
 		{5, 4, true, true}, {3, 3, true, true}, {3, 3, true, false}, {2, 2, true, false}, {1, 2, true, false},
 		{1, 2, false, false}, {1, 1, false, false}, {},
 	}
 	for _, level := range levels {
-		lines, shown = nil, 0
+		lines, complete = nil, true
 		for _, group := range groups {
 			if more := level.lines(group); len(lines)+len(more) < refusalLines {
 				lines = append(lines, more...)
-				shown++
+			} else {
+				complete = false
 			}
 		}
-		if shown == len(groups) {
+		if complete {
 			break
 		}
 	}
 	printers.Lines(w, lines)
-	printers.Line(w, "%s-o wide shows every finding in full.", report.TextIf(shown < len(groups), "There are more. "))
+	printers.Line(w, "%s-o wide shows every finding in full.", report.TextIf(!complete, "There are more. "))
 }
 
 func (d detail) lines(group report.Findings) []string {
-	reasons := report.Each(group, func(f report.Finding) string { return string(f.Reason) })
+	reasons := lists.Map(group, func(f report.Finding) string { return string(f.Reason) })
 	heading := string(group[0].Severity) + ": " + strings.Join(slices.Compact(reasons), ", ") +
 		report.TextIf(len(group) > d.findings, " ("+report.CountOf(len(group), "finding")+")") +
 		report.Optional(" on %s", report.FirstFew(sets.List(group.Nodes())))

@@ -8,6 +8,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/kubectl-ops/kubectl-ops/internal/lists"
 	"github.com/kubectl-ops/kubectl-ops/internal/marks"
 	"github.com/kubectl-ops/kubectl-ops/internal/printers"
 	"github.com/kubectl-ops/kubectl-ops/internal/report"
@@ -61,7 +62,7 @@ func withWaitText(nodes []report.NodeReport) []report.NodeReport {
 	for i := range nodes {
 		node := &nodes[i]
 		if len(node.Waits) > 0 {
-			node.Wait, node.WaitingFor = node.Waits[0], report.Each(node.Waits, (*report.Wait).String)
+			node.Wait, node.WaitingFor = node.Waits[0], lists.Map(node.Waits, (*report.Wait).String)
 		}
 		node.Pods = slices.Clone(node.Pods)
 		for j, pod := range node.Pods {
@@ -78,7 +79,7 @@ func printNames(w io.Writer, result report.Report, layout Layout) {
 			for _, pod := range node.Pods {
 				printers.Line(w, "pod/%s", pod.Name)
 			}
-		} else if !node.Outcome.Unsuccessful() && node.Outcome != report.Skipped {
+		} else if !node.Unsuccessful() && node.Outcome != report.Skipped {
 			printers.Line(w, "node/%s", node.Name)
 		}
 	}
@@ -112,7 +113,7 @@ func podTable(nodes []report.NodeReport, layout Layout, wide bool) printers.Tabl
 	table := printers.NewTable(headers...)
 	for _, node := range nodes {
 		for _, pod := range node.Pods {
-			row := report.Each(headers, func(header string) string { return podCell(header, node.Name, &pod) })
+			row := lists.Map(headers, func(header string) string { return podCell(header, node.Name, &pod) })
 			table.Rows = append(table.Rows, row)
 		}
 		if layout == RequiredRows {
@@ -166,26 +167,21 @@ func nodeTable(nodes []report.NodeReport, findings report.Findings) printers.Tab
 	}
 	table := printers.NewTable("NODE", "OUTCOME", "PODS", "LEAVING", "WORST", "FINDINGS")
 	for _, node := range nodes {
-		leaving := 0
-		for _, pod := range node.Pods {
-			if pod.Action.Removes() {
-				leaving++
-			}
-		}
+		leaving := lists.Count(node.Pods, func(pod report.PodReport) bool { return pod.Action.Removes() })
 		found, worst := onNode[node.Name], "-"
 		if len(found) > 0 {
 			worst = string(found[0].Severity)
 		}
 		table.Add(node.Name, node.Outcome, len(node.Pods), leaving, worst, orDash(found.Summary()))
 	}
-	addColumn(&table, "CORDONED", false, report.Each(nodes, func(node report.NodeReport) string {
+	addColumn(&table, "CORDONED", false, lists.Map(nodes, func(node report.NodeReport) string {
 		return report.Optional("cordoned by %s", describeHolders(node.Holds))
 	}))
 	return table
 }
 
 func inRollOrder(nodes []report.NodeReport) []report.NodeReport {
-	return slices.SortedStableFunc(slices.Values(nodes), func(a, b report.NodeReport) int { return a.Order - b.Order })
+	return lists.SortedBy(nodes, func(node report.NodeReport) int { return node.Order })
 }
 
 func phaseTable(nodes []report.NodeReport) printers.Table {

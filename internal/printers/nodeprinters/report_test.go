@@ -3,27 +3,12 @@ package nodeprinters
 import (
 	"strings"
 	"testing"
-	"unicode"
-	"unicode/utf8"
 
 	"github.com/kubectl-ops/kubectl-ops/internal/cluster"
 	"github.com/kubectl-ops/kubectl-ops/internal/printers"
 	"github.com/kubectl-ops/kubectl-ops/internal/report"
+	"github.com/kubectl-ops/kubectl-ops/test/screen"
 )
-
-// hostile tries each way to end a line, start a column, move the cursor or reverse text.
-const hostile = "a\nnode/forged drained\r\t\v\f\b\x00\x1b[2J\x7f\u0085\u009b1A\u2028\u2029\u202e\u2066z"
-
-// wantHarmless checks that the only control character is the newline that ends a real line.
-func wantHarmless(t *testing.T, output string) {
-	t.Helper()
-	harmful := func(r rune) bool {
-		return r != '\n' && unicode.IsControl(r) || strings.ContainsRune("\u2028\u2029\u202e\u2066", r)
-	}
-	if strings.ContainsFunc(output, harmful) || strings.Contains(output, "\nnode/forged") || !utf8.ValidString(output) {
-		t.Errorf("not harmless: %q", output)
-	}
-}
 
 func reportSaying(text string) report.Report {
 	pod := report.PodReport{
@@ -42,8 +27,8 @@ func reportSaying(text string) report.Report {
 // printAll shows one text from the cluster in every field of every table and message.
 func printAll(t *testing.T, output, text string) string {
 	t.Helper()
-	format, err := printers.ParseFormat(output, false, printers.ReportStyles())
-	must(t, err)
+	var format printers.Format
+	must(t, format.Parse(output, printers.TableStyles(printers.Wide)))
 	var printed strings.Builder
 	result := reportSaying(text)
 	for _, layout := range []Layout{PodRows, NodeRows, RequiredRows, OutcomeRows} {
@@ -63,8 +48,8 @@ func TestClusterTextForgesNothing(t *testing.T) {
 		"jsonpath={..name}", "jsonpath={.nodes}{.items}", "go-template={{.nodes}}{{.items}}", "custom-columns=NAME:.name,PODS:.pods[*].name",
 	} {
 		t.Run(output, func(t *testing.T) {
-			attacked, calm := printAll(t, output, hostile), printAll(t, output, "calm")
-			wantHarmless(t, attacked)
+			attacked, calm := printAll(t, output, screen.Hostile), printAll(t, output, "calm")
+			screen.WantHarmless(t, attacked)
 			// YAML folds a long string, within its quotes.
 			if got, want := strings.Count(attacked, "\n"), strings.Count(calm, "\n"); got != want && output != "yaml" {
 				t.Errorf("%d lines, where harmless text makes %d:\n%s", got, want, attacked)

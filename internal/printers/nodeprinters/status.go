@@ -13,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/duration"
 	"k8s.io/apimachinery/pkg/util/sets"
 
+	"github.com/kubectl-ops/kubectl-ops/internal/lists"
 	"github.com/kubectl-ops/kubectl-ops/internal/marks"
 	"github.com/kubectl-ops/kubectl-ops/internal/printers"
 	"github.com/kubectl-ops/kubectl-ops/internal/report"
@@ -100,7 +101,7 @@ func statusTable(status report.MaintenanceStatus, wide bool) printers.Table {
 			age = duration.HumanDuration(max(0, status.Now.Sub(node.Since)))
 		}
 		leftovers := report.TextIf(len(node.Leftovers) > 0, strconv.Itoa(len(node.Leftovers)))
-		holders := report.JoinEach(node.Holds, ", ", func(hold report.Hold) string {
+		holders := lists.Join(node.Holds, ", ", func(hold report.Hold) string {
 			return hold.String() + report.TextIf(wide, sinceText(hold.Since))
 		})
 		table.Add(node.Name, nodeCondition(node), age, podsLeft,
@@ -150,7 +151,7 @@ func statusLines(status report.MaintenanceStatus) (nodes, rolls map[string]strin
 			report.Optional("; leftovers: %s", describeLeftovers(node))
 	}
 	for _, roll := range status.Rolls {
-		waits := report.JoinEach(roll.Progress.Waits, "; ", describeRunWait)
+		waits := lists.Join(roll.Progress.Waits, "; ", describeRunWait)
 		rolls["roll "+roll.Lease] = describeRoll(roll) + report.Optional("; %s", waits)
 	}
 	return nodes, rolls
@@ -178,7 +179,7 @@ func describeRollProgress(roll *report.RollProgress) string {
 }
 
 func describeHolders(holds []report.Hold) string {
-	return report.JoinEach(holds, ", ", report.Hold.String)
+	return lists.Join(holds, ", ", report.Hold.String)
 }
 
 func sinceText(since time.Time) string {
@@ -200,8 +201,8 @@ func describeRunWait(wait marks.RunWait) string {
 }
 
 func describeLeftovers(node report.NodeStatus) string {
-	return report.JoinEach(node.Leftovers, ", ", func(leftover report.Leftover) string {
-		return report.TextIf(leftover.Kind == report.LeftoverPod, "surged ") +
+	return lists.Join(node.Leftovers, ", ", func(leftover report.Leftover) string {
+		return report.TextIf(leftover.Kind == report.SurgedPod, "surged ") +
 			strings.ToLower(string(leftover.Kind)) + " " + leftover.Name
 	})
 }

@@ -10,17 +10,13 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/duration"
 
+	"github.com/kubectl-ops/kubectl-ops/internal/lists"
 	"github.com/kubectl-ops/kubectl-ops/internal/printers"
 	"github.com/kubectl-ops/kubectl-ops/internal/report"
 	"github.com/kubectl-ops/kubectl-ops/internal/tokens"
 	"github.com/kubectl-ops/kubectl-ops/internal/tokens/access"
 	"github.com/kubectl-ops/kubectl-ops/internal/tokens/token"
 )
-
-// DetailStyles are the styles of a command that prints one object as text by default.
-func DetailStyles() []printers.Style {
-	return []printers.Style{printers.JSON, printers.YAML, printers.JSONPath, printers.GoTemplate}
-}
 
 // details is text in the manner of kubectl describe.
 type details struct{ bytes.Buffer }
@@ -44,7 +40,7 @@ func (d *details) addList(label string, refs []token.ObjectRef) {
 	case len(refs) == 0:
 		d.add(label, "<none>")
 	default:
-		d.add(label, token.Map(refs, token.ObjectRef.String)...)
+		d.add(label, lists.Map(refs, token.ObjectRef.String)...)
 	}
 }
 
@@ -59,7 +55,7 @@ func objectNames(refs []token.ObjectRef) []string {
 	if refs == nil {
 		return nil
 	}
-	return token.Map(refs, func(ref token.ObjectRef) string { return ref.Name })
+	return lists.Map(refs, func(ref token.ObjectRef) string { return ref.Name })
 }
 
 func moment(t, now time.Time) string {
@@ -87,7 +83,7 @@ func PrintDescription(w io.Writer, format printers.Format, tok *tokens.Descripti
 			Related     []tokenItem       `json:"related"`
 		}{
 			printers.NewHeader("TokenDescription"), item,
-			objectNames(tok.Pods), tok.Workloads, objectNames(tok.PullSecrets), token.Map(tok.Related, newTokenItem),
+			objectNames(tok.Pods), tok.Workloads, objectNames(tok.PullSecrets), lists.Map(tok.Related, newTokenItem),
 		}, "")
 	}
 
@@ -122,8 +118,8 @@ func PrintDescription(w io.Writer, format printers.Format, tok *tokens.Descripti
 		d.add("Workloads", "<unknown>")
 	}
 	d.add("Access", accessLevel(tok.Access)+": "+tok.Access.Reason+" (by RBAC; other authorizers are not seen)")
-	d.add("Bindings", token.Map(tok.Access.Bindings(), describeBinding)...)
-	d.add("Related", token.Map(tok.Related, func(other *token.Token) string {
+	d.add("Bindings", lists.Map(tok.Access.Bindings(), describeBinding)...)
+	d.add("Related", lists.Map(tok.Related, func(other *token.Token) string {
 		return fmt.Sprintf("secret/%s (%s)", other.Name, other.Status)
 	})...)
 	_, err := d.WriteTo(w)
@@ -173,7 +169,7 @@ func newInspectionItem(i *tokens.Inspection) inspectionItem {
 // PrintInspections writes what each token is and where it stood, never its value. A token that
 // was given alone is a document of its own; those from a text are a list, however many they are.
 func PrintInspections(w io.Writer, format printers.Format, inspections []*tokens.Inspection, now time.Time) error {
-	items := token.Map(inspections, newInspectionItem)
+	items := lists.Map(inspections, newInspectionItem)
 	switch {
 	case format.Structured() && len(items) == 1 && len(items[0].Locations) == 0:
 		return printers.PrintDocument(w, format, struct {
@@ -189,7 +185,7 @@ func PrintInspections(w io.Writer, format printers.Format, inspections []*tokens
 		if n > 0 {
 			d.WriteString("\n")
 		}
-		d.add("Found at", token.Map(item.Locations, token.Location.String)...)
+		d.add("Found at", lists.Map(item.Locations, token.Location.String)...)
 		d.add("Type", string(item.Type))
 		d.add("ID", item.ID)
 		d.add("Subject", item.Subject)

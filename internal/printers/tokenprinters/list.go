@@ -13,8 +13,8 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/duration"
 
+	"github.com/kubectl-ops/kubectl-ops/internal/lists"
 	"github.com/kubectl-ops/kubectl-ops/internal/printers"
-	"github.com/kubectl-ops/kubectl-ops/internal/report"
 	"github.com/kubectl-ops/kubectl-ops/internal/tokens"
 	"github.com/kubectl-ops/kubectl-ops/internal/tokens/access"
 	"github.com/kubectl-ops/kubectl-ops/internal/tokens/token"
@@ -66,12 +66,6 @@ func printItems[Item any](w io.Writer, format printers.Format, kind string, item
 // CSV is the style of a list for a spreadsheet.
 const CSV printers.Style = "csv"
 
-// ListStyles are the styles of a list of tokens.
-func ListStyles() []printers.Style {
-	return []printers.Style{printers.JSON, printers.YAML, printers.Name, printers.Wide, printers.Markdown, CSV,
-		printers.JSONPath, printers.GoTemplate, printers.CustomColumns}
-}
-
 // PrintList writes a list. Values appear only with showSecrets.
 func PrintList(w io.Writer, format printers.Format, listing *tokens.Listing, showSecrets bool) error {
 	switch {
@@ -110,7 +104,7 @@ func printListDocument(w io.Writer, format printers.Format, listing *tokens.List
 	}
 	const marker = "ITEMS"
 	if len(listing.Tokens) == 0 || format.Style != printers.JSON && format.Style != printers.YAML {
-		return printItems(w, format, "TokenList", token.Map(listing.Tokens, itemOf))
+		return printItems(w, format, "TokenList", lists.Map(listing.Tokens, itemOf))
 	}
 	var text bytes.Buffer
 	if err := printItems(&text, format, "TokenList", []string{marker}); err != nil {
@@ -141,7 +135,7 @@ func printListDocument(w io.Writer, format printers.Format, listing *tokens.List
 func printCSV(w io.Writer, table printers.Table, noHeaders bool) error {
 	for _, row := range table.Rows {
 		for i, cell := range row {
-			row[i] = report.JoinEach(strings.Split(cell, "\n"), "\n", printers.Clean)
+			row[i] = lists.Join(strings.Split(cell, "\n"), "\n", printers.Clean)
 			if strings.IndexAny(strings.TrimSpace(row[i]), "=+-@＝＋－＠") == 0 {
 				row[i] = "'" + row[i]
 			}
@@ -200,7 +194,7 @@ func tokenTable(listing *tokens.Listing, style printers.Style, showSecrets bool)
 		}
 	}
 	columns(&token.Token{}, func(header, _ string) { table.Headers = append(table.Headers, header) })
-	table.Rows = token.Map(listing.Tokens, func(t *token.Token) (row []string) {
+	table.Rows = lists.Map(listing.Tokens, func(t *token.Token) (row []string) {
 		columns(t, func(_, cell string) { row = append(row, cell) })
 		return row
 	})
@@ -220,9 +214,7 @@ func timeLeft(tok *token.Token, now time.Time) string {
 	}
 }
 
-func usageList(tok *token.Token) string {
-	return report.JoinEach(tok.Usages, ",", func(usage token.Usage) string { return string(usage) })
-}
+func usageList(tok *token.Token) string { return strings.Join(lists.Strings(tok.Usages), ",") }
 
 // accessLevel shows a level that is only a lower bound as such.
 func accessLevel(a access.Access) string {

@@ -3,24 +3,20 @@ package tokenprinters
 import (
 	"strings"
 	"testing"
-	"unicode"
 
 	"github.com/kubectl-ops/kubectl-ops/internal/printers"
 	"github.com/kubectl-ops/kubectl-ops/internal/tokens"
 	"github.com/kubectl-ops/kubectl-ops/internal/tokens/token"
+	"github.com/kubectl-ops/kubectl-ops/test/screen"
 )
 
 func TestClusterTextForgesNothing(t *testing.T) {
-	const hostile = "a\nsecret/forged revoked\r\t\v\f\b\x00\x1b[2J\x7f\u0085\u009b1A\u2028\u2029\u202e\u2066z"
-	harmful := func(r rune) bool {
-		return r != '\n' && unicode.IsControl(r) || strings.ContainsRune("\u2028\u2029\u202e\u2066", r)
-	}
 	for _, output := range []string{
 		"", "wide", "name", "json", "yaml", "jsonpath={..name}", "go-template={{.items}}", "custom-columns=NAME:.name",
 	} {
 		list := func(text string) string {
-			format, err := printers.ParseFormat(output, false, printers.ReportStyles())
-			if err != nil {
+			var format printers.Format
+			if err := format.Parse(output, printers.TableStyles(printers.Wide)); err != nil {
 				t.Fatal(err)
 			}
 			listed := &token.Token{Summary: token.Summary{
@@ -33,11 +29,12 @@ func TestClusterTextForgesNothing(t *testing.T) {
 			}
 			return printed.String()
 		}
-		got := list(hostile)
+		got := list(screen.Hostile)
 		// YAML folds a long string, within its quotes.
 		addsLines := output != "yaml" && strings.Count(got, "\n") != strings.Count(list("calm"), "\n")
-		if addsLines || strings.ContainsFunc(got, harmful) || strings.Contains(got, "\nsecret/forged") {
-			t.Errorf("-o %s is not harmless: %q", output, got)
+		if addsLines {
+			t.Errorf("-o %s has forged lines: %q", output, got)
 		}
+		screen.WantHarmless(t, got)
 	}
 }

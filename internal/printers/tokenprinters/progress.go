@@ -14,12 +14,6 @@ import (
 	"github.com/kubectl-ops/kubectl-ops/internal/tokens/token"
 )
 
-// ChangeStyles are the styles of a command that prints a line for each change by default.
-func ChangeStyles() []printers.Style {
-	return []printers.Style{printers.JSON, printers.YAML, printers.Name, printers.JSONPath, printers.GoTemplate,
-		printers.CustomColumns}
-}
-
 // Reporter prints what a token operation does as it happens. It is a tokens.Observer.
 type Reporter struct {
 	// Results gets the changes, and Messages everything else.
@@ -54,12 +48,8 @@ func (p *Reporter) ObjectChanged(change tokens.Change) {
 	case p.Format.Structured():
 	case p.Format.Style == printers.Name:
 		printers.Line(p.Results, "%s", object)
-	case p.DryRun == kube.DryRunServer:
-		printers.Line(p.Results, "%s %s (server dry run)", object, details)
-	case p.DryRun.Active():
-		printers.Line(p.Results, "%s %s (dry run)", object, details)
 	default:
-		printers.Line(p.Results, "%s %s", object, details)
+		printers.Line(p.Results, "%s %s%s", object, details, p.DryRun.Suffix())
 	}
 }
 

@@ -13,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 
+	"github.com/kubectl-ops/kubectl-ops/internal/lists"
 	"github.com/kubectl-ops/kubectl-ops/internal/tokens/token"
 )
 
@@ -55,7 +56,7 @@ type Access struct {
 func (a Access) Bindings() []Binding {
 	grants := slices.Concat(a.grants...)
 	slices.SortFunc(grants, compareGrants)
-	return token.Map(slices.Compact(grants), func(g *grant) Binding { return g.Binding })
+	return lists.Map(slices.Compact(grants), func(g *grant) Binding { return g.Binding })
 }
 
 // Binding is a RoleBinding or a ClusterRoleBinding, with the level that it gives.
@@ -122,7 +123,7 @@ func NewEvaluator(rbac RBAC) *Evaluator {
 			key.Namespace = b.Namespace
 		}
 		if role, exists := roles[key]; exists {
-			subjects := token.Map(b.Subjects, func(s rbacv1.Subject) subject {
+			subjects := lists.Map(b.Subjects, func(s rbacv1.Subject) subject {
 				if s.Kind == rbacv1.ServiceAccountKind {
 					s.Name = token.AccountSubject(cmp.Or(s.Namespace, b.Namespace), s.Name)
 				}

@@ -14,6 +14,8 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	bootstrapapi "k8s.io/cluster-bootstrap/token/api"
 	bootstraputil "k8s.io/cluster-bootstrap/token/util"
+
+	"github.com/kubectl-ops/kubectl-ops/internal/lists"
 )
 
 // Claims is what a token says about itself. No signature is checked.
@@ -112,7 +114,7 @@ func parseJWT(text string) Claims {
 // OtherAudiences returns the audiences besides the API server, whose own is its issuer unless it
 // is configured otherwise.
 func (c *Claims) OtherAudiences() []string {
-	return slices.DeleteFunc(slices.Clone(c.Audiences), func(audience string) bool { return audience == c.Issuer })
+	return lists.Without(c.Audiences, func(audience string) bool { return audience == c.Issuer })
 }
 
 // Contradictory reports whether the subject is not the service account that the other claims name.
@@ -171,7 +173,7 @@ func (k KeySet) Check(value Value) Signature {
 		return SignatureUnchecked
 	}
 	// Old tokens name no key, so each is tried.
-	keys := jwt.VerificationKeySet{Keys: Map(k, func(key jose.JSONWebKey) jwt.VerificationKey { return key.Key })}
+	keys := jwt.VerificationKeySet{Keys: lists.Map(k, func(key jose.JSONWebKey) jwt.VerificationKey { return key.Key })}
 	anyKey := func(*jwt.Token) (any, error) { return keys, nil }
 	parsed, err := jwt.Parse(value.Reveal(), anyKey, jwt.WithoutClaimsValidation(), jwt.WithStrictDecoding())
 	if err == nil {

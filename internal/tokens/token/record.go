@@ -76,11 +76,11 @@ func readRecord(secret *corev1.Secret) (Record, error) {
 }
 
 // AddTo stores the record in a Secret's metadata.
-func (r Record) AddTo(secret *metav1.ObjectMeta) error {
+func (r Record) AddTo(secret *metav1.ObjectMeta) {
 	r.Version = recordVersion
-	text, err := json.Marshal(r)
+	// Only a year past 9999 would fail, and the server grants no token for that long.
+	text, _ := json.Marshal(r)
 	metav1.SetMetaDataAnnotation(secret, RecordAnnotation, string(text))
-	return err
 }
 
 // TTL returns the lifetime that the token was made with, or 0 if that is not recorded.

@@ -198,12 +198,3 @@ func (t *Token) SubjectGroups() []string {
 	}
 	return []string{"system:authenticated", "system:serviceaccounts", "system:serviceaccounts:" + t.Namespace}
 }
-
-// Map returns what convert makes of each item. It is never nil, which JSON would print as null.
-func Map[From, To any](items []From, convert func(From) To) []To {
-	converted := make([]To, len(items))
-	for i, item := range items {
-		converted[i] = convert(item)
-	}
-	return converted
-}

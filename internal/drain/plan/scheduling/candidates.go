@@ -11,6 +11,7 @@ import (
 	"k8s.io/component-helpers/scheduling/corev1/nodeaffinity"
 
 	"github.com/kubectl-ops/kubectl-ops/internal/cluster"
+	"github.com/kubectl-ops/kubectl-ops/internal/lists"
 	"github.com/kubectl-ops/kubectl-ops/internal/report"
 )
 
@@ -179,13 +180,11 @@ func (e *Estimator) matching(selectors []corev1.NodeSelector) []*node {
 			nodes = possible
 		}
 	}
-	nodes = slices.Clone(nodes)
 	for _, selector := range selectors {
 		takes := matcher(selector)
-		nodes = slices.DeleteFunc(nodes, func(n *node) bool { return !takes(n.object) })
+		nodes = lists.Filter(nodes, func(n *node) bool { return takes(n.object) })
 	}
-	slices.SortFunc(nodes, func(a, b *node) int { return strings.Compare(a.Name, b.Name) })
-	return slices.Compact(nodes)
+	return slices.Compact(lists.SortedBy(nodes, (*node).Path))
 }
 
 // nodesBy indexes the nodes by a label, or by the one field that a selector can name.

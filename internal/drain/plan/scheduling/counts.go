@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/selection"
 
 	"github.com/kubectl-ops/kubectl-ops/internal/cluster"
+	"github.com/kubectl-ops/kubectl-ops/internal/lists"
 )
 
 // domainCounts counts some pods in each domain of a topology key, and stays current as they move.
@@ -171,7 +172,7 @@ func (e *Estimator) selected(owner *podInfo, term corev1.PodAffinityTerm) []*pod
 		known, _ := e.index.NamespaceLabels(namespace)
 		return slices.Contains(term.Namespaces, namespace) || namespaceSelector.Matches(known)
 	}
-	return cluster.Filter(pods, func(pod *podInfo) bool {
+	return lists.Filter(pods, func(pod *podInfo) bool {
 		return selector.Matches(pod.Labels) && (pod.Namespace == scope || inScope(pod.Namespace))
 	})
 }

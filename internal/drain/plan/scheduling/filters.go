@@ -13,7 +13,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/ptr"
 
-	"github.com/kubectl-ops/kubectl-ops/internal/cluster"
+	"github.com/kubectl-ops/kubectl-ops/internal/lists"
 	"github.com/kubectl-ops/kubectl-ops/internal/report"
 )
 
@@ -136,7 +136,7 @@ func (p *pendingPod) needsPodsBelow(priority int32, n *node) bool {
 		if f.kind != report.PodAffinity || len(f.counts.byDomain) == 1 && f.self {
 			return false
 		}
-		below := cluster.Count(n.current.pods, func(pod *podInfo) bool {
+		below := lists.Count(n.current.pods, func(pod *podInfo) bool {
 			return pod.Priority < priority && f.counts.tracks(pod)
 		})
 		return below > 0 && below == f.counts.near(n)

@@ -6,9 +6,8 @@ import (
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/util/sets"
 
-	"github.com/kubectl-ops/kubectl-ops/internal/cluster"
+	"github.com/kubectl-ops/kubectl-ops/internal/lists"
 )
 
 // bestNode finds a staying node that fits, or nil. It chooses by those of the scheduler's preferences that
@@ -35,16 +34,13 @@ func (e *Estimator) bestNode(p *pendingPod) *node {
 }
 
 func measure(nodes []*node, of func(*node) float64) (values []float64, least, most float64) {
-	values = make([]float64, len(nodes))
-	for i, n := range nodes {
-		values[i] = of(n)
-	}
+	values = lists.Map(nodes, of)
 	return values, slices.Min(values), slices.Max(values)
 }
 
 // untoleratedTaints counts the node's PreferNoSchedule taints that the pod does not tolerate.
 func (p *pendingPod) untoleratedTaints(n *node) float64 {
-	return float64(cluster.Count(n.Taints, func(taint corev1.Taint) bool {
+	return float64(lists.Count(n.Taints, func(taint corev1.Taint) bool {
 		return taint.Effect == corev1.TaintEffectPreferNoSchedule && !p.Tolerates(&taint)
 	}))
 }
@@ -54,16 +50,13 @@ func (p *pendingPod) untoleratedTaints(n *node) float64 {
 func (p *pendingPod) siblingsNear(nodes []*node) func(*node) float64 {
 	// The constraints have a maxSkew of 3 and 5, and each adds one less than that.
 	const skews = 2 + 4
-	zones := sets.New[string]()
-	for _, n := range nodes {
-		zones.Insert(n.zone)
-	}
+	zones := lists.Set(nodes, func(n *node) string { return n.zone })
 	nodeWeight, zoneWeight := math.Log(float64(len(nodes)+2)), math.Log(float64(len(zones)+2))
 	return func(n *node) float64 {
 		if p.siblings == nil {
 			return 0
 		}
-		onNode := cluster.Count(n.current.pods, p.siblings.tracks)
+		onNode := lists.Count(n.current.pods, p.siblings.tracks)
 		return float64(onNode)*nodeWeight + float64(p.siblings.byDomain[n.zone])*zoneWeight + skews
 	}
 }
@@ -100,7 +93,7 @@ func (e *Estimator) findVictims(p *pendingPod) (target *node, victims []*podInfo
 // victimsOn takes every pod of lower priority off the node, and then gives back as many as still
 // fit, the most important first.
 func (p *pendingPod) victimsOn(n *node) []*podInfo {
-	lower := cluster.Filter(n.current.pods, func(pod *podInfo) bool { return pod.Priority < p.Priority })
+	lower := lists.Filter(n.current.pods, func(pod *podInfo) bool { return pod.Priority < p.Priority })
 	slices.SortFunc(lower, func(a, b *podInfo) int {
 		return cmp.Or(cmp.Compare(b.Priority, a.Priority), a.startOrder()-b.startOrder(), a.Compare(b.Pod))
 	})

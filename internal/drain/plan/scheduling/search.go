@@ -11,6 +11,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/kubectl-ops/kubectl-ops/internal/cluster"
+	"github.com/kubectl-ops/kubectl-ops/internal/lists"
 	"github.com/kubectl-ops/kubectl-ops/internal/report"
 )
 
@@ -91,13 +92,11 @@ func (e *Estimator) leavingNodeFor(p *pendingPod) *node {
 		return nil
 	}
 	q := e.query(p, noPreemption)
-	for _, n := range e.leaving {
-		if group := p.groupOf[n]; group != nil && n.current.fits(p.requests, noPreemption) &&
-			q.rejects(group) == "" && q.perNode.firstFailed(n) == "" {
-			return n
-		}
-	}
-	return nil
+	return lists.Find(e.leaving, func(n *node) bool {
+		group := p.groupOf[n]
+		return group != nil && n.current.fits(p.requests, noPreemption) &&
+			q.rejects(group) == "" && q.perNode.firstFailed(n) == ""
+	})
 }
 
 type rankedBy struct {
@@ -113,12 +112,9 @@ type rank struct {
 
 // split ranks the group's nodes by a resource, most first, and divides them by whether they have enough.
 func (g *nodeGroup) split(want cluster.Amount, priority int32) (enough, short []rank) {
-	ranked := g.rankings.Get(rankedBy{want.Name, priority}, func() (ranked []rank) {
-		for _, n := range g.nodes {
-			ranked = append(ranked, rank{n, n.baseline.available(want.Name, priority)})
-		}
-		slices.SortStableFunc(ranked, func(a, b rank) int { return cmp.Compare(b.available, a.available) })
-		return ranked
+	ranked := g.rankings.Get(rankedBy{want.Name, priority}, func() []rank {
+		ranked := lists.Map(g.nodes, func(n *node) rank { return rank{n, n.baseline.available(want.Name, priority)} })
+		return lists.SortedBy(ranked, func(n rank) int64 { return -n.available })
 	})
 	boundary := sort.Search(len(ranked), func(i int) bool { return ranked[i].available < want.Value })
 	return ranked[:boundary], ranked[boundary:]
@@ -256,9 +252,7 @@ func countShort(want cluster.Amount, groups map[*nodeGroup]*search, changed []*n
 	for group := range groups {
 		_, short := group.split(want, noPreemption)
 		nodes += len(short)
-		if i := slices.IndexFunc(short, func(n rank) bool { return !n.changed }); i >= 0 {
-			mostFree.Value = max(mostFree.Value, short[i].available)
-		}
+		mostFree.Value = max(mostFree.Value, lists.Find(short, func(n rank) bool { return !n.changed }).available)
 	}
 	for _, n := range changed {
 		if n.baseline.free.Of(want.Name) < want.Value {
