@@ -5,7 +5,9 @@ import (
 	"strings"
 	"time"
 
+	coordinationv1 "k8s.io/api/coordination/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/utils/ptr"
 )
 
 // Phase is one stretch of a node's way through a roll.
@@ -131,6 +133,17 @@ const (
 	// StopKey is the annotation that asks the roll to stop. Its value says who asks.
 	StopKey = "kubectl-ops/stop"
 )
+
+// HolderOf names whoever holds a roll's Lease, and is empty if nobody does.
+func HolderOf(lease *coordinationv1.Lease) string { return ptr.Deref(lease.Spec.HolderIdentity, "") }
+
+// ExpiryOf is when a roll's Lease ceases to keep others out, and zero if nobody holds it.
+func ExpiryOf(lease *coordinationv1.Lease) time.Time {
+	if HolderOf(lease) == "" || lease.Spec.RenewTime == nil {
+		return time.Time{}
+	}
+	return lease.Spec.RenewTime.Add(time.Duration(ptr.Deref(lease.Spec.LeaseDurationSeconds, 0)) * time.Second)
+}
 
 // Run is our mark on a Lease. It holds what cannot be kept on nodes, since COMMAND deletes them.
 type Run struct {

@@ -189,7 +189,7 @@ func (c *collector) workloadPods(pods []*cluster.Pod) {
 	var workloads []cluster.Ref
 	for _, pod := range pods {
 		workload := c.WorkloadOf(pod)
-		if (c.Options.Wait.Ready && c.Workload(workload).Replicated() || pod.Surge != nil) && !c.HasPodsOf(workload) {
+		if (c.Options.Wait.Ready && workload.Replicated() || pod.Surge != nil) && !c.HasPodsOf(workload) {
 			workloads = append(workloads, workload)
 		}
 	}

@@ -102,14 +102,13 @@ func (c *collector) namespaces(pods []*cluster.Pod) {
 	switch {
 	case !c.Whole:
 		each(maps.Keys(wanted), func(name string) { c.listNamespaces(name, noCheck) })
-	case c.Namespaces == nil && slices.ContainsFunc(slices.Collect(maps.Values(c.Pods)), selectsNamespaces):
+	case c.Namespaces == nil &&
+		slices.ContainsFunc(slices.Collect(maps.Values(c.Pods)), (*cluster.Pod).SelectsNamespaces):
 		c.listNamespaces("", cluster.CheckNamespaceAffinity)
 	case len(wanted) > 0:
 		c.listNamespaces("", noCheck)
 	}
 }
-
-func selectsNamespaces(pod *cluster.Pod) bool { return pod.SelectsNamespaces() }
 
 // listNamespaces reads the one that is named, or all.
 func (c *collector) listNamespaces(name string, check cluster.Check) {

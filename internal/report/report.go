@@ -106,12 +106,17 @@ func (r *Report) EndAll(outcome Outcome, message string) {
 // AsRefusal is the report of a command that has changed nothing, because it was refused.
 func (r Report) AsRefusal() Report {
 	r.Outcome, r.Message = Refused, "refused, and nothing was changed: "+r.Message
+	r.SkipPlanned("the command was refused")
+	return r
+}
+
+// SkipPlanned gives the reason for which the nodes that are still Planned have had no turn.
+func (r *Report) SkipPlanned(why string) {
 	for i := range r.Nodes {
 		if node := &r.Nodes[i]; node.Outcome == Planned {
-			node.Outcome, node.Message = Skipped, "the command was refused"
+			node.Outcome, node.Message = Skipped, why
 		}
 	}
-	return r
 }
 
 // Conclude derives the command's outcome from that of its worst node. A node that was refused

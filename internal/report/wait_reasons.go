@@ -32,8 +32,8 @@ const (
 	WaitCompletion WaitReason = "Completion: its work to finish ({{.Details}})"
 	// WaitEvictionOrder is a pod that goes after others. It names a storage manager, or has its --evict-last
 	// in Details, or else is critical.
-	WaitEvictionOrder WaitReason = "EvictionOrder: the other pods to go, since it " +
-		"{{with .Details}}matches --evict-last {{.}}{{else with .Objects}}serves their volumes{{else}}is critical{{end}}"
+	WaitEvictionOrder WaitReason = "EvictionOrder: the other pods to go, since it {{with .Details}}matches " +
+		"--evict-last {{.}}{{else with .Objects}}serves their volumes{{else}}is critical{{end}}"
 
 	// WaitTermination is a pod whose containers are stopping. Details: its finalizers.
 	WaitTermination WaitReason = "Termination: its containers to stop" +

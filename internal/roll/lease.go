@@ -12,7 +12,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	coordinationclient "k8s.io/client-go/kubernetes/typed/coordination/v1"
-	"k8s.io/utils/ptr"
 
 	"github.com/kubectl-ops/kubectl-ops/internal/cluster"
 	"github.com/kubectl-ops/kubectl-ops/internal/drain"
@@ -63,7 +62,7 @@ func newLease(client *kube.Client, name types.NamespacedName) *lease {
 type heldError struct{ lease *coordinationv1.Lease }
 
 func (e heldError) Error() string {
-	text := fmt.Sprintf("Lease %s/%s is held by %s", e.lease.Namespace, e.lease.Name, holderOf(e.lease))
+	text := fmt.Sprintf("Lease %s/%s is held by %s", e.lease.Namespace, e.lease.Name, marks.HolderOf(e.lease))
 	if acquired := e.lease.Spec.AcquireTime; acquired != nil {
 		text += " since " + acquired.UTC().Format(time.RFC3339)
 	}
@@ -75,8 +74,6 @@ type lostError struct{ cause error }
 
 func (e lostError) Error() string { return "the roll lost its Lease: " + e.cause.Error() }
 
-func holderOf(lease *coordinationv1.Lease) string { return ptr.Deref(lease.Spec.HolderIdentity, "") }
-
 // runOn returns the mark of the last roll that left one on a Lease, or an empty one.
 func runOn(lease *coordinationv1.Lease) *marks.Run {
 	run, _ := marks.ReadRun(lease.Annotations)
@@ -86,7 +83,7 @@ func runOn(lease *coordinationv1.Lease) *marks.Run {
 // wait names some objects, and then the Lease and its holder.
 func (l *lease) wait(reason report.WaitReason, objects ...cluster.Ref) *report.Wait {
 	objects = append(objects, cluster.KindLease.Named(l.name.Namespace, l.name.Name))
-	return reason.For(objects...).WithDetails(holderOf(l.seen))
+	return reason.For(objects...).WithDetails(marks.HolderOf(l.seen))
 }
 
 func (l *lease) acquiredAt(when time.Time) bool {
@@ -94,17 +91,11 @@ func (l *lease) acquiredAt(when time.Time) bool {
 }
 
 func (l *lease) ours() bool {
-	return holderOf(l.seen) == *l.claim.HolderIdentity && l.acquiredAt(l.holder.AcquireTime)
+	return marks.HolderOf(l.seen) == *l.claim.HolderIdentity && l.acquiredAt(l.holder.AcquireTime)
 }
 
 // remaining is how long the Lease still keeps others out, by the server's clock.
-func (l *lease) remaining() time.Duration {
-	spec := l.seen.Spec
-	if holderOf(l.seen) == "" || spec.RenewTime == nil {
-		return 0
-	}
-	return spec.RenewTime.Sub(l.client.Now()) + time.Duration(ptr.Deref(spec.LeaseDurationSeconds, 0))*time.Second
-}
+func (l *lease) remaining() time.Duration { return marks.ExpiryOf(l.seen).Sub(l.client.Now()) }
 
 // send makes a request, and keeps the Lease that it returns.
 func (l *lease) send(ctx context.Context, verb string, request func() (*coordinationv1.Lease, error)) error {
@@ -192,7 +183,7 @@ func (l *lease) take(ctx context.Context, identity string, dryRun kube.DryRun) e
 	if err := l.read(ctx); err != nil || l.ours() {
 		return err
 	}
-	if holderOf(l.seen) == "" {
+	if marks.HolderOf(l.seen) == "" {
 		return fmt.Errorf("another roll had Lease %s while this one was planning; run it again", l.name)
 	}
 	return heldError{l.seen}
@@ -219,7 +210,7 @@ func (l *lease) rewrite(ctx context.Context, spec coordinationv1.LeaseSpec, maxA
 				return err
 			}
 		}
-		if holderOf(l.seen) == "" {
+		if marks.HolderOf(l.seen) == "" {
 			return lostError{fmt.Errorf("someone deleted or released Lease %s", l.name)}
 		}
 		return lostError{heldError{l.seen}}
@@ -252,7 +243,7 @@ func Stop(ctx context.Context, drainer *drain.Drainer, name types.NamespacedName
 	if err := l.requestStop(ctx, marks.Truncate(drainer.WhoAmI(ctx))); err != nil {
 		return "", err
 	}
-	holder, asked := holderOf(l.seen), l.seen.Spec
+	holder, asked := marks.HolderOf(l.seen), l.seen.Spec
 	for l.seen.Spec.RenewTime.Equal(asked.RenewTime) {
 		if l.remaining() <= 0 {
 			return "", fmt.Errorf("no roll is running: %s has stopped renewing Lease %s", holder, name)
@@ -261,7 +252,7 @@ func Stop(ctx context.Context, drainer *drain.Drainer, name types.NamespacedName
 			return "", err
 		}
 	}
-	if holderOf(l.seen) != "" && !l.seen.Spec.AcquireTime.Equal(asked.AcquireTime) {
+	if marks.HolderOf(l.seen) != "" && !l.seen.Spec.AcquireTime.Equal(asked.AcquireTime) {
 		return "", fmt.Errorf("another roll has begun in the meantime: %w; run this again to stop that one",
 			heldError{l.seen})
 	}

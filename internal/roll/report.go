@@ -105,11 +105,7 @@ func (r *roller) failForLeftovers(err error) {
 }
 
 func (r *roller) skipQueue(cause error) {
-	for i := range r.report.Nodes {
-		if node := &r.report.Nodes[i]; node.Outcome == report.Planned {
-			node.Outcome, node.Message = report.Skipped, fmt.Sprintf("its turn never came: %v", cause)
-		}
-	}
+	r.report.SkipPlanned(fmt.Sprintf("its turn never came: %v", cause))
 }
 
 // recordJoined names the nodes that have joined the selection, and are no successors.

@@ -138,7 +138,7 @@ func (r *roller) roll() error {
 			return r.takeLease()
 		}
 	// A roll that was cut off after its last node may have left its Lease, marks or taints to be removed.
-	case len(r.pool.queue) > 0, holderOf(r.lease.seen) != "", r.run.resumed,
+	case len(r.pool.queue) > 0, marks.HolderOf(r.lease.seen) != "", r.run.resumed,
 		len(r.pool.selectedNodes(r.isLeftover)) > 0:
 		return r.rollUnderLease()
 	default:

@@ -342,8 +342,8 @@ func TestRepeatedRunReleasesTheLeaseOfOneThatWasKilledAtItsEnd(t *testing.T) {
 		r.server.Put(lease)
 
 		r.want("Rolled: Skipped Skipped Skipped", "a b c")
-		if lease, _ = fakeapi.Get(r.server, named); holderOf(lease) != "" {
-			r.t.Errorf("the Lease is held by %s", holderOf(lease))
+		if lease, _ = fakeapi.Get(r.server, named); marks.HolderOf(lease) != "" {
+			r.t.Errorf("the Lease is held by %s", marks.HolderOf(lease))
 		}
 	})
 }

@@ -58,13 +58,9 @@ type lease struct {
 }
 
 func newLease(object *coordinationv1.Lease) (kept lease) {
-	spec := object.Spec
-	kept.Lease, kept.Holder = object.Namespace+"/"+object.Name, ptr.Deref(spec.HolderIdentity, "")
-	kept.Since = ptr.Deref(spec.AcquireTime, metav1.MicroTime{}).UTC()
+	kept.Lease, kept.Holder = object.Namespace+"/"+object.Name, marks.HolderOf(object)
+	kept.Since, kept.expires = ptr.Deref(object.Spec.AcquireTime, metav1.MicroTime{}).UTC(), marks.ExpiryOf(object)
 	_, kept.Stopping = object.Annotations[marks.StopKey]
-	if spec.RenewTime != nil && kept.Holder != "" {
-		kept.expires = spec.RenewTime.Add(time.Duration(ptr.Deref(spec.LeaseDurationSeconds, 0)) * time.Second)
-	}
 	run, _ := marks.ReadRun(object.Annotations)
 	if run != nil && (kept.Holder == "" || run.AcquireTime.Equal(kept.Since)) {
 		kept.RunID, kept.Progress = run.RunID, run.Progress

@@ -147,7 +147,7 @@ func (r *reconciler) inEvictionOrder(p *podState) *report.Wait {
 		return nil
 	case r.options.Rank(r.Index, pod) <= p.node.rank:
 		return p.node.detach
-	case r.Workload(p.Workload).PerNode() || pod.HotplugsDisk():
+	case p.Workload.PerNode() || pod.HotplugsDisk():
 		return report.WaitEvictionOrder.Routine(p.Workload)
 	case pod.Critical():
 		return report.WaitEvictionOrder.Routine()

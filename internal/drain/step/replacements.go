@@ -31,7 +31,7 @@ type replacements struct {
 
 // awaitsReplacement reports whether the node waits for another pod to be ready in this one's place.
 func (r *reconciler) awaitsReplacement(p *podState) bool {
-	return r.options.Wait.Ready && p.Replaced() && !r.Workload(p.Workload).RunsToCompletion()
+	return r.options.Wait.Ready && p.Replaced() && !p.Workload.RunsToCompletion()
 }
 
 // observeReplacements runs ahead of all evictions of a step, since under a budget the next one

@@ -128,31 +128,16 @@ func PrintDescription(w io.Writer, format printers.Format, tok *tokens.Descripti
 
 // inspectionItem is an inspected token in JSON. Its fields are for ever.
 type inspectionItem struct {
-	Locations      []token.Location `json:"locations,omitempty"`
-	Type           token.Type       `json:"type"`
-	Subject        string           `json:"subject"`
-	Status         token.Status     `json:"status"`
-	Reason         string           `json:"reason"`
-	ID             string           `json:"id,omitempty"`
-	Namespace      string           `json:"namespace,omitempty"`
-	Secret         string           `json:"secret,omitempty"`
-	Series         string           `json:"series,omitempty"`
-	ServiceAccount token.Account    `json:"serviceAccount,omitzero"`
-	BoundTo        token.ObjectRef  `json:"boundTo,omitzero"`
-	Issuer         string           `json:"issuer,omitempty"`
-	Audiences      []string         `json:"audiences,omitempty"`
-	Issued         time.Time        `json:"issued,omitzero"`
-	Expires        time.Time        `json:"expires,omitzero"`
-	Remedy         string           `json:"remedy,omitempty"`
+	token.Match
+	Status token.Status `json:"status"`
+	Reason string       `json:"reason"`
+	Secret string       `json:"secret,omitempty"`
+	Series string       `json:"series,omitempty"`
+	Remedy string       `json:"remedy,omitempty"`
 }
 
 func newInspectionItem(i *tokens.Inspection) inspectionItem {
-	item := inspectionItem{
-		Locations: i.Locations, Type: i.Type, Subject: i.Subject, Status: i.Status, Reason: i.Reason,
-		ID: i.ID, Namespace: i.Namespace,
-		ServiceAccount: i.Account, BoundTo: i.BoundTo, Issuer: i.Issuer, Audiences: i.Audiences,
-		Issued: jsonTime(i.Issued), Expires: jsonTime(i.Expires), Remedy: i.Remedy,
-	}
+	item := inspectionItem{Match: i.Match, Status: i.Status, Reason: i.Reason, Remedy: i.Remedy}
 	if i.BoundTo.Kind == token.SecretKind {
 		item.Secret = i.BoundTo.Name
 	}
@@ -160,9 +145,10 @@ func newInspectionItem(i *tokens.Inspection) inspectionItem {
 		item.Series = i.Token.Series
 		// Only a token from TokenRequest carries its own times.
 		if i.Type != token.Bound {
-			item.Issued, item.Expires = jsonTime(i.Token.Created), jsonTime(i.Token.Expires)
+			item.Issued, item.Expires = i.Token.Created, i.Token.Expires
 		}
 	}
+	item.Issued, item.Expires = jsonTime(item.Issued), jsonTime(item.Expires)
 	return item
 }
 

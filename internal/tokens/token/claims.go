@@ -18,23 +18,23 @@ import (
 	"github.com/kubectl-ops/kubectl-ops/internal/lists"
 )
 
-// Claims is what a token says about itself. No signature is checked.
+// Claims is what a token says about itself. No signature is checked. Its fields in JSON are for ever.
 type Claims struct {
-	Type      Type
-	Subject   string
-	Issuer    string
-	Audiences []string
-	// KeyID names the key that signed a JWT. Old tokens have none.
-	KeyID   string
-	Issued  time.Time
-	Expires time.Time
+	Type    Type   `json:"type"`
+	Subject string `json:"subject"`
 	// ID is the public half of a bootstrap token.
-	ID        string
-	Namespace string
-	Account   Account
+	ID        string  `json:"id,omitempty"`
+	Namespace string  `json:"namespace,omitempty"`
+	Account   Account `json:"serviceAccount,omitzero"`
 	// BoundTo is the object whose deletion revokes the token.
-	BoundTo ObjectRef
-	Value   Value
+	BoundTo   ObjectRef `json:"boundTo,omitzero"`
+	Issuer    string    `json:"issuer,omitempty"`
+	Audiences []string  `json:"audiences,omitempty"`
+	Issued    time.Time `json:"issued,omitzero"`
+	Expires   time.Time `json:"expires,omitzero"`
+	// KeyID names the key that signed a JWT. Old tokens have none.
+	KeyID string `json:"-"`
+	Value Value  `json:"-"`
 }
 
 type jwtClaims struct {

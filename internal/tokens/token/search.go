@@ -62,7 +62,7 @@ func (l Location) after(text []byte) Location {
 type Match struct {
 	Claims
 	// Locations holds the first ten. It is empty if standard input was this token and nothing else.
-	Locations []Location
+	Locations []Location `json:"locations,omitempty"`
 }
 
 // Findings is the result of a Search. Neither its names nor its errors quote a token.
