@@ -9,6 +9,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/kubectl-ops/kubectl-ops/internal/cluster"
+	"github.com/kubectl-ops/kubectl-ops/internal/drain/plan/scheduling"
 	"github.com/kubectl-ops/kubectl-ops/internal/lists"
 	"github.com/kubectl-ops/kubectl-ops/internal/report"
 )
@@ -38,7 +39,7 @@ func (s *simulation) canAddReplica(pod *simulatedPod) bool {
 			return !use.Ephemeral && claim != nil && claim.Exclusive != ""
 		})
 	return pod.restarts() && shared && !pod.stranded() &&
-		pod.placement.BeforeLast.Outcome == report.Fits
+		pod.placement.BeforeLast.Outcome == scheduling.Fits
 }
 
 // zeroDowntimeFix offers --zero-downtime if a drain with it would move these pods.

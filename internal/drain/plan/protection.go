@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/kubectl-ops/kubectl-ops/internal/cluster"
+	"github.com/kubectl-ops/kubectl-ops/internal/drain/plan/scheduling"
 	"github.com/kubectl-ops/kubectl-ops/internal/lists"
 	"github.com/kubectl-ops/kubectl-ops/internal/report"
 )
@@ -179,7 +180,7 @@ func (s *simulation) whyDown(leaving pods) (why string, goesDown bool) {
 		return "", true
 	case !first.Replaced():
 		return "; nothing will replace it", true
-	case first.placement.BeforeLast.Outcome != report.Fits:
+	case first.placement.BeforeLast.Outcome != scheduling.Fits:
 		return fmt.Sprintf(noRoom, first.placement.BeforeLast), true
 	case len(leaving) == 1:
 		return leaving.noSurge(), leaving.noSurge() != ""

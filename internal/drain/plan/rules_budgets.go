@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/kubectl-ops/kubectl-ops/internal/cluster"
+	"github.com/kubectl-ops/kubectl-ops/internal/drain/plan/scheduling"
 	"github.com/kubectl-ops/kubectl-ops/internal/lists"
 	"github.com/kubectl-ops/kubectl-ops/internal/report"
 )
@@ -166,7 +167,7 @@ func (h heldPods) findExhausted() draft {
 			h, h.Allowed, report.CountOf(len(h.pods), "eviction"))
 	}
 	switch {
-	case lost > h.Allowed || len(stuck) > 0 && stuck[0].placement.Awaited.Outcome == report.Fits:
+	case lost > h.Allowed || len(stuck) > 0 && stuck[0].placement.Awaited.Outcome == scheduling.Fits:
 		return find(report.BudgetNeverAllows).say("nothing will replace the pods that it releases").fix(lower)
 	case len(queued) > h.Allowed:
 		first := h.unreadyPredecessor(queued[0])

@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/kubectl-ops/kubectl-ops/internal/cluster"
+	"github.com/kubectl-ops/kubectl-ops/internal/drain/plan/scheduling"
 	"github.com/kubectl-ops/kubectl-ops/internal/lists"
 	"github.com/kubectl-ops/kubectl-ops/internal/report"
 )
@@ -13,28 +14,28 @@ func roomRules() []rule { return []rule{refusedReplacements, missingRoom, return
 func missingRoom(s *simulation) {
 	type key struct {
 		workload cluster.Ref
-		outcome  report.SchedulingOutcome
+		outcome  scheduling.Outcome
 	}
 	affected := s.leaving.where(func(pod *simulatedPod) bool {
-		return !pod.LeftToOperator && pod.placement.Outcome != report.Fits
+		return !pod.LeftToOperator && pod.placement.Outcome != scheduling.Fits
 	})
 	for key, group := range lists.GroupBy(affected,
 		func(pod *simulatedPod) key { return key{pod.Workload, pod.placement.Outcome} }) {
-		workload, estimate := key.workload, group[0].placement.Scheduling
+		workload, estimate := key.workload, group[0].placement.Estimate
 		var finding draft
 		switch key.outcome {
-		case report.Unschedulable, report.Preempts:
+		case scheduling.Unschedulable, scheduling.Preempts:
 			format := "%s would find no room for %s, by an estimate over the existing nodes: %s"
-			if key.outcome == report.Preempts {
+			if key.outcome == scheduling.Preempts {
 				format = "%s would find room for %s only by preempting pods of lower priority, such as those of %s"
 			}
 			replacements := report.CountOf(len(group), "replacement")
 			finding = s.find(group, report.NoRoom, format, workload, replacements, estimate).advise(addNode)
-		case report.Pinned:
+		case scheduling.Pinned:
 			finding = s.findPinned(group, workload, estimate)
-		case report.Unpredictable:
+		case scheduling.Unpredictable:
 			finding = s.find(group, report.NotChecked, "Did not check room for %s: %s", workload, estimate)
-		case report.Fits, report.Returns:
+		case scheduling.Fits, scheduling.Returns:
 			continue
 		}
 		finding.orAccept()
@@ -46,9 +47,11 @@ func missingRoom(s *simulation) {
 
 // findPinned is worse where the node is replaced: its replacement is awaited in vain, and a volume's
 // data goes with the machine.
-func (s *simulation) findPinned(group pods, workload cluster.Ref, estimate report.Scheduling) draft {
+func (s *simulation) findPinned(group pods, workload cluster.Ref, estimate scheduling.Estimate) draft {
 	finding := s.find(group, report.PinnedToNode, "%s ", workload)
-	ofVolume := func(by report.NodeSelector) bool { return by == report.VolumeNodeAffinity || by == report.VolumeZone }
+	ofVolume := func(by scheduling.SelectorSource) bool {
+		return by == scheduling.VolumeNodeAffinity || by == scheduling.VolumeZone
+	}
 	if s.options.ReplacesNodes && slices.ContainsFunc(estimate.Selectors, ofVolume) {
 		finding.Severity = report.Blocker
 		finding.say("has a volume that no other node can use, so its data may go with the machine: %s", estimate)
@@ -89,7 +92,7 @@ func returningPods(s *simulation) {
 		switch {
 		case s.TemplateNodeOf(pod.Pod) != "":
 			how = "names the node in its template, so its pods will come back"
-		case pod.placement.Outcome == report.Returns:
+		case pod.placement.Outcome == scheduling.Returns:
 			how = "tolerates the cordon and fits nowhere else, so its pods will come back"
 		case pod.ToleratesDrainingTaint():
 			how = "tolerates the cordon and the drain's PreferNoSchedule taint, " +

@@ -55,7 +55,7 @@ func (v Verdict) restarts() bool { return v.Replaced() && !v.RunsOnce }
 // stranded reports whether no node that stays would take the pod's replacement.
 func (p *simulatedPod) stranded() bool {
 	outcome := p.placement.Outcome
-	return outcome == report.Unschedulable || outcome == report.Pinned || outcome == report.Returns
+	return outcome == scheduling.Unschedulable || outcome == scheduling.Pinned || outcome == scheduling.Returns
 }
 
 type pods []*simulatedPod

@@ -12,7 +12,6 @@ import (
 
 	"github.com/kubectl-ops/kubectl-ops/internal/cluster"
 	"github.com/kubectl-ops/kubectl-ops/internal/lists"
-	"github.com/kubectl-ops/kubectl-ops/internal/report"
 )
 
 // pendingPod is a pod to be placed, with its requirements resolved against the cluster.
@@ -23,7 +22,7 @@ type pendingPod struct {
 	requests cluster.Resources
 	// selectors limit it to the nodes with certain labels or names, and sources says where they come from.
 	selectors []corev1.NodeSelector
-	sources   []report.NodeSelector
+	sources   []SelectorSource
 	filters   filters
 	// topologyKeys are those of its filters.
 	topologyKeys []string
@@ -69,7 +68,7 @@ func (e *Estimator) newPendingPod(pod *podInfo) *pendingPod {
 }
 
 // require adds a selector that takes the nodes which match any of the terms.
-func (p *pendingPod) require(source report.NodeSelector, terms ...corev1.NodeSelectorTerm) {
+func (p *pendingPod) require(source SelectorSource, terms ...corev1.NodeSelectorTerm) {
 	p.selectors = append(p.selectors, corev1.NodeSelector{NodeSelectorTerms: terms})
 	if !slices.Contains(p.sources, source) {
 		p.sources = append(p.sources, source)
@@ -84,10 +83,10 @@ func labelIn(key string, values ...string) corev1.NodeSelectorTerm {
 
 func (p *pendingPod) addOwnSelectors() {
 	for _, key := range slices.Sorted(maps.Keys(p.NodeSelector)) {
-		p.require(report.PodNodeSelector, labelIn(key, p.NodeSelector[key]))
+		p.require(PodNodeSelector, labelIn(key, p.NodeSelector[key]))
 	}
 	if p.NodeAffinity != nil {
-		p.require(report.PodNodeAffinity, p.NodeAffinity.NodeSelectorTerms...)
+		p.require(PodNodeAffinity, p.NodeAffinity.NodeSelectorTerms...)
 	}
 }
 
@@ -107,7 +106,7 @@ func (p *pendingPod) addVolumeSelectors(snapshot *cluster.Snapshot, claimName st
 		return "the volume " + claim.Object.Volume + " of " + name + whyNot(reading.Absent)
 	}
 	if volume.NodeAffinity != nil {
-		p.require(report.VolumeNodeAffinity, volume.NodeAffinity.NodeSelectorTerms...)
+		p.require(VolumeNodeAffinity, volume.NodeAffinity.NodeSelectorTerms...)
 	}
 	p.addZoneSelector(volume, corev1.LabelTopologyZone, corev1.LabelFailureDomainBetaZone)
 	p.addZoneSelector(volume, corev1.LabelTopologyRegion, corev1.LabelFailureDomainBetaRegion)
@@ -130,7 +129,7 @@ func (p *pendingPod) addZoneSelector(volume *cluster.Volume, key, oldKey string)
 			{Key: key, Operator: corev1.NodeSelectorOpDoesNotExist},
 			{Key: oldKey, Operator: corev1.NodeSelectorOpDoesNotExist},
 		}}
-		p.require(report.VolumeZone, neither, labelIn(key, zones...), labelIn(oldKey, zones...))
+		p.require(VolumeZone, neither, labelIn(key, zones...), labelIn(oldKey, zones...))
 	}
 }
 
@@ -216,7 +215,7 @@ type candidates struct {
 type nodeGroup struct {
 	nodes []*node
 	// closed says why the pod cannot use these nodes whatever runs on them, and is zero if it can.
-	closed   report.Filter
+	closed   FilterKind
 	rankings cluster.Cache[rankedBy, []rank]
 	searches cluster.Cache[searchKey, *search]
 }
@@ -251,14 +250,14 @@ func (e *Estimator) candidatesFor(p *pendingPod) *candidates {
 	})
 }
 
-func (p *pendingPod) whyClosed(n *node) report.Filter {
+func (p *pendingPod) whyClosed(n *node) FilterKind {
 	switch {
 	case !n.Ready():
-		return report.NotReady
+		return NotReady
 	case n.Cordoned && !p.ToleratesCordon():
-		return report.MarkedUnschedulable
+		return MarkedUnschedulable
 	case !p.ToleratesAll(n.Taints):
-		return report.UntoleratedTaint
+		return UntoleratedTaint
 	default:
 		return ""
 	}

@@ -14,13 +14,12 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/kubectl-ops/kubectl-ops/internal/lists"
-	"github.com/kubectl-ops/kubectl-ops/internal/report"
 )
 
 // filter is a check of a node that depends on where other pods are now. Equal filters give
 // the same answer for a node that no estimate has changed.
 type filter struct {
-	kind report.Filter
+	kind FilterKind
 	// counts must be from least to most in the node's domain. If it is nil, the port must be free.
 	counts      *domainCounts
 	least, most int
@@ -39,25 +38,25 @@ func (e *Estimator) addFilters(p *pendingPod) {
 		p.topologyKeys = append(p.topologyKeys, f.counts.key)
 	}
 	for _, port := range p.HostPorts {
-		p.filters = append(p.filters, filter{kind: report.HostPortInUse, port: &port})
+		p.filters = append(p.filters, filter{kind: HostPortInUse, port: &port})
 	}
 	for _, rule := range p.Spread {
 		add(filter{
-			kind: report.TopologySpread, counts: e.countSpread(p, rule),
+			kind: TopologySpread, counts: e.countSpread(p, rule),
 			most: int(rule.MaxSkew), minDomains: int(ptr.Deref(rule.MinDomains, 1)),
 		})
 	}
 	for _, term := range p.Affinity {
 		// To the scheduler, a pod satisfies a term only if it matches them all.
 		counts := e.countMatches(p.podInfo, term.TopologyKey, nil, p.Affinity...)
-		add(filter{kind: report.PodAffinity, counts: counts, least: 1, most: math.MaxInt})
+		add(filter{kind: PodAffinity, counts: counts, least: 1, most: math.MaxInt})
 	}
 	for _, term := range p.AntiAffinity {
 		counts := e.countMatches(p.podInfo, term.TopologyKey, nil, term)
-		add(filter{kind: report.PodAntiAffinity, counts: counts, least: noDomain})
+		add(filter{kind: PodAntiAffinity, counts: counts, least: noDomain})
 	}
 	for _, counts := range p.existingAntiAffinity {
-		add(filter{kind: report.ExistingAntiAffinity, counts: counts, least: noDomain})
+		add(filter{kind: ExistingAntiAffinity, counts: counts, least: noDomain})
 	}
 }
 
@@ -68,12 +67,12 @@ type filters []filter
 func (e *Estimator) presentFilters(p *pendingPod) (perGroup, perNode filters) {
 	// The first of a group of pods that want to be together may go anywhere.
 	first := !slices.ContainsFunc(p.filters, func(f filter) bool {
-		return f.kind == report.PodAffinity && (len(f.counts.byDomain) > 0 || !f.self)
+		return f.kind == PodAffinity && (len(f.counts.byDomain) > 0 || !f.self)
 	})
 	for _, f := range p.filters {
-		if f.kind == report.TopologySpread {
+		if f.kind == TopologySpread {
 			f.most = f.spreadLimit()
-		} else if f.kind == report.PodAffinity && first {
+		} else if f.kind == PodAffinity && first {
 			f.least = 0
 		}
 		if f.counts != nil && e.spansNodes(f.counts.key) {
@@ -101,7 +100,7 @@ func (list filters) key() string {
 }
 
 // firstFailed gives the first filter that the node fails, or zero.
-func (list filters) firstFailed(n *node) report.Filter {
+func (list filters) firstFailed(n *node) FilterKind {
 	for i := range list {
 		if !list[i].passes(n) {
 			return list[i].kind
@@ -133,7 +132,7 @@ func (f *filter) conflictsWith(used corev1.ContainerPort) bool {
 func (p *pendingPod) needsPodsBelow(priority int32, n *node) bool {
 	return priority != noPreemption && slices.ContainsFunc(p.filters, func(f filter) bool {
 		// With none of its kind left anywhere, it would be the first of its group.
-		if f.kind != report.PodAffinity || len(f.counts.byDomain) == 1 && f.self {
+		if f.kind != PodAffinity || len(f.counts.byDomain) == 1 && f.self {
 			return false
 		}
 		below := lists.Count(n.current.pods, func(pod *podInfo) bool {

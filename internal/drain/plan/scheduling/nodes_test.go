@@ -9,15 +9,15 @@ import (
 
 	"github.com/kubectl-ops/kubectl-ops/internal/cluster"
 	mt "github.com/kubectl-ops/kubectl-ops/internal/cluster/clustertest"
-	"github.com/kubectl-ops/kubectl-ops/internal/report"
+	"github.com/kubectl-ops/kubectl-ops/internal/drain/plan/scheduling"
 )
 
 func pinned(by string) []placement {
-	return placed(placement{Outcome: report.Pinned, Why: "no node that stays matches " + by})
+	return placed(placement{Outcome: scheduling.Pinned, Why: "no node that stays matches " + by})
 }
 
 func unknown(why string) []placement {
-	return placed(placement{Outcome: report.Unpredictable, Why: why})
+	return placed(placement{Outcome: scheduling.Unpredictable, Why: why})
 }
 
 func TestClosedNodes(t *testing.T) {
@@ -39,7 +39,7 @@ func TestClosedNodes(t *testing.T) {
 		{"no other node", func(c *mt.Cluster) {
 			delete(c.Nodes, "b")
 			c.Deployment("web", "a")
-		}, placed(placement{Outcome: report.Pinned, Why: "no node stays"})},
+		}, placed(placement{Outcome: scheduling.Pinned, Why: "no node stays"})},
 	})
 }
 
@@ -76,11 +76,11 @@ func TestReturningPods(t *testing.T) {
 	check(t, []scenario{
 		{"tolerates the cordon, but fits elsewhere", func(c *mt.Cluster) { c.Deployment("web", "a").Tolerate("") }, placed(fits())},
 		{"tolerates the cordon, and does not", func(c *mt.Cluster) { c.Deployment("web", "a").Tolerate("").Selects(host, "a") },
-			placed(placement{Outcome: report.Returns, Why: "no node that stays matches its node selector"})},
-		{"the template names this node", naming("a"), placed(placement{Outcome: report.Returns, Why: "its template names the node a"})},
+			placed(placement{Outcome: scheduling.Returns, Why: "no node that stays matches its node selector"})},
+		{"the template names this node", naming("a"), placed(placement{Outcome: scheduling.Returns, Why: "its template names the node a"})},
 		{"the template names a tainted one", naming("b"), placed(fits())},
 		{"the template names a missing one", naming("c"),
-			placed(placement{Outcome: report.Unschedulable, Why: "its template names the node c, which is missing, not Ready or full"})},
+			placed(placement{Outcome: scheduling.Unschedulable, Why: "its template names the node c, which is missing, not Ready or full"})},
 	})
 }
 

@@ -9,7 +9,7 @@ import (
 
 	"github.com/kubectl-ops/kubectl-ops/internal/cluster"
 	mt "github.com/kubectl-ops/kubectl-ops/internal/cluster/clustertest"
-	"github.com/kubectl-ops/kubectl-ops/internal/report"
+	"github.com/kubectl-ops/kubectl-ops/internal/drain/plan/scheduling"
 )
 
 func cpu(quantity string) corev1.ResourceList {
@@ -56,7 +56,7 @@ func TestRequests(t *testing.T) {
 			c.Deployment("web", "a", "a").Requests("example.com/gpu", "1")
 		}, placed(fits(), noRoom(1, "1 lacks example.com/gpu (needs 1, at most 0 free)"))},
 		{"a resource that no node has", func(c *mt.Cluster) { c.Deployment("web", "a").Requests("example.com/gpu", "1") },
-			placed(placement{Outcome: report.Unpredictable, Why: "it uses resource claims (dynamic resource allocation), which the estimate does not model"})},
+			placed(placement{Outcome: scheduling.Unpredictable, Why: "it uses resource claims (dynamic resource allocation), which the estimate does not model"})},
 		{"a request of zero fits an overcommitted node", func(c *mt.Cluster) {
 			c.Deployment("db", "b").Requests("cpu", "9")
 			c.Deployment("web", "a").Requests("cpu", "0")
@@ -98,7 +98,7 @@ func TestPreemption(t *testing.T) {
 	unchanged := func(*corev1.Pod) {}
 	full := placed(noRoom(1, "1 lacks cpu (needs 2, at most 1 free)"))
 	check(t, []scenario{
-		{"of a lower priority", over(0, unchanged), placed(placement{Outcome: report.Preempts, Why: "Deployment shop/batch on node b"})},
+		{"of a lower priority", over(0, unchanged), placed(placement{Outcome: scheduling.Preempts, Why: "Deployment shop/batch on node b"})},
 		{"of a placeholder costs nothing", over(-1, unchanged), placed(fits())},
 		{"not of an equal", over(10, unchanged), full},
 		{"not by a pod that never preempts", over(0, func(pod *corev1.Pod) { pod.Spec.PreemptionPolicy = new(corev1.PreemptNever) }), full},

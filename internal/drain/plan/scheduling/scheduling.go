@@ -17,7 +17,6 @@ import (
 	"slices"
 
 	"github.com/kubectl-ops/kubectl-ops/internal/cluster"
-	"github.com/kubectl-ops/kubectl-ops/internal/report"
 )
 
 // Move is a live pod that leaves its node.
@@ -46,15 +45,15 @@ type Allowances map[*cluster.Budget]int
 
 // Placement is the estimate for one Move.
 type Placement struct {
-	report.Scheduling
+	Estimate
 	// Awaited is nil unless the pod is Stuck. It is then the estimate for the replacement that the
 	// pod waits for, or says Fits if the budget went on pods that nothing replaces.
-	Awaited *report.Scheduling
+	Awaited *Estimate
 	// BeforeLast says Fits, unless no replacement of the workload has room while its Last pod stays.
-	BeforeLast report.Scheduling
+	BeforeLast Estimate
 }
 
-// Stuck reports whether the pod's budget runs out for good before the pod's turn. Scheduling then
+// Stuck reports whether the pod's budget runs out for good before the pod's turn. Estimate then
 // says what would happen without the budget.
 func (p Placement) Stuck() bool { return p.Awaited != nil }
 
@@ -65,7 +64,7 @@ func (e *Estimator) Place(leaving []string, moves []Move, allowed Allowances) []
 	// most often finds the room if there is any. If some pod goes without even so, another order
 	// may leave out one that a budget waits for.
 	first := e.simulateDrain(leaving, moves, allowed, largestFirst, nil)
-	lacksRoom := func(p Placement) bool { return p.Outcome == report.Unschedulable }
+	lacksRoom := func(p Placement) bool { return p.Outcome == Unschedulable }
 	if len(allowed) > 0 && slices.ContainsFunc(first.placements, lacksRoom) {
 		second := e.simulateDrain(leaving, moves, allowed, smallestFirst, first.moving)
 		for i, move := range moves {

@@ -13,7 +13,6 @@ import (
 	"github.com/kubectl-ops/kubectl-ops/internal/cluster"
 	mt "github.com/kubectl-ops/kubectl-ops/internal/cluster/clustertest"
 	"github.com/kubectl-ops/kubectl-ops/internal/drain/plan/scheduling"
-	"github.com/kubectl-ops/kubectl-ops/internal/report"
 )
 
 const host, zone = corev1.LabelHostname, corev1.LabelTopologyZone
@@ -28,21 +27,21 @@ type scenario struct {
 
 // placement is a scheduling.Placement with its explanations in words.
 type placement struct {
-	Outcome      report.SchedulingOutcome
+	Outcome      scheduling.Outcome
 	Why, Awaited string
 	Stuck        bool
 }
 
 func worded(placements []scheduling.Placement) []placement {
-	why := func(estimate report.Scheduling) string {
-		if estimate.Outcome == report.Fits {
+	why := func(estimate scheduling.Estimate) string {
+		if estimate.Outcome == scheduling.Fits {
 			return ""
 		}
 		return estimate.String()
 	}
 	result := make([]placement, len(placements))
 	for i, p := range placements {
-		result[i] = placement{p.Outcome, why(p.Scheduling), why(ptr.Deref(p.Awaited, report.Scheduling{})), p.Stuck()}
+		result[i] = placement{p.Outcome, why(p.Estimate), why(ptr.Deref(p.Awaited, scheduling.Estimate{})), p.Stuck()}
 	}
 	return result
 }
@@ -50,7 +49,7 @@ func worded(placements []scheduling.Placement) []placement {
 func fits() placement { return placement{} }
 
 func noRoom(staying int, causes string) placement {
-	return placement{Outcome: report.Unschedulable, Why: fmt.Sprintf("0 of %d nodes fit: %s", staying, causes)}
+	return placement{Outcome: scheduling.Unschedulable, Why: fmt.Sprintf("0 of %d nodes fit: %s", staying, causes)}
 }
 
 func placed(placements ...placement) []placement { return placements }

@@ -12,7 +12,6 @@ import (
 
 	"github.com/kubectl-ops/kubectl-ops/internal/cluster"
 	"github.com/kubectl-ops/kubectl-ops/internal/lists"
-	"github.com/kubectl-ops/kubectl-ops/internal/report"
 )
 
 // nodesToScore is how many fitting nodes of a group are compared. The scheduler, too, scores only
@@ -30,7 +29,7 @@ type query struct {
 	// feasible lists some staying nodes that fit.
 	feasible []*node
 	// explanation is nil until it is asked for.
-	explanation *report.Scheduling
+	explanation *Estimate
 }
 
 // searchKey is equal for the queries that can share a search.
@@ -67,7 +66,7 @@ func (e *Estimator) query(p *pendingPod, priority int32) *query {
 }
 
 // rejects says why no node of the group takes the pod, if that holds for all of them alike.
-func (q *query) rejects(group *nodeGroup) report.Filter {
+func (q *query) rejects(group *nodeGroup) FilterKind {
 	return cmp.Or(group.closed, q.perGroup.firstFailed(group.nodes[0]))
 }
 
@@ -128,8 +127,8 @@ type search struct {
 	unseen []rank
 	// open nodes may fit. Those in failed had room but failed a filter, and failures counts them.
 	open     []*node
-	failed   map[*node]report.Filter
-	failures map[report.Filter]int
+	failed   map[*node]FilterKind
+	failures map[FilterKind]int
 }
 
 func (q *query) search(group *nodeGroup) *search {
@@ -157,7 +156,7 @@ func (q *query) advance(s *search) bool {
 			return true
 		}
 		if s.failed == nil {
-			s.failed, s.failures = map[*node]report.Filter{}, map[report.Filter]int{}
+			s.failed, s.failures = map[*node]FilterKind{}, map[FilterKind]int{}
 		}
 		s.failed[n] = q.perNode.firstFailed(n)
 		s.failures[s.failed[n]]++
@@ -187,9 +186,9 @@ func (q *query) nodesWithRoom(group *nodeGroup) iter.Seq[*node] {
 }
 
 // explain says why no node takes the pod.
-func (e *Estimator) explain(p *pendingPod) report.Scheduling {
+func (e *Estimator) explain(p *pendingPod) Estimate {
 	if p.templateNode != "" {
-		return report.Scheduling{Outcome: report.Unschedulable, TemplateNode: p.templateNode}
+		return Estimate{Outcome: Unschedulable, TemplateNode: p.templateNode}
 	}
 	q := e.query(p, noPreemption)
 	if q.explanation == nil {
@@ -202,8 +201,8 @@ func (e *Estimator) explain(p *pendingPod) report.Scheduling {
 
 // explain reads its counts off the searches and rankings, and corrects them for the nodes that this estimate
 // has changed. As in the scheduler's message, a node that lacks two resources is counted under both.
-func (q *query) explain(staying int) *report.Scheduling {
-	rejected, matching := map[report.Filter]int{}, len(q.groupOf)
+func (q *query) explain(staying int) *Estimate {
+	rejected, matching := map[FilterKind]int{}, len(q.groupOf)
 	open := map[*nodeGroup]*search{}
 	for _, group := range q.groups {
 		if failed := q.rejects(group); failed != "" {
@@ -231,23 +230,23 @@ func (q *query) explain(staying int) *report.Scheduling {
 		}
 	}
 	if staying == 0 || matching == 0 && len(q.groupOf) > 0 {
-		return &report.Scheduling{Outcome: report.Pinned, Nodes: staying}
+		return &Estimate{Outcome: Pinned, Nodes: staying}
 	}
-	rejected[report.SelectorMismatch] = staying - matching
+	rejected[SelectorMismatch] = staying - matching
 
-	all := make([]report.Rejection, 0, len(rejected)+len(q.requests))
+	all := make([]Rejection, 0, len(rejected)+len(q.requests))
 	for _, failed := range slices.Sorted(maps.Keys(rejected)) {
-		all = append(all, report.Rejection{Filter: failed, Nodes: rejected[failed]})
+		all = append(all, Rejection{Filter: failed, Nodes: rejected[failed]})
 	}
 	for _, want := range q.requests {
 		all = append(all, countShort(want, open, changed))
 	}
-	all = slices.DeleteFunc(all, func(r report.Rejection) bool { return r.Filter == "" || r.Nodes <= 0 })
-	return &report.Scheduling{Outcome: report.Unschedulable, Nodes: staying, Rejections: all}
+	all = slices.DeleteFunc(all, func(r Rejection) bool { return r.Filter == "" || r.Nodes <= 0 })
+	return &Estimate{Outcome: Unschedulable, Nodes: staying, Rejections: all}
 }
 
 // countShort counts the staying nodes of some groups that are short of a resource.
-func countShort(want cluster.Amount, groups map[*nodeGroup]*search, changed []*node) report.Rejection {
+func countShort(want cluster.Amount, groups map[*nodeGroup]*search, changed []*node) Rejection {
 	nodes, mostFree := 0, cluster.Amount{Name: want.Name}
 	for group := range groups {
 		_, short := group.split(want, noPreemption)
@@ -263,5 +262,5 @@ func countShort(want cluster.Amount, groups map[*nodeGroup]*search, changed []*n
 			mostFree.Value = max(mostFree.Value, free)
 		}
 	}
-	return report.Rejection{Filter: report.InsufficientResource, Nodes: nodes, Request: want, MostFree: mostFree}
+	return Rejection{Filter: InsufficientResource, Nodes: nodes, Request: want, MostFree: mostFree}
 }

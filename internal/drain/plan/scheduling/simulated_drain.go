@@ -9,7 +9,6 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/kubectl-ops/kubectl-ops/internal/cluster"
-	"github.com/kubectl-ops/kubectl-ops/internal/report"
 )
 
 // simulatedDrain runs a drain in rounds: budgets release what they can, the replacements
@@ -81,7 +80,7 @@ func (e *Estimator) simulateDrain(
 		}
 	}
 	for _, m := range r.pending {
-		m.Scheduling = e.explain(m.replacement)
+		m.Estimate = e.explain(m.replacement)
 	}
 	return r
 }
@@ -108,7 +107,7 @@ func (r *simulatedDrain) release() bool {
 	r.pending = slices.DeleteFunc(r.pending, func(m *movingPod) bool {
 		late := m.Surged && m.Rank < ranks[m.Pod.Node]
 		if late {
-			m.Scheduling = r.explain(m.replacement)
+			m.Estimate = r.explain(m.replacement)
 		}
 		return late
 	})
@@ -142,9 +141,9 @@ func (r *simulatedDrain) enqueue(m *movingPod) {
 
 // overrideBudgets records the stall and goes on, to show what lies behind it.
 func (r *simulatedDrain) overrideBudgets() {
-	awaited := map[*cluster.Budget]report.Scheduling{}
+	awaited := map[*cluster.Budget]Estimate{}
 	for _, m := range r.pending {
-		if m.Budget != nil && awaited[m.Budget].Outcome == report.Fits {
+		if m.Budget != nil && awaited[m.Budget].Outcome == Fits {
 			awaited[m.Budget] = r.explain(m.replacement)
 		}
 	}
@@ -213,11 +212,11 @@ func (r *simulatedDrain) place(m *movingPod) bool {
 	target := r.bestNode(p)
 	switch {
 	case p.unknown != "" && !m.ScalesUp:
-		m.Scheduling = report.Scheduling{Outcome: report.Unpredictable, Unknown: p.unknown}
+		m.Estimate = Estimate{Outcome: Unpredictable, Unknown: p.unknown}
 	case p.unknown == "" && target == nil:
 		if target = r.leavingNodeFor(p); target != nil {
-			m.Scheduling = r.explain(p)
-			m.Outcome = report.Returns
+			m.Estimate = r.explain(p)
+			m.Outcome = Returns
 		} else if !m.ScalesUp || p.tiedTo(r.byName[m.Pod.Node]) {
 			return r.placeByPreemption(m)
 		}
@@ -230,7 +229,7 @@ func (r *simulatedDrain) place(m *movingPod) bool {
 func (r *simulatedDrain) bind(m *movingPod, target *node) bool {
 	switch {
 	case target != nil && target.leaving:
-		m.Scheduling = report.Scheduling{Outcome: report.Returns, TemplateNode: target.Name}
+		m.Estimate = Estimate{Outcome: Returns, TemplateNode: target.Name}
 	case target == nil || !target.Ready() || !target.current.fits(m.replacement.requests, noPreemption):
 		return false
 	}
@@ -254,8 +253,8 @@ func (r *simulatedDrain) placeByPreemption(m *movingPod) bool {
 			next.Pod, next.Placement = moved.Pod, moved.Placement
 		}
 		// Pods of negative priority exist to be preempted: they hold room for an autoscaler.
-		if victim.Priority >= 0 && m.Outcome == report.Fits {
-			m.Scheduling = report.Scheduling{Outcome: report.Preempts, Victim: next.workload, VictimNode: target.Name}
+		if victim.Priority >= 0 && m.Outcome == Fits {
+			m.Estimate = Estimate{Outcome: Preempts, Victim: next.workload, VictimNode: target.Name}
 		}
 		if budgets := r.index.BudgetsOf(victim.Pod); len(budgets) == 1 && victim.Serving() {
 			next.Budget = budgets[0]
