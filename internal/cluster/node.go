@@ -107,6 +107,10 @@ func (n *Node) OfKarpenter() bool { return n.Labels.Has("karpenter.sh/nodepool")
 // Ready reports the node's Ready condition.
 func (n *Node) Ready() bool { return n.Trouble == "" }
 
+// AwaitsKubelet reports whether the node's pods cannot be seen to stop, nor their volumes to be unmounted. That
+// takes a kubelet that is Ready, or the taint that says that the machine is off.
+func (n *Node) AwaitsKubelet() bool { return !n.Ready() && !n.HasTaint(corev1.TaintNodeOutOfService) }
+
 // Path is the node's name, as for any object outside namespaces.
 func (n *Node) Path() string { return n.Name }
 

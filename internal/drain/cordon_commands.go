@@ -10,7 +10,6 @@ import (
 	"github.com/kubectl-ops/kubectl-ops/internal/cluster"
 	"github.com/kubectl-ops/kubectl-ops/internal/drain/plan"
 	"github.com/kubectl-ops/kubectl-ops/internal/kube"
-	"github.com/kubectl-ops/kubectl-ops/internal/lists"
 	"github.com/kubectl-ops/kubectl-ops/internal/marks"
 	"github.com/kubectl-ops/kubectl-ops/internal/report"
 )
@@ -100,13 +99,15 @@ func (o *Operation) uncordon(ctx context.Context, node *cluster.Node) (gone bool
 	}
 	o.Listen.Announce(kind, node.Name)
 	o.warnOfUnreadableMark(node)
-	// The user's name costs a request, so it is asked for only if there is a hold.
-	others := lists.Without(node.Holds(), func(hold marks.Hold) bool { return hold.By == o.User() })
-	if len(others) > 0 {
-		o.Listen(report.Event{Kind: report.HoldsReleased, Node: node.Name, Holds: others})
+	tell := func(text string) { o.Listen(report.Event{Kind: report.NodeTakenOver, Node: node.Name, Text: text}) }
+	for _, hold := range node.Holds() {
+		if hold.By != o.User() {
+			tell("released the hold of " + hold.String())
+		}
 	}
 	if progress := node.Mark.Roll; progress != nil && !progress.IsDone() {
-		o.Listen(report.Event{Kind: report.ProgressForgotten, Node: node.Name, Progress: progress})
+		run := cmp.Or(report.Optional("run %s", progress.RunID), "a roll")
+		tell(fmt.Sprintf("forgot its progress in %s, which had reached phase %s", run, progress.Phase))
 	}
 	return after == nil, nil
 }

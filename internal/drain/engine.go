@@ -142,7 +142,7 @@ func (e *engine) loop(ctx context.Context) {
 }
 
 func (e *engine) step(ctx context.Context) time.Time {
-	if err := e.live.Err(); err != nil {
+	if err := e.live.Err; err != nil {
 		e.endAll(report.Failed, err.Error())
 	}
 	if len(e.tasks) == 0 {

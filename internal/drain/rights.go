@@ -45,7 +45,7 @@ func (d *Drainer) CheckRights(ctx context.Context, planned *PlanResult, cordon b
 			if denied.Has(pod.Namespace) {
 				message := "You lack " + right.String() + " in namespace " + pod.Namespace
 				finding := report.NewFinding(report.Forbidden, message, report.Grant(right))
-				missing = append(missing, finding.OnPod(pod, cluster.Ref{}))
+				missing = append(missing, finding.OnPod(pod))
 			}
 		}
 	}

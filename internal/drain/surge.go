@@ -155,7 +155,7 @@ func (o *Operation) finishSurges(ctx context.Context, node *report.NodeReport) (
 			message := fmt.Sprintf("%s was left serving outside its ReplicaSet: %v", pod.Ref(), err)
 			again := report.Do("once its Deployment has a ready replacement, drain the node again")
 			finding := report.NewFinding(report.LeftoverSurge, message, again, plan.UndoSurge(pod))
-			left = append(left, finding.OnPod(pod, cluster.Ref{}))
+			left = append(left, finding.OnPod(pod))
 		}
 		for j := range node.Pods {
 			if row := &node.Pods[j]; row.UID == pod.UID && ends[i].going {

@@ -34,7 +34,7 @@ type Client struct {
 	// Config is the configuration that the client was made from.
 	Config *rest.Config
 
-	// OnOutage, if set, is told when a connection has gone silent, and when requests have been
+	// OnOutage is told when a connection has gone silent, and when requests have been
 	// failing for a while. They are being retried.
 	OnOutage func(error)
 
@@ -53,7 +53,7 @@ func NewClient(config *rest.Config) (*Client, error) {
 		tuned.Dial = (&net.Dialer{Timeout: dialTimeout, KeepAlive: 30 * time.Second}).DialContext
 	}
 
-	client := &Client{Config: config}
+	client := &Client{Config: config, OnOutage: func(error) {}}
 	detector := &silenceDetector{client: client, dialer: connrotation.NewDialer(tuned.Dial)}
 	tuned.Dial = detector.dialer.DialContext
 	tuned.Wrap(detector.wrap)
@@ -90,12 +90,6 @@ func (c *Client) Server() string {
 		return address.Redacted()
 	}
 	return c.Config.Host
-}
-
-func (c *Client) reportOutage(err error) {
-	if c.OnOutage != nil {
-		c.OnOutage(err)
-	}
 }
 
 // Groups holds a client for each API group that we use. A whole Clientset would link in fifty

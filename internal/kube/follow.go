@@ -85,7 +85,7 @@ func (q Query[T]) Follow(ctx context.Context, resourceVersion string, report fun
 }
 
 // relist waits out an outage of any length, once the server has been seen at all.
-func (q Query[T]) relist(ctx context.Context, report func(Update[T])) (Listing[T], error) {
+func (q Query[T]) relist(ctx context.Context, report func(Update[T])) (listing Listing[T], err error) {
 	// Each failed list is reported: a watch on a dying server just ends, so there may be no other sign of an outage.
 	list := q.list
 	q.list = func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
@@ -95,12 +95,11 @@ func (q Query[T]) relist(ctx context.Context, report func(Update[T])) (Listing[T
 		}
 		return page, err
 	}
-	for {
-		listing, err := q.List(ctx)
-		if ctx.Err() != nil || !q.client.Transient(err) || !q.client.health.answered.Load() {
-			return listing, err
-		}
-	}
+	err = q.client.RetryThroughOutages(ctx, func() error {
+		listing, err = q.List(ctx)
+		return err
+	})
+	return listing, err
 }
 
 // watchFrom reports events until the watch breaks. It resumes one that merely ended.

@@ -7,6 +7,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/watch"
 )
@@ -26,6 +27,9 @@ type Selection struct {
 	Fields   string
 	PageSize int64
 }
+
+// FieldIs is the Fields that select on one.
+func FieldIs(field, value string) string { return fields.OneTermEqualSelector(field, value).String() }
 
 // Query is a set of objects that can be listed or followed, each reduced to a T.
 type Query[T any] struct {

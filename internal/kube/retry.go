@@ -97,10 +97,20 @@ func (c *Client) Retry(ctx context.Context, request func() error) error {
 		// Silence has been reported where it was noticed.
 		if time.Since(started) > outageWarningDelay && !errors.Is(err, silenceError{}) &&
 			!c.health.outageReported.Swap(true) {
-			c.reportOutage(c.Explain(err))
+			c.OnOutage(c.Explain(err))
 		}
 		if cause := Sleep(ctx, retryDelay(err, &backoff)); cause != nil {
 			return fmt.Errorf("%w (last failure: %s)", cause, c.Explain(err).Error())
+		}
+	}
+}
+
+// RetryThroughOutages repeats a request, which retries by itself, through an outage of any length. The node
+// that a roll reboots may be the one that runs the API server.
+func (c *Client) RetryThroughOutages(ctx context.Context, request func() error) error {
+	for {
+		if err := request(); ctx.Err() != nil || !c.Transient(err) || !c.health.answered.Load() {
+			return err
 		}
 	}
 }

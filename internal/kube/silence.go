@@ -119,7 +119,7 @@ func isSilent(ctx context.Context, err error) bool {
 func (d *silenceDetector) report() error {
 	if !d.reported.Swap(true) {
 		d.client.health.silences.Add(1)
-		d.client.reportOutage(silenceError{})
+		d.client.OnOutage(silenceError{})
 	}
 	return silenceError{}
 }

@@ -19,6 +19,8 @@ const freshFor = time.Second
 
 // Live is a snapshot that watches keep current. It belongs to one goroutine, the loop.
 type Live struct {
+	// Err is set once pods can no longer be followed, as when credentials expire.
+	Err    error
 	reader *Reader
 	// inLoop has a change run in the loop.
 	inLoop   func(change func())
@@ -34,7 +36,6 @@ type Live struct {
 	referencesBegun podSet
 	// synced holds the kinds, each in one namespace or in all, whose first list has arrived.
 	synced sets.Set[cluster.Ref]
-	err    error
 }
 
 type podSet = map[types.UID]*cluster.Pod
@@ -65,9 +66,6 @@ func (r *Reader) Live(inLoop func(change func())) *Live {
 		synced:       sets.New[cluster.Ref](),
 	}
 }
-
-// Err is set once pods can no longer be followed, as when credentials expire.
-func (l *Live) Err() error { return l.err }
 
 // post has the loop make a change, unless the watch whose context this is has ended by then.
 func (l *Live) post(ctx context.Context, change func()) {
@@ -116,7 +114,7 @@ func (l *Live) AddNode(ctx context.Context, name string, seed Observation) {
 			// The node comes first: it may have been uncordoned or replaced while it waited its turn.
 			current, err := l.reader.Node(ctx, name)
 			if err != nil {
-				l.post(ctx, func() { l.err = err })
+				l.post(ctx, func() { l.Err = err })
 				return
 			}
 			node = current
@@ -185,7 +183,7 @@ func (l *Live) followPods(ctx context.Context, followed *followedScope, version 
 			}
 		})
 	})
-	l.post(ctx, func() { l.err = followed.failure("follow", err) })
+	l.post(ctx, func() { l.Err = followed.failure("follow", err) })
 }
 
 // Snapshot returns the present view, which is valid until the next change is run. A deleted

@@ -172,8 +172,8 @@ func TestLiveFailsWithoutPods(t *testing.T) {
 		l.forbid("pods")
 		l.live.AddNode(l.ctx, "a", l.seed)
 		time.Sleep(time.Minute) // a refusal is believed once it has lasted
-		if l.snapshot(); !apierrors.IsForbidden(l.live.Err()) {
-			l.t.Errorf("got %v, want Forbidden", l.live.Err())
+		if l.snapshot(); !apierrors.IsForbidden(l.live.Err) {
+			l.t.Errorf("got %v, want Forbidden", l.live.Err)
 		}
 	})
 }

@@ -111,7 +111,7 @@ func (r *Reader) DaemonsOn(ctx context.Context, node string) ([]cluster.DaemonPo
 
 func (r *Reader) daemonQuery(node string) kube.Query[cluster.DaemonPod] {
 	query := newQuery(r, cluster.KindPod.All(), cluster.NewDaemonPod)
-	query.Fields = fieldIs("spec.nodeName", node)
+	query.Fields = kube.FieldIs("spec.nodeName", node)
 	return query
 }
 

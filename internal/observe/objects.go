@@ -6,7 +6,6 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/wait"
 	apiwatch "k8s.io/apimachinery/pkg/watch"
@@ -66,12 +65,10 @@ func (s Server) request(in cluster.Ref) *rest.Request {
 
 func (s Server) selecting(in cluster.Ref, options metav1.ListOptions) *rest.Request {
 	if in.Name != "" {
-		options.FieldSelector = fieldIs(metav1.ObjectNameField, in.Name)
+		options.FieldSelector = kube.FieldIs(metav1.ObjectNameField, in.Name)
 	}
 	return s.request(in).VersionedParams(&options, scheme.ParameterCodec)
 }
-
-func fieldIs(field, value string) string { return fields.OneTermEqualSelector(field, value).String() }
 
 func (r *Reader) objects() Objects {
 	if r.Objects != nil {

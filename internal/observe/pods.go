@@ -13,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/kubectl-ops/kubectl-ops/internal/cluster"
+	"github.com/kubectl-ops/kubectl-ops/internal/kube"
 	"github.com/kubectl-ops/kubectl-ops/internal/lists"
 )
 
@@ -92,7 +93,7 @@ func (r *Reader) podQuery(s scope) (q cachedQuery[*cluster.Pod]) {
 	q.Query = newQuery(r, cluster.KindPod.Named(s.namespace, ""), cluster.Packer{}.NewPod)
 	q.Labels = s.labels
 	if s.node != "" {
-		q.Fields = fieldIs("spec.nodeName", s.node)
+		q.Fields = kube.FieldIs("spec.nodeName", s.node)
 	}
 	// It is for the server to say what is wrong with a selector.
 	if selector, err := labels.Parse(s.labels); err == nil {
@@ -115,7 +116,7 @@ func (r *Reader) PodsOn(ctx context.Context, node string) ([]*cluster.Pod, error
 // AllPods reads every pod. A roll lists them only once, for this and for its plans.
 func (r *Reader) AllPods(ctx context.Context) ([]*cluster.Pod, error) {
 	listing, err := r.podQuery(scope{}).List(ctx)
-	return listing.Items, err
+	return listing.Items, scope{}.failure("list", err)
 }
 
 // Surges returns the live pods on a node that carry a surge mark, and a snapshot of their workloads.

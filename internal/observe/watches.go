@@ -180,7 +180,7 @@ func (l *Live) followScaleUp(ctx context.Context, key cluster.Ref) {
 	type reading = cluster.Reading[cluster.ScaleUpEvent]
 	known, pod := l.snapshot.ScaleUps, types.UID(key.Name)
 	query := newQuery(l.reader, key.Kind.Named(key.Namespace, ""), cluster.NewScaleUpEvent)
-	query.Fields = fieldIs("involvedObject.uid", key.Name)
+	query.Fields = kube.FieldIs("involvedObject.uid", key.Name)
 	err := query.Follow(ctx, "", posted(ctx, l, func(update kube.Update[*cluster.ScaleUpEvent]) {
 		for _, event := range update.Items {
 			if latest := known[pod].Object; event != nil && (latest == nil || !event.Time.Before(latest.Time)) {

@@ -2,6 +2,7 @@ package printers
 
 import (
 	"bytes"
+	"cmp"
 	"fmt"
 	"io"
 	"slices"
@@ -76,23 +77,15 @@ func (t Table) render(w io.Writer) error {
 	if t.Headers != nil {
 		table.Header(t.Headers)
 	}
-	for _, row := range t.Rows {
-		if err := table.Append(row); err != nil {
-			return err
-		}
-	}
-	return table.Render()
+	return cmp.Or(table.Bulk(t.Rows), table.Render())
 }
 
 // renderLong gives the same layout, except that it takes every character to be one column wide.
 func (t Table) renderLong(w io.Writer) error {
 	table := tabwriter.NewWriter(w, 0, 0, 3, ' ', 0)
 	for _, row := range slices.Concat([][]string{t.Headers}, t.Rows) {
-		if row == nil {
-			continue
-		}
-		if _, err := io.WriteString(table, strings.Join(row, "\t")+"\n"); err != nil {
-			return err
+		if row != nil {
+			fmt.Fprintln(table, strings.Join(row, "\t"))
 		}
 	}
 	return table.Flush()

@@ -23,10 +23,8 @@ const (
 	NodeAlreadyUncordoned EventKind = "NodeAlreadyUncordoned"
 	NodeDrained           EventKind = "NodeDrained"
 	NodeGone              EventKind = "NodeGone"
-	// HoldsReleased carries the Holds of other people that an uncordon has released.
-	HoldsReleased EventKind = "HoldsReleased"
-	// ProgressForgotten carries a roll's Progress, which an uncordon has removed.
-	ProgressForgotten EventKind = "ProgressForgotten"
+	// NodeTakenOver says in Text what an uncordon has taken from other people, or from a roll.
+	NodeTakenOver EventKind = "NodeTakenOver"
 	// NodeStopped carries the Report of a node that was not drained.
 	NodeStopped EventKind = "NodeStopped"
 	// PodEvicting is sent once for a pod, however often its eviction is attempted.
@@ -82,8 +80,6 @@ type Event struct {
 	Nodes       []NodeReport
 	Counts      NodeCounts
 	Moves       Moves
-	Holds       []marks.Hold
-	Progress    *marks.Roll
 }
 
 // Pod returns the first of the Pods, or the zero Ref.

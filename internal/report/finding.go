@@ -131,12 +131,9 @@ func (f *Finding) About(objects ...cluster.Ref) *Finding {
 	return f
 }
 
-// OnPod returns the finding with a pod added, and with its node and, unless that is zero, its workload.
-func (f Finding) OnPod(pod *cluster.Pod, workload cluster.Ref) Finding {
-	f.Pods = append(f.Pods, pod.Path())
-	if workload != (cluster.Ref{}) {
-		f.Objects = append(f.Objects, workload)
-	}
+// OnPod returns the finding with a pod added, and with its node and any objects that an --accept can name.
+func (f Finding) OnPod(pod *cluster.Pod, objects ...cluster.Ref) Finding {
+	f.Pods, f.Objects = append(f.Pods, pod.Path()), append(f.Objects, objects...)
 	return f.OnNodes(pod.Node)
 }
 

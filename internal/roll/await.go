@@ -261,7 +261,7 @@ func (t *turn) endedWhileWaiting(cause error) error {
 }
 
 func (s *shared) daemonsOn(ctx context.Context, node string) (pods []cluster.DaemonPod, err error) {
-	err = retryThroughOutages(ctx, s.Client, func() error {
+	err = s.Client.RetryThroughOutages(ctx, func() error {
 		pods, err = s.Reader.DaemonsOn(ctx, node)
 		return err
 	})

@@ -9,6 +9,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/kubectl-ops/kubectl-ops/internal/cluster"
+	"github.com/kubectl-ops/kubectl-ops/internal/lists"
 	"github.com/kubectl-ops/kubectl-ops/internal/marks"
 	"github.com/kubectl-ops/kubectl-ops/internal/observe"
 	"github.com/kubectl-ops/kubectl-ops/internal/report"
@@ -205,10 +206,7 @@ func machineReplaced(node *cluster.Node, before marks.Baseline) bool {
 func baselineOf(node *cluster.Node, baseline marks.Baseline) marks.Baseline {
 	baseline.NodeInfo, baseline.MachineID = node.NodeInfo, node.MachineID
 	if baseline.Taints == nil {
-		baseline.Taints = []string{}
-		for _, taint := range node.Taints {
-			baseline.Taints = append(baseline.Taints, taintName(taint))
-		}
+		baseline.Taints = lists.Map(node.Taints, taintName)
 	}
 	return baseline
 }

@@ -100,7 +100,7 @@ func (r *roller) findOwnPod(verdicts []plan.Verdict) report.Findings {
 	for _, verdict := range verdicts {
 		if pod := verdict.Pod; goesDown && verdict.Action == report.ActionSkip && r.Options.Self.Is(pod) {
 			fate := report.TextIf(r.ExpectReplacement != Yes, "the reboot ") + "would end halfway"
-			return report.Findings{plan.OwnPod(pod, fate).OnPod(pod, cluster.Ref{})}
+			return report.Findings{plan.OwnPod(pod, fate).OnPod(pod)}
 		}
 	}
 	return nil

@@ -191,7 +191,7 @@ func (l *lease) take(ctx context.Context, identity string, dryRun kube.DryRun) e
 
 // rewrite changes a Lease that is still ours, through any outage, unless the last write is younger than maxAge.
 func (l *lease) rewrite(ctx context.Context, spec coordinationv1.LeaseSpec, maxAge time.Duration) error {
-	return retryThroughOutages(ctx, l.client, func() error {
+	return l.client.RetryThroughOutages(ctx, func() error {
 		if l.lock.Acquire(ctx, 1) != nil {
 			return fmt.Errorf("cannot update Lease %s: %w", l.name, context.Cause(ctx))
 		}

@@ -47,7 +47,7 @@ func (s *shared) checkOtherRolls(ctx context.Context, node *cluster.Node) error 
 		return nil
 	}
 	other := newLease(s.Client, holder.LeaseName())
-	if err := retryThroughOutages(ctx, s.Client, func() error { return other.read(ctx) }); err != nil {
+	if err := s.Client.RetryThroughOutages(ctx, func() error { return other.read(ctx) }); err != nil {
 		return fmt.Errorf("cannot tell whether another roll still has node %s: %w", node.Name, err)
 	}
 	if other.remaining() <= 0 || !other.acquiredAt(holder.AcquireTime) {

@@ -3,7 +3,6 @@ package roll
 import (
 	"context"
 	"errors"
-	"fmt"
 	"slices"
 	"time"
 
@@ -82,7 +81,7 @@ func (r *roller) selectNodes() error {
 	r.Reader.CacheReads(r.undoCtx, len(selected), view)
 	pods, err := r.Reader.AllPods(r.ctx)
 	if err != nil {
-		return fmt.Errorf("cannot list pods: %w", err)
+		return err
 	}
 	for _, pod := range pods {
 		if pod.MirrorDaemon().IsEtcd() {

@@ -157,7 +157,7 @@ func (t *turn) edit(ctx context.Context, change func(*drain.NodeState)) error {
 	if t.node == nil {
 		return errGone
 	}
-	return retryThroughOutages(ctx, t.Client, func() error {
+	return t.Client.RetryThroughOutages(ctx, func() error {
 		edited, err := t.operation.EditNode(ctx, t.node, func(state *drain.NodeState) {
 			t.claim(state)
 			if change != nil {

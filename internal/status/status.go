@@ -12,7 +12,6 @@ import (
 	"golang.org/x/sync/errgroup"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 
@@ -93,7 +92,7 @@ func (r *Reader) tolerate(err error, resource string) error {
 func (r *Reader) podQuery(node, labels string) kube.Query[pod] {
 	selection := kube.Selection{Labels: labels, PageSize: r.PageSize}
 	if node != "" {
-		selection.Fields = fields.OneTermEqualSelector("spec.nodeName", node).String()
+		selection.Fields = kube.FieldIs("spec.nodeName", node)
 	}
 	return kube.NewQuery(r.Client, r.Client.Core.Pods(metav1.NamespaceAll), selection, newPod)
 }

@@ -10,7 +10,6 @@ import (
 	"time"
 
 	"golang.org/x/sync/errgroup"
-	"k8s.io/apimachinery/pkg/fields"
 
 	"github.com/kubectl-ops/kubectl-ops/internal/cluster"
 	"github.com/kubectl-ops/kubectl-ops/internal/kube"
@@ -43,7 +42,7 @@ func (r *Reader) Watch(ctx context.Context, show func(report.MaintenanceStatus) 
 		selection.Labels = r.Nodes.Selector.String()
 	} else if len(r.Nodes.Names) == 1 {
 		onlyNode = r.Nodes.Names[0]
-		selection.Fields = fields.OneTermEqualSelector("metadata.name", onlyNode).String()
+		selection.Fields = kube.FieldIs("metadata.name", onlyNode)
 	}
 	group, ctx := errgroup.WithContext(ctx)
 	group.Go(func() error {

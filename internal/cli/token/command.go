@@ -39,13 +39,18 @@ func (c *common) define(factory *cli.Factory, run func(args []string) error, com
 				return cli.UsageErrorf("invalid --service-account: %w", err)
 			}
 		}
-		switch err = run(args); {
+		// A bootstrap token is a valid label, and would go into a URL, and so into audit logs.
+		if c.Given("selector") && len(token.Find(c.Flag("selector").Value.String())) > 0 {
+			return cli.UsageErrorf("-l has a token, not a label; pipe it to `kubectl ops tokens revoke --stdin`")
+		}
+		switch err := run(args); {
 		case tokens.IsRefusal(err):
 			return cli.WithExitCode(cli.ExitRefused, err)
 		case errors.As(err, new(token.InputError)):
 			return cli.WithExitCode(cli.ExitUsage, err)
+		default:
+			return err
 		}
-		return err
 	}, command)
 	c.AddTimeoutFlag()
 }

@@ -123,12 +123,7 @@ func addChoicesFlag[T ~string](to *cli.Base, target *[]T, name, usage string, ch
 // addSelectorFlags adds -A and -l.
 func (c *common) addSelectorFlags(selector *labels.Selector, usage string) {
 	c.Flags().BoolVarP(&c.allNamespaces, "all-namespaces", "A", false, "Look in every namespace")
-	value := cli.ParsedValue("selector", selector, func(text string) (labels.Selector, error) {
-		// A bootstrap token is a valid label, and would go into a URL, and so into audit logs.
-		parsed, err := labels.Parse(text)
-		return parsed, cmp.Or(cli.UsageErrorIf(len(token.Find(text)) > 0, "that is a token, not a label"), err)
-	})
-	cli.OneValueOnly(c.Flags().VarPF(value, "selector", "l", usage))
+	cli.OneValueOnly(c.Flags().VarPF(cli.SelectorValue(selector), "selector", "l", usage))
 }
 
 func (c *common) addAccountFlag(usage string) {

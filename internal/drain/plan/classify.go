@@ -3,8 +3,6 @@ package plan
 import (
 	"time"
 
-	corev1 "k8s.io/api/core/v1"
-
 	"github.com/kubectl-ops/kubectl-ops/internal/cluster"
 	"github.com/kubectl-ops/kubectl-ops/internal/lists"
 	"github.com/kubectl-ops/kubectl-ops/internal/report"
@@ -201,9 +199,8 @@ func (v *Verdict) foreseeRemoval(workload cluster.Workload, node *cluster.Node, 
 }
 
 // needsKubelet reports whether the node's pods stay terminating until its kubelet is back. With no
-// grace period the server removes them itself, as the garbage collector does on a node that is
-// out of service.
+// grace period the server removes them itself.
 func needsKubelet(node *cluster.Node, options Options) bool {
 	forced := options.GracePeriod != nil && *options.GracePeriod == 0
-	return node != nil && !node.Ready() && !forced && !node.HasTaint(corev1.TaintNodeOutOfService)
+	return node != nil && node.AwaitsKubelet() && !forced
 }

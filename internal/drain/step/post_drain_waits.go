@@ -5,7 +5,6 @@ import (
 	"slices"
 	"time"
 
-	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/kubectl-ops/kubectl-ops/internal/cluster"
@@ -126,7 +125,7 @@ func (r *reconciler) attachedVolumes(node *nodeState) []*report.Wait {
 			waits = append(waits, report.WaitVolumeDetach.For())
 		}
 	}
-	if len(waits) > 0 && !canUnmount(current) && (node.NodeReturns || r.options.SkipWaitForDelete > 0) {
+	if len(waits) > 0 && current.AwaitsKubelet() && (node.NodeReturns || r.options.SkipWaitForDelete > 0) {
 		r.skipWait(current.Name, report.SkippedDetachFromDeadNode.For(current.Ref()))
 		return nil
 	}
@@ -152,10 +151,4 @@ func (r *reconciler) mountedVolumes(node string) sets.Set[string] {
 		}
 	}
 	return mounted
-}
-
-// canUnmount reports whether a detach can begin. That takes the kubelet's word that the volume is
-// unmounted, or the taint that says that the machine is off.
-func canUnmount(node *cluster.Node) bool {
-	return node.Ready() || node.HasTaint(corev1.TaintNodeOutOfService)
 }

@@ -2,7 +2,6 @@
 package nodeprinters
 
 import (
-	"cmp"
 	"fmt"
 	"io"
 	"slices"
@@ -47,13 +46,8 @@ func (p *Progress) Listen(event report.Event) {
 		p.result("node/%s uncordoned", node)
 	case report.NodeAlreadyUncordoned:
 		p.result("node/%s already uncordoned", node)
-	case report.HoldsReleased:
-		for _, hold := range event.Holds {
-			p.say("node %s: released the hold of %s%s", node, hold, p.DryRun.Suffix())
-		}
-	case report.ProgressForgotten:
-		p.say("node %s: forgot its progress in %s, which had reached phase %s%s", node,
-			cmp.Or(report.Optional("run %s", event.Progress.RunID), "a roll"), event.Progress.Phase, p.DryRun.Suffix())
+	case report.NodeTakenOver:
+		p.say("node %s: %s%s", node, event.Text, p.DryRun.Suffix())
 	case report.NodeDrained:
 		p.result("node/%s drained", node)
 	case report.NodeGone:
@@ -170,14 +164,13 @@ func podsText(pods []cluster.Ref) string {
 func (p *Progress) printUndrained(node report.NodeReport) {
 	p.say("node %s was not drained:", node.Name)
 	for _, pod := range node.Pods {
-		switch {
+		switch path := pod.Namespace + "/" + pod.Name; {
 		case pod.Action == report.ActionRefuse:
-			p.say("  pod %s/%s %s", pod.Namespace, pod.Name, pod.Reason)
+			p.say("  pod %s %s", path, pod.Reason)
 		case pod.Wait.CannotEnd():
-			p.say("  pod %s/%s remains: %s", pod.Namespace, pod.Name, pod.Wait)
+			p.say("  pod %s remains: %s", path, pod.Wait)
 		case !isSettled(pod):
-			p.say("  pod %s/%s remains%s", pod.Namespace, pod.Name,
-				report.Optional(", waiting for %s", pod.Wait.String()))
+			p.say("  pod %s remains%s", path, report.Optional(", waiting for %s", pod.Wait.String()))
 		}
 	}
 	p.printNodeWaits(node)
