@@ -9,7 +9,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
 
-	mt "github.com/kubectl-ops/kubectl-ops/internal/cluster/clustertest"
+	mt "github.com/kubectl-ops/kubectl-ops/test/clustertest"
 
 	"github.com/kubectl-ops/kubectl-ops/internal/cluster"
 )

@@ -4,7 +4,7 @@ import (
 	"reflect"
 	"testing"
 
-	mt "github.com/kubectl-ops/kubectl-ops/internal/cluster/clustertest"
+	mt "github.com/kubectl-ops/kubectl-ops/test/clustertest"
 
 	"github.com/kubectl-ops/kubectl-ops/internal/cluster"
 )

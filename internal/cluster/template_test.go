@@ -11,7 +11,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/kubectl-ops/kubectl-ops/internal/cluster"
-	mt "github.com/kubectl-ops/kubectl-ops/internal/cluster/clustertest"
+	mt "github.com/kubectl-ops/kubectl-ops/test/clustertest"
 )
 
 func cpu(amount string) corev1.ResourceList {

@@ -8,7 +8,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/intstr"
 
 	"github.com/kubectl-ops/kubectl-ops/internal/cluster"
-	mt "github.com/kubectl-ops/kubectl-ops/internal/cluster/clustertest"
+	mt "github.com/kubectl-ops/kubectl-ops/test/clustertest"
 )
 
 func TestFixesDoNoUnstatedHarm(t *testing.T) {

@@ -7,9 +7,9 @@ import (
 	"testing"
 
 	"github.com/kubectl-ops/kubectl-ops/internal/cluster"
-	mt "github.com/kubectl-ops/kubectl-ops/internal/cluster/clustertest"
 	"github.com/kubectl-ops/kubectl-ops/internal/drain/plan"
 	"github.com/kubectl-ops/kubectl-ops/internal/report"
+	mt "github.com/kubectl-ops/kubectl-ops/test/clustertest"
 )
 
 // scenario starts with the nodes a and b, and then a is judged.

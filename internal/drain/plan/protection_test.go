@@ -9,8 +9,8 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/kubectl-ops/kubectl-ops/internal/cluster"
-	mt "github.com/kubectl-ops/kubectl-ops/internal/cluster/clustertest"
 	"github.com/kubectl-ops/kubectl-ops/internal/drain/plan"
+	mt "github.com/kubectl-ops/kubectl-ops/test/clustertest"
 )
 
 func TestWhatARollCannotKeepUpIsARisk(t *testing.T) {

@@ -11,9 +11,9 @@ import (
 	"k8s.io/apimachinery/pkg/util/intstr"
 
 	"github.com/kubectl-ops/kubectl-ops/internal/cluster"
-	mt "github.com/kubectl-ops/kubectl-ops/internal/cluster/clustertest"
 	"github.com/kubectl-ops/kubectl-ops/internal/drain/plan"
 	"github.com/kubectl-ops/kubectl-ops/internal/report"
+	mt "github.com/kubectl-ops/kubectl-ops/test/clustertest"
 )
 
 func zeroDowntime() plan.Options {

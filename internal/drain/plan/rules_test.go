@@ -8,7 +8,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
-	mt "github.com/kubectl-ops/kubectl-ops/internal/cluster/clustertest"
+	mt "github.com/kubectl-ops/kubectl-ops/test/clustertest"
 
 	"github.com/kubectl-ops/kubectl-ops/internal/cluster"
 	"github.com/kubectl-ops/kubectl-ops/internal/drain/plan"

@@ -10,9 +10,9 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/kubectl-ops/kubectl-ops/internal/cluster"
-	mt "github.com/kubectl-ops/kubectl-ops/internal/cluster/clustertest"
 	"github.com/kubectl-ops/kubectl-ops/internal/drain/plan"
 	"github.com/kubectl-ops/kubectl-ops/internal/report"
+	mt "github.com/kubectl-ops/kubectl-ops/test/clustertest"
 )
 
 func job(spec batchv1.JobSpec, failed int32, nodes ...string) func(*mt.Cluster) {

@@ -16,10 +16,10 @@ import (
 	"k8s.io/apimachinery/pkg/util/intstr"
 
 	"github.com/kubectl-ops/kubectl-ops/internal/cluster"
-	ct "github.com/kubectl-ops/kubectl-ops/internal/cluster/clustertest"
 	"github.com/kubectl-ops/kubectl-ops/internal/drain/plan"
 	"github.com/kubectl-ops/kubectl-ops/internal/drain/step"
 	"github.com/kubectl-ops/kubectl-ops/internal/report"
+	ct "github.com/kubectl-ops/kubectl-ops/test/clustertest"
 )
 
 // script is a drain of node a, beside b and c, in which the server accepts every request unless a moment has another answer.

@@ -11,8 +11,8 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/kubectl-ops/kubectl-ops/internal/cluster"
-	mt "github.com/kubectl-ops/kubectl-ops/internal/cluster/clustertest"
 	"github.com/kubectl-ops/kubectl-ops/internal/drain/plan/scheduling"
+	mt "github.com/kubectl-ops/kubectl-ops/test/clustertest"
 )
 
 const host, zone = corev1.LabelHostname, corev1.LabelTopologyZone

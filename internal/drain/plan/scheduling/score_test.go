@@ -5,8 +5,8 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	mt "github.com/kubectl-ops/kubectl-ops/internal/cluster/clustertest"
 	"github.com/kubectl-ops/kubectl-ops/internal/drain/plan/scheduling"
+	mt "github.com/kubectl-ops/kubectl-ops/test/clustertest"
 )
 
 // Each node has 4 CPUs. The pod that is placed last shows where the first one went.
