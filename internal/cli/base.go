@@ -19,7 +19,7 @@ import (
 	"github.com/kubectl-ops/kubectl-ops/internal/printers"
 )
 
-// Base is what every command has: its definition, the process's streams, and the flags that commands share.
+// Base is what a command that acts has: its definition, the process's streams, and the flags that commands share.
 type Base struct {
 	*cobra.Command
 	*Factory

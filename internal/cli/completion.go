@@ -20,9 +20,13 @@ import (
 // completionTimeout is as long as anyone would wait on the Tab key.
 const completionTimeout = 10 * time.Second
 
-// completeConnectionFlags completes them, which kubectl does only for its own commands.
+// completeConnectionFlags completes -n, --context and the like, which kubectl does only for its own commands.
 func (b *Base) completeConnectionFlags() {
-	b.CompleteFlagWith("namespace", b.CompleteFromServer(namespaceNames))
+	// The arguments are left out, since an account often has the name of its namespace.
+	b.CompleteFlagWith("namespace",
+		func(command *cobra.Command, _ []string, typed string) ([]string, cobra.ShellCompDirective) {
+			return b.CompleteFromServer(namespaceNames)(command, nil, typed)
+		})
 	for _, name := range []string{"context", "cluster", "user"} {
 		b.CompleteFlagWith(name, func(_ *cobra.Command, _ []string, typed string) ([]string, cobra.ShellCompDirective) {
 			config := b.kubeconfig()
@@ -55,7 +59,7 @@ func (b *Base) CompleteFromServer(list Lister) cobra.CompletionFunc {
 		defer cancel()
 		var names []string
 		if client, err := b.Connect(); err == nil {
-			names = lists.Without(list(ctx, client, typed), sets.New(args...).Insert("").Has)
+			names = lists.Reject(list(ctx, client, typed), sets.New(args...).Insert("").Has)
 		}
 		return completeFrom(names, typed)
 	}

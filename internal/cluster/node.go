@@ -28,7 +28,7 @@ type Node struct {
 	Cordoned        bool
 	// Trouble says why the node is not Ready, and is empty if it is.
 	Trouble string
-	// ReadySince is zero unless the node is Ready.
+	// ReadySince is zero unless the node is Ready. It is by the kubelet's clock, and a quick reboot may not move it.
 	ReadySince time.Time
 	// NetworkUnavailable is the node's condition of that name.
 	NetworkUnavailable bool

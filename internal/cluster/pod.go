@@ -55,8 +55,9 @@ type Pod struct {
 	MarkErr error
 	// Requirements may be shared with other pods.
 	*Requirements
-	Priority     int32
-	Mirror       bool
+	Priority int32
+	Mirror   bool
+	// LocalStorage is kubectl's word for an emptyDir volume.
 	LocalStorage bool
 	// OnNode is set if the pod runs a program of roll --on-node.
 	OnNode bool

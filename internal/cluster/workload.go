@@ -2,6 +2,7 @@ package cluster
 
 import (
 	"cmp"
+	"slices"
 	"strings"
 	"time"
 )
@@ -55,7 +56,9 @@ func (w Workload) Spec() *Controller { return cmp.Or(w.Controller(), &Controller
 func (r Ref) PerNode() bool { return r.Kind == KindDaemonSet || r.operator().PerNode }
 
 // Migrates reports whether the workload is a machine that an eviction does not stop, but asks to leave its node.
-func (w Workload) Migrates() bool { return w.Spec().Migration > ShutsDown }
+func (w Workload) Migrates() bool {
+	return slices.Contains([]Migration{MigratesLive, CannotMigrate, LeavesExternally}, w.Spec().Migration)
+}
 
 // LeftToOperator reports whether the workload's operator keeps its service up when a pod leaves,
 // so that a drain has no replacement to start or to wait for.

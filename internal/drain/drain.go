@@ -73,7 +73,7 @@ func (d *Drainer) DrainPlanned(ctx context.Context, request Request, first PlanR
 	d.Listen.AnnounceFindings(planned.Findings.Beyond(first.Findings)...)
 
 	r := &drainRun{Operation: o, planned: planned, result: planned.Report(), drains: map[string]int{}}
-	for _, name := range lists.Without(cluster.NamesOf(first.Nodes), r.result.Has) {
+	for _, name := range lists.Reject(cluster.NamesOf(first.Nodes), r.result.Has) {
 		r.result.Update(report.NodeReport{Name: name, Outcome: report.Gone})
 	}
 	switch {
@@ -84,11 +84,7 @@ func (d *Drainer) DrainPlanned(ctx context.Context, request Request, first PlanR
 		r.addFindings(finding.OnNodes(report.NamesOf(r.result.Nodes)...))
 	case err != nil:
 		r.result.EndAll(FailureOutcome(ctx), err.Error())
-		r.result.Nodes = inParallel(r.result.Nodes, func(result report.NodeReport) report.NodeReport {
-			node := r.glanceAt(result.Name)
-			result.Cordoned = node != nil && node.Cordoned
-			return result
-		})
+		r.noteCordons()
 	case o.DryRun.Active():
 		r.dryRun(ctx)
 	default:
@@ -111,12 +107,15 @@ func (r *drainRun) addFindings(added ...report.Finding) (refused bool) {
 	return len(failing) > 0
 }
 
-// glanceAt reads a node afresh, unless that takes long. It returns nil for any that it has not read.
-func (r *drainRun) glanceAt(name string) *cluster.Node {
+// noteCordons reads which nodes a failed cordon has left cordoned. The read is not worth a wait.
+func (r *drainRun) noteCordons() {
 	ctx, cancel := context.WithTimeout(r.undoCtx, time.Second)
 	defer cancel()
-	node, _ := r.Reader.Node(ctx, name)
-	return node
+	r.result.Nodes = inParallel(r.result.Nodes, func(result report.NodeReport) report.NodeReport {
+		node, _ := r.Reader.Node(ctx, result.Name)
+		result.Cordoned = node != nil && node.Cordoned
+		return result
+	})
 }
 
 func (r *drainRun) drainAll(ctx context.Context, parallel int) {
@@ -163,7 +162,7 @@ func (r *drainRun) drain(ctx context.Context, planned PlanResult, node *cluster.
 	r.drains[node.Name]++
 	if r.drains[node.Name] > 1 {
 		earlier := r.result.Node(node.Name)
-		gone := lists.Without(earlier.Pods, func(pod report.PodReport) bool { return result.HasPod(pod.UID) })
+		gone := lists.Reject(earlier.Pods, func(pod report.PodReport) bool { return result.HasPod(pod.UID) })
 		result.Pods = append(gone, result.Pods...)
 		result.Seconds += earlier.Seconds
 	}
@@ -270,8 +269,10 @@ func (r *drainRun) cleanUp(ctx context.Context, name string, outcome report.Outc
 			err = fmt.Errorf("node %s may keep %v until kubectl ops uncordon is run: %w", name, added, err)
 		}
 	case outcome == report.Failed:
-		// The failure may be that someone has uncordoned it.
-		node = r.glanceAt(name)
+		// The failure may be that someone has uncordoned it. The read is not worth a wait.
+		brief, cancel := context.WithTimeout(ctx, time.Second)
+		defer cancel()
+		node, _ = r.Reader.Node(brief, name)
 	}
 	return node, err
 }

@@ -31,7 +31,9 @@ func (r *drainRun) dryRun(ctx context.Context) {
 			found := lists.Filter(r.result.Findings, func(f report.Finding) bool {
 				return slices.Contains(f.Pods, pod)
 			})
-			managed := len(found.About(report.OperatorManaged)) > 0
+			managed := slices.ContainsFunc(found, func(f report.Finding) bool {
+				return f.Reason == report.OperatorManaged
+			})
 			stalls := slices.ContainsFunc(found, func(f report.Finding) bool { return f.Severity == report.Stall })
 			switch {
 			case managed && (answer == step.OverBudget || answer == step.Denied):

@@ -106,7 +106,10 @@ func (e *engine) run(ctx context.Context, task step.Task, seed observe.Observati
 			e.Warn(task.Node, "could not undo the surges on node %s: %v; run: kubectl ops uncordon %[1]s",
 				task.Node, err)
 		}
-		e.Listen.AnnounceFindings(left...)
+		// One by one, since a list is cut short, and each has its own command to run.
+		for _, finding := range left {
+			e.Listen.AnnounceFindings(finding)
+		}
 		ending.Findings = append(ending.Findings, left...)
 	}
 	return NodeResult(ending)

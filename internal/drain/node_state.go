@@ -46,7 +46,7 @@ func (s *NodeState) Add(keys ...marks.Key) {
 
 // Remove takes off the node those of them that we put there.
 func (s *NodeState) Remove(keys ...marks.Key) {
-	s.Mark.Added = lists.Without(s.Mark.Added, sets.New(keys...).Has)
+	s.Mark.Added = lists.Reject(s.Mark.Added, sets.New(keys...).Has)
 }
 
 // Hold cordons the node for a holder. It adds no hold if an earlier one does that job: one that
@@ -87,7 +87,7 @@ func (s *NodeState) SetWaits(waits cluster.PostDrainWaits) {
 
 // newKeys lists what a write of the state would add to the node.
 func (s *NodeState) newKeys() []marks.Key {
-	return lists.Without(s.Mark.Added, s.Node.Has)
+	return lists.Reject(s.Mark.Added, s.Node.Has)
 }
 
 type nodePatch struct {
@@ -117,7 +117,7 @@ func (o *Operation) patchNode(ctx context.Context, state NodeState) (*cluster.No
 		for _, key := range state.newKeys() {
 			patch.set(node, key, new("true"))
 		}
-		for _, key := range lists.Without(node.Added(), sets.New(state.Mark.Added...).Has) {
+		for _, key := range lists.Reject(node.Added(), sets.New(state.Mark.Added...).Has) {
 			patch.set(node, key, nil)
 		}
 	}
@@ -144,7 +144,7 @@ func (p *nodePatch) set(node *cluster.Node, key marks.Key, value *string) {
 			p.Spec.Taints = node.Taints
 		}
 		taint := corev1.Taint{Key: string(key), Effect: corev1.TaintEffectPreferNoSchedule}
-		p.Spec.Taints = lists.Without(p.Spec.Taints, func(old corev1.Taint) bool { return old.Key == taint.Key })
+		p.Spec.Taints = lists.Reject(p.Spec.Taints, func(old corev1.Taint) bool { return old.Key == taint.Key })
 		if value != nil {
 			p.Spec.Taints = append(p.Spec.Taints, taint)
 		}

@@ -159,7 +159,7 @@ func (p Planner) planNodes(
 // lastPods keeps the pods whose workloads are not known to have a ready pod on a node that stays.
 func lastPods(snapshot *cluster.Snapshot, moving []*cluster.Pod, nodes []string) []*cluster.Pod {
 	index := cluster.NewIndex(snapshot)
-	return lists.Without(moving, func(pod *cluster.Pod) bool {
+	return lists.Reject(moving, func(pod *cluster.Pod) bool {
 		workload := index.WorkloadOf(pod)
 		ready, _ := index.ReadyPods(workload)
 		return ready > lists.Count(index.PodsOf(workload), func(other *cluster.Pod) bool {

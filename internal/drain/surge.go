@@ -108,7 +108,7 @@ func (o *Operation) editPod(ctx context.Context, pod *cluster.Pod, edit func(*co
 
 // controllerPatch gives the pod another controller, and sets or removes its hash label and mark.
 func controllerPatch(pod *corev1.Pod, controller cluster.Owner, hash, mark *string) metadataPatch {
-	owners := lists.Without(pod.OwnerReferences, func(owner metav1.OwnerReference) bool {
+	owners := lists.Reject(pod.OwnerReferences, func(owner metav1.OwnerReference) bool {
 		return ptr.Deref(owner.Controller, false)
 	})
 	return metadataPatch{

@@ -54,7 +54,7 @@ func (q Query[T]) Follow(ctx context.Context, resourceVersion string, report fun
 		pause := PollInterval
 		if resourceVersion == "" {
 			started := time.Now()
-			listing, err := q.relist(ctx, report)
+			listing, err := q.listThroughOutages(ctx, report)
 			if err != nil {
 				return err
 			}
@@ -84,8 +84,8 @@ func (q Query[T]) Follow(ctx context.Context, resourceVersion string, report fun
 	}
 }
 
-// relist waits out an outage of any length, once the server has been seen at all.
-func (q Query[T]) relist(ctx context.Context, report func(Update[T])) (listing Listing[T], err error) {
+// listThroughOutages waits out an outage of any length, once the server has been seen at all.
+func (q Query[T]) listThroughOutages(ctx context.Context, report func(Update[T])) (listing Listing[T], err error) {
 	// Each failed list is reported: a watch on a dying server just ends, so there may be no other sign of an outage.
 	list := q.list
 	q.list = func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {

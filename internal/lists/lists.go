@@ -55,8 +55,8 @@ func Filter[Items ~[]Item, Item any](items Items, test func(Item) bool) (kept It
 	return kept
 }
 
-// Without returns the items that fail the test. It is nil only if the items are.
-func Without[Items ~[]Item, Item any](items Items, test func(Item) bool) Items {
+// Reject returns the items that fail the test. It is nil only if the items are.
+func Reject[Items ~[]Item, Item any](items Items, test func(Item) bool) Items {
 	return slices.DeleteFunc(slices.Clone(items), test)
 }
 

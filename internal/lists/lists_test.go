@@ -13,14 +13,14 @@ func isOdd(n int) bool { return n%2 == 1 }
 
 func TestSelectionsLeaveTheirArgumentAlone(t *testing.T) {
 	numbers := []int{2, 3, 4, 5}
-	got := fmt.Sprint(Filter(numbers, isOdd), Without(numbers, isOdd), Count(numbers, isOdd), Find(numbers, isOdd), numbers)
+	got := fmt.Sprint(Filter(numbers, isOdd), Reject(numbers, isOdd), Count(numbers, isOdd), Find(numbers, isOdd), numbers)
 	if want := "[3 5] [2 4] 2 3 [2 3 4 5]"; got != want {
 		t.Errorf("got %s, want %s", got, want)
 	}
 }
 
 func TestEmptyResultsAreNilOnlyForFilter(t *testing.T) {
-	if Filter([]int{2}, isOdd) != nil || Without([]int{1}, isOdd) == nil || Map(nil, strconv.Itoa) == nil {
+	if Filter([]int{2}, isOdd) != nil || Reject([]int{1}, isOdd) == nil || Map(nil, strconv.Itoa) == nil {
 		t.Error("JSON would print the wrong one of null and []")
 	}
 	if found := Find([]int{2}, isOdd); found != 0 {

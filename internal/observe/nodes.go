@@ -74,7 +74,7 @@ func (r *Reader) UnknownExcluded(ctx context.Context, selection Selection) []str
 	if err != nil {
 		return nil
 	}
-	return lists.Without(selection.Exclude, lists.Set(nodes, (*cluster.Node).Path).Has)
+	return lists.Reject(selection.Exclude, lists.Set(nodes, (*cluster.Node).Path).Has)
 }
 
 func (r *Reader) matchingNodes(ctx context.Context, selection Selection) ([]*cluster.Node, error) {

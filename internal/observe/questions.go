@@ -183,7 +183,7 @@ func (r *Reader) NowhereToGo(ctx context.Context, pods []*cluster.Pod, leaving [
 		if err != nil || open.Continue != "" {
 			return
 		}
-		staying := lists.Without(open.Items, func(node corev1.Node) bool { return slices.Contains(leaving, node.Name) })
+		staying := lists.Reject(open.Items, func(node corev1.Node) bool { return slices.Contains(leaving, node.Name) })
 		for _, pod := range alike {
 			if !slices.ContainsFunc(staying, pod.Allow) {
 				nowhere.Store(true)

@@ -208,7 +208,7 @@ func (l *Live) readServices(ctx context.Context, namespace string) {
 func (l *Live) readReferences(ctx context.Context, pods []*cluster.Pod) {
 	begun := l.referencesBegun
 	l.referencesBegun = kube.ByKey(pods, podUID)
-	pods = lists.Without(pods, func(pod *cluster.Pod) bool { return begun[pod.UID] != nil })
+	pods = lists.Reject(pods, func(pod *cluster.Pod) bool { return begun[pod.UID] != nil })
 	if len(pods) == 0 {
 		return
 	}

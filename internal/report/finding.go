@@ -181,7 +181,7 @@ func (f Findings) Nodes() sets.Set[string] {
 // Beyond keeps the findings that say something that the earlier ones did not.
 func (f Findings) Beyond(earlier Findings) Findings {
 	known := lists.Set(earlier, func(finding Finding) string { return finding.Message })
-	return lists.Without(f, func(finding Finding) bool { return known.Has(finding.Message) })
+	return lists.Reject(f, func(finding Finding) bool { return known.Has(finding.Message) })
 }
 
 // Add merges more findings into a list that is merged.

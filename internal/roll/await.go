@@ -119,7 +119,7 @@ func (t *turn) missing() *report.Wait {
 	default:
 		t.Warn(t.name, "not waiting for %s, which no longer wants a pod on node %s", set, t.name)
 	}
-	t.progress.Daemons = lists.Without(t.progress.Daemons, daemon.Is)
+	t.progress.Daemons = lists.Reject(t.progress.Daemons, daemon.Is)
 	t.evidence.before = t.progress.Baseline
 	return t.missing()
 }

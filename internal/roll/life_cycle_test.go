@@ -43,7 +43,7 @@ func (m machine) changes(second int, change func(*corev1.Node)) {
 }
 
 func (m machine) restartsDaemon(second int) {
-	m.at(second, func() { m.server.Put(mirrorPod("a", time.Now())) })
+	m.at(second, func() { m.server.Put(etcdPod("a", time.Now())) })
 }
 
 func newBoot(node *corev1.Node) { node.Status.NodeInfo.BootID = "second" }
@@ -121,7 +121,7 @@ func TestWhenANodeGivesUpItsPlace(t *testing.T) {
 			runRollTest(t, func(r *rollTest) {
 				m := machine{r}
 				m.renewLease()
-				r.server.Put(mirrorPod("a", time.Now().Add(-time.Hour)))
+				r.server.Put(etcdPod("a", time.Now().Add(-time.Hour)))
 				r.request.Nodes, r.request.ExpectReboot = drain.Selection{Names: []string{"a"}}, c.expectReboot
 				r.exitCodes = map[string]int{"a": c.exitCode}
 				var started time.Time
@@ -357,8 +357,8 @@ func TestRegisteringAgainIsNoReboot(t *testing.T) {
 func TestResumeCanGiveUpOnDaemons(t *testing.T) {
 	runRollTest(t, func(r *rollTest) {
 		r.request.Nodes, r.request.Settings.NodeTimeout = drain.Selection{Names: []string{"a"}}, time.Minute
-		r.server.Put(mirrorPod("a", time.Now()))
-		r.duringCommand = func(string) { r.server.Delete(mirrorPod("a", time.Now())) }
+		r.server.Put(etcdPod("a", time.Now()))
+		r.duringCommand = func(string) { r.server.Delete(etcdPod("a", time.Now())) }
 		r.want("TimedOut: TimedOut", "a")
 		r.request.WaitForDaemons = false
 		r.want("Rolled: Rolled", "a")

@@ -131,7 +131,7 @@ func (r *rollTest) wantReleased(names ...string) {
 	}
 }
 
-func mirrorPod(node string, readySince time.Time) *corev1.Pod {
+func etcdPod(node string, readySince time.Time) *corev1.Pod {
 	pod := fakeapi.Pod("etcd", node, node)
 	pod.OwnerReferences, pod.Annotations = nil, map[string]string{corev1.MirrorPodAnnotationKey: "x"}
 	pod.Status.Conditions[0].LastTransitionTime = metav1.NewTime(readySince)
@@ -141,10 +141,10 @@ func mirrorPod(node string, readySince time.Time) *corev1.Pod {
 func TestNodeIsBackAfterItsRebootAndItsDaemons(t *testing.T) {
 	runRollTest(t, func(r *rollTest) {
 		r.request.ExpectReboot, r.request.Nodes = Yes, drain.Selection{Names: []string{"a"}}
-		r.server.Put(mirrorPod("a", time.Now()))
+		r.server.Put(etcdPod("a", time.Now()))
 		r.duringCommand = func(node string) {
 			time.AfterFunc(time.Minute, func() { r.edit(node, func(n *corev1.Node) { n.Status.NodeInfo.BootID = "second" }) })
-			time.AfterFunc(3*time.Minute, func() { r.server.Put(mirrorPod(node, time.Now())) })
+			time.AfterFunc(3*time.Minute, func() { r.server.Put(etcdPod(node, time.Now())) })
 		}
 		if result := r.want("Rolled: Rolled", "a"); result.Nodes[0].Seconds < 180 {
 			r.t.Errorf("the node was back after %v s, before its daemon", result.Nodes[0].Seconds)
@@ -321,7 +321,7 @@ func TestLoadBalancerLabelGoesWithACordonThatSomeoneLifts(t *testing.T) {
 func TestSoakOutlastsAFailedListOfDaemons(t *testing.T) {
 	runRollTest(t, func(r *rollTest) {
 		r.request.Soak, r.request.Nodes = time.Minute, drain.Selection{Names: []string{"a"}}
-		r.server.Put(mirrorPod("a", time.Now()))
+		r.server.Put(etcdPod("a", time.Now()))
 		var lists atomic.Int32
 		r.server.Intercept(func(request fakeapi.Request) error {
 			if request.Is("list", "pods") && lists.Add(1)%2 == 0 {
@@ -415,7 +415,7 @@ func TestEmptyNodeTakesEightRoundTrips(t *testing.T) {
 	const roundTrip = 50 * time.Millisecond
 	runRollTest(t, func(r *rollTest) {
 		for _, node := range []string{"a", "b", "c"} {
-			daemon := mirrorPod(node, time.Now().Add(-time.Hour))
+			daemon := etcdPod(node, time.Now().Add(-time.Hour))
 			daemon.Name = "proxy-" + node
 			r.server.Put(daemon)
 		}

@@ -50,7 +50,7 @@ func (r *Reader) Read(ctx context.Context) (status report.MaintenanceStatus, err
 		return status, err
 	}
 	// A surged pod can outlast its node's mark. It lacks the label of a built-in controller, which nearly all have.
-	unlabelled, err := r.podQuery("", "!pod-template-hash,!controller-revision-hash,!job-name").List(ctx)
+	unlabelled, err := r.queryPodsOn("", "!pod-template-hash,!controller-revision-hash,!job-name").List(ctx)
 	if err := r.tolerate(err, "pods"); err != nil {
 		return status, err
 	}
@@ -88,8 +88,8 @@ func (r *Reader) tolerate(err error, resource string) error {
 	return nil
 }
 
-// podQuery selects the pods on one node or, without a name, on all.
-func (r *Reader) podQuery(node, labels string) kube.Query[pod] {
+// queryPodsOn selects the pods on one node or, without a name, on all.
+func (r *Reader) queryPodsOn(node, labels string) kube.Query[pod] {
 	selection := kube.Selection{Labels: labels, PageSize: r.PageSize}
 	if node != "" {
 		selection.Fields = kube.FieldIs("spec.nodeName", node)
@@ -107,7 +107,7 @@ func (r *Reader) readPods(ctx context.Context, nodes []*cluster.Node) (podsByNod
 	group.SetLimit(concurrentReads)
 	for i, name := range names {
 		group.Go(func() error {
-			listing, err := r.podQuery(name, "").List(ctx)
+			listing, err := r.queryPodsOn(name, "").List(ctx)
 			found[i] = listing.Items
 			return err
 		})

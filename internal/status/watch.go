@@ -50,7 +50,7 @@ func (r *Reader) Watch(ctx context.Context, show func(report.MaintenanceStatus) 
 		return fmt.Errorf("cannot read nodes: %w", err)
 	})
 	group.Go(func() error {
-		err := r.tolerate(r.podQuery(onlyNode, "").Follow(ctx, "", w.applyPods), "pods")
+		err := r.tolerate(r.queryPodsOn(onlyNode, "").Follow(ctx, "", w.applyPods), "pods")
 		if err == nil {
 			w.update("", func() { w.pods, w.podsRead = nil, true })
 		}

@@ -29,7 +29,7 @@ type Delivery struct {
 // leaves nothing behind.
 func (c *Cluster) Create(ctx context.Context, spec Spec, delivery Delivery) error {
 	tx := c.begin(spec)
-	if err := delivery.Check(tx.subject(), nil); err != nil {
+	if err := delivery.Check(tx.userName(), nil); err != nil {
 		return err
 	}
 	unfinished, err := tx.checkSeriesFree(ctx)

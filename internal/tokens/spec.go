@@ -137,8 +137,8 @@ func (s Spec) ttlProblem() string {
 	return ""
 }
 
-// subject returns the user name of the token, if that is known before it is made.
-func (s Spec) subject() string {
+// userName returns the user name of the token, if that is known before it is made.
+func (s Spec) userName() string {
 	if s.ServiceAccount != "" {
 		return token.AccountSubject(s.Namespace, s.ServiceAccount)
 	}

@@ -172,7 +172,7 @@ func (w *waiter) apply(ctx context.Context, r *secretListing, u kube.Update[*cor
 	}
 	w.outage = u.Err
 	before := r.Items
-	r.Items = lists.Without(before, func(old *corev1.Secret) bool {
+	r.Items = lists.Reject(before, func(old *corev1.Secret) bool {
 		return u.Change == kube.Replaced || len(u.Items) > 0 && u.Items[0].Name == old.Name
 	})
 	if u.Change != kube.Removed {
@@ -225,13 +225,13 @@ func (w *waiter) explain(ctx context.Context, err error) error {
 // readiness returns a ready token, or what the Secrets still lack. It fails for a Secret that can
 // never be ready, but only if that was named: a series or an account may yet gain another.
 func (w *waiter) readiness(ctx context.Context, r secretListing) (ready *token.Token, missing string, err error) {
-	secrets := lists.Without(r.Items, func(secret *corev1.Secret) bool {
+	secrets := lists.Reject(r.Items, func(secret *corev1.Secret) bool {
 		return w.ServiceAccount != "" && token.AccountName(secret) != w.ServiceAccount
 	})
 	named, needsValue := r.name != "" && len(secrets) == 1, w.Output.Format != NoCredential
 	if named && len(w.Keys) > 0 {
 		secret := secrets[0]
-		empty := lists.Without(w.Keys, func(key string) bool { return len(secret.Data[key]) > 0 })
+		empty := lists.Reject(w.Keys, func(key string) bool { return len(secret.Data[key]) > 0 })
 		missing = "it has no value for " + strings.Join(empty, ", ")
 		switch {
 		case secret.DeletionTimestamp != nil:

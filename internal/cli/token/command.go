@@ -39,8 +39,8 @@ func (c *common) define(factory *cli.Factory, run func(args []string) error, com
 				return cli.UsageErrorf("invalid --service-account: %w", err)
 			}
 		}
-		// A bootstrap token is a valid label, and would go into a URL, and so into audit logs.
-		if c.Given("selector") && len(token.Find(c.Flag("selector").Value.String())) > 0 {
+		// A bootstrap token is a valid selector, and would go into a URL, and so into audit logs.
+		if c.Given("selector") && token.Parse(c.Flag("selector").Value.String()).Type == token.Bootstrap {
 			return cli.UsageErrorf("-l has a token, not a label; pipe it to `kubectl ops tokens revoke --stdin`")
 		}
 		switch err := run(args); {

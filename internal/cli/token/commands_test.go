@@ -59,7 +59,7 @@ func TestMistakesAreUsageErrorsThatHideTheToken(t *testing.T) {
 		"rotate a -- no-such-program":                      "cannot run COMMAND",
 		"describe " + sampleToken:                          "give its ID, abcdef",
 		"revoke -l " + sampleToken:                         "a token, not a label",
-		"list -l leaked=" + sampleToken:                    "a token, not a label",
+		"list -l " + sampleToken:                           "a token, not a label",
 		"prune " + sampleToken:                             "no arguments",
 	} {
 		_, err := execute(t, "", strings.Fields(line)...)

@@ -73,10 +73,12 @@ func newCreateCommand(factory *cli.Factory) *cobra.Command {
 
 func (f *createFlags) run(args []string) (err error) {
 	if len(args) == 1 {
-		f.spec.ServiceAccount, err = token.ParseAccountName(args[0])
+		if f.spec.ServiceAccount, err = token.ParseAccountName(args[0]); err != nil {
+			return err
+		}
 	}
-	// The checks run in order, and the last needs what open has read.
-	err = cmp.Or(err, f.open(),
+	// All three run, and the first error counts. The last needs what open has read.
+	err = cmp.Or(f.open(),
 		cli.UsageErrorIf(f.tokenStdin && f.spec.Type != token.Bootstrap,
 			"--token-stdin needs --type bootstrap; only the server can make the value of a service account's token"),
 		f.spec.Validate(f.wanted))

@@ -53,7 +53,7 @@ func (o *credentialOutput) addOutputFlags(more ...printers.Style) {
 		"kubeconfig-server", "kubeconfig-ca", "certificate-key-file")
 }
 
-// open checks the flags, and reads the files that they name.
+// open picks the format, checks the flags, reads the files that they name, and opens --output-file.
 func (o *credentialOutput) open() error {
 	switch {
 	case o.Format.Style == tokenprinters.Kubeconfig:

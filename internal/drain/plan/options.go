@@ -49,8 +49,8 @@ type Options struct {
 	Self   Self
 }
 
-// ScalesUp reports whether a new node is expected for those of a node's pods that fit nowhere else.
-func (o Options) ScalesUp(node *cluster.Node) bool {
+// ExpectsScaleUpFor reports whether a new node is expected for those of a node's pods that fit nowhere else.
+func (o Options) ExpectsScaleUpFor(node *cluster.Node) bool {
 	return o.ExpectScaleUp || o.DetectScaleUp && node != nil && node.OfKarpenter()
 }
 

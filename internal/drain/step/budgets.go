@@ -98,9 +98,9 @@ func (r *reconciler) lastAnswerWait(p *podState) *report.Wait {
 	}
 }
 
-// retryInTurn lets the pods that one budget or webhook has refused try again one at a time, the one
+// waitToRetry lets the pods that one budget or webhook has refused try again one at a time, the one
 // that has waited longest first.
-func (r *reconciler) retryInTurn(p *podState) *report.Wait {
+func (r *reconciler) waitToRetry(p *podState) *report.Wait {
 	// Where the budget is watched, it is known whether the answer would be different now.
 	budget := p.request.budget
 	overBudget := p.last.Answer == OverBudget

@@ -37,7 +37,7 @@ func (r *reconciler) gates() []gate {
 		r.afterWorkloadsThatMove,
 		r.protected,
 		r.withinBudget,
-		r.retryInTurn,
+		r.waitToRetry,
 		r.proxiesFollowed,
 	}
 }

@@ -168,7 +168,7 @@ func (r *reconciler) unschedulablePod(workload cluster.Ref) *cluster.Pod {
 
 // watchScaleUps follows the Events on one Pending pod of each of the node's workloads.
 func (r *reconciler) watchScaleUps(node *nodeState) {
-	if !node.ScalesUp {
+	if !node.ExpectsScaleUpFor {
 		return
 	}
 	for _, p := range node.pods {
@@ -201,7 +201,7 @@ func (r *reconciler) withScaleUp(wait *report.Wait, workload cluster.Ref) *repor
 // lacksRoom reports whether the workload has a pod that no node takes, and no new node is expected for it.
 func (r *reconciler) lacksRoom(node *nodeState, workload cluster.Ref) bool {
 	pending := r.unschedulablePod(workload)
-	if pending == nil || !node.ScalesUp || node.NoRoom.Has(workload) {
+	if pending == nil || !node.ExpectsScaleUpFor || node.NoRoom.Has(workload) {
 		return pending != nil
 	}
 	timeout := scaleUpReaction

@@ -77,8 +77,8 @@ type Task struct {
 	// NoRoom holds the workloads for whose replacements the plan saw no room.
 	NoRoom sets.Set[cluster.Ref]
 	cluster.PostDrainWaits
-	// ScalesUp is set if an autoscaler is expected to add nodes for Pending replacements.
-	ScalesUp bool
+	// ExpectsScaleUpFor is set if an autoscaler is expected to add nodes for Pending replacements.
+	ExpectsScaleUpFor bool
 	// NotBefore is the earliest time at which the task may succeed.
 	NotBefore time.Time
 	// Deadline is when the task is cut short, and zero for never.

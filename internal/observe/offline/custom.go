@@ -41,8 +41,8 @@ func (p customPath) resource() string {
 	return path.Base(p.collection()) + "." + strings.Split(string(p), "/")[2]
 }
 
-// putCustom keeps no more of a custom resource than a plan reads, since the rest may hold credentials.
-func (s *store) putCustom(at customPath, text []byte) {
+// putRedacted keeps no more of a custom resource than a plan reads, since the rest may hold credentials.
+func (s *store) putRedacted(at customPath, text []byte) {
 	if !at.isDiscovery() && path.Base(string(at)) != "scale" {
 		var machine cluster.VirtualMachineInstance
 		_ = json.Unmarshal(text, &machine) // other kinds may use its fields' names for other types
@@ -126,7 +126,7 @@ func (s *store) serveObject(group customPath, resource metav1.APIResource, paths
 	}
 	s.complete.Insert(collection)
 	if paths == nil {
-		s.putCustom(customPath(path.Join(collection, o.GetName())), text)
+		s.putRedacted(customPath(path.Join(collection, o.GetName())), text)
 		return nil
 	}
 	fieldsOf := func(jsonPath string) []string { return strings.Split(strings.TrimPrefix(jsonPath, "."), ".") }

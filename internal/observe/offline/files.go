@@ -37,14 +37,14 @@ func documentTooLarge() error {
 		"a list in JSON (kubectl get -o json) may be larger", maxDocument>>20)
 }
 
-// file is one to read.
-type file struct {
+// inputPath names a file or a directory to read.
+type inputPath struct {
 	path string
 	// found is set if it was not named itself, so that it may well be something else.
 	found bool
 }
 
-func (f file) String() string {
+func (f inputPath) String() string {
 	if f.path == Stdin {
 		return "standard input"
 	}
@@ -53,7 +53,7 @@ func (f file) String() string {
 
 // fileList collects the files that some paths stand for.
 type fileList struct {
-	files []file
+	files []inputPath
 	// skipped have the name of a manifest, or may be directories, and were not read.
 	skipped []string
 	// entered holds the real paths of directories, since links may lead to one many times.
@@ -68,7 +68,7 @@ func listFiles(paths []string) (*fileList, error) {
 	for _, path := range paths {
 		before := len(list.files)
 		list.entered = sets.New[string]()
-		if err := list.addPath(file{path: path}); err != nil {
+		if err := list.addPath(inputPath{path: path}); err != nil {
 			return nil, err
 		} else if len(list.files) == before {
 			return nil, fmt.Errorf("%s has no .yaml, .yml or .json files with objects", path)
@@ -77,8 +77,8 @@ func listFiles(paths []string) (*fileList, error) {
 	return list, nil
 }
 
-func (l *fileList) addPath(f file) error {
-	if f == (file{path: Stdin}) {
+func (l *fileList) addPath(f inputPath) error {
+	if f == (inputPath{path: Stdin}) {
 		l.files = append(l.files, f)
 		return nil
 	}
@@ -118,7 +118,7 @@ func (l *fileList) addDirectory(path string) error {
 		if strings.HasPrefix(entry.Name(), ".") {
 			continue
 		}
-		if err := l.addPath(file{path: filepath.Join(path, entry.Name()), found: true}); err != nil {
+		if err := l.addPath(inputPath{path: filepath.Join(path, entry.Name()), found: true}); err != nil {
 			return err
 		}
 	}

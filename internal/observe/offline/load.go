@@ -95,7 +95,7 @@ func (in *Input) load(paths []string, stdin io.Reader) error {
 	return in.custom.serve(in.store, in.ownerKinds.Has)
 }
 
-func (in *Input) loadFile(f file, stdin io.Reader, limit *limitedReader) error {
+func (in *Input) loadFile(f inputPath, stdin io.Reader, limit *limitedReader) error {
 	limit.Reader = stdin
 	if f.path != Stdin {
 		opened, err := os.Open(f.path)

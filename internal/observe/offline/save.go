@@ -80,7 +80,7 @@ func (r *Recording) Document(ctx context.Context, path string) ([]byte, error) {
 	if apierrors.IsNotFound(err) {
 		r.store.complete.Insert(path)
 	} else if err == nil && json.Valid(text) {
-		r.store.putCustom(customPath(path), text)
+		r.store.putRedacted(customPath(path), text)
 	}
 	return text, err
 }

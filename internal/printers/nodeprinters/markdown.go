@@ -75,7 +75,7 @@ func costTable(workloads []report.WorkloadCost) printers.Table {
 // markdownNodeTable adds each node's message, and moves the nodes that did not succeed to the top.
 func markdownNodeTable(result report.Report, layout Layout) printers.Table {
 	ordered, failed := inRollOrder(result.Nodes), report.NodeReport.Unsuccessful
-	nodes := append(lists.Filter(ordered, failed), lists.Without(ordered, failed)...)
+	nodes := append(lists.Filter(ordered, failed), lists.Reject(ordered, failed)...)
 	table := nodeTable(nodes, result.Findings)
 	if layout == PhaseRows {
 		table = phaseTable(nodes)

@@ -46,7 +46,7 @@ func foldDaemonSets(findings report.Findings, wanted bool) (others report.Findin
 	if !wanted || len(daemonSets) == 0 {
 		return findings, ""
 	}
-	others = lists.Without(findings, func(finding report.Finding) bool {
+	others = lists.Reject(findings, func(finding report.Finding) bool {
 		return finding.Reason == report.DaemonSet
 	})
 	return others, fmt.Sprintf("a drain refuses the pods of %s, on %s; pass --ignore-daemonsets to leave them running",

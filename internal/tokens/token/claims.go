@@ -114,7 +114,7 @@ func parseJWT(text string) Claims {
 // OtherAudiences returns the audiences besides the API server, whose own is its issuer unless it
 // is configured otherwise.
 func (c *Claims) OtherAudiences() []string {
-	return lists.Without(c.Audiences, func(audience string) bool { return audience == c.Issuer })
+	return lists.Reject(c.Audiences, func(audience string) bool { return audience == c.Issuer })
 }
 
 // Contradictory reports whether the subject is not the service account that the other claims name.

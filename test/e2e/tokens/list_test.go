@@ -160,6 +160,7 @@ func TestCompletion(t *testing.T) {
 		"list-tokens --service-account c": "ci",
 		"tokens rotate deploy":            "deploy\n" + made.Name,
 		"tokens revoke deploy deploy":     made.Name,
+		"tokens create default -n defa":   "default",
 		"wait-for-token secret/deploy":    "secret/" + made.Name,
 		"tokens describe " + bootstrap.ID: bootstrap.ID,
 	} {

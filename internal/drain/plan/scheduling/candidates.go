@@ -206,13 +206,13 @@ func (e *Estimator) spansNodes(topologyKey string) bool {
 
 // candidates holds the nodes that match a pod's selectors.
 type candidates struct {
-	groups  []*nodeGroup
-	groupOf map[*node]*nodeGroup
+	groups  []*domainGroup
+	groupOf map[*node]*domainGroup
 }
 
-// nodeGroup holds the candidates that share their zone and other such domains, so that a constraint
+// domainGroup holds the candidates that share their zone and other such domains, so that a constraint
 // on zones is checked once for all of them.
-type nodeGroup struct {
+type domainGroup struct {
 	nodes []*node
 	// closed says why the pod cannot use these nodes whatever runs on them, and is zero if it can.
 	closed   FilterKind
@@ -229,8 +229,8 @@ func (e *Estimator) candidatesFor(p *pendingPod) *candidates {
 	keys = slices.DeleteFunc(slices.Compact(keys), func(key string) bool { return !e.spansNodes(key) })
 	id := nodesKey{strings.Join(keys, " "), encode(p.selectors), encode(p.Tolerations), true}
 	return e.candidates.Get(id, func() *candidates {
-		found := &candidates{groupOf: map[*node]*nodeGroup{}}
-		var groups cluster.Cache[string, *nodeGroup]
+		found := &candidates{groupOf: map[*node]*domainGroup{}}
+		var groups cluster.Cache[string, *domainGroup]
 		for _, n := range e.matching(p.selectors) {
 			closed := p.whyClosed(n)
 			domains := string(closed)
@@ -239,7 +239,7 @@ func (e *Estimator) candidatesFor(p *pendingPod) *candidates {
 					domains += " " + key + "=" + domain
 				}
 			}
-			group := groups.Get(domains, func() *nodeGroup { return &nodeGroup{closed: closed} })
+			group := groups.Get(domains, func() *domainGroup { return &domainGroup{closed: closed} })
 			if group.nodes == nil {
 				found.groups = append(found.groups, group)
 			}

@@ -18,7 +18,7 @@ func (e *Estimator) bestNode(p *pendingPod) *node {
 	if len(nodes) == 0 {
 		return nil
 	}
-	taints, _, mostTaints := measure(nodes, p.untoleratedTaints)
+	taints, _, mostTaints := measure(nodes, p.countSoftTaints)
 	siblings, fewestSiblings, mostSiblings := measure(nodes, p.siblingsNear(nodes))
 	holders, fewestHolders, mostHolders := measure(nodes, p.holdersNear)
 	totals := make([]float64, len(nodes))
@@ -38,8 +38,8 @@ func measure(nodes []*node, of func(*node) float64) (values []float64, least, mo
 	return values, slices.Min(values), slices.Max(values)
 }
 
-// untoleratedTaints counts the node's PreferNoSchedule taints that the pod does not tolerate.
-func (p *pendingPod) untoleratedTaints(n *node) float64 {
+// countSoftTaints counts the node's PreferNoSchedule taints that the pod does not tolerate.
+func (p *pendingPod) countSoftTaints(n *node) float64 {
 	return float64(lists.Count(n.Taints, func(taint corev1.Taint) bool {
 		return taint.Effect == corev1.TaintEffectPreferNoSchedule && !p.Tolerates(&taint)
 	}))

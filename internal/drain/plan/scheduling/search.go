@@ -66,11 +66,11 @@ func (e *Estimator) query(p *pendingPod, priority int32) *query {
 }
 
 // rejects says why no node of the group takes the pod, if that holds for all of them alike.
-func (q *query) rejects(group *nodeGroup) FilterKind {
+func (q *query) rejects(group *domainGroup) FilterKind {
 	return cmp.Or(group.closed, q.perGroup.firstFailed(group.nodes[0]))
 }
 
-func (q *query) sample(group *nodeGroup) {
+func (q *query) sample(group *domainGroup) {
 	if q.rejects(group) != "" {
 		return
 	}
@@ -110,7 +110,7 @@ type rank struct {
 }
 
 // split ranks the group's nodes by a resource, most first, and divides them by whether they have enough.
-func (g *nodeGroup) split(want cluster.Amount, priority int32) (enough, short []rank) {
+func (g *domainGroup) split(want cluster.Amount, priority int32) (enough, short []rank) {
 	ranked := g.rankings.Get(rankedBy{want.Name, priority}, func() []rank {
 		ranked := lists.Map(g.nodes, func(n *node) rank { return rank{n, n.baseline.available(want.Name, priority)} })
 		return lists.SortedBy(ranked, func(n rank) int64 { return -n.available })
@@ -131,7 +131,7 @@ type search struct {
 	failures map[FilterKind]int
 }
 
-func (q *query) search(group *nodeGroup) *search {
+func (q *query) search(group *domainGroup) *search {
 	return group.searches.Get(q.searchKey, func() *search {
 		s := &search{}
 		for i, want := range q.requests {
@@ -165,7 +165,7 @@ func (q *query) advance(s *search) bool {
 }
 
 // nodesWithRoom yields a group's staying nodes that have the resources, but for those known to fail a filter.
-func (q *query) nodesWithRoom(group *nodeGroup) iter.Seq[*node] {
+func (q *query) nodesWithRoom(group *domainGroup) iter.Seq[*node] {
 	s := q.search(group)
 	hasRoom := func(n *node) bool { return !n.leaving && n.current.fits(q.requests, q.priority) }
 	return func(yield func(*node) bool) {
@@ -203,7 +203,7 @@ func (e *Estimator) explain(p *pendingPod) Estimate {
 // has changed. As in the scheduler's message, a node that lacks two resources is counted under both.
 func (q *query) explain(staying int) *Estimate {
 	rejected, matching := map[FilterKind]int{}, len(q.groupOf)
-	open := map[*nodeGroup]*search{}
+	open := map[*domainGroup]*search{}
 	for _, group := range q.groups {
 		if failed := q.rejects(group); failed != "" {
 			rejected[failed] += len(group.nodes)
@@ -246,7 +246,7 @@ func (q *query) explain(staying int) *Estimate {
 }
 
 // countShort counts the staying nodes of some groups that are short of a resource.
-func countShort(want cluster.Amount, groups map[*nodeGroup]*search, changed []*node) Rejection {
+func countShort(want cluster.Amount, groups map[*domainGroup]*search, changed []*node) Rejection {
 	nodes, mostFree := 0, cluster.Amount{Name: want.Name}
 	for group := range groups {
 		_, short := group.split(want, noPreemption)
