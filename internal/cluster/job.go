@@ -42,7 +42,7 @@ func retriesOf(job *batchv1.Job) *Retries {
 // JobFailure says why a Job gives up on a pod's work, and is empty if it starts it again.
 type JobFailure string
 
-// JobFailure says whether its Job gives up on a pod that is removed together with some others. Only
+// JobFailure says why its Job would give up on a pod that is removed together with some others. Only
 // an eviction gives a pod the DisruptionTarget condition.
 func (s *Snapshot) JobFailure(pod *Pod, others int, evicted bool) JobFailure {
 	job := s.OwnerOf(pod)

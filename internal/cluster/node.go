@@ -40,7 +40,7 @@ type Node struct {
 	// MarkErr is set if the node has a mark that cannot be read.
 	MarkErr error
 	// annotations lists those of marks.Annotations that the node has, whoever set them.
-	annotations []marks.Key
+	annotations []marks.AddedKey
 	// externalHold describes a cordon that no command of ours placed, as far as the server knows it.
 	externalHold marks.Hold
 }
@@ -126,7 +126,7 @@ func NodeRef(name string) Ref { return Ref{Kind: KindNode, Name: name} }
 // readMark reads our mark, and corrects what kubectl or the first release may have made untrue.
 func (n *Node) readMark(node *corev1.Node) {
 	n.Mark, n.MarkErr = marks.ReadNode(node.Annotations)
-	n.annotations = lists.Filter(marks.Annotations(), func(key marks.Key) bool {
+	n.annotations = lists.Filter(marks.Annotations(), func(key marks.AddedKey) bool {
 		return metav1.HasAnnotation(node.ObjectMeta, string(key))
 	})
 	// The first release drops the list when it rewrites a mark, but nobody else uses these keys.
@@ -150,7 +150,7 @@ func (n *Node) readMark(node *corev1.Node) {
 }
 
 // Has reports whether the node has the taint, label or annotation, whoever put it there.
-func (n *Node) Has(key marks.Key) bool {
+func (n *Node) Has(key marks.AddedKey) bool {
 	switch key.Kind() {
 	case marks.Taint:
 		return n.HasTaint(string(key))
@@ -167,7 +167,7 @@ func (n *Node) HasTaint(keys ...string) bool {
 }
 
 // Added lists the taints, labels and annotations that we put on the node, and that are still there.
-func (n *Node) Added() []marks.Key { return lists.Filter(n.Mark.Added, n.Has) }
+func (n *Node) Added() []marks.AddedKey { return lists.Filter(n.Mark.Added, n.Has) }
 
 // Holds lists who keeps the node cordoned. A cordon that no command of ours placed comes first,
 // under the name of the program that placed it, such as kubectl.

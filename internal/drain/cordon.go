@@ -272,7 +272,7 @@ func (c *cordonRecord) restore(state *NodeState) {
 }
 
 // drainKeys lists what is on a node only while it is being drained.
-func drainKeys() []marks.Key { return append(marks.Annotations(), marks.DrainingTaint) }
+func drainKeys() []marks.AddedKey { return append(marks.Annotations(), marks.DrainingTaint) }
 
 // removeDrainKeys leaves those keys to a roll that has the node.
 func removeDrainKeys(state *NodeState) {

@@ -79,7 +79,7 @@ func (o *Operation) patchWithoutRefusedKeys(ctx context.Context, state NodeState
 	}
 	taints := marks.Taints()
 	annotations := marks.Annotations()
-	for _, suspects := range [][]marks.Key{taints, annotations, slices.Concat(taints, annotations)} {
+	for _, suspects := range [][]marks.AddedKey{taints, annotations, slices.Concat(taints, annotations)} {
 		keys := lists.Filter(state.newKeys(), sets.New(suspects...).Has)
 		if len(keys) > 0 {
 			lesser := state
@@ -100,7 +100,7 @@ func (o *Operation) patchWithoutRefusedKeys(ctx context.Context, state NodeState
 
 // patchInstead writes a state that lacks some keys. If that works, they were the cause of the refusal.
 func (o *Operation) patchInstead(
-	ctx context.Context, state NodeState, refusal error, keys ...marks.Key,
+	ctx context.Context, state NodeState, refusal error, keys ...marks.AddedKey,
 ) (*cluster.Node, error) {
 	edited, err := o.patchNode(ctx, state)
 	o.lock.Lock()

@@ -35,7 +35,7 @@ func StateOf(node *cluster.Node) NodeState {
 }
 
 // Add puts on the node those of the taints, labels and annotations that it lacks.
-func (s *NodeState) Add(keys ...marks.Key) {
+func (s *NodeState) Add(keys ...marks.AddedKey) {
 	for _, key := range keys {
 		theirs := s.Node.Has(key) && !slices.Contains(s.Node.Mark.Added, key)
 		if !theirs && !slices.Contains(s.Mark.Added, key) {
@@ -45,7 +45,7 @@ func (s *NodeState) Add(keys ...marks.Key) {
 }
 
 // Remove takes off the node those of them that we put there.
-func (s *NodeState) Remove(keys ...marks.Key) {
+func (s *NodeState) Remove(keys ...marks.AddedKey) {
 	s.Mark.Added = lists.Reject(s.Mark.Added, sets.New(keys...).Has)
 }
 
@@ -86,7 +86,7 @@ func (s *NodeState) SetWaits(waits cluster.PostDrainWaits) {
 }
 
 // newKeys lists what a write of the state would add to the node.
-func (s *NodeState) newKeys() []marks.Key {
+func (s *NodeState) newKeys() []marks.AddedKey {
 	return lists.Reject(s.Mark.Added, s.Node.Has)
 }
 
@@ -133,7 +133,7 @@ func (o *Operation) patchNode(ctx context.Context, state NodeState) (*cluster.No
 }
 
 // set adds a taint, label or annotation or, for a nil value, removes it.
-func (p *nodePatch) set(node *cluster.Node, key marks.Key, value *string) {
+func (p *nodePatch) set(node *cluster.Node, key marks.AddedKey, value *string) {
 	switch key.Kind() {
 	case marks.Label:
 		p.Metadata.Labels[string(key)] = value

@@ -58,7 +58,7 @@ type Operation struct {
 
 	lock        sync.Mutex
 	cordons     map[string]*cordonRecord
-	refusedKeys sets.Set[marks.Key]
+	refusedKeys sets.Set[marks.AddedKey]
 }
 
 // NewOperation starts an operation that ends with ctx. The caller must Close it.
@@ -68,7 +68,7 @@ func (d *Drainer) NewOperation(ctx context.Context, settings Settings) *Operatio
 		Settings:    settings,
 		User:        sync.OnceValue(func() string { return d.WhoAmI(ctx) }),
 		cordons:     map[string]*cordonRecord{},
-		refusedKeys: sets.Set[marks.Key]{},
+		refusedKeys: sets.Set[marks.AddedKey]{},
 	}
 	o.undoCtx, o.cancelUndo = kube.WithGrace(ctx, kube.UndoTime)
 	o.engine = startEngine(ctx, o)

@@ -99,14 +99,14 @@ func TestOnlyWhatWeAddedIsRemoved(t *testing.T) {
 		e.server.Put(node)
 		o := e.drainer.NewOperation(e.t.Context(), Settings{})
 		defer o.Close()
-		keys := slices.Concat(marks.Taints(), []marks.Key{marks.ExcludeFromLoadBalancers}, marks.Annotations())
+		keys := slices.Concat(marks.Taints(), []marks.AddedKey{marks.ExcludeFromLoadBalancers}, marks.Annotations())
 
 		added, err := o.EditNode(e.t.Context(), e.node("b"), func(state *NodeState) { state.Add(keys...) })
 		if err != nil || len(added.Added()) != len(keys)-1 {
 			e.t.Fatalf("added %v, with error %v", added.Added(), err)
 		}
 		removed, err := o.EditNode(e.t.Context(), added, func(state *NodeState) { state.Remove(keys...) })
-		if left := slices.DeleteFunc(keys, func(key marks.Key) bool { return !removed.Has(key) }); err != nil || len(left) != 1 || len(removed.Taints) != 1 {
+		if left := slices.DeleteFunc(keys, func(key marks.AddedKey) bool { return !removed.Has(key) }); err != nil || len(left) != 1 || len(removed.Taints) != 1 {
 			e.t.Errorf("%v and the taints %v are left, with error %v", left, removed.Taints, err)
 		}
 	})

@@ -22,7 +22,7 @@ type Node struct {
 	Roll   *Roll   `json:"roll,omitempty"`
 	Holder *Holder `json:"holder,omitempty"`
 	// Added lists what we have put on the node, and so may remove.
-	Added []Key `json:"added,omitempty"`
+	Added []AddedKey `json:"added,omitempty"`
 }
 
 // Drain describes the cordon of a node, and what its drain has yet to see.
@@ -183,31 +183,31 @@ func (h Hold) String() string {
 	return text
 }
 
-// Key names a taint, label or annotation that we may put on a node.
-type Key string
+// AddedKey names a taint, label or annotation that we may put on a node.
+type AddedKey string
 
 // The taints, whose effect is PreferNoSchedule.
 const (
 	// WaitingTaint steers pods away from a node that a roll has yet to drain.
-	WaitingTaint Key = "kubectl-ops/waiting"
+	WaitingTaint AddedKey = "kubectl-ops/waiting"
 	// DrainingTaint steers away the pods that tolerate a cordon.
-	DrainingTaint Key = "kubectl-ops/draining"
+	DrainingTaint AddedKey = "kubectl-ops/draining"
 )
 
 // The label and the annotations, whose value is "true".
 const (
-	ExcludeFromLoadBalancers Key = corev1.LabelNodeExcludeBalancers
-	ScaleDownDisabled        Key = "cluster-autoscaler.kubernetes.io/scale-down-disabled"
-	DoNotDisrupt             Key = "karpenter.sh/do-not-disrupt"
+	ExcludeFromLoadBalancers AddedKey = corev1.LabelNodeExcludeBalancers
+	ScaleDownDisabled        AddedKey = "cluster-autoscaler.kubernetes.io/scale-down-disabled"
+	DoNotDisrupt             AddedKey = "karpenter.sh/do-not-disrupt"
 )
 
 // Taints lists the keys of our taints.
-func Taints() []Key { return []Key{WaitingTaint, DrainingTaint} }
+func Taints() []AddedKey { return []AddedKey{WaitingTaint, DrainingTaint} }
 
 // Annotations lists the keys of the annotations that keep autoscalers from removing a node.
-func Annotations() []Key { return []Key{ScaleDownDisabled, DoNotDisrupt} }
+func Annotations() []AddedKey { return []AddedKey{ScaleDownDisabled, DoNotDisrupt} }
 
-// Kind says what a Key is the key of.
+// Kind says what an AddedKey is the key of.
 type Kind string
 
 // The kinds of keys.
@@ -217,8 +217,8 @@ const (
 	Annotation Kind = "Annotation"
 )
 
-// Kind is Annotation for a key that we do not know.
-func (k Key) Kind() Kind {
+// Kind is Taint, Label or Annotation. A key that we do not know is an annotation.
+func (k AddedKey) Kind() Kind {
 	switch k {
 	case WaitingTaint, DrainingTaint:
 		return Taint

@@ -29,7 +29,7 @@ func TestHeldNodeVersion1(t *testing.T) {
 			},
 		},
 		Holder: &marks.Holder{Lease: "kube-system/kubectl-ops-roll", AcquireTime: at(4)},
-		Added:  []marks.Key{marks.DoNotDisrupt},
+		Added:  []marks.AddedKey{marks.DoNotDisrupt},
 	}
 	withoutSummary := strings.Replace(heldV1, `"since":"2026-03-04T06:00:00Z","reason":"bad disk","by":"ops",`, "", 1)
 	if written := *mark.Annotation(); written != withoutSummary {

@@ -201,9 +201,9 @@ func machineReplaced(node *cluster.Node, before marks.Baseline) bool {
 	return node.MachineID != "" && before.MachineID != "" && node.MachineID != before.MachineID
 }
 
-// baselineOf updates a baseline. It keeps the daemons and taints from before an earlier COMMAND, which may
-// have broken the node.
-func baselineOf(node *cluster.Node, baseline marks.Baseline) marks.Baseline {
+// updatedBaseline takes in the node as it is now, but keeps the daemons and taints from before an earlier COMMAND,
+// which may have broken the node.
+func updatedBaseline(node *cluster.Node, baseline marks.Baseline) marks.Baseline {
 	baseline.NodeInfo, baseline.MachineID = node.NodeInfo, node.MachineID
 	if baseline.Taints == nil {
 		baseline.Taints = lists.Map(node.Taints, taintName)

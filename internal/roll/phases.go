@@ -153,7 +153,7 @@ func (t *turn) prepareCommand() error {
 	if err := t.look(); err != nil {
 		return err
 	}
-	baseline := baselineOf(t.node, t.progress.Baseline)
+	baseline := updatedBaseline(t.node, t.progress.Baseline)
 	if t.WaitForDaemons {
 		baseline.Daemons = withReadyDaemons(baseline.Daemons, t.evidence.health.Daemons)
 	}

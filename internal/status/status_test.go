@@ -36,7 +36,7 @@ func rollingNode(name string, acquired time.Time) *corev1.Node {
 		Drain:  &marks.Drain{OwnCordon: true, ForRoll: true, By: "ci", Since: acquired},
 		Roll:   &marks.Roll{RunID: "k", Phase: marks.PhaseCommand},
 		Holder: &marks.Holder{Lease: fakeapi.Namespace + "/roll", AcquireTime: acquired},
-		Added:  []marks.Key{"karpenter.sh/do-not-disrupt"},
+		Added:  []marks.AddedKey{"karpenter.sh/do-not-disrupt"},
 	})
 	node.Annotations["karpenter.sh/do-not-disrupt"] = "true"
 	return node

@@ -99,7 +99,7 @@ func (c *Cluster) remove(ctx context.Context, all targets, action Action) error 
 		}
 		pullSecrets = append(pullSecrets, t.pullSecrets...)
 		for _, account := range t.accounts {
-			if key := token.Key(t.Namespace, account); token.ValidNames(account) {
+			if key := token.NamespacedName(t.Namespace, account); token.ValidNames(account) {
 				references[key] = references[key].Union(t.secretNames())
 			}
 		}

@@ -180,7 +180,7 @@ func (c *Cluster) listTokens(ctx context.Context, scope Scope, filter Filter) (*
 		accounts, err = c.ServiceAccounts(ctx, scope.Namespace)
 		state = token.ClusterState{Accounts: token.Accounts{}, AllAccounts: err == nil}
 		for _, account := range accounts {
-			state.Accounts[token.Key(account.Namespace, account.Name)] = account
+			state.Accounts[token.NamespacedName(account.Namespace, account.Name)] = account
 		}
 		if apierrors.IsForbidden(err) {
 			listing.addUnchecked("orphaned tokens may show as Valid: you may not list service accounts")

@@ -82,7 +82,7 @@ func (c *Cluster) findLeftovers(ctx context.Context, namespace string, wanted fu
 	}
 	candidates := map[types.NamespacedName]*target{}
 	refer := func(namespace, secret, account string) *target {
-		key := token.Key(namespace, secret)
+		key := token.NamespacedName(namespace, secret)
 		if candidates[key] == nil {
 			summary := token.Summary{Namespace: namespace, Name: secret, Type: token.Legacy}
 			candidates[key] = &target{Token: &token.Token{Summary: summary}, gone: true}
@@ -112,7 +112,7 @@ func (c *Cluster) findLeftovers(ctx context.Context, namespace string, wanted fu
 		return nil, err
 	}
 	for _, secret := range append(existing.Items, pullSecrets...) {
-		delete(candidates, token.Key(secret.Namespace, secret.Name))
+		delete(candidates, token.NamespacedName(secret.Namespace, secret.Name))
 	}
 	var leftovers targets
 	for _, t := range slices.SortedFunc(maps.Values(candidates), compareTargets) {

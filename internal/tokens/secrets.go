@@ -120,7 +120,7 @@ func (c *Cluster) readAccount(ctx context.Context, state token.ClusterState, nam
 	}
 	account, err := c.getAccount(ctx, namespace, name)
 	if err == nil {
-		state.Accounts[token.Key(namespace, name)] = account
+		state.Accounts[token.NamespacedName(namespace, name)] = account
 	}
 	return kube.IgnoreForbidden(err)
 }

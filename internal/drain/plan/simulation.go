@@ -44,7 +44,8 @@ type simulatedPod struct {
 	last bool
 }
 
-// leaves includes refused pods, so that one run shows what lies behind the missing flag too.
+// leaves reports whether the pod is simulated as removed. A refused pod is, unless it is a DaemonSet's, so that one
+// run also shows what lies behind the missing flag.
 func (v Verdict) leaves() bool {
 	return v.Action.Removes() || v.Action == report.ActionRefuse && v.Class != report.ClassDaemonSet
 }

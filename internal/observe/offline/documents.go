@@ -120,7 +120,7 @@ func (r *documentReader) readDocument(decoder *json.Decoder, nesting int) error 
 	case opening == json.Delim('{'):
 		return r.readMembers(decoder, nesting)
 	default:
-		return r.readObject(metav1.TypeMeta{}, nil)
+		return r.addObject(metav1.TypeMeta{}, nil)
 	}
 }
 
@@ -169,7 +169,7 @@ func (r *documentReader) readMembers(decoder *json.Decoder, nesting int) error {
 	switch {
 	case !isList:
 		text, _ := json.Marshal(members) // they have just been decoded
-		return r.readObject(typed, text)
+		return r.addObject(typed, text)
 	case typed.Kind == "" && typed.APIVersion != "":
 		return errors.New("it has items but no kind; is it cut short?")
 	}
@@ -203,9 +203,9 @@ func (r *documentReader) readItem(i item, listType metav1.TypeMeta, nesting int)
 		err = r.readDocument(json.NewDecoder(bytes.NewReader(i.text)), nesting+1)
 	case i.Kind == "" && listType.Kind != "":
 		listType.Kind = strings.TrimSuffix(listType.Kind, "List")
-		err = r.readObject(listType, i.text)
+		err = r.addObject(listType, i.text)
 	default:
-		err = r.readObject(i.TypeMeta, i.text)
+		err = r.addObject(i.TypeMeta, i.text)
 	}
 	if err != nil {
 		return fmt.Errorf("item %d: %w", i.place, err)
@@ -213,7 +213,7 @@ func (r *documentReader) readItem(i item, listType metav1.TypeMeta, nesting int)
 	return nil
 }
 
-func (r *documentReader) readObject(typed metav1.TypeMeta, text json.RawMessage) error {
+func (r *documentReader) addObject(typed metav1.TypeMeta, text json.RawMessage) error {
 	err := r.input.addObject(typed, text)
 	if !errors.Is(err, foreignError{}) {
 		return err

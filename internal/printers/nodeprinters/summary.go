@@ -46,8 +46,8 @@ func printCost(w io.Writer, result report.Report, state *report.Tracker, took ti
 	printDowntime(w, result.Workloads)
 }
 
-// wentBeforeCommand tells a node that something else has deleted from one that COMMAND has. If that was
-// the COMMAND of an earlier run, the node resumes at Replace.
+// wentBeforeCommand reports whether the node was deleted before COMMAND ran. A node at Replace has run it,
+// though perhaps in an earlier run.
 func wentBeforeCommand(node report.NodeReport) bool {
 	return node.Outcome == report.Gone && !slices.ContainsFunc(node.Phases, func(phase report.PhaseReport) bool {
 		return phase.Name == marks.PhaseCommand || phase.Name == marks.PhaseReplace

@@ -110,15 +110,15 @@ func NewEvaluator(rbac RBAC) *Evaluator {
 	// A ClusterRole has no namespace. Only the roles that are bound are worked out.
 	roles := map[types.NamespacedName]func() rights{}
 	for _, role := range rbac.Roles {
-		roles[token.Key(role.Namespace, role.Name)] = lazyRights(role.Rules)
+		roles[token.NamespacedName(role.Namespace, role.Name)] = lazyRights(role.Rules)
 	}
 	for _, role := range rbac.ClusterRoles {
-		roles[token.Key("", role.Name)] = lazyRights(role.Rules)
+		roles[token.NamespacedName("", role.Name)] = lazyRights(role.Rules)
 	}
 
 	e := &Evaluator{}
 	add := func(kind string, b *rbacv1.RoleBinding) {
-		key := token.Key("", b.RoleRef.Name)
+		key := token.NamespacedName("", b.RoleRef.Name)
 		if b.RoleRef.Kind == "Role" {
 			key.Namespace = b.Namespace
 		}

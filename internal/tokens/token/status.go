@@ -25,14 +25,14 @@ type ClusterState struct {
 // Accounts holds the service accounts that were read, by their Key. Nil stands for one that does not exist.
 type Accounts map[types.NamespacedName]*corev1.ServiceAccount
 
-// Key identifies an object among those of its kind.
-func Key(namespace, name string) types.NamespacedName {
+// NamespacedName identifies an object among those of its kind.
+func NamespacedName(namespace, name string) types.NamespacedName {
 	return types.NamespacedName{Namespace: namespace, Name: name}
 }
 
 // Account returns nil for an account that does not exist, and for one that was not read and so may.
 func (state ClusterState) Account(namespace, name string) (account *corev1.ServiceAccount, read bool) {
-	account, read = state.Accounts[Key(namespace, name)]
+	account, read = state.Accounts[NamespacedName(namespace, name)]
 	return account, read || state.AllAccounts
 }
 

@@ -63,7 +63,7 @@ func TestLegacyValueMustBeTheSecretsOwn(t *testing.T) {
 		secret := &corev1.Secret{Type: corev1.SecretTypeServiceAccountToken, Data: map[string][]byte{"token": []byte(c.value)}}
 		secret.ObjectMeta = metav1.ObjectMeta{Namespace: "shop", Name: "mine", Annotations: map[string]string{}}
 		secret.Annotations[corev1.ServiceAccountNameKey], secret.Annotations[corev1.ServiceAccountUIDKey] = "ci", "u1"
-		token := FromSecret(secret, ClusterState{Accounts: Accounts{Key("shop", "ci"): account}})
+		token := FromSecret(secret, ClusterState{Accounts: Accounts{NamespacedName("shop", "ci"): account}})
 		if token.Status != c.status || token.Value.IsZero() == c.hasValue {
 			t.Errorf("%s: got %s (%s), value %q", name, token.Status, token.Reason, token.Value.Reveal())
 		}

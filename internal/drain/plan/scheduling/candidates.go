@@ -50,7 +50,7 @@ func (e *Estimator) newPendingPod(pod *podInfo) *pendingPod {
 	p.requests.Add(corev1.ResourcePods, 1)
 
 	// Topology spread goes by the pod's own selectors, and not by those of its volumes.
-	p.addOwnSelectors()
+	p.addNodeAffinity()
 	e.addFilters(p)
 	for _, use := range p.Claims {
 		if !use.Ephemeral {
@@ -81,7 +81,8 @@ func labelIn(key string, values ...string) corev1.NodeSelectorTerm {
 	}}
 }
 
-func (p *pendingPod) addOwnSelectors() {
+// addNodeAffinity includes the nodeSelector, as the scheduler's plugin of that name does.
+func (p *pendingPod) addNodeAffinity() {
 	for _, key := range slices.Sorted(maps.Keys(p.NodeSelector)) {
 		p.require(PodNodeSelector, labelIn(key, p.NodeSelector[key]))
 	}

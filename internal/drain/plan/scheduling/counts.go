@@ -85,8 +85,8 @@ func (n *node) count(delta int) {
 // noDomain is the count for a node that lacks the topology key.
 const noDomain = -1
 
-// near counts the pods in the node's domain.
-func (c *domainCounts) near(n *node) int {
+// inDomainOf counts the pods in the node's domain, or returns noDomain if the node lacks the topology key.
+func (c *domainCounts) inDomainOf(n *node) int {
 	if domain, has := n.Labels[c.key]; has {
 		return c.byDomain[domain]
 	}

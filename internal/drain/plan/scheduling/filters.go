@@ -115,7 +115,7 @@ func (f *filter) passes(n *node) bool {
 			return slices.ContainsFunc(pod.HostPorts, f.conflictsWith)
 		})
 	}
-	count := f.counts.near(n)
+	count := f.counts.inDomainOf(n)
 	return f.least <= count && count <= f.most
 }
 
@@ -138,7 +138,7 @@ func (p *pendingPod) needsPodsBelow(priority int32, n *node) bool {
 		below := lists.Count(n.current.pods, func(pod *podInfo) bool {
 			return pod.Priority < priority && f.counts.tracks(pod)
 		})
-		return below > 0 && below == f.counts.near(n)
+		return below > 0 && below == f.counts.inDomainOf(n)
 	})
 }
 

@@ -64,7 +64,7 @@ func (p *pendingPod) siblingsNear(nodes []*node) func(*node) float64 {
 // holdersNear counts the pods in the node's domains that require this one beside them.
 func (p *pendingPod) holdersNear(n *node) (holders float64) {
 	for _, counts := range p.existingAffinity {
-		holders += float64(max(0, counts.near(n)))
+		holders += float64(max(0, counts.inDomainOf(n)))
 	}
 	return holders
 }
