@@ -80,12 +80,12 @@ func (p PlanResult) podsWhere(test func(plan.Verdict) bool) (pods []*cluster.Pod
 }
 
 // PlanEachAlone plans for nodes that are drained one after the other. That they are replaced may become
-// known only in the course of a roll.
+// known only in the course of a roll, which may also accept more than the user has.
 func (d *Drainer) PlanEachAlone(
-	ctx context.Context, dryRun kube.DryRun, replaced bool, nodes ...*cluster.Node,
+	ctx context.Context, dryRun kube.DryRun, replaced bool, accept report.Acceptances, nodes ...*cluster.Node,
 ) (PlanResult, error) {
 	planner := d.Planner()
-	planner.Options.ReplacesNodes = replaced
+	planner.Options.ReplacesNodes, planner.Options.Accept = replaced, slices.Concat(d.Options.Accept, accept)
 	depth := d.depth(dryRun)
 	if replaced {
 		depth = observe.Everything

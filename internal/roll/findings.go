@@ -11,18 +11,35 @@ import (
 	"github.com/kubectl-ops/kubectl-ops/internal/drain"
 	"github.com/kubectl-ops/kubectl-ops/internal/drain/plan"
 	"github.com/kubectl-ops/kubectl-ops/internal/lists"
+	"github.com/kubectl-ops/kubectl-ops/internal/marks"
 	"github.com/kubectl-ops/kubectl-ops/internal/report"
 )
 
 // plan judges each node as leaving alone, and adds the findings that only a roll has.
 func (r *roller) plan(ctx context.Context, nodes ...*cluster.Node) (drain.PlanResult, error) {
-	planned, err := r.PlanEachAlone(ctx, r.Settings.DryRun, r.run.replacesNodes(r.pool.nodes), nodes...)
+	planned, err := r.PlanEachAlone(ctx, r.Settings.DryRun, r.run.replacesNodes(r.pool.nodes),
+		r.spentBudgets(), nodes...)
 	for _, node := range planned.Nodes {
 		planned.Findings = append(planned.Findings, r.findHolds(node)...)
 		planned.Findings = append(planned.Findings, r.findOwnPod(planned.Verdicts[node.Name])...)
 	}
 	planned.Findings = planned.Findings.Merged()
 	return planned, err
+}
+
+// spentBudgets accepts an unhealthy budget over a workload that the roll is moving off another node just now.
+// That budget recovers with the other drain, so the next node may as well wait for it in its own.
+func (r *roller) spentBudgets() (accept report.Acceptances) {
+	for _, m := range r.pool.inProgress {
+		if node := r.pool.nodes[m.name]; r.run.progressOf(node).Phase == marks.PhaseDrain {
+			for workload := range node.PostDrainWaits().Ready {
+				accept = append(accept, report.Acceptance{
+					Reason: report.BudgetUnhealthy, Namespace: workload.Namespace, Name: workload.Name,
+				})
+			}
+		}
+	}
+	return accept
 }
 
 // planTurn judges a node whose turn has come. If the first plan had to set findings aside, all the

@@ -8,6 +8,7 @@ import (
 	"testing"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -32,6 +33,54 @@ func TestRefusedNodeGoesToTheBackOfTheQueue(t *testing.T) {
 	p.DeleteBudget("web")
 	roll.Wait().WantExit(0)
 	p.wantCommands(a, c, b)
+}
+
+func TestBudgetThatAnotherDrainOfTheRollHasSpentRefusesNoNode(t *testing.T) {
+	p := newPool(t)
+	a, b, c, spare := p.Node("a"), p.Node("b"), p.Node("c"), p.Node("spare")
+	web := p.Deployment("web", 3).On(b, c, spare).MaxUnavailable("1").ReplacementsUnready()
+	// This puts c after b.
+	p.Create(web, p.Deployment("other", 4).On(c, spare))
+
+	roll := p.Start(p.shortest(noting(held), noReboot, "--exclude", spare, "--max-unavailable=2")...).
+		WaitFor("held").WaitFor("with 2 of 3 pods ready")
+	p.release()
+	roll.WaitFor("node/" + c + " cordoned")
+	harness.Equal(t, "pods that the budget keeps on c", len(web.Pods().On(c).Ready()), 1)
+	for range 2 {
+		var unready harness.Pods
+		p.Eventually("a replacement", func() bool {
+			unready = web.Pods().Live().Where(func(pod *corev1.Pod) bool {
+				return pod.Annotations[sandbox.ReadyAnnotation] == "false" && !harness.IsReady(pod)
+			})
+			return len(unready) > 0
+		})
+		p.SetReady(unready.Names()[0], true)
+	}
+	roll.Wait().WantExit(0).WantNo("BudgetUnhealthy").WantStdout("node/"+a+" rolled", "node/"+c+" rolled")
+}
+
+func TestBudgetThatIsSpentAfterTheOtherDrainsRefusesTheNode(t *testing.T) {
+	p := newPool(t)
+	a, b, c, spare := p.Node("a"), p.Node("b"), p.Node("c"), p.Node("spare")
+	web := p.Deployment("web", 3).On(b, c, spare).MaxUnavailable("1")
+	p.Create(web, p.Deployment("other", 4).On(c, spare))
+
+	// COMMAND is held on a until the release, and on b until the second.
+	script := fmt.Sprintf(`echo "held $NODE_NAME"; until [ -e released ] && [ $NODE_NAME != %s -o -e second ]; do sleep 0.05; done`, b)
+	roll := p.Start(p.shortest(noting(script), noReboot, "--exclude", spare, "--max-unavailable=2")...).WaitFor("held " + b)
+	crashed := web.Pods().Where(func(pod *corev1.Pod) bool { return pod.Spec.NodeName != c }).Live().Names()[0]
+	p.SetReady(crashed, false)
+	p.Eventually("the budget to see it", func() bool {
+		return len(web.Pods().Ready()) == 2 && p.GetBudget("web").Status.CurrentHealthy == 2
+	})
+	p.release()
+	roll.WaitFor("node/" + a + " rolled")
+	p.WriteFile("second", "")
+	roll.WaitFor("node " + c + " is refused for now")
+	p.wantCordoned()
+	p.SetReady(crashed, true)
+	roll.Wait().WantExit(0)
 }
 
 func TestSlowRolloutCostsOnlyTime(t *testing.T) {
