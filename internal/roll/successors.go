@@ -33,8 +33,10 @@ func (t *turn) awaitSuccessor() error {
 	if t.node == nil && t.ExpectReplacement == Yes {
 		t.announceGone()
 	}
-	// Karpenter replaces capacity, not nodes.
-	if t.node == nil && (old.Karpenter || t.ExpectReplacement == No) {
+	// Karpenter replaces capacity, not nodes. But a machine that has come under the old name may have our cordon.
+	namesake, _, _ := t.nodeCache.Get(old.Name)
+	hasCome := namesake != nil && !namesake.Terminating && t.run.isGone(*old, nodeMap{old.Name: namesake})
+	if t.node == nil && !hasCome && (old.Karpenter || t.ExpectReplacement == No) {
 		t.run.update(noteReplacement)
 		return errNoSuccessor
 	}

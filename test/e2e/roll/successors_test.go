@@ -47,6 +47,26 @@ func TestSuccessorMayHaveTheOldName(t *testing.T) {
 	p.wantRuns(cloud, a, b)
 }
 
+func TestResumeOpensAMachineThatHasTakenOverTheNodeWhereNoneIsOwed(t *testing.T) {
+	t.Parallel()
+	for name, c := range map[string]struct{ label, flag string }{
+		"Karpenter":        {standin.NodePoolLabel, "--expect-reboot"},
+		"a shrinking pool": {"pool", "--expect-replacement=false"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			p := newPool(t)
+			a := p.Node("a", harness.Label(c.label, "default"))
+			flags := []string{"--run-id=r", "--expect-reboot", c.flag}
+			p.crash(p.start("", flags...).WaitFor("its boot ID has not changed"))
+			p.PatchNode(a, `{"status":{"nodeInfo":{"machineID":"reimaged","bootID":"boot-1"}}}`, "status")
+
+			p.roll("", flags...).WantExit(0).WantNo("is gone")
+			p.wantCommands(a)
+			p.wantCordoned()
+		})
+	}
+}
+
 func TestKarpenterOwesNoNewNode(t *testing.T) {
 	t.Parallel()
 	for name, flags := range map[string][]string{"announced": {"--expect-replacement"}, "unannounced": nil} {
