@@ -152,6 +152,10 @@ func TestKubeadmAndWeReadEachOthersTokens(t *testing.T) {
 	harness.Equal(t, "what kubeadm lists as if it worked", e.list()[spaced.Name].Status, "Malformed")
 }
 
+func TestLabelValueShapedLikeABootstrapTokenIsASelector(t *testing.T) {
+	newEnv(t).tokens("list", "-l", "host=worker.productioneuwest").WantExit(0)
+}
+
 func TestCompletion(t *testing.T) {
 	e := newEnv(t)
 	made, bootstrap := e.create(e.typeArgs("bound", "--name", "deploy")...), e.create(e.typeArgs("bootstrap")...)
