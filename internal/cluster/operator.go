@@ -145,10 +145,10 @@ type Migration int
 const (
 	// MigrationUnknown is a machine that was not read, or names no eviction strategy.
 	MigrationUnknown Migration = iota
-	// ShutsDown is a machine whose pod is evicted like any other. The pods of those below are held back.
-	ShutsDown
-	// MigratesLive is a machine that moves to another node.
+	// MigratesLive is a machine that moves to another node, while its pod is held back.
 	MigratesLive
+	// ShutsDown is a machine whose pod is evicted like any other.
+	ShutsDown
 	// CannotMigrate is a machine that must migrate and cannot, so that every eviction is denied.
 	CannotMigrate
 	// LeavesExternally is a machine whose pod is held back until a controller other than KubeVirt acts.

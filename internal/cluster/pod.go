@@ -5,8 +5,8 @@ import (
 	"fmt"
 	"maps"
 	"reflect"
-	"regexp"
 	"slices"
+	"strings"
 	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
@@ -220,7 +220,8 @@ func (p *Pod) Serving() bool { return p.Ready() && p.Live() }
 
 // CannotStart reports whether the kubelet has given an error, such as ErrImagePull, for a pod that has never run.
 func (p *Pod) CannotStart() bool {
-	return p.Phase == corev1.PodPending && regexp.MustCompile("Err|BackOff|Invalid").MatchString(p.Trouble)
+	says := func(word string) bool { return strings.Contains(p.Trouble, word) }
+	return p.Phase == corev1.PodPending && slices.ContainsFunc([]string{"Err", "BackOff", "Invalid"}, says)
 }
 
 // Budgeted reports whether the eviction API consults budgets for the pod.

@@ -109,15 +109,15 @@ func (o *Operation) EvictPods(
 ) NodeResult {
 	cordon := o.cordonOf(node.Name)
 	task := step.Task{
-		Node:              node.Name,
-		UID:               node.UID,
-		Together:          cluster.NamesOf(planned.Nodes),
-		Planned:           planned.Verdicts[node.Name],
-		Protections:       planned.Protections,
-		NoRoom:            planned.Findings.About(report.NoRoom, report.PinnedToNode),
-		ExpectsScaleUpFor: planned.options.ExpectsScaleUpFor(node),
-		PostDrainWaits:    cordon.waits,
-		NodeReturns:       willUncordon,
+		Node:           node.Name,
+		UID:            node.UID,
+		Together:       cluster.NamesOf(planned.Nodes),
+		Planned:        planned.Verdicts[node.Name],
+		Protections:    planned.Protections,
+		NoRoom:         planned.Findings.About(report.NoRoom, report.PinnedToNode),
+		ExpectsScaleUp: planned.options.ExpectsScaleUpFor(node),
+		PostDrainWaits: cordon.waits,
+		NodeReturns:    willUncordon,
 	}
 	if !cordon.before.Cordoned {
 		task.NotBefore = cordon.written.Add(BindWindow)
@@ -156,7 +156,7 @@ func (o *Operation) AwaitWorkloads(
 		seed.Snapshot = cluster.NewSnapshot(time.Now())
 	}
 	task := step.Task{Node: node, PostDrainWaits: waits, OnlyWait: true}
-	task.ExpectsScaleUpFor = planned.options.ExpectsScaleUpFor(seed.Nodes[node])
+	task.ExpectsScaleUp = planned.options.ExpectsScaleUpFor(seed.Nodes[node])
 	return o.engine.run(ctx, task, seed)
 }
 

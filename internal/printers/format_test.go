@@ -13,7 +13,7 @@ import (
 func TestDocumentsKeepTextExactly(t *testing.T) {
 	// YAML spells out direction overrides, and keeps all else.
 	for style, text := range map[Style]string{JSON: screen.Hostile, YAML: strings.NewReplacer("\u202e", "", "\u2066", "").Replace(screen.Hostile)} {
-		want := map[string]string{"screen.Hostile": text, "lines": "a\nkind: Forged\n", "markup": "<a & b>"}
+		want := map[string]string{"hostile": text, "lines": "a\nkind: Forged\n", "markup": "<a & b>"}
 		var printed strings.Builder
 		must(t, PrintDocument(&printed, Format{Style: style}, want, ""))
 		var got map[string]string

@@ -7,6 +7,7 @@ import (
 	"go/token"
 	"go/types"
 	"slices"
+	"strings"
 	"testing"
 
 	"k8s.io/apimachinery/pkg/util/sets"
@@ -54,8 +55,10 @@ func TestEveryWaitIsWordedWithValuesThatExist(t *testing.T) {
 		names.Insert(reason.String())
 		for count := range 3 {
 			for _, details := range []string{"", "why"} {
-				if _, err := reason.For(objects[:count]...).WithDetails(details).word(); err != nil {
-					t.Errorf("%s: %v", reason, err)
+				wait := reason.For(objects[:count]...).WithDetails(details)
+				text, err := wait.word()
+				if err != nil || !strings.Contains(value, ": ") || strings.Contains(text, "<nil>") || strings.Contains(text, "$") {
+					t.Errorf("%s is worded %q, with error %v", reason, text, err)
 				}
 			}
 		}

@@ -117,14 +117,14 @@ func (s *simulation) placeReplacements(yield bool) {
 		migrates := pod.removal == migratedByOperator
 		budget := s.budgetOver(pod)
 		moves[i] = scheduling.Move{
-			Pod:               pod.Pod,
-			Replaced:          replaced || migrates,
-			Overlap:           surged || migrates,
-			Surged:            surged,
-			Budget:            budget,
-			Rank:              s.options.Rank(s.Index, pod.Pod),
-			Last:              pod.last && !surged,
-			ExpectsScaleUpFor: s.options.ExpectsScaleUpFor(s.Nodes[pod.Node]),
+			Pod:            pod.Pod,
+			Replaced:       replaced || migrates,
+			Overlap:        surged || migrates,
+			Surged:         surged,
+			Budget:         budget,
+			Rank:           s.options.Rank(s.Index, pod.Pod),
+			Last:           pod.last && !surged,
+			ExpectsScaleUp: s.options.ExpectsScaleUpFor(s.Nodes[pod.Node]),
 		}
 		if _, known := allowed[budget]; budget != nil && !known {
 			allowed[budget] = s.allowance(budget)

@@ -88,9 +88,16 @@ func eventFor(wait *report.Wait, events []*report.Event) *report.Event {
 	return lists.Find(events, func(event *report.Event) bool { return event.Wait.Same(wait) })
 }
 
+// skippedWaitKey tells apart the waits that were skipped, so that each is announced once.
+type skippedWaitKey struct {
+	node   string
+	reason report.WaitReason
+	object cluster.Ref
+}
+
 // skipWait warns, once, that something is not awaited.
 func (r *reconciler) skipWait(node string, wait *report.Wait) {
-	if key := fmt.Sprintln(node, wait.Reason, wait.Object()); !r.skipped[key] {
+	if key := (skippedWaitKey{node, wait.Reason, wait.Object()}); !r.skipped[key] {
 		r.skipped[key] = true
 		text := "not waiting for " + wait.String()
 		r.emit(report.Event{Kind: report.WaitSkipped, Node: node, Wait: r.withSince(wait), Text: text})

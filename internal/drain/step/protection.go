@@ -135,7 +135,7 @@ func (r *reconciler) keep(p *podState, others otherPods, wait *report.Wait) *rep
 func (r *reconciler) noRoomToCome(p *podState) bool {
 	event := r.ScaleUps[r.unschedulablePod(p.Workload).UID].Object
 	declined := event != nil && event.Declined()
-	return (declined || !p.surge.planned && !p.node.ExpectsScaleUpFor) && !r.rollReturnsRoom()
+	return (declined || !p.surge.planned && !p.node.ExpectsScaleUp) && !r.rollReturnsRoom()
 }
 
 // concede ends the protection of a workload that turns out to be beyond it: with a Risk, as the plan

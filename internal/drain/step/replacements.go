@@ -1,6 +1,7 @@
 package step
 
 import (
+	"maps"
 	"slices"
 	"time"
 
@@ -43,12 +44,13 @@ func (r *reconciler) observeReplacements(node *nodeState) {
 	// The watches start with the drain, so that its end costs no round trip.
 	node.watched.Insert(cluster.SortedRefs(node.Ready)...)
 	toGo := lists.Filter(node.sortedPods(), (*podState).toGo)
+	byWorkload := maps.Collect(lists.GroupBy(toGo, func(p *podState) cluster.Ref { return p.Workload }))
 	for workload := range node.watched {
 		if !r.HasPodsOf(workload) {
 			continue
 		}
 		state := r.replacementsOf(node, workload)
-		pods := lists.Filter(toGo, func(p *podState) bool { return p.Workload == workload })
+		pods := byWorkload[workload]
 		ready := r.readyPods(workload)
 		r.noteReady(workload, ready)
 		added := lists.Filter(r.PodsOf(workload), func(pod *cluster.Pod) bool {
@@ -168,7 +170,7 @@ func (r *reconciler) unschedulablePod(workload cluster.Ref) *cluster.Pod {
 
 // watchScaleUps follows the Events on one Pending pod of each of the node's workloads.
 func (r *reconciler) watchScaleUps(node *nodeState) {
-	if !node.ExpectsScaleUpFor {
+	if !node.ExpectsScaleUp {
 		return
 	}
 	for _, p := range node.pods {
@@ -201,7 +203,7 @@ func (r *reconciler) withScaleUp(wait *report.Wait, workload cluster.Ref) *repor
 // lacksRoom reports whether the workload has a pod that no node takes, and no new node is expected for it.
 func (r *reconciler) lacksRoom(node *nodeState, workload cluster.Ref) bool {
 	pending := r.unschedulablePod(workload)
-	if pending == nil || !node.ExpectsScaleUpFor || node.NoRoom.Has(workload) {
+	if pending == nil || !node.ExpectsScaleUp || node.NoRoom.Has(workload) {
 		return pending != nil
 	}
 	timeout := scaleUpReaction

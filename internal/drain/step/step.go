@@ -43,7 +43,7 @@ type State struct {
 	// matched holds the new pods that are some pod's movedTo.
 	matched map[types.UID]bool
 	// skipped holds the waits that were given up, each of which is announced once.
-	skipped map[string]bool
+	skipped map[skippedWaitKey]bool
 }
 
 // New returns the state of a command that has drained nothing yet.
@@ -61,7 +61,7 @@ func New(options plan.Options) *State {
 		readiness:     map[cluster.Ref]readiness{},
 		drained:       map[types.UID]bool{},
 		matched:       map[types.UID]bool{},
-		skipped:       map[string]bool{},
+		skipped:       map[skippedWaitKey]bool{},
 	}
 }
 
@@ -77,8 +77,8 @@ type Task struct {
 	// NoRoom holds the workloads for whose replacements the plan saw no room.
 	NoRoom sets.Set[cluster.Ref]
 	cluster.PostDrainWaits
-	// ExpectsScaleUpFor is set if an autoscaler is expected to add nodes for Pending replacements.
-	ExpectsScaleUpFor bool
+	// ExpectsScaleUp is set if an autoscaler is expected to add nodes for Pending replacements.
+	ExpectsScaleUp bool
 	// NotBefore is the earliest time at which the task may succeed.
 	NotBefore time.Time
 	// Deadline is when the task is cut short, and zero for never.

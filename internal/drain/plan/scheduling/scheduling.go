@@ -36,8 +36,8 @@ type Move struct {
 	Last bool
 	// Turn leaves the replacement only the room that those of an earlier turn do not take.
 	Turn int
-	// ExpectsScaleUpFor makes the replacement fit if a new node like its old one would take it.
-	ExpectsScaleUpFor bool
+	// ExpectsScaleUp makes the replacement fit if a new node like its old one would take it.
+	ExpectsScaleUp bool
 }
 
 // Allowances holds how many evictions each Move's budget allows at the start.

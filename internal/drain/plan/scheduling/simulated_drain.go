@@ -211,13 +211,13 @@ func (r *simulatedDrain) place(m *movingPod) bool {
 	}
 	target := r.bestNode(p)
 	switch {
-	case p.unknown != "" && !m.ExpectsScaleUpFor:
+	case p.unknown != "" && !m.ExpectsScaleUp:
 		m.Estimate = Estimate{Outcome: Unpredictable, Unknown: p.unknown}
 	case p.unknown == "" && target == nil:
 		if target = r.leavingNodeFor(p); target != nil {
 			m.Estimate = r.explain(p)
 			m.Outcome = Returns
-		} else if !m.ExpectsScaleUpFor || p.tiedTo(r.byName[m.Pod.Node]) {
+		} else if !m.ExpectsScaleUp || p.tiedTo(r.byName[m.Pod.Node]) {
 			return r.placeByPreemption(m)
 		}
 	}
